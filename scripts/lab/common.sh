@@ -1,0 +1,63 @@
+# shellcheck shell=bash
+# Paths and helpers that the scripts share.
+
+repo=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+cache=${LAB_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/rdma-cni-lab}
+release=${CARGO_TARGET_DIR:-$repo/target}/$(uname -m)-unknown-linux-gnu/release
+PATH=$PATH:/usr/sbin:/sbin
+export repo cache release
+
+say() { printf '==> %s\n' "$*" >&2; }
+die() { printf 'error: %s\n' "$*" >&2; exit 1; }
+
+# apt with package lists of its own, which need no root and include source packages.
+private_apt() {
+    local dir=$cache/apt
+    local options=(-o "Dir::State::Lists=$dir/lists" -o "Dir::Cache=$dir" -o APT::Sandbox::User=root
+        -o "Dir::Etc::SourceList=$dir/sources.list" -o Dir::Etc::SourceParts=-)
+    if [[ -z $(find "$dir/updated" -mmin -60 2>/dev/null) ]]; then
+        mkdir -p "$dir/lists/partial" "$dir/archives/partial"
+        # shellcheck disable=SC2016 # the fields are apt's
+        apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE) main' 'Identifier: Packages' |
+            grep -E ' bookworm(-security|-updates)? ' | sort -u | sed 's/.*/deb &\ndeb-src &/' >"$dir/sources.list"
+        [[ -s $dir/sources.list ]] || die "the lab needs Debian 12 (bookworm) among apt's sources"
+        apt-get "${options[@]}" -qq update >&2
+        touch "$dir/updated"
+    fi
+    "apt-$1" "${options[@]}" "${@:2}"
+}
+
+# Installs those of the Debian packages that are missing.
+install_packages() {
+    local package missing=() sudo=()
+    for package; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    ((EUID == 0)) || sudo=(sudo)
+    say "Installing ${missing[*]}"
+    "${sudo[@]}" apt-get -qq update
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Unpacks Debian packages into a directory without installing them.
+unpack_packages() {
+    local target=$1 downloads deb dir
+    shift
+    downloads=$(mktemp -d)
+    (cd "$downloads" && private_apt get -q download "$@" >&2)
+    for dir in bin sbin lib; do
+        mkdir -p "$target/usr/$dir"
+        ln -sfn "usr/$dir" "$target/$dir"
+    done
+    for deb in "$downloads"/*.deb; do
+        dpkg-deb --fsys-tarfile "$deb" | tar -x --keep-directory-symlink -C "$target"
+    done
+    rm -r "$downloads"
+}
+
+build_release() {
+    install_packages gcc libc6-dev
+    say "Building the release binaries"
+    (cd "$repo" && cargo build --release --locked)
+}

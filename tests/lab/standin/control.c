@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Makes and removes adapters on request:
+ *   echo name=mlx5_0 pci=0000:00:10.0 netdev=vf0 > /sys/module/standin/parameters/add
+ *   echo mlx5_0 > /sys/module/standin/parameters/remove     (its first name, or "all")
+ * The kernel serialises writes to a module's parameters.
+ */
+#include <linux/module.h>
+#include <linux/pci.h>
+#include "standin.h"
+
+static LIST_HEAD(adapters);
+
+#define TEXT(key) (!strcmp(word, #key) && strscpy(spec->key, value, sizeof(spec->key)) > 0)
+#define NUMBER(key) (!strcmp(word, #key) && !kstrtoint(value, 10, &spec->key))
+
+static int parse(char *line, struct spec *spec)
+{
+	char *word, *value;
+
+	for (line = skip_spaces(line); *line;) {
+		line = next_arg(line, &word, &value);
+		if (!value)
+			value = "1";
+		if (!(TEXT(name) || TEXT(pci) || TEXT(netdev) || NUMBER(sf) || NUMBER(ports) ||
+		      NUMBER(infiniband) || NUMBER(smi) || NUMBER(immovable) || NUMBER(zero_guid) ||
+		      NUMBER(down) || NUMBER(no_tc) || NUMBER(no_pma) || NUMBER(orphan)))
+			return -EINVAL;
+	}
+	return spec->name[0] && spec->ports >= 1 && spec->ports <= MAX_PORTS ? 0 : -EINVAL;
+}
+
+static void free_function(struct device *dev)
+{
+	kfree(to_auxiliary_dev(dev));
+}
+
+static struct device *get_parent(const struct spec *spec)
+{
+	struct device *pci = bus_find_device_by_name(&pci_bus_type, NULL, spec->pci);
+	struct auxiliary_device *aux;
+
+	if (!pci || spec->sf < 0)
+		return pci;
+	put_device(pci); /* the lab never unplugs a function */
+	aux = kzalloc(sizeof(*aux), GFP_KERNEL | __GFP_NOFAIL);
+	aux->name = "sf";
+	aux->id = spec->sf;
+	aux->dev.parent = pci;
+	aux->dev.release = free_function;
+	if (auxiliary_device_init(aux) || auxiliary_device_add(aux))
+		return NULL;
+	return &aux->dev;
+}
+
+static void put_parent(struct device *parent)
+{
+	if (!dev_is_pci(parent))
+		auxiliary_device_delete(to_auxiliary_dev(parent));
+	put_device(parent);
+}
+
+static int add(const char *request, const struct kernel_param *param)
+{
+	struct spec spec = { .sf = -1, .ports = 1 };
+	struct adapter *adapter;
+	struct device *parent;
+	char line[256];
+
+	if (strscpy(line, request, sizeof(line)) < 0 || parse(line, &spec))
+		return -EINVAL;
+	parent = get_parent(&spec);
+	if (!parent)
+		return -ENODEV;
+	adapter = adapter_create(&spec, parent);
+	if (IS_ERR(adapter)) {
+		put_parent(parent);
+		return PTR_ERR(adapter);
+	}
+	list_add(&adapter->link, &adapters);
+	return 0;
+}
+
+static int remove(const char *name, const struct kernel_param *param)
+{
+	bool all = sysfs_streq(name, "all"), found = all;
+	struct adapter *adapter, *next;
+
+	list_for_each_entry_safe(adapter, next, &adapters, link) {
+		struct device *parent = adapter->parent;
+
+		if (!all && !sysfs_streq(name, adapter->spec.name))
+			continue;
+		list_del(&adapter->link);
+		adapter_destroy(adapter);
+		put_parent(parent);
+		found = true;
+	}
+	return found ? 0 : -ENODEV;
+}
+
+module_param_call(add, add, NULL, NULL, 0200);
+module_param_call(remove, remove, NULL, NULL, 0200);
+
+/* No exit function: Soft-RoCE devices keep a pointer into this module. */
+static int __init standin_init(void)
+{
+	return ib_register_client(&adapter_client);
+}
+module_init(standin_init);
+
+MODULE_DESCRIPTION("Stand-in RDMA adapter for the rdma-cni lab");
+MODULE_LICENSE("GPL");

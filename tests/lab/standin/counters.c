@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Counters that a test can predict. A port has received 1000 words times its number and sends
+ * 1 MB each second. Hardware counter N (from 1) reads 100 * port + N; the device is port 0.
+ */
+#include <rdma/ib_mad.h>
+#include <rdma/ib_pma.h>
+#include "standin.h"
+
+static const struct rdma_stat_desc port_counters[] = {
+	{ .name = "out_of_buffer" },
+	{ .name = "roce_adp_retrans" },
+	{ .name = "standin_novelty" },
+};
+
+static const struct rdma_stat_desc device_counters[] = {
+	{ .name = "submitted_cmds" },
+};
+
+static struct rdma_hw_stats *alloc_port_stats(struct ib_device *ib, u32 port)
+{
+	return rdma_alloc_hw_stats_struct(port_counters, ARRAY_SIZE(port_counters), 0);
+}
+
+static struct rdma_hw_stats *alloc_device_stats(struct ib_device *ib)
+{
+	return rdma_alloc_hw_stats_struct(device_counters, ARRAY_SIZE(device_counters), 0);
+}
+
+static int get_stats(struct ib_device *ib, struct rdma_hw_stats *stats, u32 port, int index)
+{
+	int i;
+
+	for (i = 0; i < stats->num_counters; i++)
+		stats->value[i] = 100 * port + i + 1;
+	return stats->num_counters;
+}
+
+static int process_mad(struct ib_device *ib, int flags, u32 port, const struct ib_wc *wc,
+		       const struct ib_grh *grh, const struct ib_mad *in, struct ib_mad *out,
+		       size_t *size, u16 *pkey_index)
+{
+	struct ib_pma_portcounters_ext *wide = (void *)(out->data + 40);
+	struct ib_class_port_info *info = (void *)(out->data + 40);
+
+	if (to_adapter(ib)->spec.no_pma)
+		return IB_MAD_RESULT_FAILURE;
+	if (in->mad_hdr.attr_id == IB_PMA_CLASS_PORT_INFO)
+		info->capability_mask = IB_PMA_CLASS_CAP_EXT_WIDTH;
+	if (in->mad_hdr.attr_id == IB_PMA_PORT_COUNTERS_EXT) {
+		wide->port_rcv_data = cpu_to_be64(1000 * port);
+		wide->port_xmit_data = cpu_to_be64(ktime_to_us(ktime_get()) / 4);
+	}
+	return IB_MAD_RESULT_SUCCESS | IB_MAD_RESULT_REPLY;
+}
+
+const struct ib_device_ops counter_ops = {
+	.alloc_hw_port_stats = alloc_port_stats,
+	.alloc_hw_device_stats = alloc_device_stats,
+	.get_hw_stats = get_stats,
+	.process_mad = process_mad,
+};

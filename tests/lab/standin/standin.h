@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A stand-in RDMA adapter for the lab: no stock software device can change namespace.
+ * It carries no traffic. Everything above it is the real kernel.
+ */
+#include <linux/auxiliary_bus.h>
+#include <linux/netdevice.h>
+#include <rdma/ib_verbs.h>
+
+#define MAX_PORTS 4
+
+/* What a line written to /sys/module/standin/parameters/add asks for. */
+struct spec {
+	char name[IB_DEVICE_NAME_MAX];
+	char pci[16];		/* parent function */
+	char netdev[IFNAMSIZ];	/* port 1's interface; port N adds "pN" */
+	int sf;			/* sit on a new auxiliary device standin.sf.N, under the function */
+	int ports;
+	int infiniband;
+	int smi;		/* a management device */
+	int immovable;
+	int zero_guid;
+	int down;
+	int no_tc;
+	int no_pma;		/* counters/ cannot be read */
+	int orphan;		/* its interfaces name no bus device */
+};
+
+struct traffic_class {
+	struct kobject *dir;
+	struct kobj_attribute file;
+	int value;
+};
+
+struct adapter {
+	struct ib_device ib;
+	struct list_head link;
+	struct spec spec;
+	u32 serial;
+	struct device *parent;
+	struct net_device *netdev[MAX_PORTS];
+	struct kobject *tc_dir;
+	struct traffic_class tc[MAX_PORTS];
+};
+
+static inline struct adapter *to_adapter(struct ib_device *ib)
+{
+	return container_of(ib, struct adapter, ib);
+}
+
+static inline __be64 port_guid(struct adapter *adapter, u32 port)
+{
+	return cpu_to_be64(0x0200000000000000ULL | (u64)adapter->serial << 8 | port);
+}
+
+struct adapter *adapter_create(const struct spec *spec, struct device *parent);
+void adapter_destroy(struct adapter *adapter);
+extern struct ib_client adapter_client;
+
+extern const struct ib_device_ops counter_ops;
+
+int netdevs_create(struct adapter *adapter);
+void netdevs_destroy(struct adapter *adapter);
+
+int traffic_class_create(struct adapter *adapter);
+void traffic_class_destroy(struct adapter *adapter);
