@@ -1,0 +1,44 @@
+//! How every command names a device and its holders.
+
+use rdma_cni::{Holder, NodeDevice, Place};
+use serde_json::{Value, json};
+
+use crate::output;
+
+/// The JSON fields that every command gives for a device, followed by the command's own.
+pub fn device_json(device: &NodeDevice, own: Value) -> Value {
+    let (location, netns) = match &device.place {
+        Place::Host => ("host", None),
+        Place::Namespace { path, .. } => ("namespace", Some(path.to_string_lossy())),
+        _ => ("unreachable", None),
+    };
+    let mut fields = json!({
+        "name": device.name, "host_name": device.host_name, "bus_id": device.bus_id, "location": location,
+        "netns": netns, "stranded": device.stranded, "holders": device.holders,
+    });
+    if let (Value::Object(fields), Value::Object(own)) = (&mut fields, own) {
+        fields.extend(own);
+    }
+    fields
+}
+
+pub fn pod_name(holder: &Holder) -> Option<String> {
+    let pod = holder.pod.as_ref()?;
+    Some(holder.namespace.as_ref().map_or_else(|| pod.clone(), |namespace| format!("{namespace}/{pod}")))
+}
+
+/// Runtimes show 12 characters of a 64-character ID. Any other ID may need all of its own.
+pub fn short_id(holder: &Holder) -> Option<&str> {
+    holder.container_id.as_deref().map(|id| id.get(..12).filter(|_| id.len() == 64).unwrap_or(id))
+}
+
+/// Whose a device's totals are. Those of a shared device are no one pod's.
+pub fn owner(device: &NodeDevice) -> String {
+    match (device.holders.first(), &device.place) {
+        (Some(holder), _) if holder.shared => "(shared)".into(),
+        (Some(holder), _) => output::cell(pod_name(holder).as_deref().or(short_id(holder))),
+        (None, Place::Host) => "(host)".into(),
+        (None, Place::Namespace { path, .. }) => path.display().to_string(),
+        (None, _) => "(unknown)".into(),
+    }
+}

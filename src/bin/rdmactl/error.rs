@@ -1,0 +1,36 @@
+//! Why a command failed.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}{hint}", hint = hint(.0))]
+    Library(#[from] rdma_cni::Error),
+    #[error("{0} needs the running kernel, so it does not work with --sysfs")]
+    NeedsKernel(&'static str),
+    #[error("{0} has no RDMA device behind it")]
+    Unmapped(String),
+    #[error("{0} is in a namespace that is out of reach; run as root, or see rdmactl doctor")]
+    OutOfReach(rdma_cni::DeviceName),
+    #[error("{0} of the checks failed")]
+    Unhealthy(usize),
+    #[error("cannot write {}: {cause}", path.display())]
+    File { path: PathBuf, cause: io::Error },
+    #[error("cannot serve on {address}: {cause}")]
+    Serve { address: SocketAddr, cause: io::Error },
+    #[error("cannot write the output: {0}")]
+    Stdout(io::Error),
+}
+
+fn hint(error: &rdma_cni::Error) -> &'static str {
+    match error {
+        rdma_cni::Error::NoSubsystem => "; see rdmactl doctor",
+        rdma_cni::Error::NoDevice(_) => "; see rdmactl list",
+        _ if error.io_error().is_some_and(|cause| cause.kind() == io::ErrorKind::PermissionDenied) => "; run as root",
+        _ => "",
+    }
+}

@@ -1,0 +1,96 @@
+//! The operator's command: sees every RDMA device on the node, those in pods included.
+
+mod cdi;
+mod context;
+mod describe;
+mod doctor;
+mod error;
+mod gc;
+mod list;
+mod metrics;
+mod output;
+mod res;
+mod resolve;
+mod show;
+mod stats;
+mod watch;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::context::Context;
+use crate::error::{Error, Result};
+
+const EXAMPLES: &str = "\
+Examples:
+  rdmactl list                                   who has which device
+  rdmactl resolve net1 --netns /run/netns/pod    the device, port and GID index for NCCL or UCX
+  rdmactl stats --container 3f1c --watch 1       one pod's traffic, each second
+  rdmactl res cm-id                              listeners and connections
+  rdmactl doctor                                 why pods would fail here";
+
+/// Shows the RDMA devices of a node, those in pods included
+#[derive(Parser)]
+#[command(name = "rdmactl", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    context: Context,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List every device, and who holds it
+    List,
+    /// Show a device's ports, GUIDs, GIDs and character devices
+    Show(show::Args),
+    /// Find the device, port and RoCE v2 GID index of an interface or a bus ID
+    Resolve(resolve::Args),
+    /// Show counters, or live rates
+    Stats(stats::Args),
+    /// Show who has what open
+    Res(res::Args),
+    /// Check the node, and exit with 1 if pods would fail
+    Doctor(doctor::Args),
+    /// Release what dead pods left
+    Gc(gc::Args),
+    /// Print or serve Prometheus metrics
+    Metrics(metrics::Args),
+    /// Write a CDI spec with each device's character devices
+    Cdi(cdi::Args),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+fn run(Cli { command, context }: Cli) -> Result<()> {
+    match command {
+        Command::List => list::run(&context),
+        Command::Show(args) => show::run(&context, args),
+        Command::Resolve(args) => resolve::run(&context, &args),
+        Command::Stats(args) => stats::run(&context, &args),
+        Command::Res(args) => res::run(&context, &args),
+        Command::Doctor(args) => doctor::run(&context, &args),
+        Command::Gc(args) => gc::run(&context, &args),
+        Command::Metrics(args) => metrics::run(context, &args),
+        Command::Cdi(args) => cdi::run(&context, &args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "rdmactl", &mut script);
+            output::print(&String::from_utf8_lossy(&script))
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    output::forward_warnings();
+    match run(Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(Error::Stdout(cause)) if cause.kind() == std::io::ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+        Err(error) => {
+            output::note(&error);
+            ExitCode::from(if matches!(error, Error::NeedsKernel(_)) { 2 } else { 1 })
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! `rdmactl metrics`
+
+mod catalogue;
+mod samples;
+mod scrape;
+mod server;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use crate::context::Context;
+use crate::error::Result;
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Replace this file, for node_exporter's textfile collector, instead of printing
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Serve /metrics on this address, such as 127.0.0.1:9879; :PORT is every IPv4 address
+    #[arg(long, value_name = "ADDR", value_parser = address, conflicts_with_all = ["output", "json"])]
+    listen: Option<SocketAddr>,
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let whole = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.to_owned() };
+    // Kubernetes fills in a node's IPv6 address without brackets.
+    let bare =
+        || whole.rsplit_once(':').and_then(|(ip, port)| Some(SocketAddr::new(ip.parse().ok()?, port.parse().ok()?)));
+    whole.parse().ok().or_else(bare).ok_or("expected IP:PORT or :PORT")
+}
+
+pub fn run(context: Context, args: &Args) -> Result<()> {
+    context.host()?;
+    if let Some(address) = args.listen {
+        return server::serve(address, move || scrape::run(&context).into_text());
+    }
+    let samples = scrape::run(&context);
+    let text = if context.json { output::json_text(&samples.to_json()) } else { samples.into_text() };
+    output::deliver(&text, args.output.as_deref())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn addresses_are_read_as_operators_write_them() {
+        for (written, meant) in [(":9879", "0.0.0.0:9879"), ("[::1]:1", "[::1]:1"), ("fd00::5:9879", "[fd00::5]:9879")]
+        {
+            assert_eq!(super::address(written).unwrap().to_string(), meant);
+        }
+        assert!(super::address("9879").is_err());
+    }
+}

@@ -1,0 +1,106 @@
+//! The PCI function or auxiliary device that an RDMA device sits on.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+
+/// A PCI address or the name of an auxiliary device, in the kernel's spelling.
+///
+/// ```
+/// # use rdma_cni::BusId;
+/// assert_eq!("3B:00.2".parse::<BusId>()?.as_str(), "0000:3b:00.2");
+/// assert!(!"mlx5_core.sf.4".parse::<BusId>()?.is_pci());
+/// # Ok::<(), rdma_cni::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct BusId(String);
+
+impl BusId {
+    /// The ID as text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Whether this is a PCI function rather than an auxiliary device.
+    pub fn is_pci(&self) -> bool {
+        self.0.contains(':')
+    }
+
+    pub(crate) fn bus_name(&self) -> &'static str {
+        if self.is_pci() { "pci" } else { "auxiliary" }
+    }
+}
+
+fn pci_address(text: &str) -> Option<String> {
+    let field = |digits: &str, widths: std::ops::RangeInclusive<usize>| {
+        let valid = widths.contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
+        u32::from_str_radix(digits, 16).ok().filter(|_| valid)
+    };
+    let (rest, function) = text.split_once('.')?;
+    let (rest, slot) = rest.rsplit_once(':')?;
+    let (domain, bus) = rest.split_once(':').unwrap_or(("0000", rest));
+    let (domain, bus) = (field(domain, 4..=8)?, field(bus, 2..=2)?);
+    let (slot, function) = (field(slot, 2..=2)?, field(function, 1..=1)?);
+    (slot < 32 && function < 8).then(|| format!("{domain:04x}:{bus:02x}:{slot:02x}.{function}"))
+}
+
+/// The kernel names these `<module>.<kind>.<number>`.
+fn auxiliary_name(text: &str) -> Option<String> {
+    let word = |part: &str| !part.is_empty() && part.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b));
+    let (stem, number) = text.rsplit_once('.')?;
+    let valid = text.len() <= 128 && stem.contains('.') && text.split('.').all(word) && number.parse::<u32>().is_ok();
+    valid.then(|| text.to_owned())
+}
+
+impl FromStr for BusId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let rule = "a PCI address such as 0000:3b:00.2 or an auxiliary device such as mlx5_core.sf.4";
+        let id = pci_address(text).or_else(|| auxiliary_name(text));
+        id.map(Self).ok_or_else(|| Error::invalid("device ID", text, rule))
+    }
+}
+
+impl TryFrom<String> for BusId {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for BusId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_take_the_kernels_spelling() {
+        for (written, id) in [
+            ("0000:AF:1F.7", "0000:af:1f.7"),
+            ("af:00.1", "0000:af:00.1"),
+            ("10000:01:00.0", "10000:01:00.0"),
+            ("00000000:3B:00.0", "0000:3b:00.0"),
+            ("mlx5_core.sf.4", "mlx5_core.sf.4"),
+        ] {
+            assert_eq!(written.parse::<BusId>().unwrap().as_str(), id);
+        }
+    }
+
+    #[test]
+    fn anything_else_is_refused() {
+        for bad in ["", "eth0", "eth0.100", "../../x.y.1", "0000:00:20.0", "0000:00:00.8", "+000:00:00.0", "a..1"] {
+            assert!(bad.parse::<BusId>().is_err(), "{bad}");
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! GC: clears this network's unlisted records whose device is home or gone.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use log::info;
+
+use super::failure::Failure;
+use super::input::Request;
+use crate::custody::{Custodian, Host};
+use crate::error::Error;
+use crate::files;
+use crate::store::{Attachment, Listing};
+
+pub(super) fn run(request: &Request<'_>) -> Result<(), Failure> {
+    let (network, store) = (request.netconf.network()?, request.netconf.store()?);
+    let scope = Scope { valid: request.netconf.valid_attachments()?, network };
+    let cleared = match Host::open() {
+        // With no subsystem, every device is gone.
+        Err(Error::NoSubsystem) => {
+            let Listing { claims, damaged, .. } = scope.narrow(store.list()?);
+            let paths = claims.into_iter().map(|claim| claim.path).chain(damaged);
+            paths.map(|path| files::remove(&path).map(|()| path)).collect::<Result<_, _>>()?
+        }
+        host => Custodian::begin(&host?, &store)?.collect(scope.narrow(store.list()?))?,
+    };
+    cleared.iter().for_each(|path| info!("GC cleared {}", path.display()));
+    Ok(())
+}
+
+struct Scope {
+    network: String,
+    valid: HashSet<(String, String)>,
+}
+
+impl Scope {
+    fn narrow(&self, mut listing: Listing) -> Listing {
+        listing.claims.retain(|claim| self.covers(&claim.path, claim.attachment()));
+        listing.damaged.retain(|path| self.covers(path, Attachment::from_file_name(file_name(path))));
+        listing
+    }
+
+    fn covers(&self, path: &Path, attachment: Option<Attachment>) -> bool {
+        match attachment {
+            Some(Attachment { network, container_id, ifname }) => {
+                network == self.network && !self.valid.contains(&(container_id, ifname))
+            }
+            None => {
+                let rest = file_name(path).strip_prefix(&self.network).and_then(|rest| rest.strip_prefix('-'));
+                rest.is_some_and(|rest| !self.valid.iter().any(|(id, ifname)| rest == format!("{id}-{ifname}")))
+            }
+        }
+    }
+}
+
+fn file_name(path: &Path) -> &str {
+    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}

@@ -1,0 +1,100 @@
+//! The `CNI_*` variables.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use super::{BadInput, Result, SpecVersion, check_identifier};
+use crate::link::check_interface_name;
+use crate::store::PodName;
+
+/// Kubernetes' longest name. It keeps a record small whatever `CNI_ARGS` holds.
+const MAX_NAME_CHARS: usize = 253;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::cni) enum Verb {
+    Add,
+    Del,
+    Check,
+    Gc,
+    Status,
+    Version,
+}
+
+impl Verb {
+    pub fn check_version(self, version: SpecVersion) -> Result<()> {
+        let (verb, least) = match self {
+            Self::Check => ("CHECK", SpecVersion(0, 4, 0)),
+            Self::Gc => ("GC", SpecVersion(1, 1, 0)),
+            Self::Status => ("STATUS", SpecVersion(1, 1, 0)),
+            _ => return Ok(()),
+        };
+        if version < least {
+            return Err(BadInput::Version(format!("{verb} needs cniVersion {least} or later, not {version}")));
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::cni) struct Environment<'a>(pub &'a dyn Fn(&str) -> Option<OsString>);
+
+impl Environment<'_> {
+    /// libcni exports the variables that a verb does not use as empty strings.
+    fn optional(self, name: &str) -> Option<OsString> {
+        self.0(name).filter(|value| !value.is_empty())
+    }
+
+    fn required(self, name: &'static str, check: impl Fn(&str) -> crate::Result<()>) -> Result<String> {
+        let bad = |problem: String| BadInput::Variable { name, problem };
+        let value = self.optional(name).ok_or_else(|| bad("is not set".into()))?;
+        let text = value.into_string().map_err(|_| bad("is not UTF-8".into()))?;
+        check(&text).map_err(|error| bad(format!("is wrong: {error}")))?;
+        Ok(text)
+    }
+
+    pub fn verb(self) -> Result<Verb> {
+        match self.required("CNI_COMMAND", |_| Ok(()))?.as_str() {
+            "ADD" => Ok(Verb::Add),
+            "DEL" => Ok(Verb::Del),
+            "CHECK" => Ok(Verb::Check),
+            "GC" => Ok(Verb::Gc),
+            "STATUS" => Ok(Verb::Status),
+            "VERSION" => Ok(Verb::Version),
+            other => {
+                let problem = format!("is {other:?}, not ADD, DEL, CHECK, GC, STATUS or VERSION");
+                Err(BadInput::Variable { name: "CNI_COMMAND", problem })
+            }
+        }
+    }
+
+    pub fn container_id(self) -> Result<String> {
+        self.required("CNI_CONTAINERID", |id| check_identifier("container ID", id))
+    }
+
+    pub fn ifname(self) -> Result<String> {
+        self.required("CNI_IFNAME", check_interface_name)
+    }
+
+    /// Absolute, since the record outlives the caller's working directory.
+    pub fn netns(self) -> Result<PathBuf> {
+        let path = self.required("CNI_NETNS", |_| Ok(()))?;
+        Ok(std::path::absolute(&path).unwrap_or_else(|_| path.into()))
+    }
+
+    pub fn allows_own_netns(self) -> bool {
+        self.optional("CNI_NETNS_OVERRIDE").is_some_and(|value| value == "1" || value.eq_ignore_ascii_case("true"))
+    }
+
+    /// `CNI_ARGS` never fails a call. The first value of a key counts, since the runtime's own come
+    /// before whatever a pod's annotations add.
+    pub fn pod_name(self) -> PodName {
+        let arguments = self.optional("CNI_ARGS").unwrap_or_default();
+        let arguments = arguments.to_string_lossy();
+        let value = |key: &str| {
+            let mut pairs = arguments.split(';').filter_map(|pair| pair.split_once('='));
+            let (_, value) = pairs.find(|(name, value)| name.trim() == key && !value.trim().is_empty())?;
+            Some(value.trim().chars().take(MAX_NAME_CHARS).collect())
+        };
+        PodName { namespace: value("K8S_POD_NAMESPACE"), name: value("K8S_POD_NAME"), uid: value("K8S_POD_UID") }
+    }
+}

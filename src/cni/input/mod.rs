@@ -1,0 +1,58 @@
+//! What the caller sends. Each verb asks only for what it needs, so that a key which only ADD
+//! reads cannot fail a DEL.
+
+mod environment;
+mod json;
+mod netconf;
+mod selector;
+mod settings;
+mod version;
+
+#[cfg(test)]
+mod tests;
+
+pub(super) use self::environment::{Environment, Verb};
+pub(super) use self::json::read_text;
+pub use self::netconf::Logging;
+pub(super) use self::netconf::Netconf;
+pub(super) use self::selector::Selector;
+pub(super) use self::settings::Settings;
+pub(super) use self::version::SpecVersion;
+use crate::error::Error;
+use crate::store::Attachment;
+
+/// Input that we cannot act on.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(super) enum BadInput {
+    #[error("{0}")]
+    Version(String),
+    #[error("{name} {problem}")]
+    Variable { name: &'static str, problem: String },
+    #[error("cannot decode the configuration on stdin: {0}")]
+    Undecodable(String),
+    #[error("configuration key {key} {problem}")]
+    Key { key: String, problem: String },
+}
+
+type Result<T> = std::result::Result<T, BadInput>;
+
+pub(super) struct Request<'a> {
+    pub environment: Environment<'a>,
+    pub netconf: Netconf<'a>,
+    pub version: SpecVersion,
+}
+
+impl Request<'_> {
+    pub fn attachment(&self) -> Result<Attachment> {
+        let (container_id, ifname) = (self.environment.container_id()?, self.environment.ifname()?);
+        Ok(Attachment { network: self.netconf.network()?, container_id, ifname })
+    }
+}
+
+/// The spec's rule for container IDs and network names, which also makes one safe in a path.
+fn check_identifier(what: &'static str, text: &str) -> crate::Result<()> {
+    let mut bytes = text.bytes();
+    let valid = bytes.next().is_some_and(|first| first.is_ascii_alphanumeric())
+        && bytes.all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte));
+    if valid { Ok(()) } else { Err(Error::invalid(what, text, "a letter or digit, then letters, digits and _ . -")) }
+}

@@ -1,0 +1,54 @@
+//! The version and error objects.
+//!
+//! These two types are all that we take from `cni-plugin`. The rest of it refuses version 0.3.1, GC,
+//! STATUS and upper-case container IDs, loses result fields, and exits the process.
+
+use cni_plugin::reply::{ErrorReply, VersionReply};
+
+use super::failure::Failure;
+use super::input::SpecVersion;
+
+pub(super) const LATEST: SpecVersion = SpecVersion(1, 1, 0);
+
+/// `cni-plugin` does not export its version type, so this cannot name it.
+fn convert<T: From<(u64, u64, u64)>>(SpecVersion(major, minor, patch): SpecVersion) -> T {
+    (major.into(), minor.into(), patch.into()).into()
+}
+
+pub(super) fn versions(asked: Option<SpecVersion>) -> String {
+    let reply = VersionReply {
+        cni_version: convert(asked.unwrap_or(LATEST)),
+        supported_versions: SpecVersion::ALL.map(convert).into(),
+    };
+    serde_json::to_string(&reply).unwrap_or_default()
+}
+
+pub(super) fn error(version: SpecVersion, failure: &Failure, is_del: bool) -> String {
+    let (code, remedy) = failure.explain();
+    let message = if is_del { retryable(failure.to_string()) } else { failure.to_string() };
+    let reply = ErrorReply { cni_version: convert(version), code, msg: &message, details: remedy.into() };
+    serde_json::to_string(&reply).unwrap_or_default()
+}
+
+/// containerd and multus take a DEL error that holds one of these phrases for a success.
+fn retryable(mut message: String) -> String {
+    for (phrase, instead) in [("not found", "missing"), ("no such file or directory", "missing")] {
+        while let Some(at) = message.to_ascii_lowercase().find(phrase) {
+            message.replace_range(at..at + phrase.len(), instead);
+        }
+    }
+    message
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::Error;
+
+    #[test]
+    fn a_del_error_never_reads_as_success() {
+        let failure = Failure::from(Error::io("read", "/not found", nix::errno::Errno::ENOENT));
+        assert!(error(LATEST, &failure, true).contains("cannot read /missing: missing (os error 2)"));
+        assert!(error(LATEST, &failure, false).contains("No such file or directory"));
+    }
+}

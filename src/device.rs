@@ -1,0 +1,160 @@
+//! What identifies an RDMA device: its name, index and GUIDs.
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::error::{Error, Result};
+
+const MAX_NAME_BYTES: usize = 63;
+
+/// The name of an RDMA device, such as `mlx5_0`. It is always safe as one component of a path.
+///
+/// Names sort as people expect:
+///
+/// ```
+/// # use rdma_cni::DeviceName;
+/// assert!("mlx5_2".parse::<DeviceName>()? < "mlx5_10".parse()?);
+/// assert!("../etc".parse::<DeviceName>().is_err());
+/// # Ok::<(), rdma_cni::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct DeviceName(String);
+
+impl DeviceName {
+    /// The name as text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The kernel accepts names that no path can hold, and a pod can choose them. Such a device
+    /// must still be found by its index, so this never fails.
+    pub(crate) fn from_kernel(name: &str) -> Self {
+        let name = name[..name.floor_char_boundary(MAX_NAME_BYTES)].replace(['/', '\0'], "!");
+        name.parse().unwrap_or_else(|_| Self(format!("!{name}")))
+    }
+
+    /// A name that we would give a device, which is stricter than one that we can read.
+    pub(crate) fn portable(name: &str) -> Result<Self> {
+        let rule = "1 to 63 letters, digits and _ . -, and not . or ..";
+        let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte));
+        name.parse().ok().filter(|_| plain).ok_or_else(|| Error::invalid("device name", name, rule))
+    }
+}
+
+impl TryFrom<String> for DeviceName {
+    type Error = Error;
+
+    fn try_from(name: String) -> Result<Self> {
+        if matches!(name.as_str(), "" | "." | "..") || name.len() > MAX_NAME_BYTES || name.contains(['/', '\0']) {
+            return Err(Error::invalid("device name", &name, "1 to 63 bytes without /, and not . or .."));
+        }
+        Ok(Self(name))
+    }
+}
+
+impl FromStr for DeviceName {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        name.to_owned().try_into()
+    }
+}
+
+impl fmt::Display for DeviceName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+impl Ord for DeviceName {
+    fn cmp(&self, other: &Self) -> Ordering {
+        natural_order(&self.0, &other.0)
+    }
+}
+
+impl PartialOrd for DeviceName {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+/// Compares runs of digits as numbers.
+pub(crate) fn natural_order(a: &str, b: &str) -> Ordering {
+    fn runs(text: &str) -> impl Iterator<Item = (usize, &[u8])> {
+        let runs = text.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+        runs.map(|run| (run.iter().filter(|byte| byte.is_ascii_digit()).count(), run))
+    }
+    runs(a).cmp(runs(b))
+}
+
+/// The kernel's number for a device. It survives moves and renames, and no other device gets it
+/// before the next boot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct DeviceIndex(pub u32);
+
+impl fmt::Display for DeviceIndex {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A node or port GUID, written as sysfs writes it: `0c42:a103:0017:2f6e`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Guid(pub u64);
+
+impl FromStr for Guid {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let digits = text.replace(':', "");
+        let whole = digits.len() == 16 && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let value = u64::from_str_radix(&digits, 16).ok().filter(|_| whole);
+        value.map(Self).ok_or_else(|| Error::invalid("GUID", text, "16 hexadecimal digits"))
+    }
+}
+
+impl fmt::Display for Guid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [a, b, c, d] = [48, 32, 16, 0].map(|shift| (self.0 >> shift) & 0xffff);
+        write!(f, "{a:04x}:{b:04x}:{c:04x}:{d:04x}")
+    }
+}
+
+impl Serialize for Guid {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_from_the_kernel_is_never_a_path() {
+        for (raw, safe) in [("a/b", "a!b"), ("..", "!.."), ("", "!"), ("mlx5_0", "mlx5_0")] {
+            assert_eq!(DeviceName::from_kernel(raw).as_str(), safe);
+        }
+        assert_eq!(DeviceName::from_kernel(&"é".repeat(40)).as_str(), "é".repeat(31));
+    }
+
+    #[test]
+    fn names_that_we_give_are_plain() {
+        assert!(DeviceName::portable("rdma_rail-1.x").is_ok());
+        assert!(DeviceName::portable(&"a".repeat(63)).is_ok());
+        for bad in ["", ".", "..", "a/b", "a b", "mlx%d", "é", &"a".repeat(64)] {
+            assert!(DeviceName::portable(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn a_guid_reads_as_it_is_written() {
+        let guid: Guid = "0c42:a103:0017:2f6e".parse().unwrap();
+        assert_eq!((guid.0, guid.to_string().as_str()), (0x0c42_a103_0017_2f6e, "0c42:a103:0017:2f6e"));
+        assert!("+c42:a103:0017:2f6e".parse::<Guid>().is_err());
+    }
+}

@@ -1,0 +1,111 @@
+//! The library's error type.
+
+use std::io;
+use std::path::PathBuf;
+
+/// A result whose error is this library's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, and on what. The message is complete: it includes any cause.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A value breaks the rule for its kind.
+    #[error("{value:?} is not a valid {what}: expected {rule}")]
+    Invalid {
+        /// The kind of value, such as "device name".
+        what: &'static str,
+        /// The value, cut short if it was long.
+        value: String,
+        /// What a valid one looks like.
+        rule: &'static str,
+    },
+    /// A file operation failed.
+    #[error("cannot {action} {}: {cause}", path.display())]
+    Io {
+        /// The operation, such as "read".
+        action: &'static str,
+        /// The file.
+        path: PathBuf,
+        /// The system's error.
+        cause: io::Error,
+    },
+    /// The kernel refused a netlink request, or its answer could not be decoded.
+    #[error("cannot {request} over netlink: {cause}")]
+    Netlink {
+        /// What was asked for.
+        request: String,
+        /// The kernel's error number, or [`io::ErrorKind::InvalidData`].
+        cause: io::Error,
+    },
+    /// The `ib_core` module is not loaded.
+    #[error("this kernel has no RDMA subsystem loaded")]
+    NoSubsystem,
+    /// Devices cannot move, because every namespace shares them.
+    #[error("the RDMA subsystem is in shared mode, so devices cannot move")]
+    SharedMode,
+    /// The device's driver does not support moves.
+    #[error("the driver of RDMA device {0} cannot move it between namespaces")]
+    Immovable(String),
+    /// Another device has the name.
+    #[error("another RDMA device is already named {0}")]
+    NameTaken(String),
+    /// The namespace has no such RDMA device.
+    #[error("there is no RDMA device {0} here")]
+    NoDevice(String),
+    /// The namespace has no such network interface.
+    #[error("there is no network interface {0:?} here")]
+    NoInterface(String),
+    /// Nothing is at the namespace's path, or the namespace that was there has ended.
+    #[error("the network namespace {} does not exist", .0.display())]
+    NoNamespace(PathBuf),
+    /// Something other than a network namespace is at the path.
+    #[error("{} is not a network namespace", .0.display())]
+    NotANamespace(PathBuf),
+    /// No running container's ID starts with the prefix.
+    #[error("no running container has an ID that starts with {0:?}")]
+    NoContainer(String),
+    /// Several containers' IDs start with the prefix; these are the IDs.
+    #[error("several containers match: {}", .0.join(", "))]
+    AmbiguousContainer(Vec<String>),
+    /// Another process kept the node's lock for too long.
+    #[error("another process holds the lock {}", .0.display())]
+    Busy(PathBuf),
+}
+
+impl Error {
+    pub(crate) fn invalid(what: &'static str, value: &str, rule: &'static str) -> Self {
+        let value = value.chars().take(100).collect();
+        Self::Invalid { what, value, rule }
+    }
+
+    pub(crate) fn io(action: &'static str, path: impl Into<PathBuf>, cause: impl Into<io::Error>) -> Self {
+        Self::Io { action, path: path.into(), cause: cause.into() }
+    }
+
+    /// The system's error, if this error has one.
+    pub fn io_error(&self) -> Option<&io::Error> {
+        match self {
+            Self::Io { cause, .. } | Self::Netlink { cause, .. } => Some(cause),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is(&self, errno: nix::errno::Errno) -> bool {
+        self.io_error().and_then(io::Error::raw_os_error) == Some(errno as i32)
+    }
+}
+
+/// Turns one expected error number into `None`, and leaves every other error an error.
+pub(crate) trait Unless<T> {
+    fn unless(self, errno: nix::errno::Errno) -> Result<Option<T>>;
+}
+
+impl<T> Unless<T> for Result<T> {
+    fn unless(self, errno: nix::errno::Errno) -> Result<Option<T>> {
+        match self {
+            Err(error) if error.is(errno) => Ok(None),
+            other => other.map(Some),
+        }
+    }
+}

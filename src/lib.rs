@@ -1,0 +1,90 @@
+//! RDMA devices on Linux: how they map to interfaces, bus devices and containers, and what their
+//! counters say, in any network namespace.
+//!
+//! | To | Use |
+//! |---|---|
+//! | read devices, ports, GIDs, character devices and counters | [`Sysfs`] |
+//! | find the devices of an interface or a bus device | [`resolve`] |
+//! | list resources, rename, move | [`Netlink`], [`move_device`] |
+//! | do any of that in another namespace | [`Namespace`] |
+//! | see the whole node, or find a container | [`Node`] |
+//!
+//! No function prints, and none changes the calling thread's namespace.
+//!
+//! ```no_run
+//! use rdma_cni::{Namespace, Node};
+//!
+//! let pod = Namespace::of(Node::default().container("3f1c")?);
+//! let sysfs = pod.sysfs()?;
+//! for device in sysfs.devices()? {
+//!     println!("{device}: {:?}", sysfs.counters(&device)?);
+//! }
+//! # Ok::<(), rdma_cni::Error>(())
+//! ```
+//!
+//! The default features only build the two binaries, so depend on this crate without them.
+
+#![warn(missing_docs, clippy::print_stdout, clippy::print_stderr)]
+#![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing, clippy::panic))]
+// The plugin is the only user of some crate-private items.
+#![cfg_attr(not(feature = "plugin"), allow(dead_code, unused_imports))]
+
+mod bus;
+#[cfg(feature = "plugin")]
+#[doc(hidden)]
+pub mod cni;
+mod custody;
+mod device;
+mod error;
+mod files;
+mod link;
+mod lock;
+mod namespace;
+mod netlink;
+mod netns;
+mod node;
+mod qos;
+pub mod resolve;
+mod store;
+mod survey;
+mod sysfs;
+mod tree;
+
+pub use bus::BusId;
+pub use device::{DeviceIndex, DeviceName, Guid};
+pub use error::{Error, Result};
+pub use namespace::Namespace;
+pub use netlink::nldev::{
+    CmId, CmState, Device, NamespaceMode, Netlink, Owner, PortSpace, QpState, QpType, QueuePair, move_device,
+};
+pub use netns::Netns;
+pub use node::{Holder, Inventory, Node, NodeDevice, Place};
+pub use qos::type_of_service;
+pub use sysfs::{
+    CharDevice, CharDeviceKind, Counters, DeviceCounters, DeviceInfo, Gid, GidType, LinkLayer, Port, PortCounters,
+    PortState, Sysfs,
+};
+
+/// The decoders, for the targets in `tests/fuzz`.
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzz {
+    pub fn netconf(bytes: &[u8]) {
+        crate::cni::decode_any(bytes);
+    }
+
+    pub fn netlink(bytes: &[u8]) {
+        crate::netlink::decode_any(bytes);
+    }
+
+    pub fn record(bytes: &[u8]) {
+        let _ = crate::store::Record::decode(bytes).map(|record| (record.bus(), record.terms()));
+    }
+}
+
+/// Property tests draw the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases: 2000, rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -1,0 +1,56 @@
+//! What we know about a network interface, whether rtnetlink or sysfs told us.
+
+use std::net::Ipv6Addr;
+
+use crate::bus::BusId;
+use crate::device::Guid;
+use crate::error::{Error, Result};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Link {
+    pub index: u32,
+    pub name: String,
+    /// `veth`, `macvlan`, `bond` and so on. Hardware has none.
+    pub kind: Option<String>,
+    pub is_up: bool,
+    pub is_ipoib: bool,
+    pub address: Vec<u8>,
+    pub bus: Option<BusId>,
+    /// The lower link of a stacked interface, but the peer of a veth.
+    pub linked_index: Option<u32>,
+    /// Set when the linked interface is in another namespace.
+    pub linked_namespace: Option<u32>,
+    pub master: Option<u32>,
+}
+
+impl Link {
+    pub fn has_one_lower(&self) -> bool {
+        matches!(self.kind.as_deref(), Some("macvlan" | "macvtap" | "ipvlan" | "ipvtap" | "vlan"))
+    }
+
+    pub fn has_members(&self) -> bool {
+        matches!(self.kind.as_deref(), Some("bond" | "team"))
+    }
+
+    /// An IPoIB address ends in its port's GUID.
+    pub fn port_guid(&self) -> Option<Guid> {
+        let tail = self.address.last_chunk().filter(|_| self.is_ipoib)?;
+        Some(Guid(u64::from_be_bytes(*tail)))
+    }
+
+    /// The GID that a RoCE port makes from this interface's MAC address.
+    pub fn default_gid(&self) -> Option<Ipv6Addr> {
+        let [a, b, c, d, e, f] = self.address.as_slice().try_into().ok()?;
+        Some([0xfe, 0x80, 0, 0, 0, 0, 0, 0, a ^ 2, b, c, 0xff, 0xfe, d, e, f].into())
+    }
+}
+
+/// The kernel's rule for interface names, which also makes one safe in a path.
+pub(crate) fn check_interface_name(name: &str) -> Result<()> {
+    let forbidden = |c: char| c.is_whitespace() || matches!(c, '/' | ':' | '\0');
+    if matches!(name, "" | "." | "..") || name.len() > 15 || name.contains(forbidden) {
+        let rule = "1 to 15 bytes without /, : or white space, and not . or ..";
+        return Err(Error::invalid("interface name", name, rule));
+    }
+    Ok(())
+}

@@ -1,0 +1,139 @@
+//! Everything that one network namespace can be asked.
+
+use std::cell::OnceCell;
+use std::path::Path;
+
+use crate::error::{Error, Result};
+use crate::link::{Link, check_interface_name};
+use crate::netlink::nldev::Netlink;
+use crate::netlink::route::Route;
+use crate::netns::{Netns, NetnsId};
+use crate::sysfs::Sysfs;
+
+/// One network namespace's sysfs and netlink, each opened when it is first needed.
+///
+/// The calling thread never changes namespace. The value keeps its namespace alive, and with it a
+/// dead pod's devices away from the host, so drop it when you have your answers.
+#[derive(Debug)]
+pub struct Namespace {
+    source: Source,
+    sysfs: OnceCell<Sysfs>,
+    netlink: OnceCell<Netlink>,
+    route: OnceCell<Route>,
+}
+
+#[derive(Debug)]
+enum Source {
+    Current(OnceCell<Netns>),
+    Other(Netns),
+    Files,
+}
+
+fn lazily<T>(cell: &OnceCell<T>, open: impl FnOnce() -> Result<T>) -> Result<&T> {
+    match cell.get() {
+        Some(value) => Ok(value),
+        None => open().map(|value| cell.get_or_init(|| value)),
+    }
+}
+
+impl Namespace {
+    fn from_source(source: Source) -> Self {
+        Self { source, sysfs: OnceCell::new(), netlink: OnceCell::new(), route: OnceCell::new() }
+    }
+
+    /// The caller's own namespace, with `/sys` as its sysfs. Reading it needs no privilege.
+    pub fn current() -> Self {
+        Self::from_source(Source::Current(OnceCell::new()))
+    }
+
+    /// As [`Self::current`], for a caller that has it open already.
+    pub(crate) fn current_as(netns: Netns) -> Self {
+        Self::from_source(Source::Current(netns.into()))
+    }
+
+    /// Another namespace. Reading it needs `CAP_SYS_ADMIN`.
+    pub fn of(netns: Netns) -> Self {
+        Self::from_source(Source::Other(netns))
+    }
+
+    /// The namespace that a copied or mounted sysfs tree shows. It has no netlink.
+    pub fn from_sysfs(root: impl AsRef<Path>) -> Result<Self> {
+        Ok(Self { sysfs: Sysfs::open(root)?.into(), ..Self::from_source(Source::Files) })
+    }
+
+    /// Its view of sysfs.
+    pub fn sysfs(&self) -> Result<&Sysfs> {
+        lazily(&self.sysfs, || match &self.source {
+            Source::Other(netns) => Sysfs::of(netns),
+            _ => Sysfs::open("/sys"),
+        })
+    }
+
+    /// Its RDMA netlink socket. This never loads the RDMA subsystem.
+    pub fn netlink(&self) -> Result<&Netlink> {
+        lazily(&self.netlink, || self.inside(Netlink::open))
+    }
+
+    pub(crate) fn route(&self) -> Result<&Route> {
+        lazily(&self.route, || self.inside(Route::open))
+    }
+
+    fn inside<T: Send>(&self, open: fn() -> Result<T>) -> Result<T> {
+        match &self.source {
+            Source::Current(_) => open(),
+            _ => self.netns()?.enter(open),
+        }
+    }
+
+    /// Opens the sockets now and on this thread, for the plugin: see [`Netns::visit`]. The RDMA
+    /// subsystem must be loaded.
+    pub(crate) fn open_sockets(&self, home: &Netns, with_route: bool) -> Result<()> {
+        self.netns()?.visit(home, || {
+            lazily(&self.netlink, Netlink::open_loaded)?;
+            if with_route { lazily(&self.route, Route::open).map(drop) } else { Ok(()) }
+        })
+    }
+
+    pub(crate) fn netns(&self) -> Result<&Netns> {
+        match &self.source {
+            Source::Current(netns) => lazily(netns, Netns::current),
+            Source::Other(netns) => Ok(netns),
+            Source::Files => {
+                let cause = std::io::Error::other("a sysfs tree has no kernel behind it");
+                Err(Error::Netlink { request: "ask the kernel".into(), cause })
+            }
+        }
+    }
+
+    pub(crate) fn id(&self) -> Result<NetnsId> {
+        NetnsId::of(self.netns()?, self.netlink()?.socket())
+    }
+
+    pub(crate) fn is_files(&self) -> bool {
+        matches!(self.source, Source::Files)
+    }
+
+    /// Whether this is a namespace other than the caller's.
+    pub(crate) fn is_foreign(&self) -> Result<bool> {
+        match &self.source {
+            Source::Other(netns) => Ok(netns.inode() != Netns::current()?.inode()),
+            _ => Ok(false),
+        }
+    }
+
+    pub(crate) fn link(&self, name: &str) -> Result<Option<Link>> {
+        check_interface_name(name)?;
+        if self.is_files() {
+            return self.sysfs()?.link(name);
+        }
+        self.route()?.link_named(name)?.map(|link| self.with_bus(link)).transpose()
+    }
+
+    /// Older kernels leave the bus device out of rtnetlink's answer.
+    pub(crate) fn with_bus(&self, mut link: Link) -> Result<Link> {
+        if link.bus.is_none() && (link.kind.is_none() || link.is_ipoib) {
+            link.bus = self.sysfs()?.link(&link.name)?.and_then(|link| link.bus);
+        }
+        Ok(link)
+    }
+}

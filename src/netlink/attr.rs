@@ -1,0 +1,93 @@
+//! Netlink attributes. Unknown ones are passed over, and an error names the attribute.
+
+use std::io;
+
+use netlink_packet_core::{DefaultNla, Nla, NlasIterator};
+
+/// An attribute's number, and its name in the kernel's headers.
+#[derive(Clone, Copy)]
+pub(super) struct Key(pub u16, pub &'static str);
+
+impl Key {
+    pub fn number(self, value: u32) -> DefaultNla {
+        DefaultNla::new(self.0, value.to_ne_bytes().to_vec())
+    }
+
+    pub fn text(self, value: &str) -> DefaultNla {
+        DefaultNla::new(self.0, [value.as_bytes(), &[0]].concat())
+    }
+}
+
+pub(super) fn malformed(reason: impl ToString) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, reason.to_string())
+}
+
+/// A request's body: a fixed header, which RDMA netlink does without, and then attributes.
+pub(super) fn body(header: &[u8], attributes: &[DefaultNla]) -> io::Result<Vec<u8>> {
+    let mut bytes = header.to_vec();
+    attributes.iter().try_for_each(|attribute| attribute.emit(&mut bytes)).map_err(malformed)?;
+    Ok(bytes)
+}
+
+/// What an attribute can hold.
+pub(super) trait Value<'a>: Sized {
+    fn decode(bytes: &'a [u8]) -> Option<Self>;
+}
+
+macro_rules! integers {
+    ($($integer:ty),*) => {$(
+        impl Value<'_> for $integer {
+            fn decode(bytes: &[u8]) -> Option<Self> {
+                bytes.try_into().ok().map(Self::from_ne_bytes)
+            }
+        }
+    )*};
+}
+integers!(u8, u32, u64);
+
+impl Value<'_> for String {
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        bytes.split(|byte| *byte == 0).next().map(|text| String::from_utf8_lossy(text).into_owned())
+    }
+}
+
+impl<'a> Value<'a> for &'a [u8] {
+    fn decode(bytes: &'a [u8]) -> Option<Self> {
+        Some(bytes)
+    }
+}
+
+impl<'a> Value<'a> for Attrs<'a> {
+    fn decode(bytes: &'a [u8]) -> Option<Self> {
+        Self::new(bytes).ok()
+    }
+}
+
+/// A run of attributes whose lengths have been checked.
+#[derive(Clone, Copy)]
+pub(super) struct Attrs<'a>(NlasIterator<'a>);
+
+impl<'a> Attrs<'a> {
+    pub fn new(bytes: &'a [u8]) -> io::Result<Self> {
+        NlasIterator::new(bytes).map(Self).map_err(malformed)
+    }
+
+    fn each<T: Value<'a>>(self, Key(kind, name): Key) -> impl Iterator<Item = io::Result<T>> {
+        let matching = self.0.filter(move |attribute| attribute.kind_bare() == kind);
+        matching.map(move |found| T::decode(found.value()).ok_or_else(|| malformed(format!("{name} is malformed"))))
+    }
+
+    pub fn optional<T: Value<'a>>(self, key: Key) -> io::Result<Option<T>> {
+        self.each(key).next().transpose()
+    }
+
+    pub fn required<T: Value<'a>>(self, key: Key) -> io::Result<T> {
+        self.optional(key)?.ok_or_else(|| malformed(format!("{} is missing", key.1)))
+    }
+
+    /// Decodes each `entry` that is nested in `table`.
+    pub fn rows<T>(self, table: Key, entry: Key, decode: fn(Attrs<'a>) -> io::Result<T>) -> io::Result<Vec<T>> {
+        let table: Option<Attrs<'a>> = self.optional(table)?;
+        table.into_iter().flat_map(|table| table.each(entry)).map(|row| decode(row?)).collect()
+    }
+}

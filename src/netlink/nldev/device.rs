@@ -1,0 +1,174 @@
+//! Listing, moving and renaming devices.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd};
+
+use netlink_packet_core::DefaultNla;
+use nix::errno::Errno;
+
+use super::super::attr::Attrs;
+use super::super::message::Expect;
+use super::keys::*;
+use super::{NamespaceMode, Netlink};
+use crate::device::{DeviceIndex, DeviceName, Guid};
+use crate::error::{Error, Result, Unless};
+use crate::netns::Netns;
+
+const DUMP_ATTEMPTS: usize = 5;
+const DEVICE_TYPE_SMI: u8 = 1;
+
+/// An RDMA device, as netlink describes it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Device {
+    /// What requests name it by.
+    pub index: DeviceIndex,
+    /// Its current name.
+    pub name: DeviceName,
+    /// Its node GUID, which is zero on a VF that was given no MAC address.
+    pub node_guid: Guid,
+    /// Its highest port number.
+    pub last_port: u32,
+    /// Its first port's protocol: `ib`, `roce`, `iw`, `opa` or `usnic`.
+    pub protocol: Option<String>,
+    /// Whether it only manages the subnet (an SMI device), and carries no data.
+    pub is_management: bool,
+}
+
+impl Netlink {
+    /// The devices in this socket's namespace, by index.
+    ///
+    /// A dump skips or repeats a device when another one moves meanwhile, and the kernel does not
+    /// say so. This dumps until two agree, five times at most.
+    pub fn devices(&self) -> Result<Vec<Device>> {
+        let mut devices = self.dump()?;
+        for _ in 1..DUMP_ATTEMPTS {
+            let previous = std::mem::replace(&mut devices, self.dump()?);
+            if previous == devices {
+                break;
+            }
+        }
+        devices.dedup_by_key(|device| device.index);
+        Ok(devices)
+    }
+
+    fn dump(&self) -> Result<Vec<Device>> {
+        self.ask(format_args!("list RDMA devices"), (CMD_GET, Expect::Dump), &[], decode)
+    }
+
+    /// The device with this index; `None` if it is elsewhere, in mid-move or gone.
+    pub fn device(&self, index: DeviceIndex) -> Result<Option<Device>> {
+        let purpose = format_args!("look up RDMA device {index}");
+        self.get(purpose, CMD_GET, &[DEV_INDEX.number(index.0)], decode).unless(Errno::EINVAL)
+    }
+
+    /// The device with this name. This costs a dump, so keep the index.
+    pub fn device_named(&self, name: &DeviceName) -> Result<Option<Device>> {
+        let pick = |devices: Vec<Device>| devices.into_iter().find(|device| device.name == *name);
+        match pick(self.dump()?) {
+            None => Ok(pick(self.devices()?)),
+            found => Ok(found),
+        }
+    }
+
+    /// Renames a device. Names are unique across all namespaces.
+    pub fn rename(&self, index: DeviceIndex, name: &DeviceName) -> Result<()> {
+        let purpose = format_args!("rename RDMA device {index} to {name}");
+        let renamed = self.ask(purpose, (CMD_SET, Expect::Ack), &rename_request(index, name), |_| Ok(()));
+        renamed.unless(Errno::EEXIST)?.map(drop).ok_or_else(|| Error::NameTaken(name.to_string()))
+    }
+
+    /// The calling thread must be in this socket's namespace, or the kernel says ENODEV.
+    pub(crate) fn send_move(&self, device: &Device, to: &Netns) -> Result<()> {
+        let request = move_request(device.index, to.as_fd().as_raw_fd());
+        let purpose = format_args!("move RDMA device {} to {}", device.name, to.path().display());
+        match self.ask(purpose, (CMD_SET, Expect::Ack), &request, |_| Ok(())).unless(Errno::EOPNOTSUPP)? {
+            Some(_) => Ok(()),
+            None if self.mode()? == NamespaceMode::Shared => Err(Error::SharedMode),
+            None => Err(Error::Immovable(device.name.to_string())),
+        }
+    }
+
+    /// The device's `uverbsN`, if it has one.
+    pub(crate) fn verbs_name(&self, index: DeviceIndex) -> Result<Option<String>> {
+        let request = [DEV_INDEX.number(index.0), CHARDEV_TYPE.text("uverbs")];
+        let purpose = format_args!("find the verbs device of RDMA device {index}");
+        self.get(purpose, CMD_GET_CHARDEV, &request, |attrs| attrs.required(CHARDEV_NAME)).unless(Errno::ENOENT)
+    }
+
+    /// The index of a port's interface, which the kernel gives only if that is in this namespace.
+    pub(crate) fn port_interface(&self, index: DeviceIndex, port: u32) -> Result<Option<u32>> {
+        let request = [DEV_INDEX.number(index.0), PORT_INDEX.number(port)];
+        let purpose = format_args!("look up port {port} of RDMA device {index}");
+        Ok(self
+            .get(purpose, CMD_PORT_GET, &request, |attrs| attrs.optional(NDEV_INDEX))
+            .unless(Errno::EINVAL)?
+            .flatten())
+    }
+}
+
+/// Moves a device from one namespace to another. The calling thread stays where it is.
+///
+/// This is the bare kernel operation. It closes whatever is open on the device and resets its RoCE
+/// type of service, and moves that run side by side can swap their devices' `uverbsN` numbers.
+pub fn move_device(index: DeviceIndex, from: &Netns, to: &Netns) -> Result<()> {
+    from.enter(|| {
+        let netlink = Netlink::open()?;
+        let device = netlink.device(index)?.ok_or_else(|| Error::NoDevice(format!("with index {index}")))?;
+        if from.inode() == to.inode() { Ok(()) } else { netlink.send_move(&device, to) }
+    })
+}
+
+// These are two requests because one that holds both renames, does not move, and reports success.
+fn move_request(index: DeviceIndex, namespace_fd: i32) -> [DefaultNla; 2] {
+    [DEV_INDEX.number(index.0), NET_NS_FD.number(namespace_fd.cast_unsigned())]
+}
+
+fn rename_request(index: DeviceIndex, name: &DeviceName) -> [DefaultNla; 2] {
+    [DEV_INDEX.number(index.0), DEV_NAME.text(name.as_str())]
+}
+
+pub(super) fn decode(attrs: Attrs<'_>) -> io::Result<Device> {
+    Ok(Device {
+        index: DeviceIndex(attrs.required(DEV_INDEX)?),
+        name: DeviceName::from_kernel(&attrs.required::<String>(DEV_NAME)?),
+        node_guid: Guid(attrs.required(NODE_GUID)?),
+        last_port: attrs.required(PORT_INDEX)?,
+        protocol: attrs.optional(DEV_PROTOCOL)?,
+        is_management: attrs.optional(DEV_TYPE)? == Some(DEVICE_TYPE_SMI),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::super::attr::body;
+    use super::super::super::captured::{decoded, payloads, sent};
+    use super::super::super::message::encode;
+    use super::*;
+
+    #[test]
+    fn changes_are_the_bytes_that_the_kernel_acknowledged() {
+        let bytes = |request: [DefaultNla; 2]| encode(CMD_SET, Expect::Ack, 1, &body(&[], &request).unwrap()).unwrap();
+        assert_eq!(bytes(move_request(DeviceIndex(0), 3)), sent("move"));
+        assert_eq!(bytes(rename_request(DeviceIndex(0), &"rail1".parse().unwrap())), sent("rename"));
+    }
+
+    #[test]
+    fn a_dump_tells_data_devices_from_management_devices() {
+        let devices = decoded("devices", decode);
+        let seen: Vec<_> =
+            devices.iter().map(|d| (d.name.as_str(), d.last_port, d.protocol.as_deref(), d.is_management)).collect();
+        let (roce, ib) = (Some("roce"), Some("ib"));
+        assert_eq!(
+            seen,
+            [("mlx5_0", 1, roce, false), ("smi1", 4, ib, true), ("rxe0", 1, roce, false), ("ib0", 1, ib, false)]
+        );
+        assert_eq!(devices[0].node_guid.to_string(), "0200:0000:0000:0100");
+    }
+
+    #[test]
+    fn an_error_names_the_attribute() {
+        let error = decode(Attrs::new(&payloads("port")[0]).unwrap()).unwrap_err();
+        assert_eq!(error.to_string(), "NODE_GUID is missing");
+    }
+}

@@ -1,0 +1,56 @@
+//! The commands and attributes of the kernel's `rdma/rdma_netlink.h` that we use.
+
+use super::super::attr::Key;
+
+const NLDEV: u16 = 5 << 10;
+pub const CMD_GET: u16 = NLDEV + 1;
+pub const CMD_SET: u16 = NLDEV + 2;
+pub const CMD_PORT_GET: u16 = NLDEV + 5;
+pub const CMD_SYS_GET: u16 = NLDEV + 6;
+pub const CMD_RES_GET: u16 = NLDEV + 9;
+pub const CMD_RES_QP_GET: u16 = NLDEV + 10;
+pub const CMD_RES_CM_ID_GET: u16 = NLDEV + 11;
+pub const CMD_GET_CHARDEV: u16 = NLDEV + 15;
+pub const CMD_STAT_GET: u16 = NLDEV + 17;
+
+macro_rules! keys {
+    ($($name:ident = $number:literal,)*) => {$(
+        pub(super) const $name: Key = Key($number, stringify!($name));
+    )*};
+}
+
+keys! {
+    DEV_INDEX = 1,
+    DEV_NAME = 2,
+    PORT_INDEX = 3,
+    NODE_GUID = 6,
+    RES_SUMMARY = 15,
+    RES_SUMMARY_ENTRY = 16,
+    RES_SUMMARY_ENTRY_NAME = 17,
+    RES_SUMMARY_ENTRY_CURR = 18,
+    RES_QP = 19,
+    RES_QP_ENTRY = 20,
+    RES_LQPN = 21,
+    RES_RQPN = 22,
+    RES_TYPE = 26,
+    RES_STATE = 27,
+    RES_PID = 28,
+    RES_KERN_NAME = 29,
+    RES_CM_ID = 30,
+    RES_CM_ID_ENTRY = 31,
+    RES_PS = 32,
+    RES_SRC_ADDR = 33,
+    RES_DST_ADDR = 34,
+    NDEV_INDEX = 50,
+    RES_CM_IDN = 63,
+    NETNS_MODE = 66,
+    DEV_PROTOCOL = 67,
+    NET_NS_FD = 68,
+    CHARDEV_TYPE = 69,
+    CHARDEV_NAME = 70,
+    STAT_HWCOUNTERS = 80,
+    STAT_HWCOUNTER_ENTRY = 81,
+    STAT_HWCOUNTER_ENTRY_NAME = 82,
+    STAT_HWCOUNTER_ENTRY_VALUE = 83,
+    DEV_TYPE = 99,
+}

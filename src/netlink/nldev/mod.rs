@@ -1,0 +1,88 @@
+//! RDMA netlink (`RDMA_NL_NLDEV`).
+
+mod codes;
+mod device;
+mod keys;
+mod resource;
+mod stat;
+mod system;
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
+use std::{fmt, io};
+
+use netlink_packet_core::DefaultNla;
+use netlink_sys::protocols::NETLINK_RDMA;
+use nix::errno::Errno;
+use nix::unistd::{SysconfVar, sysconf};
+
+pub use self::codes::{CmState, PortSpace, QpState, QpType};
+pub use self::device::{Device, move_device};
+pub use self::resource::{CmId, Owner, QueuePair};
+pub use self::system::NamespaceMode;
+use super::attr::{Attrs, body, malformed};
+use super::message::Expect;
+use super::socket::Socket;
+use crate::error::{Error, Result};
+
+/// An RDMA netlink socket. It answers for the namespace that it was opened in, and keeps that
+/// namespace alive. Get one from [`Namespace::netlink`](crate::Namespace::netlink).
+#[derive(Debug)]
+pub struct Netlink(Socket);
+
+impl Netlink {
+    /// Opening the socket would load `ib_core`, perhaps in a mode that only a reboot can change.
+    pub(crate) fn open() -> Result<Self> {
+        if !Path::new("/sys/module/ib_core").exists() {
+            return Err(Error::NoSubsystem);
+        }
+        Self::open_loaded()
+    }
+
+    /// For a caller that knows the subsystem to be loaded.
+    pub(crate) fn open_loaded() -> Result<Self> {
+        // The kernel's own limit for these answers. A larger buffer only makes it allocate more
+        // for each device in a dump.
+        let page = sysconf(SysconfVar::PAGE_SIZE).ok().flatten().and_then(|size| usize::try_from(size).ok());
+        match Socket::open(NETLINK_RDMA, page.unwrap_or(8192).min(8192)) {
+            Ok(socket) => Ok(Self(socket)),
+            Err(cause) if cause.raw_os_error() == Some(Errno::EPROTONOSUPPORT as i32) => Err(Error::NoSubsystem),
+            Err(cause) => Err(Error::Netlink { request: "open an RDMA socket".into(), cause }),
+        }
+    }
+
+    pub(crate) fn socket(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+
+    fn ask<T>(
+        &self,
+        purpose: fmt::Arguments<'_>,
+        (command, expect): (u16, Expect),
+        attributes: &[DefaultNla],
+        decode: fn(Attrs<'_>) -> io::Result<T>,
+    ) -> Result<Vec<T>> {
+        let payloads = body(&[], attributes).and_then(|body| self.0.request(command, expect, &body));
+        let decoded = payloads.and_then(|all| all.iter().map(|payload| decode(Attrs::new(payload)?)).collect());
+        decoded.map_err(|cause| Error::Netlink { request: purpose.to_string(), cause })
+    }
+
+    fn get<T>(
+        &self,
+        purpose: fmt::Arguments<'_>,
+        command: u16,
+        attributes: &[DefaultNla],
+        decode: fn(Attrs<'_>) -> io::Result<T>,
+    ) -> Result<T> {
+        let reply = self.ask(purpose, (command, Expect::Reply), attributes, decode)?.pop();
+        reply.ok_or_else(|| Error::Netlink { request: purpose.to_string(), cause: malformed("no reply") })
+    }
+}
+
+#[cfg(any(test, fuzzing))]
+pub(super) fn decode_any(payload: &[u8]) {
+    if let Ok(attrs) = Attrs::new(payload) {
+        let _ = (device::decode(attrs), system::decode(attrs), stat::decode(attrs));
+        let _ = (resource::decode_summary(attrs), resource::decode_qps(attrs), resource::decode_cm_ids(attrs));
+    }
+}

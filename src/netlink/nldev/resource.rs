@@ -1,0 +1,176 @@
+//! Who has what open on a device.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr};
+use std::{fs, io};
+
+use nix::libc::{AF_INET, AF_INET6};
+use serde::Serialize;
+
+use super::super::attr::Attrs;
+use super::super::message::Expect;
+use super::keys::*;
+use super::{CmState, Netlink, PortSpace, QpState, QpType};
+use crate::device::DeviceIndex;
+use crate::error::Result;
+
+/// Who made a resource. All is `None` if the thread has ended or is outside our PID namespace.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Owner {
+    /// The thread that made it.
+    pub pid: Option<u32>,
+    /// That thread's command name, which the process chooses.
+    pub command: Option<String>,
+    /// The kernel module that made it.
+    pub module: Option<String>,
+}
+
+/// A connection manager ID: RDMA's counterpart of a socket.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct CmId {
+    /// Its number on the device.
+    pub id: Option<u32>,
+    /// The device's port, once it is bound to one.
+    pub port: Option<u32>,
+    /// Its state.
+    pub state: CmState,
+    /// The space of its addresses' port numbers.
+    pub port_space: PortSpace,
+    /// Its own address, if that is an IP address.
+    pub source: Option<SocketAddr>,
+    /// Its peer's address, if that is an IP address.
+    pub destination: Option<SocketAddr>,
+    /// Its queue pair's number.
+    pub qp_number: Option<u32>,
+    /// Its queue pair's type.
+    pub qp_type: Option<QpType>,
+    /// Who made it.
+    pub owner: Owner,
+}
+
+/// A queue pair.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct QueuePair {
+    /// Its number.
+    pub qp_number: u32,
+    /// Its peer's number, if it is of a connected type.
+    pub remote_qp_number: Option<u32>,
+    /// The device's port, once it is bound to one.
+    pub port: Option<u32>,
+    /// Its transport.
+    pub qp_type: QpType,
+    /// Its state.
+    pub state: QpState,
+    /// Who made it.
+    pub owner: Owner,
+}
+
+impl Netlink {
+    /// How many of each kind of resource (`pd`, `cq`, `qp`, `cm_id`, `mr`, ...) the device has.
+    pub fn resource_counts(&self, index: DeviceIndex) -> Result<BTreeMap<String, u64>> {
+        let purpose = format_args!("count the resources of RDMA device {index}");
+        self.get(purpose, CMD_RES_GET, &[DEV_INDEX.number(index.0)], decode_summary)
+    }
+
+    /// The device's connection manager IDs. A host's wildcard listener shows on a pod's device too.
+    pub fn cm_ids(&self, index: DeviceIndex) -> Result<Vec<CmId>> {
+        let purpose = format_args!("list the connection manager IDs of RDMA device {index}");
+        let pages = self.ask(purpose, (CMD_RES_CM_ID_GET, Expect::Dump), &[DEV_INDEX.number(index.0)], decode_cm_ids);
+        Ok(pages?.into_iter().flatten().map(|id| CmId { owner: id.owner.with_command(), ..id }).collect())
+    }
+
+    /// The device's queue pairs.
+    pub fn queue_pairs(&self, index: DeviceIndex) -> Result<Vec<QueuePair>> {
+        let purpose = format_args!("list the queue pairs of RDMA device {index}");
+        let pages = self.ask(purpose, (CMD_RES_QP_GET, Expect::Dump), &[DEV_INDEX.number(index.0)], decode_qps);
+        Ok(pages?.into_iter().flatten().map(|qp| QueuePair { owner: qp.owner.with_command(), ..qp }).collect())
+    }
+}
+
+impl Owner {
+    fn with_command(self) -> Self {
+        let name = self.pid.and_then(|pid| fs::read(format!("/proc/{pid}/comm")).ok());
+        Self { command: name.map(|name| String::from_utf8_lossy(name.trim_ascii_end()).into_owned()), ..self }
+    }
+}
+
+fn decode_owner(row: Attrs<'_>) -> io::Result<Owner> {
+    Ok(Owner { pid: row.optional(RES_PID)?, command: None, module: row.optional(RES_KERN_NAME)? })
+}
+
+pub(super) fn decode_summary(attrs: Attrs<'_>) -> io::Result<BTreeMap<String, u64>> {
+    let counts = attrs.rows(RES_SUMMARY, RES_SUMMARY_ENTRY, |row| {
+        Ok((row.required(RES_SUMMARY_ENTRY_NAME)?, row.required(RES_SUMMARY_ENTRY_CURR)?))
+    });
+    Ok(counts?.into_iter().collect())
+}
+
+pub(super) fn decode_cm_ids(attrs: Attrs<'_>) -> io::Result<Vec<CmId>> {
+    attrs.rows(RES_CM_ID, RES_CM_ID_ENTRY, |row| {
+        Ok(CmId {
+            id: row.optional(RES_CM_IDN)?,
+            port: row.optional(PORT_INDEX)?,
+            state: CmState::from_code(row.required::<u8>(RES_STATE)?),
+            port_space: PortSpace::from_code(row.required::<u32>(RES_PS)?),
+            source: row.optional(RES_SRC_ADDR)?.and_then(socket_address),
+            destination: row.optional(RES_DST_ADDR)?.and_then(socket_address),
+            qp_number: row.optional(RES_LQPN)?,
+            qp_type: row.optional::<u8>(RES_TYPE)?.map(QpType::from_code),
+            owner: decode_owner(row)?,
+        })
+    })
+}
+
+pub(super) fn decode_qps(attrs: Attrs<'_>) -> io::Result<Vec<QueuePair>> {
+    attrs.rows(RES_QP, RES_QP_ENTRY, |row| {
+        Ok(QueuePair {
+            qp_number: row.required(RES_LQPN)?,
+            remote_qp_number: row.optional(RES_RQPN)?,
+            port: row.optional(PORT_INDEX)?,
+            qp_type: QpType::from_code(row.required::<u8>(RES_TYPE)?),
+            state: QpState::from_code(row.required::<u8>(RES_STATE)?),
+            owner: decode_owner(row)?,
+        })
+    })
+}
+
+/// Reads a `sockaddr_storage`.
+fn socket_address(bytes: &[u8]) -> Option<SocketAddr> {
+    let ([f0, f1, p0, p1], rest) = bytes.split_first_chunk()?;
+    let address = match i32::from(u16::from_ne_bytes([*f0, *f1])) {
+        AF_INET => IpAddr::from(*rest.first_chunk::<4>()?),
+        AF_INET6 => IpAddr::from(*rest.get(4..)?.first_chunk::<16>()?),
+        _ => return None,
+    };
+    Some(SocketAddr::new(address, u16::from_be_bytes([*p0, *p1])))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::super::captured::decoded;
+    use super::*;
+
+    #[test]
+    fn a_listener_has_its_address_and_process() {
+        let id = decoded("cm_ids", decode_cm_ids).concat().remove(0);
+        assert_eq!((id.state, id.port_space, id.qp_number), (CmState::Listen, PortSpace::Tcp, None));
+        assert_eq!(id.source, "192.0.2.1:7174".parse().ok());
+        assert!(id.owner.pid.is_some());
+    }
+
+    #[test]
+    fn a_kernel_queue_pair_has_its_module() {
+        let qp = decoded("qps", decode_qps).concat().remove(0);
+        assert_eq!((qp.qp_number, qp.qp_type, qp.state), (1, QpType::Gsi, QpState::ReadyToSend));
+        assert_eq!((qp.owner.pid, qp.owner.module.as_deref()), (None, Some("ib_core")));
+    }
+
+    #[test]
+    fn the_summary_counts_each_kind() {
+        let counts = decoded("summary", decode_summary).remove(0);
+        assert_eq!((counts["pd"], counts["cm_id"], counts["mr"]), (2, 1, 0));
+    }
+}

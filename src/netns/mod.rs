@@ -1,0 +1,109 @@
+//! Handles on network namespaces.
+
+mod cookie;
+pub(crate) mod search;
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::{io, thread};
+
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, open};
+use nix::sched::{CloneFlags, setns};
+use nix::sys::stat::{Mode, fstat};
+use nix::sys::statfs::{NSFS_MAGIC, fstatfs};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+
+/// An open network namespace. It keeps the namespace, and so its devices, alive: drop it soon.
+#[derive(Debug)]
+pub struct Netns {
+    fd: OwnedFd,
+    path: PathBuf,
+    inode: u64,
+}
+
+impl Netns {
+    /// Opens a path such as `/run/netns/NAME` or `/proc/PID/ns/net`. A namespace of another kind
+    /// is only recognised, as [`Error::NotANamespace`], when it is first used.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let failed = |errno| match errno {
+            Errno::ENOENT | Errno::ENOTDIR | Errno::ESRCH => Error::NoNamespace(path.into()),
+            Errno::ENXIO => Error::NotANamespace(path.into()),
+            errno => Error::io("open the namespace", path, errno),
+        };
+        // Without O_NONBLOCK, opening a FIFO would wait for a writer.
+        let flags = OFlag::O_RDONLY | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK | OFlag::O_NOCTTY;
+        let fd = open(path, flags, Mode::empty()).map_err(failed)?;
+        if fstatfs(&fd).map_err(failed)?.filesystem_type() != NSFS_MAGIC {
+            return Err(Error::NotANamespace(path.into()));
+        }
+        let inode = fstat(&fd).map_err(failed)?.st_ino;
+        Ok(Self { fd, path: path.into(), inode })
+    }
+
+    /// Opens the calling thread's namespace.
+    pub fn current() -> Result<Self> {
+        Self::open("/proc/thread-self/ns/net")
+    }
+
+    /// The path that it was opened by.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Its inode number, as `lsns` shows it. A later namespace may get the same one.
+    pub fn inode(&self) -> u64 {
+        self.inode
+    }
+
+    fn join(&self) -> Result<()> {
+        setns(&self.fd, CloneFlags::CLONE_NEWNET).map_err(|errno| match errno {
+            Errno::EINVAL => Error::NotANamespace(self.path.clone()),
+            errno => Error::io("enter the namespace", &self.path, errno),
+        })
+    }
+
+    /// Runs `work` in this namespace, on a thread that is then thrown away.
+    pub(crate) fn enter<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        let failed = |cause| Error::io("start a thread for", &self.path, cause);
+        thread::scope(|scope| {
+            let thread = thread::Builder::new().spawn_scoped(scope, || self.join().and_then(|()| work()));
+            thread.map_err(failed)?.join().map_err(|_| failed(io::Error::other("it panicked")))?
+        })
+    }
+
+    /// Runs `work` in this namespace on the calling thread, which then returns to `home`. Only
+    /// for the plugin, which owns its thread and cannot afford another.
+    pub(crate) fn visit<T>(&self, home: &Netns, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.join()?;
+        let result = work();
+        home.join()?;
+        result
+    }
+}
+
+impl AsFd for Netns {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
+    }
+}
+
+/// Tells a namespace from a later one at the same path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct NetnsId {
+    /// Reused at once, but all that there is before Linux 5.14.
+    pub inode: u64,
+    /// Never reused within a boot.
+    pub cookie: Option<u64>,
+}
+
+impl NetnsId {
+    /// The identity of `netns`, given a socket that was opened in it.
+    pub fn of(netns: &Netns, socket: BorrowedFd<'_>) -> Result<Self> {
+        let cookie = cookie::of(socket).map_err(|errno| Error::io("identify", &netns.path, errno))?;
+        Ok(Self { inode: netns.inode, cookie })
+    }
+}

@@ -1,0 +1,36 @@
+//! Who has a device, by the plugin's records.
+
+use serde::Serialize;
+
+use crate::store::{Claim, Role};
+
+/// One attachment of a pod to a device. What the runtime or a Go plugin did not record is `None`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Holder {
+    /// The pod's Kubernetes namespace.
+    pub namespace: Option<String>,
+    /// The pod's name.
+    pub pod: Option<String>,
+    /// The ID of the pod's sandbox container.
+    pub container_id: Option<String>,
+    /// The CNI network.
+    pub network: Option<String>,
+    /// The interface in the pod.
+    pub interface: Option<String>,
+    /// Whether the node is in shared mode, so that the device and its counters are not this pod's
+    /// alone.
+    pub shared: bool,
+}
+
+impl Holder {
+    pub(super) fn of(claim: &Claim) -> Self {
+        let pod = claim.record.details.as_ref().map(|details| details.pod.clone()).unwrap_or_default();
+        let (container_id, network, interface) = claim
+            .attachment()
+            .map(|attachment| (Some(attachment.container_id), Some(attachment.network), Some(attachment.ifname)))
+            .unwrap_or_default();
+        let shared = claim.record.role() == Role::Shared;
+        Self { namespace: pod.namespace, pod: pod.name, container_id, network, interface, shared }
+    }
+}

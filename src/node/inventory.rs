@@ -1,0 +1,101 @@
+//! What a look at the node finds.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::Holder;
+use crate::bus::BusId;
+use crate::device::{DeviceIndex, DeviceName};
+use crate::error::{Error, Result};
+use crate::namespace::Namespace;
+use crate::netns::Netns;
+use crate::store::Claim;
+
+/// What a node had at one moment. It keeps no namespace alive.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Inventory {
+    /// The devices, sorted by name.
+    pub devices: Vec<NodeDevice>,
+    /// The records that no pod needs any longer.
+    pub stale_records: Vec<PathBuf>,
+    /// What could not be seen, most often for want of root.
+    pub gaps: Vec<Error>,
+}
+
+/// A device anywhere on the node.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct NodeDevice {
+    /// Its current name.
+    pub name: DeviceName,
+    /// Its name on the host, which differs while a pod has renamed it.
+    pub host_name: DeviceName,
+    /// Its index, unless it is out of reach.
+    pub index: Option<DeviceIndex>,
+    /// The bus device that it sits on.
+    pub bus_id: Option<BusId>,
+    /// Where it is.
+    pub place: Place,
+    /// The attachments that hold or share it. There are none if something else moved it.
+    pub holders: Vec<Holder>,
+    /// Whether it is in a namespace whose pod is gone, or that nothing leads to.
+    pub stranded: bool,
+}
+
+/// The namespace that a device is in.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Place {
+    /// The caller's.
+    Host,
+    /// Another one.
+    Namespace {
+        /// A path to it.
+        path: PathBuf,
+        /// Its inode number.
+        inode: u64,
+    },
+    /// One that the caller cannot find or may not enter.
+    Unreachable,
+}
+
+impl Place {
+    /// Opens the namespace; `None` if it is out of reach.
+    pub fn open(&self) -> Result<Option<Namespace>> {
+        match self {
+            Self::Host => Ok(Some(Namespace::current())),
+            Self::Namespace { path, inode } => match Netns::open(path)? {
+                netns if netns.inode() == *inode => Ok(Some(Namespace::of(netns))),
+                _ => Err(Error::NoNamespace(path.clone())),
+            },
+            Self::Unreachable => Ok(None),
+        }
+    }
+}
+
+impl NodeDevice {
+    pub(super) fn unheld(name: DeviceName, bus_id: Option<BusId>, place: Place) -> Self {
+        Self { host_name: name.clone(), name, index: None, bus_id, place, holders: Vec::new(), stranded: false }
+    }
+
+    pub(super) fn hold(&mut self, claim: &Claim) {
+        self.host_name = claim.record.host_name.clone();
+        self.holders.push(Holder::of(claim));
+    }
+}
+
+impl Inventory {
+    /// What a copied or mounted sysfs tree shows, with no kernel and no records to ask.
+    pub fn of_sysfs(root: impl AsRef<Path>) -> Result<Self> {
+        let namespace = Namespace::from_sysfs(root)?;
+        let sysfs = namespace.sysfs()?;
+        let hidden = sysfs.verbs_owners()?.into_iter().map(|(name, bus)| (name, bus, Place::Unreachable));
+        let visible = sysfs.devices()?.into_iter().map(|name| (name.clone(), sysfs.bus_of(&name), Place::Host));
+        let by_name: BTreeMap<_, _> = hidden
+            .chain(visible)
+            .map(|(name, bus, place)| (name.clone(), NodeDevice::unheld(name, bus, place)))
+            .collect();
+        Ok(Self { devices: by_name.into_values().collect(), ..Self::default() })
+    }
+}

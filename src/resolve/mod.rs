@@ -1,0 +1,92 @@
+//! From an interface or a bus ID to RDMA devices, with the evidence.
+//!
+//! ```no_run
+//! use rdma_cni::{Namespace, resolve};
+//!
+//! let host = Namespace::current();
+//! for mapping in resolve::interface(&host, "ens1f0")? {
+//!     let gid = resolve::roce_v2_gid(&host, &mapping)?;
+//!     println!("{} port {:?} GID {:?}", mapping.device, mapping.port, gid.map(|gid| gid.index));
+//! }
+//! # Ok::<(), rdma_cni::Error>(())
+//! ```
+
+mod gid;
+mod search;
+
+use serde::Serialize;
+
+pub use self::gid::roce_v2_gid;
+pub(crate) use self::search::Search;
+use crate::bus::BusId;
+use crate::device::DeviceName;
+use crate::error::{Error, Result};
+use crate::namespace::Namespace;
+
+/// One RDMA device that an interface or a bus device leads to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Mapping {
+    /// The device's current name.
+    pub device: DeviceName,
+    /// The port, unless the device is out of sight or several ports fit.
+    pub port: Option<u32>,
+    /// The bus device that it sits on.
+    pub bus_id: Option<BusId>,
+    /// Where the device is.
+    pub location: Location,
+    /// The interface that was asked about or, for a bus ID, the port's own.
+    pub interface: Option<String>,
+    /// The device's own interface, when the one asked about is only stacked on that.
+    pub stacked_on: Option<String>,
+    /// How it was found.
+    pub evidence: Evidence,
+}
+
+/// Where a device is, seen from the namespace that was asked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Location {
+    /// In that namespace.
+    Here,
+    /// In the caller's namespace instead.
+    Host,
+    /// In some other namespace.
+    Elsewhere,
+}
+
+/// What ties a device to an interface.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Evidence {
+    /// Both sit on one PCI function or auxiliary device.
+    BusDevice,
+    /// RDMA netlink gives the interface as the port's.
+    Netlink,
+    /// The port's GID table names the interface, with the GID made from its MAC address.
+    GidTable,
+    /// The IPoIB address ends in the port's GUID.
+    PortGuid,
+}
+
+/// The devices behind an interface: Ethernet, IPoIB, or a VLAN, macvlan, ipvlan or bond on those.
+/// The list is empty if there are none; a missing interface is [`Error::NoInterface`].
+pub fn interface(namespace: &Namespace, name: &str) -> Result<Vec<Mapping>> {
+    let link = namespace.link(name)?.ok_or_else(|| Error::NoInterface(name.to_owned()))?;
+    let host = namespace.is_foreign()?.then(Namespace::current);
+    Search::new(namespace, host.as_ref()).devices_of(&link)
+}
+
+/// Whether an interface has an RDMA device behind it.
+pub fn has_device(namespace: &Namespace, name: &str) -> Result<bool> {
+    Ok(!interface(namespace, name)?.is_empty())
+}
+
+/// Each port of each device on a PCI function or an auxiliary device, and its devices in other
+/// namespaces. A scalable function's device belongs to that function and not to its parent.
+pub fn bus(namespace: &Namespace, bus: &BusId) -> Result<Vec<Mapping>> {
+    let host = namespace.is_foreign()?.then(Namespace::current);
+    Search::new(namespace, host.as_ref()).ports_on(bus)
+}

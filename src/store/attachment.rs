@@ -1,0 +1,71 @@
+//! What names an attachment and its pod.
+
+use serde::{Deserialize, Serialize};
+
+/// One interface of one container on one network.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Attachment {
+    pub network: String,
+    #[serde(rename = "containerID")]
+    pub container_id: String,
+    pub ifname: String,
+}
+
+impl Attachment {
+    pub fn file_name(&self) -> String {
+        format!("{}-{}-{}", self.network, self.container_id, self.ifname)
+    }
+
+    /// A Go record has only its file name to say whose it is. Every part may hold hyphens, so this
+    /// goes by the container IDs that runtimes and cnitool make.
+    pub fn from_file_name(name: &str) -> Option<Self> {
+        let is_hex = |word: &str, length| word.len() == length && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let words: Vec<&str> = name.split('-').collect();
+        let id = (1..words.len()).find_map(|at| match words.get(at..)? {
+            [id, _, ..] if is_hex(id, 64) => Some(at..at + 1),
+            ["cnitool", id, _, ..] if is_hex(id, 20) => Some(at..at + 2),
+            [_, _] if at == 1 => Some(1..2),
+            _ => None,
+        })?;
+        Some(Self {
+            network: words.get(..id.start)?.join("-"),
+            ifname: words.get(id.end..)?.join("-"),
+            container_id: words.get(id)?.join("-"),
+        })
+    }
+}
+
+/// What Kubernetes calls the pod, as far as the runtime told us.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct PodName {
+    pub namespace: Option<String>,
+    pub name: Option<String>,
+    pub uid: Option<String>,
+}
+
+impl PodName {
+    pub fn describe(&self, container_id: &str) -> String {
+        let text = match (&self.namespace, &self.name) {
+            (Some(namespace), Some(name)) => format!("pod {namespace}/{name} (container {container_id})"),
+            (None, Some(name)) => format!("pod {name} (container {container_id})"),
+            (_, None) => format!("container {container_id}"),
+        };
+        text.replace(char::is_control, "?")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_name_splits_only_where_that_is_certain() {
+        for (network, id, ifname) in
+            [("rail-1", &*"ab".repeat(32), "net-1"), ("a-b", "cnitool-77383ca0a0715733ca6f", "eth0"), ("a", "b", "c")]
+        {
+            let attachment = Attachment { network: network.into(), container_id: id.into(), ifname: ifname.into() };
+            assert_eq!(Attachment::from_file_name(&attachment.file_name()), Some(attachment));
+        }
+        assert_eq!(Attachment::from_file_name("a-b-c-d"), None);
+    }
+}

@@ -1,0 +1,102 @@
+//! The files in `/dev/infiniband` that a device is used through.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::Sysfs;
+use crate::device::{DeviceName, natural_order};
+use crate::error::Result;
+
+/// What a character device is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CharDeviceKind {
+    /// The user-space connection manager that Linux dropped in 5.3.
+    Ucm,
+    /// Marks a port as running a subnet manager.
+    Issm,
+    /// A port's management datagrams.
+    Umad,
+    /// Verbs: the data path.
+    Uverbs,
+    /// The RDMA connection manager, which all devices share.
+    RdmaCm,
+}
+
+/// A character device.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct CharDevice {
+    /// What it is for.
+    pub kind: CharDeviceKind,
+    /// Its path in `/dev/infiniband`.
+    pub path: PathBuf,
+    /// The port, for `issm` and `umad`.
+    pub port: Option<u32>,
+    /// Its major number.
+    pub major: Option<u32>,
+    /// Its minor number.
+    pub minor: Option<u32>,
+}
+
+const CLASSES: [(&str, &str, CharDeviceKind); 4] = [
+    ("infiniband_cm", "ucm", CharDeviceKind::Ucm),
+    ("infiniband_mad", "issm", CharDeviceKind::Issm),
+    ("infiniband_mad", "umad", CharDeviceKind::Umad),
+    ("infiniband_verbs", "uverbs", CharDeviceKind::Uverbs),
+];
+
+impl Sysfs {
+    /// A device's character devices: `ucm`, each port's `issm` and `umad`, `uverbs` and `rdma_cm`,
+    /// as far as they exist.
+    pub fn char_devices(&self, device: &DeviceName) -> Result<Vec<CharDevice>> {
+        // A bus device holds its own few entries, which spares reading the whole node's.
+        let parent = format!("{}/device", self.folder(device)?);
+        let root = if self.tree.exists(&format!("{parent}/infiniband_verbs"))? { &parent } else { "class" };
+        let mut found = Vec::new();
+        for (class, prefix, kind) in CLASSES {
+            for (entry, owner) in self.owners_in(&format!("{root}/{class}"))? {
+                if owner == *device && entry.starts_with(prefix) {
+                    found.push(self.char_device(&format!("{root}/{class}"), &entry, kind)?);
+                }
+            }
+        }
+        if self.tree.exists("class/misc/rdma_cm")? {
+            found.push(self.char_device("class/misc", "rdma_cm", CharDeviceKind::RdmaCm)?);
+        }
+        Ok(found)
+    }
+
+    /// The `uverbsN` numbers in use in all namespaces, sorted.
+    pub fn verbs_numbers(&self) -> Result<Vec<u32>> {
+        let entries = self.owners_in("class/infiniband_verbs")?.into_iter();
+        Ok(entries.filter_map(|(entry, _)| entry.strip_prefix("uverbs")?.parse().ok()).collect())
+    }
+
+    fn char_device(&self, class: &str, entry: &str, kind: CharDeviceKind) -> Result<CharDevice> {
+        let folder = format!("{class}/{entry}");
+        let numbers = self.attribute(&folder, "dev")?;
+        let (major, minor) = numbers.as_deref().and_then(|numbers| numbers.split_once(':')).unwrap_or_default();
+        Ok(CharDevice {
+            kind,
+            path: Path::new("/dev/infiniband").join(entry),
+            port: self.attribute(&folder, "port")?.and_then(|port| port.parse().ok()),
+            major: major.parse().ok(),
+            minor: minor.parse().ok(),
+        })
+    }
+
+    /// Each entry of a class, sorted, with its device. An entry that cannot name its device is
+    /// not one (`abi_version`) or is being removed.
+    pub(super) fn owners_in(&self, class: &str) -> Result<Vec<(String, DeviceName)>> {
+        let mut entries = self.tree.list(class)?;
+        entries.sort_by(|a, b| natural_order(a, b));
+        let owner = |entry: &str| self.tree.read(&format!("{class}/{entry}/ibdev")).ok();
+        Ok(entries
+            .into_iter()
+            .filter_map(|entry| owner(&entry).map(|name| (entry, DeviceName::from_kernel(&name))))
+            .collect())
+    }
+}

@@ -1,0 +1,64 @@
+//! Devices and their attributes.
+
+use serde::Serialize;
+
+use super::{Sysfs, label};
+use crate::bus::BusId;
+use crate::device::{DeviceName, Guid};
+use crate::error::Result;
+
+/// A device's attributes. One that its driver does not offer is `None`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct DeviceInfo {
+    /// The PCI function or auxiliary device that it sits on. A software device has none.
+    pub bus_id: Option<BusId>,
+    /// That bus device's driver.
+    pub driver: Option<String>,
+    /// The NUMA node nearest to it.
+    pub numa_node: Option<u32>,
+    /// `CA`, `RNIC`, `switch` and so on.
+    pub node_type: Option<String>,
+    /// The node GUID.
+    pub node_guid: Option<Guid>,
+    /// The system image GUID, which the functions of one adapter share.
+    pub sys_image_guid: Option<Guid>,
+    /// The firmware's version.
+    pub firmware: Option<String>,
+}
+
+impl Sysfs {
+    /// The devices in this view, sorted.
+    pub fn devices(&self) -> Result<Vec<DeviceName>> {
+        self.names_in("class/infiniband")
+    }
+
+    /// A device's attributes.
+    pub fn device(&self, device: &DeviceName) -> Result<DeviceInfo> {
+        let folder = self.folder(device)?;
+        let text = |name| self.attribute(&folder, name);
+        // An auxiliary device has no NUMA node of its own, and -1 means that there is none.
+        let numa_node = text("device/numa_node")?.or(text("device/../numa_node")?);
+        Ok(DeviceInfo {
+            bus_id: self.bus_of(device),
+            driver: self.tree.link_name(&format!("{folder}/device/driver")),
+            numa_node: numa_node.and_then(|node| node.parse().ok()),
+            node_type: text("node_type")?.map(|text| label(&text).to_owned()),
+            node_guid: text("node_guid")?.map(|guid| guid.parse()).transpose()?,
+            sys_image_guid: text("sys_image_guid")?.map(|guid| guid.parse()).transpose()?,
+            firmware: text("fw_ver")?,
+        })
+    }
+
+    pub(crate) fn has_device(&self, device: &DeviceName) -> Result<bool> {
+        self.tree.exists(&format!("class/infiniband/{device}"))
+    }
+
+    pub(crate) fn bus_of(&self, device: &DeviceName) -> Option<BusId> {
+        self.bus_under(&format!("class/infiniband/{device}"))
+    }
+
+    pub(super) fn bus_under(&self, folder: &str) -> Option<BusId> {
+        self.tree.link_name(&format!("{folder}/device"))?.parse().ok()
+    }
+}

@@ -1,0 +1,100 @@
+//! What sysfs says about devices, under a root that the caller chooses.
+
+mod chardev;
+mod counters;
+mod device;
+mod gid;
+mod link;
+mod parent;
+mod port;
+
+use std::path::Path;
+
+use nix::errno::Errno;
+
+pub use self::chardev::{CharDevice, CharDeviceKind};
+pub use self::counters::{Counters, DeviceCounters, PortCounters};
+pub use self::device::DeviceInfo;
+pub use self::gid::{Gid, GidType};
+pub use self::port::{LinkLayer, Port, PortState};
+use crate::device::DeviceName;
+use crate::error::{Error, Result, Unless};
+use crate::netlink::nldev::NamespaceMode;
+use crate::netns::Netns;
+use crate::tree::Tree;
+
+/// One view of sysfs. It shows the RDMA devices of one network namespace.
+///
+/// ```no_run
+/// let sysfs = rdma_cni::Sysfs::open("/sys")?;
+/// for device in sysfs.devices()? {
+///     for port in sysfs.counters(&device)?.ports {
+///         println!("{device}/{}: {:?} bytes in", port.port, port.received_bytes());
+///     }
+/// }
+/// # Ok::<(), rdma_cni::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Sysfs {
+    tree: Tree,
+}
+
+impl Sysfs {
+    /// Reads `/sys`, or any tree like it: a mounted host, a support bundle. A mounted sysfs shows
+    /// the namespace that mounted it, whichever one the reader is in.
+    pub fn open(root: impl AsRef<Path>) -> Result<Self> {
+        Ok(Self { tree: Tree::open(root.as_ref())? })
+    }
+
+    /// A namespace's own view, which does not keep it alive. This needs `CAP_SYS_ADMIN`.
+    pub(crate) fn of(netns: &Netns) -> Result<Self> {
+        let label = format!("[sysfs of {}]", netns.path().display());
+        Ok(Self { tree: netns.enter(|| Tree::mount("sysfs", label.into()))? })
+    }
+
+    /// The namespace mode, read without loading `ib_core` as a netlink socket would.
+    pub fn mode(&self) -> Result<NamespaceMode> {
+        match self.tree.read("module/ib_core/parameters/netns_mode").unless(Errno::ENOENT)?.as_deref() {
+            None => Err(Error::NoSubsystem),
+            Some("N") => Ok(NamespaceMode::Exclusive),
+            Some(_) => Ok(NamespaceMode::Shared),
+        }
+    }
+
+    pub(crate) fn tree(&self) -> &Tree {
+        &self.tree
+    }
+
+    /// The folder of a device that exists.
+    fn folder(&self, device: &DeviceName) -> Result<String> {
+        let folder = format!("class/infiniband/{device}");
+        if self.tree.exists(&folder)? { Ok(folder) } else { Err(Error::NoDevice(device.to_string())) }
+    }
+
+    /// An attribute that a driver may lack, leave empty, or refuse with EINVAL.
+    fn attribute(&self, folder: &str, name: &str) -> Result<Option<String>> {
+        let text = self.tree.read(&format!("{folder}/{name}")).unless(Errno::ENOENT).unless(Errno::EINVAL)?;
+        Ok(text.flatten().filter(|text| !text.is_empty()))
+    }
+
+    fn names_in(&self, folder: &str) -> Result<Vec<DeviceName>> {
+        let mut names: Vec<_> = self.tree.list(folder)?.iter().map(|name| DeviceName::from_kernel(name)).collect();
+        names.sort();
+        Ok(names)
+    }
+
+    fn numbers_in(&self, folder: &str) -> Result<Vec<u32>> {
+        let mut numbers: Vec<u32> = self.tree.list(folder)?.iter().filter_map(|name| name.parse().ok()).collect();
+        numbers.sort_unstable();
+        Ok(numbers)
+    }
+}
+
+fn port_folder(device: &DeviceName, port: u32) -> String {
+    format!("class/infiniband/{device}/ports/{port}")
+}
+
+/// The word in a value such as `4: ACTIVE`.
+fn label(text: &str) -> &str {
+    text.split_once(':').map_or(text, |(_, word)| word.trim())
+}

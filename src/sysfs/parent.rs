@@ -1,0 +1,48 @@
+//! The devices on one parent: a bus device, or `None` for the software devices.
+
+use super::Sysfs;
+use crate::bus::BusId;
+use crate::device::DeviceName;
+use crate::error::Result;
+
+fn parent_folder(parent: Option<&BusId>, class: &str) -> String {
+    match parent {
+        Some(bus) => format!("bus/{}/devices/{bus}/{class}", bus.bus_name()),
+        None => format!("devices/virtual/{class}"),
+    }
+}
+
+impl Sysfs {
+    /// The devices in this view that sit directly on a PCI function or an auxiliary device, sorted.
+    pub fn devices_of_bus(&self, bus: &BusId) -> Result<Vec<DeviceName>> {
+        self.devices_on(Some(bus))
+    }
+
+    pub(crate) fn devices_on(&self, parent: Option<&BusId>) -> Result<Vec<DeviceName>> {
+        self.names_in(&parent_folder(parent, "infiniband"))
+    }
+
+    /// How many devices the parent has in all namespaces, those in mid-move included: sysfs hides
+    /// other namespaces' folders from a listing, but not from the link count.
+    pub(crate) fn count_on(&self, parent: Option<&BusId>) -> Result<usize> {
+        Ok(self.tree.folder_count(&parent_folder(parent, "infiniband"))?.unwrap_or(0))
+    }
+
+    /// The current names of the parent's devices in all namespaces. Verbs devices are never hidden,
+    /// but a device in mid-move and a management device have none.
+    pub(crate) fn verbs_owners_on(&self, parent: Option<&BusId>) -> Result<Vec<DeviceName>> {
+        let owners = self.owners_in(&parent_folder(parent, "infiniband_verbs"))?;
+        Ok(owners.into_iter().map(|(_, device)| device).collect())
+    }
+
+    /// As [`Self::verbs_owners_on`], for the whole node, with each device's parent.
+    pub(crate) fn verbs_owners(&self) -> Result<Vec<(DeviceName, Option<BusId>)>> {
+        let class = "class/infiniband_verbs";
+        let owners = self.owners_in(class)?.into_iter();
+        Ok(owners.map(|(entry, device)| (device, self.bus_under(&format!("{class}/{entry}")))).collect())
+    }
+
+    pub(crate) fn has_bus_device(&self, bus: &BusId) -> Result<bool> {
+        self.tree.exists(&parent_folder(Some(bus), ""))
+    }
+}

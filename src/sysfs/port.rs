@@ -1,0 +1,124 @@
+//! Ports and their state.
+
+use std::fmt;
+
+use serde::{Serialize, Serializer};
+
+use super::{Sysfs, label, port_folder};
+use crate::device::{DeviceName, Guid};
+use crate::error::{Error, Result};
+
+/// A port's logical state, with the number that InfiniBand gives it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PortState {
+    /// There is no link.
+    Down = 1,
+    /// There is a link, but no subnet manager has configured it.
+    Init = 2,
+    /// It is configured, and not yet active.
+    Armed = 3,
+    /// It carries data.
+    Active = 4,
+    /// It is active, and recovering from an error.
+    ActiveDefer = 5,
+}
+
+impl fmt::Display for PortState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Down => "DOWN",
+            Self::Init => "INIT",
+            Self::Armed => "ARMED",
+            Self::Active => "ACTIVE",
+            Self::ActiveDefer => "ACTIVE_DEFER",
+        })
+    }
+}
+
+impl Serialize for PortState {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// What a port's cable speaks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub enum LinkLayer {
+    /// InfiniBand or Omni-Path.
+    InfiniBand,
+    /// Ethernet, which carries RoCE and iWARP.
+    Ethernet,
+}
+
+/// A port's attributes. One that its driver does not offer is `None`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Port {
+    /// Its number.
+    pub port: u32,
+    /// Its logical state.
+    pub state: Option<PortState>,
+    /// Its physical state, such as `LinkUp` or `Polling`.
+    pub physical_state: Option<String>,
+    /// Its link layer.
+    pub link_layer: Option<LinkLayer>,
+    /// Its data rate.
+    pub bits_per_second: Option<u64>,
+    /// Its GUID: the second half of its first GID.
+    pub guid: Option<Guid>,
+    /// The name of its network interface, in whichever namespace that is.
+    pub interface: Option<String>,
+}
+
+impl Sysfs {
+    /// A device's port numbers, sorted. They need not start at 1.
+    pub fn ports(&self, device: &DeviceName) -> Result<Vec<u32>> {
+        self.numbers_in(&format!("{}/ports", self.folder(device)?))
+    }
+
+    /// A port's attributes.
+    pub fn port(&self, device: &DeviceName, port: u32) -> Result<Port> {
+        let folder = self.existing_port(device, port)?;
+        let text = |name| self.attribute(&folder, name);
+        Ok(Port {
+            port,
+            state: text("state")?.as_deref().and_then(parse_state),
+            physical_state: text("phys_state")?.map(|text| label(&text).to_owned()),
+            link_layer: self.link_layer(device, port)?,
+            bits_per_second: text("rate")?.as_deref().and_then(parse_rate),
+            guid: self.port_guid(device, port)?,
+            interface: self.gid_interface(device, port, 0)?,
+        })
+    }
+
+    pub(crate) fn link_layer(&self, device: &DeviceName, port: u32) -> Result<Option<LinkLayer>> {
+        Ok(match self.attribute(&port_folder(device, port), "link_layer")?.as_deref() {
+            Some("InfiniBand") => Some(LinkLayer::InfiniBand),
+            Some("Ethernet") => Some(LinkLayer::Ethernet),
+            _ => None,
+        })
+    }
+
+    pub(super) fn existing_port(&self, device: &DeviceName, port: u32) -> Result<String> {
+        let folder = port_folder(device, port);
+        if self.tree.exists(&folder)? {
+            Ok(folder)
+        } else {
+            Err(Error::NoDevice(format!("{device} with a port {port}")))
+        }
+    }
+}
+
+fn parse_state(text: &str) -> Option<PortState> {
+    use PortState::*;
+    [Down, Init, Armed, Active, ActiveDefer].into_iter().find(|state| state.to_string() == label(text))
+}
+
+/// Reads `2.5 Gb/sec (1X SDR)`. The kernel prints one decimal at most.
+fn parse_rate(text: &str) -> Option<u64> {
+    let gigabits = text.split_once(" Gb/sec")?.0;
+    let (whole, tenths) = gigabits.split_once('.').unwrap_or((gigabits, "0"));
+    format!("{whole}{}", tenths.get(..1)?).parse::<u64>().ok()?.checked_mul(100_000_000)
+}
