@@ -61,3 +61,9 @@ build_release() {
     say "Building the release binaries"
     (cd "$repo" && cargo build --release --locked)
 }
+
+# Builds one of the lab's Rust programs, and prints its path. The arguments are cargo's.
+build_test() {
+    (cd "$repo" && cargo test --locked --no-run --message-format json-render-diagnostics "$@") |
+        sed -n '/"kind":\["test"\]/s/.*"executable":"\([^"]*\)".*/\1/p'
+}

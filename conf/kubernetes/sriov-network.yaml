@@ -1,0 +1,13 @@
+# The same network through sriov-network-operator, with a name and QoS for the device.
+apiVersion: sriovnetwork.openshift.io/v1
+kind: SriovNetwork
+metadata:
+  name: rdma-net
+  namespace: sriov-network-operator
+spec:
+  networkNamespace: default
+  resourceName: rdma_vf
+  ipam: |
+    { "type": "host-local", "subnet": "198.51.100.0/24" }
+  metaPlugins: |
+    { "type": "rdma", "rdmaDeviceName": "rdma_{container}_{ifname}", "rdmaQoS": { "tos": 96 } }

@@ -1,0 +1,79 @@
+//! `rdmactl doctor` finds each fault, and no other.
+
+use std::fs::File;
+
+use crate::fixture::*;
+
+#[track_caller]
+fn assert_only(check: &str, status: &str, words: &[&str]) {
+    let ran = attempt("rdmactl doctor --json");
+    let report = ran.json();
+    let faults: Vec<_> =
+        report["checks"].as_array().unwrap().iter().filter(|found| !found["remedy"].is_null()).collect();
+    let [fault] = faults.as_slice() else { panic!("{faults:?}") };
+    assert_eq!((&fault["check"], &fault["status"]), (&check.into(), &status.into()));
+    assert_has(&format!("{} {}", fault["message"], fault["remedy"]), words);
+    assert_eq!(ran.exit, Some((status == "fail").into()));
+}
+
+#[test]
+fn a_sound_node_passes_every_check() {
+    fresh_node(2);
+    Pod::new("a").attach(0, json!({}));
+    let report = rdmactl("doctor");
+    assert_eq!(
+        report["checks"].as_array().unwrap().iter().filter(|found| found["status"] == "ok").count(),
+        10,
+        "{report}"
+    );
+}
+
+#[test]
+fn what_is_missing_from_the_node() {
+    for (spoil, mend, check, status, remedy) in [
+        (
+            "mv /etc/modprobe.d/* /run/scratch",
+            "mv /run/scratch/*.conf /etc/modprobe.d",
+            "mode_after_reboot",
+            "warn",
+            "netns_mode=0",
+        ),
+        ("rmmod rdma_ucm", "modprobe rdma_ucm", "rdma_cm", "fail", "modprobe rdma_ucm"),
+        ("chmod -x /opt/cni/bin/rdma", "chmod +x /opt/cni/bin/rdma", "plugin", "fail", "rdma-cni install"),
+    ] {
+        fresh_node(1);
+        let _mend = Afterwards(mend);
+        sh(spoil);
+        assert_only(check, status, &[remedy]);
+    }
+}
+
+#[test]
+fn what_is_wrong_with_a_device() {
+    fresh_node(2);
+    remove_adapter("mlx5_0");
+    assert_only("uverbs_numbers", "warn", &["uverbs0"]);
+    add_adapter("name=nameless zero_guid");
+    assert_only("node_guid", "fail", &["nameless", "MAC"]);
+    remove_adapter("nameless");
+    add_adapter("name=dark down");
+    assert_only("ports", "warn", &["dark/1 (DOWN)"]);
+    Pod::new("a").attach(0, json!({}));
+    assert_only("ports", "fail", &["dark/1 (DOWN)"]);
+}
+
+#[test]
+fn a_dead_pods_device_is_stranded_and_then_its_record_stale() {
+    fresh_node(1);
+    let pod = Pod::new("a");
+    pod.attach(0, json!({}));
+    let (process, descriptor) = (pod.occupy(), File::open(&pod.path).unwrap());
+    pod.delete();
+    assert_only("stranded", "fail", &["mlx5_0"]);
+    drop(process);
+    assert_only("stranded", "fail", &["mlx5_0"]);
+    assert_has(&run("rdmactl list"), &["team/a (stranded)"]);
+    drop(descriptor);
+    await_home("mlx5_0");
+    assert_only("stale_records", "warn", &[&pod.id, "rdmactl gc"]);
+}

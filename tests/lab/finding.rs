@@ -1,0 +1,148 @@
+//! ADD finds the right device, however it is named.
+
+use crate::fixture::*;
+
+#[track_caller]
+fn assert_round_trip(pod: &Pod, call: &Call, device: &str) {
+    let at_home = devices();
+    call.add().quietly();
+    assert_eq!(pod.devices(), [device], "{}", call.config);
+    assert!(!devices().iter().any(|name| name == device));
+    call.add().quietly();
+    call.check().quietly();
+    call.del().quietly();
+    assert_clean(&at_home.iter().map(String::as_str).collect::<Vec<_>>());
+}
+
+#[test]
+fn every_spec_version_moves_the_device_and_passes_the_result_on() {
+    fresh_node(1);
+    let pod = Pod::new("a");
+    for version in ["0.1.0", "0.2.0", "0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0"] {
+        let mut previous = json!({
+            "interfaces": [{"name": "net1", "mtu": 9000, "socketPath": "/s"}],
+            "ips": [{"address": "198.51.100.2/24", "interface": 0}], "novel": [null, 1.5],
+        });
+        let call = pod.wants(0).with(json!({"cniVersion": version, "prevResult": previous}));
+        let added = call.add().quietly();
+        previous["cniVersion"] = version.into();
+        assert_eq!(added.json(), previous);
+        assert_eq!(added.stderr.lines().count(), 1);
+        assert_has(&added.stderr, &["mlx5_0", "team/a"]);
+        assert_eq!((devices().len(), pod.devices().len()), (0, 1));
+        assert_eq!(call.del().quietly().stdout, "");
+        assert_clean(&["mlx5_0"]);
+    }
+}
+
+#[test]
+fn each_key_names_the_device() {
+    fresh_node(3);
+    add_device(16);
+    let pod = Pod::new("a");
+    for keys in [
+        json!({"deviceID": pci(1)}),
+        json!({"DEVICEID": " 00:10.1 "}),
+        json!({"pciBusID": pci(1)}),
+        json!({"runtimeConfig": {"deviceID": pci(1)}}),
+        json!({"prevResult": {"interfaces": [{"name": "net1", "pciID": pci(1)}]}}),
+        json!({"rdmaDevice": "mlx5_1"}),
+    ] {
+        assert_round_trip(&pod, &pod.call(keys), "mlx5_1");
+    }
+    assert_round_trip(&pod, &pod.call(json!({"deviceID": "standin.sf.16"})), "mlx5_16");
+    assert_round_trip(&pod, &pod.wants(1).env("CNI_CONTAINERID", "UPPER_case.1").env("CNI_ARGS", ";=;x"), "mlx5_1");
+}
+
+#[test]
+fn two_pods_that_both_have_net1_each_get_their_own_device() {
+    for options in ["", "orphan"] {
+        fresh_node(0);
+        let pods = Pod::many(2);
+        for (number, pod) in pods.iter().enumerate() {
+            add_adapter(&format!("name=mlx5_{number} pci={} netdev=ens1 {options}", pci(number)));
+            pod.take("ens1", "net1");
+            let slot = format!("/sys/class/infiniband/mlx5_{number}/ports/1/gid_attrs/ndevs/0");
+            eventually("the GID table follows", || std::fs::read_to_string(&slot).is_ok_and(|name| name == "net1\n"));
+        }
+        assert_round_trip(&pods[1], &pods[1].call(json!({})), "mlx5_1");
+        pods.iter().for_each(|pod| _ = pod.call(json!({})).add().quietly());
+        assert_eq!([pods[0].devices(), pods[1].devices()], [["mlx5_0"], ["mlx5_1"]]);
+    }
+}
+
+#[test]
+fn a_veth_with_a_host_interfaces_name_and_mac_gets_no_device() {
+    fresh_node(1);
+    add_soft_roce();
+    let pod = Pod::new("a");
+    for name in ["vf0", "ens2"] {
+        let mac = read(&format!("/sys/class/net/{name}/address"));
+        ip(&format!("link add peer-{name} type veth peer name {name} address {mac} netns a"));
+        pod.call(json!({"moveParentDevice": true})).env("CNI_IFNAME", name).add().fails(103, &[name]);
+    }
+    assert_clean(&["mlx5_0", "rxe0"]);
+}
+
+#[test]
+fn a_stacked_interface_takes_its_parents_device_only_when_told_to() {
+    fresh_node(1);
+    add_soft_roce();
+    for (lower, kind, device) in [
+        ("vf0", "macvlan", "mlx5_0"),
+        ("vf0", "ipvlan", "mlx5_0"),
+        ("vf0", "vlan id 7", "mlx5_0"),
+        ("ens2", "macvlan", "rxe0"),
+    ] {
+        let pod = Pod::new("a");
+        pod.stack_on(lower, kind);
+        pod.call(json!({})).add().fails(105, &["net1", lower, "moveParentDevice"]);
+        assert_round_trip(&pod, &pod.call(json!({"moveParentDevice": true})), device);
+        pod.inside(|| ip("link del net1"));
+        pod.delete();
+    }
+}
+
+#[test]
+fn a_pods_author_cannot_name_another_interfaces_device() {
+    fresh_node(2);
+    let pod = Pod::new("a");
+    pod.take("vf0", "net1");
+    pod.call(json!({"runtimeConfig": {"deviceID": pci(1)}})).add().fails(7, &["runtimeConfig.deviceID", "net1"]);
+    assert_round_trip(&pod, &pod.call(json!({"runtimeConfig": {"deviceID": pci(0)}})), "mlx5_0");
+}
+
+#[test]
+fn check_names_a_device_that_has_left_the_pod() {
+    fresh_node(1);
+    let (pod, other) = (Pod::new("a"), Pod::new("b"));
+    pod.wants(0).check().fails(109, &["mlx5_0"]);
+    let call = pod.attach(0, json!({}));
+    pod.inside(|| run("rdma dev set mlx5_0 name mine"));
+    call.check().ok();
+    call.env("CNI_NETNS", &other.path).check().fails(109, &["mlx5_0"]);
+    pod.inside(|| other.grab("mine"));
+    call.check().fails(109, &["mlx5_0"]);
+}
+
+#[test]
+fn the_log_file_gets_each_step_when_asked() {
+    fresh_node(1);
+    let log = format!("{SCRATCH}/log");
+    Pod::new("a").attach(0, json!({"logFile": log, "args": {"cni": {"debug": true}}})).del().ok();
+    assert_has(&read(&log), &["DEBUG moving mlx5_0", "INFO ADD moved mlx5_0", "INFO DEL released mlx5_0"]);
+    Pod::new("b").wants(0).with(json!({"logFile": "/nowhere/log"})).add().warns(&["/nowhere/log"]);
+}
+
+#[test]
+fn the_usual_path_reads_nothing_of_other_pods_and_dumps_nothing() {
+    fresh_node(3);
+    let pods = Pod::many(2);
+    pods[0].attach(1, json!({}));
+    let call = pods[1].attach(0, json!({}));
+    let trace = [call.trace("DEL"), call.trace("ADD")].concat().join("\n");
+    assert_has(&trace, &[&pods[1].id, "mlx5_0"]);
+    for foreign in [&pods[0].id, &pci(1), &pci(2), "mlx5_1", "mlx5_2", "NLMSG_DONE"] {
+        assert!(!trace.contains(foreign), "{foreign} in {trace}");
+    }
+}

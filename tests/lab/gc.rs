@@ -1,0 +1,63 @@
+//! GC and STATUS.
+
+use std::fs::File;
+use std::time::SystemTime;
+
+use crate::fixture::*;
+
+#[test]
+fn gc_clears_only_this_networks_unlisted_records_whose_device_is_home_or_gone() {
+    for key in ["cni.dev/valid-attachments", "cni.dev/attachments"] {
+        fresh_node(5);
+        let [live, listed, foreign, dead, gone] = Pod::many(5).try_into().ok().unwrap();
+        live.attach(0, json!({}));
+        listed.attach(1, json!({}));
+        foreign.attach(2, json!({"name": "rail-2"}));
+        dead.attach(3, json!({"rdmaDeviceName": "rail1"}));
+        gone.attach(4, json!({}));
+        [&listed, &foreign, &dead].into_iter().for_each(Pod::delete);
+        remove_adapter("mlx5_4");
+        ["mlx5_1", "mlx5_2", "rail1"].into_iter().for_each(await_home);
+
+        let gc = network_call(json!({key: [{"containerID": listed.id, "ifname": "net1"}]})).run("GC").quietly();
+        assert_eq!(gc.stdout, "");
+        let mut kept = [("rail", &live), ("rail", &listed), ("rail-2", &foreign)]
+            .map(|(net, pod)| format!("{net}-{}-net1", pod.id));
+        kept.sort();
+        assert_eq!(records(), kept);
+        assert_eq!(devices(), ["mlx5_1", "mlx5_2", "mlx5_3"]);
+    }
+}
+
+#[test]
+fn gc_takes_nothing_from_a_running_pod_whatever_the_list() {
+    fresh_node(1);
+    let pod = Pod::new("a");
+    let call = pod.attach(0, json!({}));
+    for list in [json!({}), json!({"cni.dev/valid-attachments": null}), json!({"cni.dev/attachments": []})] {
+        network_call(list).run("GC").quietly();
+        assert_eq!(pod.devices(), ["mlx5_0"]);
+        assert_eq!(records().len(), 1);
+    }
+    call.del().ok();
+    assert_clean(&["mlx5_0"]);
+}
+
+#[test]
+fn gc_clears_a_damaged_record_only_if_a_crash_left_it() {
+    fresh_node(0);
+    let pod = Pod::new("a");
+    pod.write_record("");
+    network_call(json!({})).run("GC").ok();
+    assert_eq!(records().len(), 1);
+    File::open(pod.record_path()).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    network_call(json!({})).run("GC").ok();
+    assert_clean(&[]);
+}
+
+#[test]
+fn a_node_with_no_free_device_is_ready() {
+    fresh_node(0);
+    assert_eq!(network_call(json!({})).run("STATUS").quietly().stdout, "");
+    assert_clean(&[]);
+}

@@ -1,0 +1,25 @@
+//! Tests on a real kernel. They drive the release binaries and ask iproute2 what happened.
+//! `scripts/test` boots the lab and runs them there, one at a time.
+
+mod fixture;
+
+mod adapters;
+mod chains;
+mod cluster;
+mod doctor;
+mod finding;
+mod gc;
+mod kill;
+mod library;
+mod metrics;
+mod model;
+mod names;
+mod no_rdma;
+mod qos;
+mod rdmactl;
+mod refusals;
+mod runtimes;
+mod shared_mode;
+mod start;
+mod teardown;
+mod upgrade;

@@ -1,0 +1,101 @@
+//! The type of service and RoCE mode, which a move resets, and the traffic class.
+
+use std::fs;
+
+use crate::fixture::*;
+
+#[test]
+fn every_port_keeps_the_hosts_values_unless_the_network_sets_one() {
+    for (keys, in_pod) in [
+        (json!({}), ["106", "32"]),
+        (json!({"rdmaQoS": {"tos": 0, "tc": 0}}), ["106", "32"]),
+        (json!({"rdmaQoS": {"tos": 96}}), ["96", "96"]),
+    ] {
+        fresh_node(0);
+        add_adapter("name=mlx4_0 ports=2");
+        set_roce("mlx4_0", 1, "tos", "106");
+        set_roce("mlx4_0", 2, "tos", "32");
+        set_roce("mlx4_0", 2, "mode", "IB/RoCE v1");
+        let each_port = |setting| [1, 2].map(|port| roce("mlx4_0", port, setting));
+        let call = Pod::new("a").attach(0, keys);
+        assert_eq!([each_port("tos"), each_port("mode")], [in_pod, ["RoCE v2", "IB/RoCE v1"]]);
+        call.del().quietly();
+        assert_eq!([each_port("tos"), each_port("mode")], [["106", "32"], ["RoCE v2", "IB/RoCE v1"]]);
+        assert_clean(&["mlx4_0"]);
+    }
+}
+
+#[test]
+fn the_traffic_class_is_restored_port_by_port() {
+    fresh_node(0);
+    add_adapter("name=mlx5_0 ports=3");
+    fs::write(tc_file("mlx5_0", 1), "106").unwrap();
+    fs::write(tc_file("mlx5_0", 2), "0").unwrap();
+    let pod = Pod::new("a");
+    let call = pod.attach(0, json!({"rdmaQoS": {"tc": 96}}));
+    for port in 1..=3 {
+        assert_eq!(run(&pod.exec(&format!("cat {}", tc_file("mlx5_0", port)))), "Global tclass=96");
+    }
+    call.del().quietly();
+    assert_eq!([1, 2, 3].map(|port| read(&tc_file("mlx5_0", port))), ["Global tclass=106", "Global tclass=0", ""]);
+}
+
+#[test]
+fn the_traffic_class_is_never_written_unasked() {
+    fresh_node(1);
+    let pod = Pod::new("a");
+    for (qos, writes) in [(json!({"tos": 96}), 0), (json!({"tc": 96}), 2)] {
+        let call = pod.wants(0).with(json!({"rdmaQoS": qos}));
+        let trace = [call.trace("ADD"), call.trace("DEL")].concat();
+        assert_eq!(trace.iter().filter(|line| line.contains("traffic_class\", O_WRONLY")).count(), writes);
+    }
+}
+
+#[test]
+fn what_cannot_be_applied_is_a_warning() {
+    for (adapter, keys, words) in [
+        ("no_tc", json!({"rdmaQoS": {"tc": 96}}), "traffic_class"),
+        ("infiniband", json!({"rdmaQoS": {"tos": 96}}), "no RoCE port"),
+        ("", json!({"args": {"cni": {"rdmaQoS": {"tos": 96}}}}), "top level"),
+    ] {
+        fresh_node(0);
+        add_adapter(&format!("name=mlx5_0 {adapter}"));
+        let call = Pod::new("a").wants(0).with(keys);
+        call.add().warns(&[words]);
+        assert_eq!(roce("mlx5_0", 1, "tos"), "0");
+        call.del().quietly();
+        assert_clean(&["mlx5_0"]);
+    }
+}
+
+#[test]
+fn an_operators_configfs_folder_stays() {
+    fresh_node(1);
+    fs::create_dir(format!("{CONFIGFS}/mlx5_0")).unwrap();
+    let call = Pod::new("a").attach(0, json!({"rdmaQoS": {"tos": 96}}));
+    let tos = || read(&format!("{CONFIGFS}/mlx5_0/ports/1/default_roce_tos"));
+    assert_eq!(tos(), "96");
+    call.del().ok();
+    assert_eq!(tos(), "0");
+}
+
+#[test]
+fn configfs_need_not_be_mounted() {
+    fresh_node(1);
+    let remount = Afterwards("mount -t configfs configfs /sys/kernel/config");
+    run("umount /sys/kernel/config");
+    Pod::new("a").attach(0, json!({"rdmaQoS": {"tos": 96}}));
+    drop(remount);
+    assert_eq!(roce("mlx5_0", 1, "tos"), "96");
+}
+
+#[test]
+fn without_rdma_cm_only_a_type_of_service_is_refused() {
+    fresh_node(1);
+    let _reload = Afterwards("modprobe rdma_ucm");
+    run("rmmod rdma_ucm rdma_cm");
+    let pod = Pod::new("a");
+    pod.wants(0).with(json!({"rdmaQoS": {"tos": 96}})).add().fails(110, &["modprobe rdma_cm"]);
+    assert_clean(&["mlx5_0"]);
+    pod.attach(0, json!({})).del().quietly();
+}

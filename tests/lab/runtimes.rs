@@ -1,0 +1,76 @@
+//! Containers under the real containerd and podman.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
+use crate::fixture::*;
+
+/// A root that borrows the node's `/usr`, and the one network in `/etc/cni/net.d`.
+fn prepare(network: &str) {
+    sh(&format!(
+        "rm -f /etc/cni/net.d/*; cp conf/{network}.conflist /etc/cni/net.d; cd {SCRATCH}; mkdir -p root/usr root/etc; cd root
+        cp -r /etc/libibverbs.d etc; ln -s usr/bin usr/lib usr/lib64 ."
+    ));
+}
+
+/// Runs a container whose script prints `ready` and then reads a line. Returns all that it printed.
+fn while_it_runs(mut runtime: Command, script: &str, meanwhile: impl FnOnce()) -> String {
+    runtime.args(["/bin/sh", "-ec", &format!("{script}; echo ready; until [ -e /gate ]; do sleep 0.5; done")]);
+    let mut container = runtime.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(container.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let printed: Vec<_> = lines.by_ref().take_while(|line| line != "ready").collect();
+    if records().is_empty() {
+        panic!("{printed:?} {:?}", finish(container));
+    }
+    meanwhile();
+    fs::write(format!("{SCRATCH}/root/gate"), "").unwrap();
+    finish(container).ok();
+    printed.join("\n")
+}
+
+#[test]
+fn containerd_runs_a_container_that_alone_sees_its_device() {
+    fresh_node(0);
+    add_adapter("name=mlx5_0 netdev=ens1f0v0");
+    add_device(1);
+    prepare("host-device");
+    fs::write(format!("{SCRATCH}/containerd.toml"), "version = 2\ndisabled_plugins = [\"io.containerd.grpc.v1.cri\"]")
+        .unwrap();
+    let _daemon =
+        Background::start(&format!("containerd --config {SCRATCH}/containerd.toml --root {SCRATCH}/containerd"));
+    at_last("containerd answers", || attempt("ctr version").exit == Some(0));
+    let ctr = command(&format!(
+        "ctr run --rm --cni --mount type=bind,src=/usr,dst=/usr,options=rbind:ro --rootfs {SCRATCH}/root one"
+    ));
+    let seen = while_it_runs(ctr, "ls /sys/class/infiniband", || {
+        assert_eq!(devices(), ["mlx5_1"]);
+        assert_eq!(rdmactl("stats --container default-one")["devices"][0]["name"], "mlx5_0");
+    });
+    assert_eq!(seen, "mlx5_0");
+    assert_clean(&["mlx5_0", "mlx5_1"]);
+}
+
+#[test]
+fn podman_runs_a_pingpong_with_our_cdi_device_and_our_network() {
+    fresh_node(1);
+    add_soft_roce();
+    prepare("macvlan");
+    sh("mkdir -p /var/run/cdi; rdmactl cdi --output /var/run/cdi/rdma.json");
+    let podman = command(&format!(
+        "podman --root {SCRATCH}/podman --storage-driver vfs --cgroup-manager cgroupfs --events-backend none --runtime runc \
+         --network-backend cni run --rm --network macvlan --device rdma-cni.local/device=rxe0 --cap-add IPC_LOCK \
+         --volume /usr:/usr:ro --rootfs {SCRATCH}/root"
+    ));
+    let script = "echo sees $(ls /sys/class/infiniband).; ibv_devinfo; ibv_rc_pingpong -g 1 -n 20 >/dev/null &
+        until grep -qi :4853 /proc/net/tcp /proc/net/tcp6; do sleep 0.2; done; ibv_rc_pingpong -g 1 -n 20 127.0.0.1; wait";
+    let printed = while_it_runs(podman, script, || {
+        assert_eq!(devices(), ["mlx5_0"]);
+        // With no record to go by, the control group finds the container.
+        let id = rdmactl("list")["devices"][1]["holders"][0]["container_id"].as_str().unwrap()[..12].to_owned();
+        let hidden = format!("mount -t tmpfs tmpfs {DATA_DIR}; rdmactl stats --container {id}");
+        assert_has(&sh(&format!("unshare --mount sh -ec '{hidden}'")), &["rxe0"]);
+    });
+    assert_has(&printed, &["sees rxe0.", "PORT_ACTIVE", "20 iters"]);
+    assert_clean(&["mlx5_0", "rxe0"]);
+}

@@ -1,0 +1,192 @@
+//! ADD among other pods, living and dead.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::MetadataExt;
+
+use crate::fixture::*;
+
+#[test]
+fn a_repeated_add_keeps_the_originals() {
+    fresh_node(1);
+    set_roce("mlx5_0", 1, "tos", "106");
+    let pod = Pod::new("a");
+    let call = pod.attach(0, json!({"rdmaDevice": "mlx5_0", "rdmaDeviceName": "rail1", "rdmaQoS": {"tos": 96}}));
+    call.add().quietly();
+    call.with(json!({"deviceID": null})).add().quietly();
+    assert_eq!(pod.devices(), ["rail1"]);
+    assert_eq!([DATA_DIR, &pod.record_path()].map(|path| fs::metadata(path).unwrap().mode() & 0o777), [0o700, 0o600]);
+    call.del().ok();
+    assert_clean(&["mlx5_0"]);
+    assert_eq!(roce("mlx5_0", 1, "tos"), "106");
+}
+
+#[test]
+fn add_waits_for_a_device_on_its_way_home() {
+    for (keys, lower, device) in [
+        (json!({"deviceID": pci(0)}), "vf0", "mlx5_0"),
+        (json!({"rdmaDevice": "mlx5_0"}), "vf0", "mlx5_0"),
+        (json!({"moveParentDevice": true}), "vf0", "mlx5_0"),
+        (json!({"moveParentDevice": true}), "ens2", "rxe0"),
+    ] {
+        fresh_node(1);
+        add_soft_roce();
+        let pods = Pod::many(2);
+        pods.iter().for_each(|pod| pod.stack_on(lower, "macvlan"));
+        pods[0].call(keys.clone()).with(json!({"rdmaDeviceName": "old"})).add().ok();
+        pods[1].call(keys.clone()).add().fails(107, &[device, "team/p0", &pods[0].id]);
+
+        let descriptor = File::open(&pods[0].path).unwrap();
+        pods[0].delete();
+        let mut add = pods[1].call(keys).with(json!({"args": {"cni": {"debug": true}}})).start("ADD");
+        let mut log = BufReader::new(add.stderr.take().unwrap()).lines();
+        assert!(log.any(|line| line.unwrap().contains("waited")));
+        drop(descriptor);
+        log.for_each(drop);
+        finish(add).ok();
+        assert_eq!(pods[1].devices(), [device]);
+        assert_eq!(records().len(), 1);
+    }
+}
+
+#[test]
+fn add_says_try_again_when_the_device_stays_away() {
+    fresh_node(1);
+    let old = Pod::new("a");
+    old.attach(0, json!({}));
+    let _descriptor = File::open(&old.path).unwrap();
+    old.delete();
+    Pod::new("a").wants(0).add().fails(11, &["mlx5_0", &old.id]);
+}
+
+#[test]
+fn add_names_the_namespace_of_a_device_that_something_else_moved() {
+    fresh_node(1);
+    Pod::new("a").grab("mlx5_0");
+    Pod::new("b").wants(0).add().fails(107, &["mlx5_0", "/run/netns/a"]);
+}
+
+#[test]
+fn networks_with_different_data_directories_see_each_others_pods() {
+    fresh_node(1);
+    let old = Pod::new("a");
+    old.attach(0, json!({"dataDir": format!("{SCRATCH}/records"), "rdmaDeviceName": "rail1"}));
+    let new = Pod::new("b");
+    new.wants(0).add().fails(107, &["team/a"]);
+    old.delete();
+    new.attach(0, json!({})).del().ok();
+    assert_clean(&["mlx5_0"]);
+    assert_eq!(entries(&format!("{SCRATCH}/records")), NOTHING);
+}
+
+#[test]
+fn a_full_or_read_only_disk_fails_add_and_status_and_changes_nothing() {
+    fresh_node(1);
+    let call = Pod::new("a").wants(0).with(json!({"dataDir": "/run/scratch/disk/rdma", "rdmaDeviceName": "rail1"}));
+    sh("mkdir /run/scratch/disk; mount -t tmpfs -o size=4k tmpfs /run/scratch/disk");
+    let _unmount = Afterwards("umount /run/scratch/disk");
+    for (spoil, cause) in
+        [("echo >/run/scratch/disk/filler", "No space"), ("mount -o remount,ro /run/scratch/disk", "Read-only")]
+    {
+        sh(spoil);
+        call.add().fails(5, &["/run/scratch/disk/rdma", cause]);
+        call.run("STATUS").fails(50, &[cause]);
+        assert_eq!(entries("/run/scratch/disk/rdma"), NOTHING);
+        assert_clean(&["mlx5_0"]);
+        call.del().quietly();
+    }
+}
+
+#[test]
+fn sixty_four_pods_start_and_stop_at_once_ten_times() {
+    fresh_node(64);
+    let verbs = || (0..64).map(|n| read(&format!("/sys/class/infiniband_verbs/uverbs{n}/ibdev"))).collect::<Vec<_>>();
+    let (before, pods) = (verbs(), Pod::many(64));
+    for _ in 0..10 {
+        for (verb, at_home) in [("ADD", 0), ("DEL", 64)] {
+            let calls: Vec<_> = pods.iter().enumerate().map(|(number, pod)| pod.wants(number).start(verb)).collect();
+            calls.into_iter().for_each(|call| _ = finish(call).quietly());
+            assert_eq!((devices().len(), records().len()), (at_home, 64 - at_home));
+            assert_eq!(verbs(), before);
+        }
+    }
+}
+
+#[test]
+fn eight_pods_that_race_for_one_device_give_one_winner() {
+    fresh_node(1);
+    let pods = Pod::many(8);
+    // The lock lines them up, so that they all start from the same state.
+    pods[0].wants(0).del().ok();
+    let gate = File::open("/run/rdma-cni/lock").unwrap();
+    gate.lock().unwrap();
+    let calls: Vec<_> = pods.iter().map(|pod| pod.wants(0).start("ADD")).collect();
+    eventually("all eight queue", || read("/proc/locks").matches("->").count() == 8);
+    drop(gate);
+    let (winners, losers): (Vec<_>, Vec<_>) =
+        calls.into_iter().map(finish).zip(&pods).partition(|(ran, _)| ran.exit == Some(0));
+    let [(_, winner)] = winners.as_slice() else { panic!("{} winners", winners.len()) };
+    losers.into_iter().for_each(|(ran, _)| ran.fails(107, &[&winner.id]));
+    assert_eq!(winner.devices(), ["mlx5_0"]);
+    assert_eq!(records().len(), 1);
+}
+
+#[test]
+fn a_changed_verbs_number_is_explained() {
+    fresh_node(2);
+    remove_adapter("mlx5_0");
+    Pod::new("a").wants(1).add().warns(&["from uverbs1 to uverbs0", "lowest free number"]);
+}
+
+#[test]
+fn an_add_that_its_del_has_overtaken_blocks_no_later_pod() {
+    for dies_while_add_queues in [true, false] {
+        fresh_node(1);
+        let pod = Pod::new("a");
+        let call = pod.wants(0).with(json!({"rdmaDeviceName": "rail1"}));
+        call.del().ok();
+        let gate = File::open("/run/rdma-cni/lock").unwrap();
+        gate.lock().unwrap();
+        let add = call.start("ADD");
+        eventually("ADD queues", || read("/proc/locks").contains("->"));
+        if dies_while_add_queues {
+            pod.delete();
+            drop(gate);
+            finish(add).fails(8, &[&pod.path]);
+        } else {
+            drop(gate);
+            finish(add).ok();
+            pod.delete();
+        }
+        Pod::new("b").attach(0, json!({"rdmaDeviceName": "rail1"})).del().ok();
+        assert_clean(&["mlx5_0"]);
+    }
+}
+
+#[test]
+fn a_stuck_lock_ends_add_in_try_again_and_lets_del_pass() {
+    fresh_node(2);
+    let pods = Pod::many(2);
+    let held = pods[0].attach(0, json!({}));
+    let gate = File::open("/run/rdma-cni/lock").unwrap();
+    gate.lock().unwrap();
+    let (add, del) = (pods[1].wants(1).start("ADD"), held.start("DEL"));
+    finish(add).fails(11, &["/run/rdma-cni/lock"]);
+    finish(del).warns(&["next ADD or GC"]);
+    assert_eq!(records().len(), 1);
+}
+
+#[test]
+fn a_recreated_device_and_a_recurring_container_id_start_afresh() {
+    fresh_node(1);
+    let old = Pod::new("a");
+    let call = old.attach(0, json!({}));
+    old.delete();
+    remove_adapter("mlx5_0");
+    add_device(0);
+    let new = Pod::new("a");
+    call.add().quietly();
+    assert_eq!(new.devices(), ["mlx5_0"]);
+    call.del().ok();
+    assert_clean(&["mlx5_0"]);
+}

@@ -1,0 +1,214 @@
+//! DEL finishes, whatever has happened. The namespace is kept alive wherever that is possible,
+//! since the kernel would bring the device home for a DEL that did nothing.
+
+use std::fs::{self, File};
+
+use crate::fixture::*;
+
+fn renamed() -> Value {
+    json!({"rdmaDeviceName": "rail1"})
+}
+
+fn attached(keys: Value) -> (Pod, Call) {
+    fresh_node(1);
+    let pod = Pod::new("a");
+    let call = pod.attach(0, keys);
+    (pod, call)
+}
+
+#[track_caller]
+fn assert_del_finishes(call: &Call) {
+    call.del().quietly();
+    assert_clean(&["mlx5_0"]);
+}
+
+#[test]
+fn del_can_be_repeated() {
+    let (_, call) = attached(renamed());
+    assert_del_finishes(&call);
+    assert_del_finishes(&call);
+}
+
+#[test]
+fn del_without_add_touches_nothing() {
+    fresh_node(1);
+    let pod = Pod::new("a");
+    assert_del_finishes(&pod.wants(0));
+    pod.grab("mlx5_0");
+    pod.wants(0).del().quietly();
+    assert_eq!(pod.devices(), ["mlx5_0"]);
+}
+
+#[test]
+fn del_fetches_the_device_whatever_path_it_is_given() {
+    for path in ["", "/run/netns/gone", "/etc/passwd", "/proc/1/ns/net", "/proc/1/ns/uts"] {
+        let (_, call) = attached(renamed());
+        assert_del_finishes(&call.env("CNI_NETNS", path));
+    }
+}
+
+#[test]
+fn del_restores_the_device_of_a_deleted_namespace() {
+    for leaves_a_file in [false, true] {
+        let (pod, call) = attached(renamed());
+        pod.delete();
+        if leaves_a_file {
+            fs::write(&pod.path, "").unwrap();
+        }
+        assert_del_finishes(&call);
+    }
+}
+
+#[test]
+fn del_fetches_the_device_from_a_namespace_that_a_process_keeps() {
+    let (pod, call) = attached(renamed());
+    let _process = pod.occupy();
+    pod.delete();
+    assert_del_finishes(&call);
+}
+
+#[test]
+fn del_follows_a_device_that_the_pod_renamed() {
+    for (name, dies_first) in [("mine", false), ("a/b", false), ("mine", true), ("a/b", true)] {
+        let (pod, call) = attached(json!({}));
+        pod.inside(|| run(&format!("rdma dev set mlx5_0 name {name}")));
+        if dies_first {
+            pod.delete();
+        }
+        assert_del_finishes(&call);
+    }
+}
+
+#[test]
+fn del_recovers_from_a_damaged_record() {
+    for damage in ["", "{\"version\":", "\0\0\0", "[]"] {
+        let (pod, call) = attached(renamed());
+        pod.write_record(damage);
+        assert_del_finishes(&call.with(json!({"deviceID": null})));
+    }
+}
+
+#[test]
+fn del_finds_the_device_from_the_configuration_when_the_hint_is_lost_too() {
+    for keys in [json!({}), json!({"deviceID": null})] {
+        let (pod, call) = attached(json!({}));
+        pod.take("vf0", "net1");
+        pod.write_record("garbage");
+        fs::remove_dir_all("/run/rdma-cni").unwrap();
+        call.with(keys).del().warns(&["damaged"]);
+        assert_clean(&["mlx5_0"]);
+    }
+}
+
+#[test]
+fn del_forgets_a_device_that_was_removed() {
+    let (_, call) = attached(renamed());
+    remove_adapter("mlx5_0");
+    call.del().quietly();
+    assert_clean(&[]);
+}
+
+#[test]
+fn del_leaves_a_recreated_device_alone() {
+    let (_, call) = attached(renamed());
+    remove_adapter("mlx5_0");
+    add_adapter("name=rail1");
+    call.del().quietly();
+    assert_clean(&["rail1"]);
+}
+
+#[test]
+fn del_forgets_a_recreated_device_that_is_in_another_pod() {
+    let (_, call) = attached(renamed());
+    remove_adapter("mlx5_0");
+    add_device(0);
+    let other = Pod::new("b");
+    other.grab("mlx5_0");
+    call.del().quietly();
+    assert_eq!(other.devices(), ["mlx5_0"]);
+    assert_clean(&[]);
+}
+
+#[test]
+fn a_record_from_an_earlier_boot_says_nothing_of_this_boots_devices() {
+    let (pod, call) = attached(json!({}));
+    let record = read(&pod.record_path());
+    call.del().ok();
+    pod.write_record(&record.replace(&read("/proc/sys/kernel/random/boot_id"), "earlier").replace("mlx5_0", "mlx5_7"));
+    assert_del_finishes(&call);
+}
+
+#[test]
+fn del_needs_no_key_but_those_that_locate_the_record() {
+    let invalid = json!({
+        "deviceID": "../x", "rdmaDevice": 5, "rdmaQoS": {"tos": 999}, "rdmaDeviceName": "a/b", "onSharedMode": "?",
+        "moveParentDevice": "yes", "logFile": 1, "args": [], "runtimeConfig": 3, "prevResult": "x", "DEVICEID": "y",
+    });
+    for keys in [json!({"deviceID": null, "prevResult": null}), invalid] {
+        let (_, call) = attached(renamed());
+        assert_del_finishes(&call.with(keys));
+    }
+}
+
+#[test]
+fn del_takes_a_device_that_a_process_has_open() {
+    let (pod, call) = attached(renamed());
+    let _open = pod.inside(|| File::options().read(true).write(true).open("/dev/infiniband/uverbs0").unwrap());
+    assert_del_finishes(&call);
+}
+
+#[test]
+fn del_keeps_the_record_while_a_descriptor_holds_the_namespace() {
+    for finished_by_gc in [true, false] {
+        let (pod, call) = attached(renamed());
+        let descriptor = File::open(&pod.path).unwrap();
+        pod.delete();
+        call.del().warns(&["mlx5_0", "record stays"]);
+        assert_eq!(records().len(), 1);
+        drop(descriptor);
+        if finished_by_gc {
+            await_home("rail1");
+            network_call(json!({})).run("GC").ok();
+        } else {
+            Pod::new("b").attach(0, json!({})).del().ok();
+        }
+        assert_clean(&["mlx5_0"]);
+    }
+}
+
+#[test]
+fn late_del_spares_the_next_pod() {
+    for (name, moved_by_us) in [("b", true), ("a", true), ("b", false), ("a", false)] {
+        let (old, late) = attached(json!({}));
+        old.delete();
+        await_home("mlx5_0");
+        let new = Pod::new(name);
+        if moved_by_us {
+            new.attach(0, json!({}));
+        } else {
+            new.grab("mlx5_0");
+        }
+        late.del().quietly();
+        assert_eq!(new.devices(), ["mlx5_0"]);
+        assert_eq!(records().len(), usize::from(moved_by_us));
+    }
+}
+
+#[test]
+fn del_warns_when_the_host_name_has_been_taken() {
+    let (_, call) = attached(renamed());
+    add_adapter(&format!("name=mlx5_0 pci={}", pci(1)));
+    call.del().warns(&["already named mlx5_0"]);
+    assert_clean(&["mlx5_0", "rail1"]);
+}
+
+#[test]
+fn del_brings_the_device_home_on_a_read_only_disk() {
+    let (_, call) = attached(renamed());
+    let writable = Afterwards("mount -o remount,rw /var/lib/cni");
+    run("mount -o remount,ro /var/lib/cni");
+    call.del().warns(&["Read-only"]);
+    assert_eq!(devices(), ["mlx5_0"]);
+    drop(writable);
+    assert_del_finishes(&call);
+}

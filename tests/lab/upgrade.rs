@@ -1,0 +1,112 @@
+//! Taking over from the Go plugins, and handing back, with pods running.
+
+use std::fs;
+
+use crate::fixture::*;
+
+const GO: &str = include_str!("../data/records/go-1.0.json");
+const FORK: &str = include_str!("../data/records/nvidia-1.0.json");
+
+fn attached_by_go(name: &str) -> Pod {
+    let pod = Pod::new(name);
+    pod.grab("mlx5_0");
+    pod.write_record(GO);
+    pod
+}
+
+fn attached_by_the_fork() -> Pod {
+    let pod = Pod::new("a");
+    fs::write(tc_file("mlx5_0", 1), "96").unwrap();
+    run("rdma dev set mlx5_0 name rdma_rail-1");
+    pod.grab("rdma_rail-1");
+    pod.write_record(FORK);
+    pod
+}
+
+#[track_caller]
+fn assert_as_before_the_fork() {
+    assert_clean(&["mlx5_0"]);
+    assert_eq!([roce("mlx5_0", 1, "tos"), read(&tc_file("mlx5_0", 1))], ["106", ""]);
+}
+
+#[test]
+fn check_and_del_work_on_the_go_plugins_record() {
+    fresh_node(1);
+    let pod = attached_by_go("a");
+    let call = pod.call(json!({}));
+    call.check().ok();
+    Pod::new("b").wants(0).add().fails(107, &[&pod.id]);
+    network_call(json!({})).run("GC").ok();
+    assert_eq!(rdmactl("list")["devices"][0]["holders"][0]["container_id"], pod.id);
+    pod.inside(|| run("rdma dev set mlx5_0 name mine"));
+    call.del().quietly();
+    assert_clean(&["mlx5_0"]);
+}
+
+#[test]
+fn check_and_del_work_on_the_forks_record() {
+    for dies_first in [false, true] {
+        fresh_node(1);
+        let pod = attached_by_the_fork();
+        pod.call(json!({})).check().ok();
+        if dies_first {
+            pod.delete();
+        }
+        pod.call(json!({})).del().quietly();
+        assert_as_before_the_fork();
+    }
+}
+
+#[test]
+fn a_repeated_add_takes_over_the_forks_record() {
+    fresh_node(1);
+    attached_by_the_fork().attach(0, json!({"rdmaDeviceName": "rdma_rail-1"})).del().quietly();
+    assert_as_before_the_fork();
+}
+
+#[test]
+fn add_clears_what_a_dead_pod_of_the_fork_left() {
+    for was_rolled_back in [false, true] {
+        fresh_node(1);
+        let pod = Pod::new("b");
+        if was_rolled_back {
+            pod.attach(0, json!({})).del().ok();
+        }
+        attached_by_the_fork().delete();
+        await_home("rdma_rail-1");
+        let call = pod.attach(0, json!({}));
+        assert_eq!(pod.devices(), ["mlx5_0"]);
+        call.del().ok();
+        assert_as_before_the_fork();
+    }
+}
+
+#[test]
+fn a_go_records_late_del_spares_the_next_pod_at_that_path() {
+    for next_is_go in [false, true] {
+        fresh_node(1);
+        Pod::new("first").attach(0, json!({})).del().ok();
+        let old = attached_by_go("a");
+        old.delete();
+        await_home("mlx5_0");
+        let new = if next_is_go { attached_by_go("a") } else { Pod::new("a") };
+        if !next_is_go {
+            new.attach(0, json!({}));
+        }
+        old.wants(0).del().quietly();
+        assert_eq!(new.devices(), ["mlx5_0"]);
+        new.wants(0).del().quietly();
+        assert_clean(&["mlx5_0"]);
+    }
+}
+
+#[test]
+fn our_record_has_the_fields_that_the_go_plugins_read() {
+    fresh_node(1);
+    set_roce("mlx5_0", 1, "tos", "106");
+    let pod = Pod::new("a");
+    pod.attach(0, json!({"rdmaDeviceName": "rdma_rail-1", "rdmaQoS": {"tos": 96, "tc": 96}}));
+    let mut record: Value = serde_json::from_str(&read(&pod.record_path())).unwrap();
+    assert_eq!(record.as_object_mut().unwrap().remove("rdma-cni").unwrap()["format"], 1);
+    assert_eq!(record, serde_json::from_str::<Value>(FORK).unwrap());
+}

@@ -1,0 +1,6 @@
+//! `rdmactl` on a made-up sysfs tree. These run anywhere, without root or an RDMA kernel.
+#![cfg(feature = "cli")]
+
+mod bundle;
+mod commands;
+mod server;
