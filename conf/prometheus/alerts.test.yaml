@@ -2,6 +2,7 @@
 rule_files: [alerts.yaml]
 tests:
   - name: a port alerts if it was up or a pod has it, and a spare one does not
+    interval: 1m
     input_series:
       - { series: 'rdma_port_state{instance="n", device="fell", port="1"}', values: 4x4 1x20 }
       - { series: 'rdma_port_state{instance="n", device="held", port="1", network="rail"}', values: 2x25 }
@@ -16,6 +17,7 @@ tests:
           - exp_labels: { severity: critical, instance: n, device: held, port: "1", network: rail }
             exp_annotations: { summary: held/1 on n is not active }
   - name: counters alert on their rate, not their total
+    interval: 1m
     input_series:
       - { series: 'rdma_port_hw_events_total{instance="n", device="a", port="1", counter="roce_adp_retrans"}', values: 0+400x25 }
       - { series: 'rdma_port_hw_events_total{instance="n", device="a", port="1", counter="packet_seq_err"}', values: 0+400x25 }
@@ -34,6 +36,7 @@ tests:
           - exp_labels: { severity: warning, instance: n, device: b, port: "1", counter: out_of_buffer }
             exp_annotations: { summary: The application on b of n posts too few receive buffers }
   - name: a device on its way home is not stranded
+    interval: 1m
     input_series:
       - { series: 'rdma_device_stranded{instance="n", device="a"}', values: 1x25 }
       - { series: 'rdma_device_stranded{instance="n", device="b"}', values: 0x13 1 1 0x10 }

@@ -86,6 +86,7 @@ fn a_bond_of_several_devices_lists_them() {
     pod.inside(|| ip("link add net1 type bond; link set vf0 master net1; link set vf1 master net1"));
     pod.call(json!({"moveParentDevice": true})).add().fails(104, &["net1", "mlx5_0, mlx5_1"]);
     assert_clean(&["mlx5_0", "mlx5_1"]);
+    pod.inside(|| ip("link set vf1 nomaster; link del net1"));
 }
 
 #[test]

@@ -43,6 +43,7 @@ fn each_kind_of_interface_leads_to_its_devices() {
         let mapping = resolve::interface(&files, interface).unwrap().remove(0);
         assert_eq!((mapping.device, mapping.evidence), (name(device), evidence));
     }
+    ip("link set vf2 nomaster; link del bond1");
 }
 
 #[test]
