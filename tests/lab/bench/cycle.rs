@@ -19,6 +19,7 @@ pub fn measure(pod: &Pod, floor: &str, plugins: &[Plugin]) -> Vec<(String, Sampl
     let cycle = |call, program| timed(&mut prepared(call, "ADD", program)) + timed(&mut prepared(call, "DEL", program));
     let forget_device = || fs::remove_file(format!("/run/rdma-cni/devices/{}", pci(0))).unwrap();
     let forget_node = || fs::remove_dir_all("/run/rdma-cni").unwrap();
+    let iproute2 = |to: &str| plain(format!("/usr/bin/rdma dev set mlx5_0 netns {to}"));
     let there = &pod.path;
 
     let mut contenders: Vec<Contender<'_>> = Vec::new();
@@ -36,7 +37,6 @@ pub fn measure(pod: &Pod, floor: &str, plugins: &[Plugin]) -> Vec<(String, Sampl
     enter!("a device's first use, by `deviceID`", (forget_device(), cycle(&by_id, PLUGIN)).1);
     enter!("a device's first use, by interface", (forget_device(), cycle(&by_interface, PLUGIN)).1);
     enter!("the first use after an upgrade", (forget_node(), cycle(&by_id, PLUGIN)).1);
-    let iproute2 = |to: &str| plain(format!("/usr/bin/rdma dev set mlx5_0 netns {to}"));
     enter!("iproute2", iproute2(&pod.name) + pod.inside(|| iproute2("host")));
     for (name, path) in &plugins[1..] {
         contenders.push((name.clone(), Box::new(|| cycle(&by_id, path))));
