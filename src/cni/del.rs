@@ -26,7 +26,7 @@ pub(super) fn run(request: &Request<'_>) -> Result<(), Failure> {
     if let Ok(Some(file)) = request.netconf.device_info_file() {
         device_info::discard_draft(&file);
     }
-    let finished = match Host::open() {
+    let finished = match Host::open_at(Netns::of_process()?) {
         // With no subsystem, every device is gone.
         Err(Error::NoSubsystem) => match Slot::read(&path)? {
             Slot::Empty => Ok(()),

@@ -49,6 +49,11 @@ impl Netns {
         Self::open("/proc/thread-self/ns/net")
     }
 
+    /// As [`Self::current`] for the main thread, and cheaper for a new process to look up.
+    pub(crate) fn of_process() -> Result<Self> {
+        Self::open("/proc/self/ns/net")
+    }
+
     /// The path that it was opened by.
     pub fn path(&self) -> &Path {
         &self.path

@@ -1,6 +1,8 @@
 //! One small file in `/run` for each bus device, so that nobody reads every record or dumps every
-//! device. It holds a copy of each record that was last written for the device. DEL leaves it, and
-//! it is believed only as far as the records and the kernel agree.
+//! device. DEL leaves it, and it is believed only as far as the records and the kernel agree.
+//!
+//! It holds two JSON values: the holders when it was written, and then a copy of their records,
+//! which is decoded only when a record is damaged.
 
 use std::collections::HashMap;
 use std::fs::{self, OpenOptions};
@@ -8,8 +10,8 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::{Claim, Record, Slot, Store, to_json};
 use crate::bus::BusId;
@@ -21,23 +23,45 @@ const FOLDER: &str = "/run/rdma-cni/devices";
 /// The data directories whose records have been entered into the hints.
 const DATA_FOLDERS: &str = "/run/rdma-cni/data-dirs";
 
+/// A record's path, and its device's host name and index.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Entry(PathBuf, DeviceName, Option<DeviceIndex>);
+
+impl Entry {
+    fn of(Claim { path, record }: &Claim) -> Self {
+        Self(path.clone(), record.host_name.clone(), record.details.as_ref().map(|details| details.index))
+    }
+}
+
 fn path_of(parent: Option<&BusId>) -> PathBuf {
     Path::new(FOLDER).join(parent.map_or("virtual", BusId::as_str))
 }
 
-/// An absent file gives the default value, and a damaged one `None`.
+/// The file's first value. An absent file gives the default, and a damaged one `None`.
 fn read<T: DeserializeOwned + Default>(path: &Path) -> Option<T> {
     match files::read(path).ok()? {
-        Some(bytes) => serde_json::Deserializer::from_slice(&bytes).into_iter().next()?.ok(),
+        Some(bytes) => T::deserialize(&mut serde_json::Deserializer::from_slice(&bytes)).ok(),
         None => Some(T::default()),
     }
 }
 
-/// One write over the old text, whose tail `read` ignores: cheaper than a rename, and if it is torn
-/// the records are read instead.
-fn write(path: &Path, value: &impl Serialize) -> Result<()> {
+/// One write over the old text, whose tail no reader looks at: cheaper than a rename, and if it is
+/// torn the records are read instead.
+fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     let mut file = files::create(path, OpenOptions::new().mode(0o600))?;
-    file.write_all(&to_json(path, value)?).map_err(|cause| Error::io("write", path, cause))
+    file.write_all(bytes).map_err(|cause| Error::io("write", path, cause))
+}
+
+fn write_hint(path: &Path, claims: &[Claim]) -> Result<()> {
+    let (entries, copies): (Vec<_>, Vec<_>) = claims.iter().map(|claim| (Entry::of(claim), &claim.record)).unzip();
+    write(path, &[to_json(path, &entries)?, to_json(path, &copies)?].concat())
+}
+
+fn copies_in(hint: &Path) -> Option<Vec<Claim>> {
+    let bytes = files::read(hint).ok()??;
+    let mut values = serde_json::Deserializer::from_slice(&bytes);
+    let (entries, copies) = (Vec::<Entry>::deserialize(&mut values).ok()?, Vec::deserialize(&mut values).ok()?);
+    Some(entries.into_iter().zip(copies).map(|(Entry(path, ..), record)| Claim { path, record }).collect())
 }
 
 pub(super) fn data_folders() -> Vec<PathBuf> {
@@ -47,7 +71,7 @@ pub(super) fn data_folders() -> Vec<PathBuf> {
 /// The newest copy of the record at `path`.
 pub(super) fn copy_of(path: &Path) -> Option<Record> {
     let copies = files::list(FOLDER.as_ref()).ok()?.into_iter().filter_map(|hint| {
-        let claim = read::<Vec<Claim>>(&hint)?.into_iter().find(|claim| claim.path == path)?;
+        let claim = copies_in(&hint)?.into_iter().find(|claim| claim.path == path)?;
         Some((fs::metadata(&hint).ok()?.modified().ok()?, claim.record))
     });
     copies.max_by_key(|(written, _)| *written).map(|(_, record)| record)
@@ -64,34 +88,33 @@ pub(crate) struct Holders {
 impl Holders {
     /// Names the holders of a parent's devices, ahead of their records.
     pub fn announce(parent: Option<&BusId>, claims: &[Claim]) -> Result<()> {
-        write(&path_of(parent), &claims)
+        write_hint(&path_of(parent), claims)
     }
 }
 
 impl Store {
     /// The holders that the hint names or, if `thorough`, that any record names.
     pub fn holders(&self, parent: Option<&BusId>, thorough: bool) -> Result<Holders> {
-        let mut hinted: Option<Vec<Claim>> = read(&path_of(parent));
-        let used_before = hinted.iter().flatten().any(|claim| claim.path.parent() == Some(&self.folder));
+        let mut hinted: Option<Vec<Entry>> = read(&path_of(parent));
+        let used_before = hinted.iter().flatten().any(|Entry(path, ..)| path.parent() == Some(&self.folder));
         if !used_before && self.enrol()? {
             hinted = read(&path_of(parent));
         }
-        let index = |claim: &Claim| Some((claim.record.host_name.clone(), claim.record.details.as_ref()?.index));
-        let last_seen = hinted.iter().flatten().filter_map(index).collect();
-        let mut claims = match hinted.filter(|_| !thorough) {
-            Some(hinted) => still_there(&hinted)?,
+        let mut claims = match hinted.as_ref().filter(|_| !thorough) {
+            Some(hinted) => still_there(hinted)?,
             None => self.list_node()?.claims,
         };
         claims.retain(|claim| claim.record.bus().as_ref() == parent);
-        Ok(Holders { claims, last_seen })
+        let last_seen = hinted.into_iter().flatten().filter_map(|Entry(_, name, index)| Some((name, index?)));
+        Ok(Holders { claims, last_seen: last_seen.collect() })
     }
 
-    /// The other records of the device that `claim` holds.
+    /// The other records of the parent whose device `claim` holds.
     pub fn neighbours(&self, claim: &Claim) -> Result<Vec<Claim>> {
         let parent = claim.record.bus();
-        let mut hinted: Vec<Claim> = read(&path_of(parent.as_ref())).unwrap_or_default();
-        let trusted = claim.record.details.is_some() && hinted.contains(claim);
-        hinted.retain(|other| other.path != claim.path);
+        let mut hinted: Vec<Entry> = read(&path_of(parent.as_ref())).unwrap_or_default();
+        let trusted = claim.record.details.is_some() && hinted.contains(&Entry::of(claim));
+        hinted.retain(|Entry(path, ..)| *path != claim.path);
         let mut others = if trusted { still_there(&hinted)? } else { self.list_node()?.claims };
         others.retain(|other| other.path != claim.path && other.record.bus() == parent);
         Ok(others)
@@ -107,17 +130,17 @@ impl Store {
         let mut by_hint: HashMap<PathBuf, Vec<Claim>> = HashMap::new();
         for claim in self.list()?.claims {
             let hint = by_hint.entry(path_of(claim.record.bus().as_ref()));
-            let claims = hint.or_insert_with_key(|path| read(path).unwrap_or_default());
+            let claims = hint.or_insert_with_key(|path| copies_in(path).unwrap_or_default());
             claims.retain(|known| known.path != claim.path);
             claims.push(claim);
         }
-        by_hint.iter().try_for_each(|(path, claims)| write(path, claims))?;
+        by_hint.iter().try_for_each(|(path, claims)| write_hint(path, claims))?;
         folders.push(self.folder.clone());
-        write(DATA_FOLDERS.as_ref(), &folders)?;
+        write(DATA_FOLDERS.as_ref(), &to_json(DATA_FOLDERS.as_ref(), &folders)?)?;
         Ok(!by_hint.is_empty())
     }
 }
 
-fn still_there(hinted: &[Claim]) -> Result<Vec<Claim>> {
-    hinted.iter().filter_map(|claim| Slot::read(&claim.path).map(Slot::claim).transpose()).collect()
+fn still_there(hinted: &[Entry]) -> Result<Vec<Claim>> {
+    hinted.iter().filter_map(|Entry(path, ..)| Slot::read(path).map(Slot::claim).transpose()).collect()
 }

@@ -7,7 +7,7 @@ mod record;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 pub(crate) use self::attachment::{Attachment, PodName};
 pub(crate) use self::hints::Holders;
@@ -21,7 +21,7 @@ pub(crate) const DEFAULT_DATA_DIR: &str = "/var/lib/cni/rdma";
 const DRAFT: &str = ".draft";
 
 /// A record and its file.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Claim {
     pub path: PathBuf,
     pub record: Record,
@@ -61,7 +61,9 @@ impl Claim {
 }
 
 fn to_json(path: &Path, value: &impl Serialize) -> Result<Vec<u8>> {
-    serde_json::to_vec(value).map_err(|cause| Error::io("write", path, cause))
+    let mut bytes = Vec::with_capacity(1024);
+    serde_json::to_writer(&mut bytes, value).map_err(|cause| Error::io("write", path, cause))?;
+    Ok(bytes)
 }
 
 /// What is at a record's path.

@@ -11,7 +11,8 @@ impl SpecVersion {
         [Self(0, 1, 0), Self(0, 2, 0), Self(0, 3, 0), Self(0, 3, 1), Self(0, 4, 0), Self(1, 0, 0), Self(1, 1, 0)];
 
     pub fn parse(text: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|version| version.to_string() == text)
+        let spelt = |Self(major, minor, patch): &Self| [b'0' + major, b'.', b'0' + minor, b'.', b'0' + patch];
+        Self::ALL.into_iter().find(|version| spelt(version) == text.as_bytes())
     }
 }
 

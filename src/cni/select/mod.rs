@@ -46,7 +46,7 @@ impl Search<'_> {
 /// Opens the pod's namespace and then the host, so that a bad path is refused on any node.
 pub(super) fn open_both(request: &Request<'_>, with_route: bool) -> Result<(Host, Pod), Failure> {
     let netns = Netns::open(request.environment.netns()?)?;
-    let home = Netns::current()?;
+    let home = Netns::of_process()?;
     if netns.inode() == home.inode() && !request.environment.allows_own_netns() {
         return Err(Refusal::OwnNamespace(netns.path().into()).into());
     }
