@@ -26,7 +26,7 @@ pub struct Reply {
     pub success: bool,
 }
 
-/// Serves one call. `start_log` is called once the configuration has said how to log.
+/// Serves one call, on the main thread. `start_log` is called once the configuration has said how to log.
 pub fn run(variable: &dyn Fn(&str) -> Option<OsString>, stdin: impl Read, start_log: impl FnOnce(Logging)) -> Reply {
     let environment = Environment(variable);
     let mut version = reply::LATEST;

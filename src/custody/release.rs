@@ -4,9 +4,10 @@
 use std::fs;
 
 use log::{debug, warn};
+use nix::errno::Errno;
 
 use super::{Custodian, Pod, Whereabouts};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Unless};
 use crate::namespace::Namespace;
 use crate::netlink::nldev::Device;
 use crate::store::{Claim, Role, Terms};
@@ -36,7 +37,7 @@ impl Custodian<'_> {
         match (whereabouts, pod) {
             (Whereabouts::Gone, _) => {}
             _ if terms.role == Role::Shared => {}
-            (Whereabouts::Home(device), _) => {
+            (Whereabouts::Home(device), _) if home.netlink()?.await_arrival(&device)? => {
                 // A Go record may be from an earlier boot, which named its devices otherwise.
                 if claim.record.details.is_none() && device.name != terms.pod_name {
                     terms.host_name = device.name.clone();
@@ -48,7 +49,11 @@ impl Custodian<'_> {
                 self.restore(&device, &terms, &pod.namespace);
             }
             (Whereabouts::InPod(device), Some(pod)) => {
-                self.transfer(&device, &pod.namespace, home)?;
+                // The device may be removed, or the pod may move it, at this very moment.
+                let moved = self.transfer(&device, &pod.namespace, home).unless(Errno::EINVAL).unless(Errno::ENODEV)?;
+                if moved.flatten().is_none() {
+                    return Ok(Outcome::Away);
+                }
                 self.restore(&device, &terms, home);
             }
             _ => return Ok(Outcome::Away),

@@ -88,8 +88,12 @@ impl NodeDevice {
 impl Inventory {
     /// What a copied or mounted sysfs tree shows, with no kernel and no records to ask.
     pub fn of_sysfs(root: impl AsRef<Path>) -> Result<Self> {
-        let namespace = Namespace::from_sysfs(root)?;
+        let namespace = Namespace::from_sysfs(&root)?;
         let sysfs = namespace.sysfs()?;
+        if !sysfs.tree().exists("class")? {
+            let root = root.as_ref().display().to_string();
+            return Err(Error::invalid("sysfs tree", &root, "the folder that holds class/infiniband"));
+        }
         let hidden = sysfs.verbs_owners()?.into_iter().map(|(name, bus)| (name, bus, Place::Unreachable));
         let visible = sysfs.devices()?.into_iter().map(|name| (name.clone(), sysfs.bus_of(&name), Place::Host));
         let by_name: BTreeMap<_, _> = hidden

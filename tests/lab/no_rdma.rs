@@ -23,3 +23,8 @@ fn is_explained_and_nothing_loads_the_subsystem() {
     assert_has(&run("rdmactl metrics"), &["rdma_subsystem_loaded 0", "rdma_read_errors 0"]);
     assert!(!Path::new("/sys/module/ib_core").exists());
 }
+
+#[test]
+fn version_does_not_wait_on_a_terminal() {
+    assert_has(&sh(&format!("CNI_COMMAND=VERSION timeout --foreground 30 {PLUGIN} </dev/tty")), &["supportedVersions"]);
+}

@@ -99,3 +99,23 @@ fn without_rdma_cm_only_a_type_of_service_is_refused() {
     assert_clean(&["mlx5_0"]);
     pod.attach(0, json!({})).del().quietly();
 }
+
+#[test]
+fn a_device_that_is_still_arriving_gets_its_type_of_service() {
+    fresh_node(0);
+    add_adapter("name=mlx5_0 slow");
+    set_roce("mlx5_0", 1, "tos", "106");
+    let pods = Pod::many(3);
+    let call = pods[0].attach(0, json!({}));
+    pods[0].delete();
+    call.del().quietly();
+    assert_eq!(roce("mlx5_0", 1, "tos"), "106");
+
+    // With no record to clear on the way, and a second device to choose from.
+    add_adapter("name=smi1 smi infiniband");
+    pods[1].grab("mlx5_0");
+    pods[1].delete();
+    await_home("mlx5_0");
+    pods[2].attach(0, json!({"rdmaQoS": {"tos": 96}}));
+    assert_eq!(roce("mlx5_0", 1, "tos"), "96");
+}

@@ -61,8 +61,10 @@ fn resolve_prefers_the_ipv4_gid() {
 
 #[test]
 fn doctor_says_what_a_tree_cannot_show() {
-    let checks = &Bundle::new().json("doctor")["checks"];
-    let statuses = ["ok", "unknown", "ok", "ok", "ok", "warn", "unknown", "unknown", "unknown"];
+    let bundle = Bundle::new();
+    std::fs::remove_dir_all(bundle.path().join("class/misc")).unwrap();
+    let checks = &bundle.json("doctor")["checks"];
+    let statuses = ["ok", "unknown", "unknown", "ok", "ok", "warn", "unknown", "unknown", "unknown"];
     assert_eq!(column(checks, "status"), json!(statuses), "{checks}");
 }
 
@@ -93,6 +95,8 @@ fn a_failure_exits_with_1_and_wrong_usage_with_2() {
         ("resolve eth9", 1, "eth9"),
         ("resolve ../x", 1, "interface name"),
         ("metrics --output /nonexistent/x", 1, "/nonexistent/x"),
+        ("list --sysfs /etc", 1, "class/infiniband"),
+        ("metrics --sysfs /etc", 1, "class/infiniband"),
         ("show ../x", 2, "device name"),
         ("stats --watch 0", 2, "0.01"),
         ("stats --watch NaN", 2, "0.01"),

@@ -4,7 +4,7 @@ mod install;
 mod logger;
 
 use std::env;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Read, Write};
 use std::process::ExitCode;
 
 const USAGE: &str = "\
@@ -34,7 +34,10 @@ fn main() -> ExitCode {
             .any(|value| !value.is_empty())
     };
     if arguments.is_empty() && is_called() {
-        let reply = rdma_cni::cni::run(&|name| env::var_os(name), io::stdin(), logger::start);
+        // VERSION is the one verb that people type, and it needs no input.
+        let is_typed = env::var_os("CNI_COMMAND").is_some_and(|verb| verb == "VERSION") && io::stdin().is_terminal();
+        let stdin = io::stdin().take(if is_typed { 0 } else { u64::MAX });
+        let reply = rdma_cni::cni::run(&|name| env::var_os(name), stdin, logger::start);
         let printed = reply.stdout.is_none_or(|json| print(&(json + "\n")));
         return ExitCode::from(u8::from(!(printed && reply.success)));
     }

@@ -68,12 +68,15 @@ impl Search<'_> {
 
     fn at_home(&self, name: &DeviceName, last_seen: &[(DeviceName, DeviceIndex)]) -> Result<Option<Device>> {
         let netlink = self.host.namespace.netlink()?;
-        if let Some((_, index)) = last_seen.iter().find(|(known, _)| known == name)
-            && let Some(device) = netlink.device(*index)?.filter(|device| device.name == *name)
-        {
-            return Ok(Some(device));
-        }
-        netlink.device_named(name)
+        let hinted = last_seen.iter().find(|(known, _)| known == name).map(|(_, index)| netlink.device(*index));
+        let device = match hinted.transpose()?.flatten().filter(|device| device.name == *name) {
+            None => netlink.device_named(name)?,
+            confirmed => confirmed,
+        };
+        Ok(match device {
+            Some(device) if netlink.await_arrival(&device)? => Some(device),
+            _ => None,
+        })
     }
 
     /// Kernels before 6.11 do not mark a management device, but it never has a verbs device.

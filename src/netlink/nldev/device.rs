@@ -78,6 +78,12 @@ impl Netlink {
         renamed.unless(Errno::EEXIST)?.map(drop).ok_or_else(|| Error::NameTaken(name.to_string()))
     }
 
+    /// A device that is arriving can be looked up before uverbs and the connection manager know it.
+    /// A rename to its own name changes nothing, and waits for them. False if it has left again.
+    pub(crate) fn await_arrival(&self, device: &Device) -> Result<bool> {
+        Ok(self.rename(device.index, &device.name).unless(Errno::EINVAL)?.is_some())
+    }
+
     /// The calling thread must be in this socket's namespace, or the kernel says ENODEV.
     pub(crate) fn send_move(&self, device: &Device, to: &Netns) -> Result<()> {
         let request = move_request(device.index, to.as_fd().as_raw_fd());

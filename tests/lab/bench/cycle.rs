@@ -11,7 +11,7 @@ const ROUNDS: usize = 100;
 type Contender<'a> = (String, Box<dyn Fn() -> f64 + 'a>);
 
 /// The floor comes first.
-pub fn measure(pod: &Pod, floor: &str, plugins: &[Plugin]) -> Vec<(String, Samples)> {
+pub fn measure(pod: &Pod, floors: &[String; 2], plugins: &[Plugin]) -> Vec<(String, Samples)> {
     let index = attempt("rdma -j dev show mlx5_0").json()[0]["ifindex"].to_string();
     let (by_id, by_interface) = (pod.wants(0), pod.call(json!({})));
     // The variables are the same for all, since making them is part of starting a process.
@@ -21,6 +21,8 @@ pub fn measure(pod: &Pod, floor: &str, plugins: &[Plugin]) -> Vec<(String, Sampl
     let forget_node = || fs::remove_dir_all("/run/rdma-cni").unwrap();
     let iproute2 = |to: &str| plain(format!("/usr/bin/rdma dev set mlx5_0 netns {to}"));
     let there = &pod.path;
+    let bare =
+        |floor| plain(format!("{floor} {index} {there}")) + plain(format!("{floor} {index} /run/netns/host {there}"));
 
     let mut contenders: Vec<Contender<'_>> = Vec::new();
     macro_rules! enter {
@@ -28,10 +30,8 @@ pub fn measure(pod: &Pod, floor: &str, plugins: &[Plugin]) -> Vec<(String, Sampl
             contenders.push(($name.into(), Box::new(|| $seconds)))
         };
     }
-    enter!(
-        "floor",
-        plain(format!("{floor} {index} {there}")) + plain(format!("{floor} {index} /run/netns/host {there}"))
-    );
+    enter!("floor", bare(&floors[0]));
+    enter!("the floor in Rust", bare(&floors[1]));
     enter!("rdma-cni by `deviceID`", cycle(&by_id, PLUGIN));
     enter!("rdma-cni by interface", cycle(&by_interface, PLUGIN));
     enter!("a device's first use, by `deviceID`", (forget_device(), cycle(&by_id, PLUGIN)).1);

@@ -1,4 +1,4 @@
-//! The benchmark, inside the guest: `bench FLOOR [PEER...]`. It prints Markdown tables of ratios.
+//! The benchmark, inside the guest: `bench C_FLOOR RUST_FLOOR [PEER...]`. It prints Markdown tables of ratios.
 
 #[allow(dead_code, unused_imports)]
 #[path = "../fixture/mod.rs"]
@@ -40,8 +40,8 @@ fn median_time(line: &str, runs: usize) -> f64 {
 
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let floor = local_copy(&arguments[0], "floor");
-    let peers = arguments[1..].iter().enumerate().map(|(number, path)| {
+    let floors = [local_copy(&arguments[0], "floor"), local_copy(&arguments[1], "rust-floor")];
+    let peers = arguments[2..].iter().enumerate().map(|(number, path)| {
         (Path::new(path).file_name().unwrap().display().to_string(), local_copy(path, &format!("peer{number}")))
     });
     let plugins: Vec<Plugin> = [("rdma-cni".into(), PLUGIN.into())].into_iter().chain(peers).collect();
@@ -55,16 +55,16 @@ fn main() {
     let node_wide =
         || ["list", "stats", "metrics", "stats mlx5_2"].map(|name| (name, median_time(&format!("rdmactl {name}"), 5)));
 
-    let (at_8, resolve_8) = (cycle::measure(&pod, &floor, &plugins), resolve());
+    let (at_8, resolve_8) = (cycle::measure(&pod, &floors, &plugins), resolve());
     footprint::report(&pod, &plugins);
     grow(8, 25);
     let among_25 = node_wide();
     grow(25, 64);
-    let at_64 = cycle::measure(&pod, &floor, &plugins);
+    let at_64 = cycle::measure(&pod, &floors, &plugins);
     grow(64, 250);
     let among_250 = node_wide();
     grow(250, 256);
-    let (at_256, resolve_256) = (cycle::measure(&pod, &floor, &plugins), resolve());
+    let (at_256, resolve_256) = (cycle::measure(&pod, &floors, &plugins), resolve());
     cycle::report([at_8, at_64, at_256]);
 
     heading(&["rdmactl", "Devices", "Times as long"]);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The RDMA device itself. */
+#include <linux/delay.h>
 #include <linux/version.h>
 #include "standin.h"
 
@@ -77,10 +78,19 @@ static void forget_context(struct ib_ucontext *context)
 {
 }
 
+/* Runs after a device has become visible, and before uverbs and rdma_cm are told of it. */
+static int enable(struct ib_device *ib)
+{
+	if (to_adapter(ib)->spec.slow)
+		msleep(700);
+	return 0;
+}
+
 static const struct ib_device_ops base_ops = {
 	.owner = THIS_MODULE,
 	.driver_id = RDMA_DRIVER_UNKNOWN,
 	.uverbs_abi_ver = 1,
+	.enable_driver = enable,
 	.query_device = query_device,
 	.query_port = query_port,
 	.query_gid = query_gid,

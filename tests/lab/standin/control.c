@@ -24,7 +24,8 @@ static int parse(char *line, struct spec *spec)
 			value = "1";
 		if (!(TEXT(name) || TEXT(pci) || TEXT(netdev) || NUMBER(sf) || NUMBER(ports) ||
 		      NUMBER(infiniband) || NUMBER(smi) || NUMBER(immovable) || NUMBER(zero_guid) ||
-		      NUMBER(down) || NUMBER(no_tc) || NUMBER(no_pma) || NUMBER(orphan)))
+		      NUMBER(down) || NUMBER(no_tc) || NUMBER(no_pma) || NUMBER(orphan) ||
+		      NUMBER(slow)))
 			return -EINVAL;
 	}
 	return spec->name[0] && spec->ports >= 1 && spec->ports <= MAX_PORTS ? 0 : -EINVAL;

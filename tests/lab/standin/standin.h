@@ -23,6 +23,7 @@ struct spec {
 	int down;
 	int no_tc;
 	int no_pma;		/* counters/ cannot be read */
+	int slow;		/* after a move it can be looked up well before it can be used */
 	int orphan;		/* its interfaces name no bus device */
 };
 

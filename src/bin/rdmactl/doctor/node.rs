@@ -49,6 +49,8 @@ pub(super) fn connection_manager(context: &Context) -> Finding {
     let path = context.sysfs.as_ref().map_or("/dev/infiniband/rdma_cm".into(), |root| root.join("class/misc/rdma_cm"));
     if path.exists() {
         RDMA_CM.finds(Status::Ok, format!("{} exists", path.display()))
+    } else if context.sysfs.as_ref().is_some_and(|root| !root.join("class/misc").exists()) {
+        RDMA_CM.finds(Status::Unknown, "the tree lacks class/misc")
     } else {
         RDMA_CM.finds(Status::Fail, format!("{} is missing, so pods cannot use RDMA CM", path.display()))
     }

@@ -31,7 +31,8 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 pub fn run(context: Context, args: &Args) -> Result<()> {
-    context.host()?;
+    // A scrape only counts its errors, and a wrong tree deserves a message.
+    context.sysfs.as_ref().map(rdma_cni::Inventory::of_sysfs).transpose()?;
     if let Some(address) = args.listen {
         return server::serve(address, move || scrape::run(&context).into_text());
     }
