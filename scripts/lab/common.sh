@@ -37,7 +37,8 @@ install_packages() {
     ((EUID == 0)) || sudo=(sudo)
     say "Installing ${missing[*]}"
     "${sudo[@]}" apt-get -qq update
-    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "${missing[@]}" |
+        sed -n '/^Removing/p' >&2
 }
 
 # Unpacks Debian packages into a directory without installing them.

@@ -7,7 +7,7 @@ use log::info;
 
 use super::failure::Failure;
 use super::input::Request;
-use crate::custody::{Custodian, Host};
+use crate::custody::{Custodian, Host, is_left_by_a_crash};
 use crate::error::Error;
 use crate::files;
 use crate::store::{Attachment, Listing};
@@ -19,6 +19,7 @@ pub(super) fn run(request: &Request<'_>) -> Result<(), Failure> {
         // With no subsystem, every device is gone.
         Err(Error::NoSubsystem) => {
             let Listing { claims, damaged, .. } = scope.narrow(store.list()?);
+            let damaged = damaged.into_iter().filter(|path| is_left_by_a_crash(path));
             let paths = claims.into_iter().map(|claim| claim.path).chain(damaged);
             paths.map(|path| files::remove(&path).map(|()| path)).collect::<Result<_, _>>()?
         }

@@ -39,10 +39,18 @@ impl Host {
     pub fn garbage_in(&self, listing: Listing) -> Garbage {
         let Listing { mut claims, mut damaged, mut errors } = listing;
         claims.retain(|claim| self.is_dead(claim).map_err(|error| errors.push(error)).unwrap_or(false));
-        // While its pod may run, even a damaged record tells DEL that there is a device to fetch.
-        damaged.retain(|path| is_from_an_earlier_boot(path));
+        damaged.retain(|path| is_left_by_a_crash(path));
         Garbage { claims, damaged, errors }
     }
+}
+
+/// While its pod may run, even a damaged record tells DEL that there is a device to fetch. And a
+/// wrong data directory holds files that were never records.
+pub(crate) fn is_left_by_a_crash(path: &Path) -> bool {
+    const START: &[u8] = br#"{"version":"1.0","deviceID""#;
+    let is_cut_short = |bytes: Vec<u8>| bytes.iter().zip(START).all(|(byte, expected)| byte == expected || *byte == 0);
+    let is_named_so = path.file_name().is_some_and(|name| name.to_string_lossy().matches('-').count() >= 2);
+    is_named_so && is_from_an_earlier_boot(path) && files::read(path).ok().flatten().is_some_and(is_cut_short)
 }
 
 fn is_from_an_earlier_boot(path: &Path) -> bool {

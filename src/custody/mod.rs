@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use log::{debug, warn};
 
+pub(crate) use self::collect::is_left_by_a_crash;
 pub(crate) use self::locate::Whereabouts;
 pub(crate) use self::release::Outcome;
 use crate::error::{Error, Result};

@@ -61,3 +61,14 @@ fn a_node_with_no_free_device_is_ready() {
     assert_eq!(network_call(json!({})).run("STATUS").quietly().stdout, "");
     assert_clean(&[]);
 }
+
+#[test]
+fn gc_in_the_wrong_directory_deletes_nothing() {
+    fresh_node(0);
+    sh(&format!(
+        "cd {SCRATCH}; echo text >rail-a-net1; echo '{{\"version\":2}}' >rail-b-net1; touch empty; touch -d @0 *"
+    ));
+    network_call(json!({"dataDir": SCRATCH})).run("GC").ok();
+    run(&format!("rdmactl gc --data-dir {SCRATCH}"));
+    assert_eq!(entries(SCRATCH), ["empty", "rail-a-net1", "rail-b-net1"]);
+}

@@ -178,6 +178,11 @@ fn res_shows_a_queue_pair_in_a_pod() {
     let listed = || run(&format!("rdmactl res qp --netns {}", pod.path));
     eventually("the server has its queue pair", || listed().contains("INIT"));
     assert_has(&listed(), &["team/a", "RC", &server.0.id().to_string(), "ibv_rc_pingpong"]);
+    add_device(0);
+    for words in ["res --netns /run/netns/a qp", "res qp --netns /run/netns/a", "res qp rxe0", "res rxe0 qp"] {
+        let devices = rdmactl(words)["devices"].take();
+        assert_eq!((&devices[0]["qps"][0]["qp_type"], &devices[1]), (&json!("RC"), &Value::Null), "{words}");
+    }
 }
 
 #[test]

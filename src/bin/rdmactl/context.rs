@@ -28,14 +28,14 @@ pub struct Filter {
     pub pod: PodFilter,
 }
 
-#[derive(clap::Args, Default)]
-#[group(multiple = false)]
+// Global, so that they may stand on either side of `res qp`.
+#[derive(clap::Args, Clone, Default)]
 pub struct PodFilter {
     /// In the container whose ID starts with this
-    #[arg(long, value_name = "ID")]
+    #[arg(long, global = true, value_name = "ID", conflicts_with = "netns")]
     container: Option<String>,
     /// In this network namespace
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, global = true, value_name = "PATH")]
     netns: Option<PathBuf>,
 }
 

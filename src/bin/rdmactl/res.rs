@@ -1,6 +1,6 @@
 //! `rdmactl res`
 
-use rdma_cni::{DeviceIndex, Netlink, NodeDevice, Owner};
+use rdma_cni::{DeviceIndex, DeviceName, Netlink, NodeDevice, Owner};
 use serde::Serialize;
 use serde_json::json;
 
@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::output::{self, cell};
 
 #[derive(clap::Args)]
-#[command(args_conflicts_with_subcommands = true)]
+#[command(subcommand_precedence_over_arg = true)]
 pub struct Args {
     #[command(subcommand)]
     kind: Option<Kind>,
@@ -21,17 +21,21 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Kind {
     /// Connection manager IDs: listeners and connections
-    CmId(Filter),
+    CmId { device: Option<DeviceName> },
     /// Queue pairs
-    Qp(Filter),
+    Qp { device: Option<DeviceName> },
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<()> {
     context.need_kernel("res")?;
+    let only = |device: &Option<DeviceName>| Filter {
+        device: device.clone().or(args.filter.device.clone()),
+        pod: args.filter.pod.clone(),
+    };
     match &args.kind {
         None => summary(context, &args.filter),
-        Some(Kind::CmId(filter)) => cm_ids(context, filter),
-        Some(Kind::Qp(filter)) => queue_pairs(context, filter),
+        Some(Kind::CmId { device }) => cm_ids(context, &only(device)),
+        Some(Kind::Qp { device }) => queue_pairs(context, &only(device)),
     }
 }
 

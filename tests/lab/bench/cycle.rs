@@ -36,7 +36,7 @@ pub fn measure(pod: &Pod, floors: &[String; 2], plugins: &[Plugin]) -> Vec<(Stri
     enter!("rdma-cni by interface", cycle(&by_interface, PLUGIN));
     enter!("a device's first use, by `deviceID`", (forget_device(), cycle(&by_id, PLUGIN)).1);
     enter!("a device's first use, by interface", (forget_device(), cycle(&by_interface, PLUGIN)).1);
-    enter!("the first use after an upgrade", (forget_node(), cycle(&by_id, PLUGIN)).1);
+    enter!("the first ADD of a boot, among running pods", (forget_node(), cycle(&by_id, PLUGIN)).1);
     enter!("iproute2", iproute2(&pod.name) + pod.inside(|| iproute2("host")));
     for (name, path) in &plugins[1..] {
         contenders.push((name.clone(), Box::new(|| cycle(&by_id, path))));
