@@ -64,3 +64,8 @@ pub(crate) fn replace(path: &Path, draft: &Path, mode: u32, bytes: &[u8]) -> Res
 pub(crate) fn remove(path: &Path) -> Result<()> {
     fs::remove_file(path).map_err(|cause| Error::io("remove", path, cause)).unless(Errno::ENOENT).map(drop)
 }
+
+/// A path's last component; empty if it has none that is text.
+pub(crate) fn name_of(path: &Path) -> &str {
+    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}

@@ -37,7 +37,7 @@ struct Scope {
 impl Scope {
     fn narrow(&self, mut listing: Listing) -> Listing {
         listing.claims.retain(|claim| self.covers(&claim.path, claim.attachment()));
-        listing.damaged.retain(|path| self.covers(path, Attachment::from_file_name(file_name(path))));
+        listing.damaged.retain(|path| self.covers(path, Attachment::from_file_name(files::name_of(path))));
         listing
     }
 
@@ -47,13 +47,9 @@ impl Scope {
                 network == self.network && !self.valid.contains(&(container_id, ifname))
             }
             None => {
-                let rest = file_name(path).strip_prefix(&self.network).and_then(|rest| rest.strip_prefix('-'));
+                let rest = files::name_of(path).strip_prefix(&self.network).and_then(|rest| rest.strip_prefix('-'));
                 rest.is_some_and(|rest| !self.valid.iter().any(|(id, ifname)| rest == format!("{id}-{ifname}")))
             }
         }
     }
-}
-
-fn file_name(path: &Path) -> &str {
-    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }

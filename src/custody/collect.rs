@@ -49,7 +49,7 @@ impl Host {
 pub(crate) fn is_left_by_a_crash(path: &Path) -> bool {
     const START: &[u8] = br#"{"version":"1.0","deviceID""#;
     let is_cut_short = |bytes: Vec<u8>| bytes.iter().zip(START).all(|(byte, expected)| byte == expected || *byte == 0);
-    let is_named_so = path.file_name().is_some_and(|name| name.to_string_lossy().matches('-').count() >= 2);
+    let is_named_so = files::name_of(path).matches('-').count() >= 2;
     is_named_so && is_from_an_earlier_boot(path) && files::read(path).ok().flatten().is_some_and(is_cut_short)
 }
 

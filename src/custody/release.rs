@@ -69,9 +69,7 @@ impl Custodian<'_> {
             (Some(ours), Some(theirs)) => {
                 (ours.index, ours.netns, &ours.boot_id) == (theirs.index, theirs.netns, &theirs.boot_id)
             }
-            (Some(ours), None) => {
-                same_device(other) && other.file_name().contains(&format!("-{}-", ours.attachment.container_id))
-            }
+            (Some(ours), None) => same_device(other) && other.is_go_record_of(&ours.attachment.container_id),
             // A Go record names no pod, so only a later record shows that the device has moved on.
             (None, Some(theirs)) => same_device(other) && theirs.boot_id == self.host.boot_id,
             (None, None) => written(other) > written(claim),

@@ -25,7 +25,7 @@ pub struct Holder {
 
 impl Holder {
     pub(super) fn of(claim: &Claim) -> Self {
-        let pod = claim.record.details.as_ref().map(|details| details.pod.clone()).unwrap_or_default();
+        let pod = claim.pod();
         let (container_id, network, interface) = claim
             .attachment()
             .map(|attachment| (Some(attachment.container_id), Some(attachment.network), Some(attachment.ifname)))

@@ -29,7 +29,7 @@ pub(crate) struct Claim {
 
 impl Claim {
     pub fn file_name(&self) -> &str {
-        self.path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+        files::name_of(&self.path)
     }
 
     pub fn attachment(&self) -> Option<Attachment> {
@@ -47,10 +47,18 @@ impl Claim {
         }
     }
 
+    /// Whether this is a Go record whose file name holds the container's ID.
+    pub fn is_go_record_of(&self, container_id: &str) -> bool {
+        self.record.details.is_none() && self.file_name().contains(&format!("-{container_id}-"))
+    }
+
+    pub fn pod(&self) -> PodName {
+        self.record.details.as_ref().map(|details| details.pod.clone()).unwrap_or_default()
+    }
+
     pub fn describe_holder(&self) -> String {
-        let pod = self.record.details.as_ref().map(|details| details.pod.clone()).unwrap_or_default();
         match self.attachment() {
-            Some(attachment) => pod.describe(&attachment.container_id),
+            Some(attachment) => self.pod().describe(&attachment.container_id),
             None => format!("the attachment {}", self.file_name()),
         }
     }

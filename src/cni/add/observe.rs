@@ -108,8 +108,7 @@ impl Attempt<'_> {
         let own_path = self.custodian.store.path_of(attachment);
         let (mut predecessors, mut bystanders) = (Vec::new(), Vec::new());
         for Tenancy { claim, in_pod: held } in tenancies {
-            let of_this_pod =
-                claim.record.details.is_some() || claim.file_name().contains(&format!("-{}-", attachment.container_id));
+            let of_this_pod = claim.record.details.is_some() || claim.is_go_record_of(&attachment.container_id);
             let same_device = held.as_ref().is_some_and(|held| held.index == device.index) && of_this_pod;
             if claim.path != own_path {
                 if same_device { predecessors.push(claim) } else { bystanders.push(claim) }
