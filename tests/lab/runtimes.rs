@@ -14,7 +14,7 @@ fn prepare(network: &str) {
     ));
 }
 
-/// Runs a container whose script prints `ready` and then reads a line. Returns all that it printed.
+/// Runs `script` in a container, which stays up until `meanwhile` has run. Returns all that it printed.
 fn while_it_runs(mut runtime: Command, script: &str, meanwhile: impl FnOnce()) -> String {
     runtime.args(["/bin/sh", "-ec", &format!("{script}; echo ready; until [ -e /gate ]; do sleep 0.5; done")]);
     let mut container = runtime.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
