@@ -4,6 +4,7 @@ use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use nix::errno::Errno;
 use nix::libc::O_NONBLOCK;
@@ -13,7 +14,7 @@ use crate::error::{Error, Result, Unless};
 /// Far above any file of ours. Whatever is longer is cut, and then fails to parse.
 const MAX_BYTES: u64 = 1 << 20;
 
-pub(crate) fn read_bounded(file: &File) -> io::Result<Vec<u8>> {
+fn read_bounded(file: &File) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(2048);
     file.take(MAX_BYTES).read_to_end(&mut bytes)?;
     Ok(bytes)
@@ -68,4 +69,9 @@ pub(crate) fn remove(path: &Path) -> Result<()> {
 /// A path's last component; empty if it has none that is text.
 pub(crate) fn name_of(path: &Path) -> &str {
     path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}
+
+/// When a file was last written, if that can be learnt.
+pub(crate) fn modified(path: &Path) -> Option<SystemTime> {
+    fs::metadata(path).and_then(|status| status.modified()).ok()
 }

@@ -24,6 +24,11 @@ pub(crate) struct Link {
 }
 
 impl Link {
+    /// Whether this may be an adapter's own interface. Of those, only IPoIB's have a kind.
+    pub fn may_be_hardware(&self) -> bool {
+        self.kind.is_none() || self.is_ipoib
+    }
+
     pub fn has_one_lower(&self) -> bool {
         matches!(self.kind.as_deref(), Some("macvlan" | "macvtap" | "ipvlan" | "ipvtap" | "vlan"))
     }

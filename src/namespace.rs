@@ -131,7 +131,7 @@ impl Namespace {
 
     /// Older kernels leave the bus device out of rtnetlink's answer.
     pub(crate) fn with_bus(&self, mut link: Link) -> Result<Link> {
-        if link.bus.is_none() && (link.kind.is_none() || link.is_ipoib) {
+        if link.bus.is_none() && link.may_be_hardware() {
             link.bus = self.sysfs()?.link(&link.name)?.and_then(|link| link.bus);
         }
         Ok(link)

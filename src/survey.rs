@@ -1,7 +1,5 @@
 //! Looks into the node's other namespaces.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
@@ -28,7 +26,7 @@ impl Site {
 /// of the others. One that ends meanwhile is no error.
 pub(crate) fn sites<'a>(also: impl IntoIterator<Item = &'a Path>) -> Result<(Vec<Site>, Vec<Error>)> {
     let mut paths = search::all()?;
-    paths.extend(also.into_iter().filter_map(|path| Some((fs::metadata(path).ok()?.ino(), path.into()))));
+    paths.extend(also.into_iter().filter_map(|path| Some((search::inode_at(path)?, path.into()))));
     let home = Netns::current()?.inode();
     paths.remove(&home);
     let (mut sites, mut errors) = (Vec::new(), Vec::new());
@@ -59,6 +57,5 @@ pub(crate) fn by_any_path(details: &Details) -> Option<Namespace> {
 
 /// Whether the record's namespace lives. It enters none while the path looks unchanged.
 pub(crate) fn is_alive(details: &Details) -> bool {
-    fs::metadata(&details.netns_path).is_ok_and(|status| status.ino() == details.netns.inode)
-        || by_any_path(details).is_some()
+    search::inode_at(&details.netns_path) == Some(details.netns.inode) || by_any_path(details).is_some()
 }

@@ -10,6 +10,9 @@ export repo cache release
 say() { printf '==> %s\n' "$*" >&2; }
 die() { printf 'error: %s\n' "$*" >&2; exit 1; }
 
+# Prints the comment at the top of the calling script, and exits.
+usage() { sed -n '1d; /^#/!q; s/^# //p' "$0"; exit 2; }
+
 # apt with package lists of its own, which need no root and include source packages.
 private_apt() {
     local dir=$cache/apt
@@ -67,4 +70,13 @@ build_release() {
 build_test() {
     (cd "$repo" && cargo test --locked --no-run --message-format json-render-diagnostics "$@") |
         sed -n '/"kind":\["test"\]/s/.*"executable":"\([^"]*\)".*/\1/p'
+}
+
+# Usage: build_image IMAGE CONTAINERFILE CONTEXT ARCHIVE SCRATCH_DIR
+# Builds an OCI archive, with no registry and without touching this machine's image store.
+build_image() {
+    local buildah=(buildah --root "$5/storage" --runroot "$5/run" --storage-driver vfs)
+    "${buildah[@]}" build --quiet --isolation chroot --tag "$1" --file "$2" "$3" >/dev/null
+    rm -f "$4"
+    "${buildah[@]}" push --quiet "$1" "oci-archive:$4:$1"
 }

@@ -32,19 +32,19 @@ pub fn run(variable: &dyn Fn(&str) -> Option<OsString>, stdin: impl Read, start_
     let mut version = reply::LATEST;
     let verb = environment.verb();
     let is_del = matches!(verb, Ok(Verb::Del));
-    let outcome = verb.and_then(|verb| {
+    let outcome = verb.map_err(Failure::from).and_then(|verb| {
         let text = input::read_text(stdin);
         let netconf = text.as_ref().map_err(Clone::clone).and_then(|text| Netconf::parse(text));
         if verb == Verb::Version {
-            return Ok(Ok(Some(reply::versions(netconf.and_then(|netconf| netconf.version()).ok()))));
+            return Ok(Some(reply::versions(netconf.and_then(|netconf| netconf.version()).ok())));
         }
         let netconf = netconf?;
         start_log(netconf.logging());
         version = netconf.version()?;
         verb.check_version(version)?;
-        Ok(serve(verb, &Request { environment, netconf, version }))
+        serve(verb, &Request { environment, netconf, version })
     });
-    match outcome.map_err(Failure::from).flatten() {
+    match outcome {
         Ok(stdout) => Reply { stdout, success: true },
         Err(failure) => {
             log::error!("{failure}");

@@ -1,7 +1,6 @@
 //! Clears what dead pods left. It never takes a device out of a namespace: callers send GC empty
 //! lists while pods run.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -54,8 +53,7 @@ pub(crate) fn is_left_by_a_crash(path: &Path) -> bool {
 }
 
 fn is_from_an_earlier_boot(path: &Path) -> bool {
-    let age = fs::metadata(path).and_then(|status| status.modified()).ok();
-    let age = age.and_then(|written| SystemTime::now().duration_since(written).ok());
+    let age = files::modified(path).and_then(|written| SystemTime::now().duration_since(written).ok());
     age.zip(clock_gettime(ClockId::CLOCK_BOOTTIME).ok()).is_some_and(|(age, uptime)| age > Duration::from(uptime))
 }
 

@@ -1,8 +1,6 @@
 //! The one release procedure of DEL, GC and a failed ADD: bring the device home, restore its name
 //! and QoS, and remove the record last. It can be killed at any point and run again.
 
-use std::fs;
-
 use log::{debug, warn};
 use nix::errno::Errno;
 
@@ -63,7 +61,6 @@ impl Custodian<'_> {
 
     /// Whether another attachment of this pod, or a newer pod, has the device.
     pub fn is_still_used(&self, claim: &Claim) -> Result<bool> {
-        let written = |claim: &Claim| fs::metadata(&claim.path).and_then(|status| status.modified()).ok();
         let same_device = |other: &Claim| other.record.host_name == claim.record.host_name;
         let uses = |other: &Claim| match (&claim.record.details, &other.record.details) {
             (Some(ours), Some(theirs)) => {
@@ -72,7 +69,7 @@ impl Custodian<'_> {
             (Some(ours), None) => same_device(other) && other.is_go_record_of(&ours.attachment.container_id),
             // A Go record names no pod, so only a later record shows that the device has moved on.
             (None, Some(theirs)) => same_device(other) && theirs.boot_id == self.host.boot_id,
-            (None, None) => written(other) > written(claim),
+            (None, None) => files::modified(&other.path) > files::modified(&claim.path),
         };
         Ok(self.store.neighbours(claim)?.iter().any(uses))
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 use crate::files;
@@ -11,12 +11,16 @@ use crate::files;
 /// A path to each namespace, by inode. A mounted path wins over a process's, since it lasts.
 pub(crate) fn all() -> Result<BTreeMap<u64, PathBuf>> {
     let of_processes = processes()?.into_iter().rev().map(|process| process.join("ns/net"));
-    let mut found: BTreeMap<u64, PathBuf> =
-        of_processes.filter_map(|path| Some((fs::metadata(&path).ok()?.ino(), path))).collect();
+    let mut found: BTreeMap<u64, PathBuf> = of_processes.filter_map(|path| Some((inode_at(&path)?, path))).collect();
     let path = "/proc/self/mountinfo";
     let table = fs::read(path).map_err(|cause| Error::io("read", path, cause))?;
     found.extend(String::from_utf8_lossy(&table).lines().filter_map(mounted));
     Ok(found)
+}
+
+/// The inode number of what is at a path now. Looking does not keep a namespace alive.
+pub(crate) fn inode_at(path: &Path) -> Option<u64> {
+    fs::metadata(path).ok().map(|status| status.ino())
 }
 
 /// The `/proc/PID` folders, lowest PID first.

@@ -29,7 +29,7 @@ impl Node {
                 listing.claims.iter().filter_map(|claim| Some(claim.record.details.as_ref()?.netns_path.as_path()));
             let (sites, errors) = survey::sites(paths)?;
             // A process that may not enter its own namespace sees few others, and enters none.
-            let denied = Site::at(host.namespace.netns()?.path()).err();
+            let denied = host.namespace.netns()?.enter(|| Ok(())).err();
             saw_all = errors.is_empty() && denied.is_none();
             listing.errors.extend(denied.map_or(errors, |error| vec![error]));
             sites.into_iter().for_each(|site| table.add_site(site, &hidden));

@@ -4,10 +4,10 @@ use nix::errno::Errno;
 
 use crate::device::DeviceName;
 use crate::error::{Result, Unless};
-use crate::sysfs::Sysfs;
+use crate::sysfs::{Sysfs, device_folder};
 
 fn path(device: &DeviceName, port: u32) -> String {
-    format!("class/infiniband/{device}/tc/{port}/traffic_class")
+    format!("{}/tc/{port}/traffic_class", device_folder(device))
 }
 
 pub(super) fn read(sysfs: &Sysfs, device: &DeviceName, port: u32) -> Result<Option<u8>> {

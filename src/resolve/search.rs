@@ -52,7 +52,7 @@ impl<'a> Search<'a> {
             return Ok(found);
         }
         let lowers = self.lowers(link, home)?;
-        if lowers.is_empty() && (link.kind.is_none() || link.is_ipoib) {
+        if lowers.is_empty() && link.may_be_hardware() {
             return self.by_port(link, home, Sysfs::devices);
         }
         for (lower, home) in lowers {

@@ -5,7 +5,7 @@
 //! which is decoded only when a record is damaged.
 
 use std::collections::HashMap;
-use std::fs::{self, OpenOptions};
+use std::fs::OpenOptions;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
@@ -29,7 +29,7 @@ struct Entry(PathBuf, DeviceName, Option<DeviceIndex>);
 
 impl Entry {
     fn of(Claim { path, record }: &Claim) -> Self {
-        Self(path.clone(), record.host_name.clone(), record.details.as_ref().map(|details| details.index))
+        Self(path.clone(), record.host_name.clone(), record.index())
     }
 }
 
@@ -72,7 +72,7 @@ pub(super) fn data_folders() -> Vec<PathBuf> {
 pub(super) fn copy_of(path: &Path) -> Option<Record> {
     let copies = files::list(FOLDER.as_ref()).ok()?.into_iter().filter_map(|hint| {
         let claim = copies_in(&hint)?.into_iter().find(|claim| claim.path == path)?;
-        Some((fs::metadata(&hint).ok()?.modified().ok()?, claim.record))
+        Some((files::modified(&hint)?, claim.record))
     });
     copies.max_by_key(|(written, _)| *written).map(|(_, record)| record)
 }

@@ -141,6 +141,11 @@ impl Record {
         self.device_id.parse().ok()
     }
 
+    /// A Go record has none.
+    pub fn index(&self) -> Option<DeviceIndex> {
+        self.details.as_ref().map(|details| details.index)
+    }
+
     pub fn role(&self) -> Role {
         self.details.as_ref().map_or(Role::Moved, |details| details.role)
     }

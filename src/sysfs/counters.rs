@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Sysfs, port_folder};
+use super::{Sysfs, device_folder, port_folder};
 use crate::device::DeviceName;
 use crate::error::{Error, Result};
 
@@ -63,7 +63,7 @@ impl Sysfs {
     pub fn counters(&self, device: &DeviceName) -> Result<DeviceCounters> {
         let ports = self.ports(device)?.into_iter().map(|port| self.read_port(device, port)).collect();
         let mut errors = Vec::new();
-        let hw_counters = self.read_folder(&format!("class/infiniband/{device}/hw_counters"), &mut errors);
+        let hw_counters = self.read_folder(&format!("{}/hw_counters", device_folder(device)), &mut errors);
         Ok(DeviceCounters { hw_counters, ports, errors })
     }
 

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Sysfs, label};
+use super::{Sysfs, device_folder, label};
 use crate::bus::BusId;
 use crate::device::{DeviceName, Guid};
 use crate::error::Result;
@@ -51,11 +51,11 @@ impl Sysfs {
     }
 
     pub(crate) fn has_device(&self, device: &DeviceName) -> Result<bool> {
-        self.tree.exists(&format!("class/infiniband/{device}"))
+        self.tree.exists(&device_folder(device))
     }
 
     pub(crate) fn bus_of(&self, device: &DeviceName) -> Option<BusId> {
-        self.bus_under(&format!("class/infiniband/{device}"))
+        self.bus_under(&device_folder(device))
     }
 
     pub(super) fn bus_under(&self, folder: &str) -> Option<BusId> {

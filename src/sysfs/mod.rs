@@ -67,7 +67,7 @@ impl Sysfs {
 
     /// The folder of a device that exists.
     fn folder(&self, device: &DeviceName) -> Result<String> {
-        let folder = format!("class/infiniband/{device}");
+        let folder = device_folder(device);
         if self.tree.exists(&folder)? { Ok(folder) } else { Err(Error::NoDevice(device.to_string())) }
     }
 
@@ -90,8 +90,12 @@ impl Sysfs {
     }
 }
 
+pub(crate) fn device_folder(device: &DeviceName) -> String {
+    format!("class/infiniband/{device}")
+}
+
 fn port_folder(device: &DeviceName, port: u32) -> String {
-    format!("class/infiniband/{device}/ports/{port}")
+    format!("{}/ports/{port}", device_folder(device))
 }
 
 /// The word in a value such as `4: ACTIVE`.

@@ -1,8 +1,5 @@
 //! Writes the record, then changes the device, and undoes both if a step fails.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
-
 use log::{debug, warn};
 
 use super::super::device_info::Update;
@@ -10,6 +7,7 @@ use super::Attempt;
 use super::observe::Observation;
 use crate::custody::Outcome;
 use crate::error::{Error, Result};
+use crate::netns::search::inode_at;
 use crate::qos;
 use crate::store::{Claim, Holders, Record, Role, Terms};
 
@@ -34,7 +32,7 @@ impl Attempt<'_> {
     /// Our own DEL may have come and gone while we queued for the lock.
     fn confirm_pod_lives(&self) -> Result<()> {
         let path = &self.tenant.netns_path;
-        let lives = fs::metadata(path).is_ok_and(|status| status.ino() == self.tenant.netns.inode);
+        let lives = inode_at(path) == Some(self.tenant.netns.inode);
         if lives { Ok(()) } else { Err(Error::NoNamespace(path.clone())) }
     }
 

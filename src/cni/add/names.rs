@@ -16,9 +16,9 @@ impl Attempt<'_> {
         let at_home = host.namespace.sysfs()?.has_device(name)?;
         let bearer = if at_home { host.namespace.netlink()?.device_named(name)? } else { None };
         for claim in self.custodian.store.list_node()?.claims {
-            let (record, index) = (&claim.record, claim.record.details.as_ref().map(|details| details.index));
+            let record = &claim.record;
             // The pod may have chosen the name itself.
-            let bears_it = bearer.as_ref().is_some_and(|bearer| index == Some(bearer.index));
+            let bears_it = bearer.as_ref().is_some_and(|bearer| record.index() == Some(bearer.index));
             if !(bears_it || record.pod_name == *name || record.host_name == *name) || self.clear_if_dead(&claim)? {
                 continue;
             }
