@@ -7,7 +7,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let host = Namespace::current();
     for mapping in resolve::interface(&host, &interface)? {
         let gid_index = resolve::roce_v2_gid(&host, &mapping)?.map(|gid| gid.index);
-        println!("{}: port {:?}, RoCE v2 GID index {gid_index:?}", mapping.device, mapping.port);
+        println!(
+            "{}: port {:?}, RoCE v2 GID index {gid_index:?}",
+            mapping.device, mapping.port
+        );
         for node in host.sysfs()?.char_devices(&mapping.device)? {
             println!("  {}", node.path.display());
         }

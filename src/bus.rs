@@ -37,7 +37,8 @@ impl BusId {
 
 fn pci_address(text: &str) -> Option<String> {
     let field = |digits: &str, widths: std::ops::RangeInclusive<usize>| {
-        let valid = widths.contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let valid =
+            widths.contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
         u32::from_str_radix(digits, 16).ok().filter(|_| valid)
     };
     let (rest, function) = text.split_once('.')?;
@@ -50,9 +51,17 @@ fn pci_address(text: &str) -> Option<String> {
 
 /// The kernel names these `<module>.<kind>.<number>`.
 fn auxiliary_name(text: &str) -> Option<String> {
-    let word = |part: &str| !part.is_empty() && part.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b));
+    let word = |part: &str| {
+        !part.is_empty()
+            && part
+                .bytes()
+                .all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b))
+    };
     let (stem, number) = text.rsplit_once('.')?;
-    let valid = text.len() <= 128 && stem.contains('.') && text.split('.').all(word) && number.parse::<u32>().is_ok();
+    let valid = text.len() <= 128
+        && stem.contains('.')
+        && text.split('.').all(word)
+        && number.parse::<u32>().is_ok();
     valid.then(|| text.to_owned())
 }
 
@@ -60,9 +69,11 @@ impl FromStr for BusId {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let rule = "a PCI address such as 0000:3b:00.2 or an auxiliary device such as mlx5_core.sf.4";
+        let rule =
+            "a PCI address such as 0000:3b:00.2 or an auxiliary device such as mlx5_core.sf.4";
         let id = pci_address(text).or_else(|| auxiliary_name(text));
-        id.map(Self).ok_or_else(|| Error::invalid("device ID", text, rule))
+        id.map(Self)
+            .ok_or_else(|| Error::invalid("device ID", text, rule))
     }
 }
 
@@ -99,7 +110,16 @@ mod tests {
 
     #[test]
     fn anything_else_is_refused() {
-        for bad in ["", "eth0", "eth0.100", "../../x.y.1", "0000:00:20.0", "0000:00:00.8", "+000:00:00.0", "a..1"] {
+        for bad in [
+            "",
+            "eth0",
+            "eth0.100",
+            "../../x.y.1",
+            "0000:00:20.0",
+            "0000:00:00.8",
+            "+000:00:00.0",
+            "a..1",
+        ] {
             assert!(bad.parse::<BusId>().is_err(), "{bad}");
         }
     }

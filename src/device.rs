@@ -40,8 +40,13 @@ impl DeviceName {
     /// A name that we would give a device, which is stricter than one that we can read.
     pub(crate) fn portable(name: &str) -> Result<Self> {
         let rule = "1 to 63 letters, digits and _ . -, and not . or ..";
-        let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte));
-        name.parse().ok().filter(|_| plain).ok_or_else(|| Error::invalid("device name", name, rule))
+        let plain = name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte));
+        name.parse()
+            .ok()
+            .filter(|_| plain)
+            .ok_or_else(|| Error::invalid("device name", name, rule))
     }
 }
 
@@ -49,8 +54,15 @@ impl TryFrom<String> for DeviceName {
     type Error = Error;
 
     fn try_from(name: String) -> Result<Self> {
-        if matches!(name.as_str(), "" | "." | "..") || name.len() > MAX_NAME_BYTES || name.contains(['/', '\0']) {
-            return Err(Error::invalid("device name", &name, "1 to 63 bytes without /, and not . or .."));
+        if matches!(name.as_str(), "" | "." | "..")
+            || name.len() > MAX_NAME_BYTES
+            || name.contains(['/', '\0'])
+        {
+            return Err(Error::invalid(
+                "device name",
+                &name,
+                "1 to 63 bytes without /, and not . or ..",
+            ));
         }
         Ok(Self(name))
     }
@@ -85,7 +97,9 @@ impl PartialOrd for DeviceName {
 /// Compares runs of digits as numbers.
 pub(crate) fn natural_order(a: &str, b: &str) -> Ordering {
     fn runs(text: &str) -> impl Iterator<Item = (usize, &[u8])> {
-        let runs = text.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+        let runs = text
+            .as_bytes()
+            .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
         runs.map(|run| (run.iter().filter(|byte| byte.is_ascii_digit()).count(), run))
     }
     runs(a).cmp(runs(b))
@@ -113,7 +127,9 @@ impl FromStr for Guid {
         let digits = text.replace(':', "");
         let whole = digits.len() == 16 && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
         let value = u64::from_str_radix(&digits, 16).ok().filter(|_| whole);
-        value.map(Self).ok_or_else(|| Error::invalid("GUID", text, "16 hexadecimal digits"))
+        value
+            .map(Self)
+            .ok_or_else(|| Error::invalid("GUID", text, "16 hexadecimal digits"))
     }
 }
 
@@ -136,10 +152,18 @@ mod tests {
 
     #[test]
     fn a_name_from_the_kernel_is_never_a_path() {
-        for (raw, safe) in [("a/b", "a!b"), ("..", "!.."), ("", "!"), ("mlx5_0", "mlx5_0")] {
+        for (raw, safe) in [
+            ("a/b", "a!b"),
+            ("..", "!.."),
+            ("", "!"),
+            ("mlx5_0", "mlx5_0"),
+        ] {
             assert_eq!(DeviceName::from_kernel(raw).as_str(), safe);
         }
-        assert_eq!(DeviceName::from_kernel(&"é".repeat(40)).as_str(), "é".repeat(31));
+        assert_eq!(
+            DeviceName::from_kernel(&"é".repeat(40)).as_str(),
+            "é".repeat(31)
+        );
     }
 
     #[test]
@@ -154,7 +178,10 @@ mod tests {
     #[test]
     fn a_guid_reads_as_it_is_written() {
         let guid: Guid = "0c42:a103:0017:2f6e".parse().unwrap();
-        assert_eq!((guid.0, guid.to_string().as_str()), (0x0c42_a103_0017_2f6e, "0c42:a103:0017:2f6e"));
+        assert_eq!(
+            (guid.0, guid.to_string().as_str()),
+            (0x0c42_a103_0017_2f6e, "0c42:a103:0017:2f6e")
+        );
         assert!("+c42:a103:0017:2f6e".parse::<Guid>().is_err());
     }
 }

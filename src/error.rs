@@ -79,8 +79,16 @@ impl Error {
         Self::Invalid { what, value, rule }
     }
 
-    pub(crate) fn io(action: &'static str, path: impl Into<PathBuf>, cause: impl Into<io::Error>) -> Self {
-        Self::Io { action, path: path.into(), cause: cause.into() }
+    pub(crate) fn io(
+        action: &'static str,
+        path: impl Into<PathBuf>,
+        cause: impl Into<io::Error>,
+    ) -> Self {
+        Self::Io {
+            action,
+            path: path.into(),
+            cause: cause.into(),
+        }
     }
 
     /// The system's error, if this error has one.

@@ -22,8 +22,14 @@ fn read_bounded(file: &File) -> io::Result<Vec<u8>> {
 
 /// The file's bytes, or `None` if there is no such file and, by its path, can be none.
 pub(crate) fn read(path: &Path) -> Result<Option<Vec<u8>>> {
-    let file = OpenOptions::new().read(true).custom_flags(O_NONBLOCK).open(path);
-    match file.and_then(|file| read_bounded(&file)).map_err(|cause| Error::io("read", path, cause)) {
+    let file = OpenOptions::new()
+        .read(true)
+        .custom_flags(O_NONBLOCK)
+        .open(path);
+    match file
+        .and_then(|file| read_bounded(&file))
+        .map_err(|cause| Error::io("read", path, cause))
+    {
         Err(error) if error.is(Errno::ENOTDIR) || error.is(Errno::ENAMETOOLONG) => Ok(None),
         other => other.unless(Errno::ENOENT),
     }
@@ -31,23 +37,36 @@ pub(crate) fn read(path: &Path) -> Result<Option<Vec<u8>>> {
 
 /// The paths in a folder, sorted. A missing folder is empty.
 pub(crate) fn list(folder: &Path) -> Result<Vec<PathBuf>> {
-    let paths = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let paths = paths.map_err(|cause| Error::io("list", folder, cause)).unless(Errno::ENOENT)?;
+    let paths =
+        fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let paths = paths
+        .map_err(|cause| Error::io("list", folder, cause))
+        .unless(Errno::ENOENT)?;
     let mut paths: Vec<PathBuf> = paths.unwrap_or_default();
     paths.sort();
     Ok(paths)
 }
 
 pub(crate) fn make_private_folder(path: &Path) -> Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(|cause| Error::io("create", path, cause))
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path)
+        .map_err(|cause| Error::io("create", path, cause))
 }
 
 /// Opens a file, making it and its folder if need be.
 pub(crate) fn create(path: &Path, options: &mut OpenOptions) -> Result<File> {
     let options = options.write(true).create(true);
-    let open = || options.open(path).map_err(|cause| Error::io("write", path, cause));
+    let open = || {
+        options
+            .open(path)
+            .map_err(|cause| Error::io("write", path, cause))
+    };
     match (open(), path.parent()) {
-        (Err(error), Some(folder)) if error.is(Errno::ENOENT) => make_private_folder(folder).and_then(|()| open()),
+        (Err(error), Some(folder)) if error.is(Errno::ENOENT) => {
+            make_private_folder(folder).and_then(|()| open())
+        }
         (result, _) => result,
     }
 }
@@ -55,20 +74,27 @@ pub(crate) fn create(path: &Path, options: &mut OpenOptions) -> Result<File> {
 /// Replaces a file by rename, so that no reader and no kill meets half of it.
 pub(crate) fn replace(path: &Path, draft: &Path, mode: u32, bytes: &[u8]) -> Result<()> {
     let mut file = create(draft, OpenOptions::new().truncate(true).mode(mode))?;
-    file.write_all(bytes).and_then(|()| fs::rename(draft, path)).map_err(|cause| {
-        let _ = fs::remove_file(draft);
-        Error::io("write", path, cause)
-    })
+    file.write_all(bytes)
+        .and_then(|()| fs::rename(draft, path))
+        .map_err(|cause| {
+            let _ = fs::remove_file(draft);
+            Error::io("write", path, cause)
+        })
 }
 
 /// Removes a file that may be gone already.
 pub(crate) fn remove(path: &Path) -> Result<()> {
-    fs::remove_file(path).map_err(|cause| Error::io("remove", path, cause)).unless(Errno::ENOENT).map(drop)
+    fs::remove_file(path)
+        .map_err(|cause| Error::io("remove", path, cause))
+        .unless(Errno::ENOENT)
+        .map(drop)
 }
 
 /// A path's last component; empty if it has none that is text.
 pub(crate) fn name_of(path: &Path) -> &str {
-    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+    path.file_name()
+        .and_then(|name| name.to_str())
+        .unwrap_or_default()
 }
 
 /// When a file was last written, if that can be learnt.

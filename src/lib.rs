@@ -25,7 +25,15 @@
 //! The default features only build the two binaries, so depend on this crate without them.
 
 #![warn(missing_docs, clippy::print_stdout, clippy::print_stderr)]
-#![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing, clippy::panic))]
+#![cfg_attr(
+    not(test),
+    warn(
+        clippy::unwrap_used,
+        clippy::expect_used,
+        clippy::indexing_slicing,
+        clippy::panic
+    )
+)]
 // The plugin is the only user of some crate-private items.
 #![cfg_attr(not(feature = "plugin"), allow(dead_code, unused_imports))]
 
@@ -55,14 +63,15 @@ pub use device::{DeviceIndex, DeviceName, Guid};
 pub use error::{Error, Result};
 pub use namespace::Namespace;
 pub use netlink::nldev::{
-    CmId, CmState, Device, NamespaceMode, Netlink, Owner, PortSpace, QpState, QpType, QueuePair, move_device,
+    CmId, CmState, Device, NamespaceMode, Netlink, Owner, PortSpace, QpState, QpType, QueuePair,
+    move_device,
 };
 pub use netns::Netns;
 pub use node::{Holder, Inventory, Node, NodeDevice, Place};
 pub use qos::type_of_service;
 pub use sysfs::{
-    CharDevice, CharDeviceKind, Counters, DeviceCounters, DeviceInfo, Gid, GidType, LinkLayer, Port, PortCounters,
-    PortState, Sysfs,
+    CharDevice, CharDeviceKind, Counters, DeviceCounters, DeviceInfo, Gid, GidType, LinkLayer,
+    Port, PortCounters, PortState, Sysfs,
 };
 
 /// The decoders, for the targets in `tests/fuzz`.
@@ -86,5 +95,10 @@ pub mod fuzz {
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config { cases: 2000, rng_seed, failure_persistence: None, ..Default::default() }
+    proptest::test_runner::Config {
+        cases: 2000,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
 }

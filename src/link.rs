@@ -30,7 +30,10 @@ impl Link {
     }
 
     pub fn has_one_lower(&self) -> bool {
-        matches!(self.kind.as_deref(), Some("macvlan" | "macvtap" | "ipvlan" | "ipvtap" | "vlan"))
+        matches!(
+            self.kind.as_deref(),
+            Some("macvlan" | "macvtap" | "ipvlan" | "ipvtap" | "vlan")
+        )
     }
 
     pub fn has_members(&self) -> bool {
@@ -46,7 +49,27 @@ impl Link {
     /// The GID that a RoCE port makes from this interface's MAC address.
     pub fn default_gid(&self) -> Option<Ipv6Addr> {
         let [a, b, c, d, e, f] = self.address.as_slice().try_into().ok()?;
-        Some([0xfe, 0x80, 0, 0, 0, 0, 0, 0, a ^ 2, b, c, 0xff, 0xfe, d, e, f].into())
+        Some(
+            [
+                0xfe,
+                0x80,
+                0,
+                0,
+                0,
+                0,
+                0,
+                0,
+                a ^ 2,
+                b,
+                c,
+                0xff,
+                0xfe,
+                d,
+                e,
+                f,
+            ]
+            .into(),
+        )
     }
 }
 

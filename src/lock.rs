@@ -41,8 +41,14 @@ impl Lock {
             return Ok(Self(file));
         }
         let (sender, receiver) = mpsc::sync_channel(1);
-        thread::Builder::new().spawn(move || sender.send(file.lock().map(|()| file)).is_ok()).map_err(failed)?;
-        receiver.recv_timeout(patience).map_err(|_| Error::Busy(PATH.into()))?.map(Self).map_err(failed)
+        thread::Builder::new()
+            .spawn(move || sender.send(file.lock().map(|()| file)).is_ok())
+            .map_err(failed)?;
+        receiver
+            .recv_timeout(patience)
+            .map_err(|_| Error::Busy(PATH.into()))?
+            .map(Self)
+            .map_err(failed)
     }
 
     /// Tries for half a second without queueing. A program that asks again and again thus gathers
@@ -62,7 +68,10 @@ impl Lock {
     pub fn note(&self) -> Result<Option<DeviceName>> {
         let mut bytes = [0; NOTE_BYTES];
         self.0.read_at(&mut bytes, 0).map_err(failed)?;
-        Ok(String::from_utf8_lossy(&bytes).trim_end_matches('\0').parse().ok())
+        Ok(String::from_utf8_lossy(&bytes)
+            .trim_end_matches('\0')
+            .parse()
+            .ok())
     }
 
     pub fn set_note(&self, name: Option<&DeviceName>) -> Result<()> {

@@ -38,7 +38,12 @@ fn lazily<T>(cell: &OnceCell<T>, open: impl FnOnce() -> Result<T>) -> Result<&T>
 
 impl Namespace {
     fn from_source(source: Source) -> Self {
-        Self { source, sysfs: OnceCell::new(), netlink: OnceCell::new(), route: OnceCell::new() }
+        Self {
+            source,
+            sysfs: OnceCell::new(),
+            netlink: OnceCell::new(),
+            route: OnceCell::new(),
+        }
     }
 
     /// The caller's own namespace, with `/sys` as its sysfs. Reading it needs no privilege.
@@ -58,7 +63,10 @@ impl Namespace {
 
     /// The namespace that a copied or mounted sysfs tree shows. It has no netlink.
     pub fn from_sysfs(root: impl AsRef<Path>) -> Result<Self> {
-        Ok(Self { sysfs: Sysfs::open(root)?.into(), ..Self::from_source(Source::Files) })
+        Ok(Self {
+            sysfs: Sysfs::open(root)?.into(),
+            ..Self::from_source(Source::Files)
+        })
     }
 
     /// Its view of sysfs.
@@ -90,7 +98,11 @@ impl Namespace {
     pub(crate) fn open_sockets(&self, home: &Netns, with_route: bool) -> Result<()> {
         self.netns()?.visit(home, || {
             lazily(&self.netlink, Netlink::open_loaded)?;
-            if with_route { lazily(&self.route, Route::open).map(drop) } else { Ok(()) }
+            if with_route {
+                lazily(&self.route, Route::open).map(drop)
+            } else {
+                Ok(())
+            }
         })
     }
 
@@ -100,7 +112,10 @@ impl Namespace {
             Source::Other(netns) => Ok(netns),
             Source::Files => {
                 let cause = std::io::Error::other("a sysfs tree has no kernel behind it");
-                Err(Error::Netlink { request: "ask the kernel".into(), cause })
+                Err(Error::Netlink {
+                    request: "ask the kernel".into(),
+                    cause,
+                })
             }
         }
     }
@@ -126,7 +141,10 @@ impl Namespace {
         if self.is_files() {
             return self.sysfs()?.link(name);
         }
-        self.route()?.link_named(name)?.map(|link| self.with_bus(link)).transpose()
+        self.route()?
+            .link_named(name)?
+            .map(|link| self.with_bus(link))
+            .transpose()
     }
 
     /// Older kernels leave the bus device out of rtnetlink's answer.

@@ -18,15 +18,24 @@ pub(crate) struct Site {
 impl Site {
     pub fn at(path: &Path) -> Result<Self> {
         let namespace = Namespace::of(Netns::open(path)?);
-        Ok(Self { path: path.into(), id: namespace.id()?, devices: namespace.netlink()?.devices()? })
+        Ok(Self {
+            path: path.into(),
+            id: namespace.id()?,
+            devices: namespace.netlink()?.devices()?,
+        })
     }
 }
 
 /// Every namespace but ours that a mount, a process or one of `also` leads to, and what kept us out
 /// of the others. One that ends meanwhile is no error.
-pub(crate) fn sites<'a>(also: impl IntoIterator<Item = &'a Path>) -> Result<(Vec<Site>, Vec<Error>)> {
+pub(crate) fn sites<'a>(
+    also: impl IntoIterator<Item = &'a Path>,
+) -> Result<(Vec<Site>, Vec<Error>)> {
     let mut paths = search::all()?;
-    paths.extend(also.into_iter().filter_map(|path| Some((search::inode_at(path)?, path.into()))));
+    paths.extend(
+        also.into_iter()
+            .filter_map(|path| Some((search::inode_at(path)?, path.into()))),
+    );
     let home = Netns::current()?.inode();
     paths.remove(&home);
     let (mut sites, mut errors) = (Vec::new(), Vec::new());
@@ -41,7 +50,11 @@ pub(crate) fn sites<'a>(also: impl IntoIterator<Item = &'a Path>) -> Result<(Vec
 }
 
 fn verified(path: &Path, id: NetnsId) -> Option<Namespace> {
-    let namespace = Namespace::of(Netns::open(path).ok().filter(|netns| netns.inode() == id.inode)?);
+    let namespace = Namespace::of(
+        Netns::open(path)
+            .ok()
+            .filter(|netns| netns.inode() == id.inode)?,
+    );
     (namespace.id().ok()? == id).then_some(namespace)
 }
 
@@ -52,10 +65,16 @@ pub(crate) fn at_its_path(details: &Details) -> Option<Namespace> {
 
 /// The record's namespace, by its path or through anything else that keeps it alive.
 pub(crate) fn by_any_path(details: &Details) -> Option<Namespace> {
-    at_its_path(details).or_else(|| verified(search::all().ok()?.get(&details.netns.inode)?, details.netns))
+    at_its_path(details).or_else(|| {
+        verified(
+            search::all().ok()?.get(&details.netns.inode)?,
+            details.netns,
+        )
+    })
 }
 
 /// Whether the record's namespace lives. It enters none while the path looks unchanged.
 pub(crate) fn is_alive(details: &Details) -> bool {
-    search::inode_at(&details.netns_path) == Some(details.netns.inode) || by_any_path(details).is_some()
+    search::inode_at(&details.netns_path) == Some(details.netns.inode)
+        || by_any_path(details).is_some()
 }

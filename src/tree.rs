@@ -21,8 +21,15 @@ pub(crate) struct Tree {
 
 impl Tree {
     pub fn open(path: &Path) -> Result<Self> {
-        let root = open(path, OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty());
-        Ok(Self { root: root.map_err(|errno| Error::io("open", path, errno))?, label: path.into() })
+        let root = open(
+            path,
+            OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC,
+            Mode::empty(),
+        );
+        Ok(Self {
+            root: root.map_err(|errno| Error::io("open", path, errno))?,
+            label: path.into(),
+        })
     }
 
     /// A mount that is attached nowhere, so that a kill leaves nothing to clean up. The context,
@@ -30,9 +37,16 @@ impl Tree {
     pub fn mount(file_system: &str, label: PathBuf) -> Result<Self> {
         let root = fsopen(file_system, FsOpenFlags::FSOPEN_CLOEXEC).and_then(|context| {
             fsconfig_create(&context)?;
-            fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, MountAttrFlags::empty())
+            fsmount(
+                &context,
+                FsMountFlags::FSMOUNT_CLOEXEC,
+                MountAttrFlags::empty(),
+            )
         });
-        Ok(Self { root: root.map_err(|errno| Error::io("mount", &label, errno))?, label })
+        Ok(Self {
+            root: root.map_err(|errno| Error::io("mount", &label, errno))?,
+            label,
+        })
     }
 
     fn failed(&self, action: &'static str, path: &str) -> impl FnOnce(Errno) -> Error {
@@ -41,29 +55,50 @@ impl Tree {
 
     /// A copied tree can hold a FIFO, so nothing here may block.
     fn file(&self, path: &str, access: OFlag) -> nix::Result<OwnedFd> {
-        openat(&self.root, path, access | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK, Mode::empty())
+        openat(
+            &self.root,
+            path,
+            access | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK,
+            Mode::empty(),
+        )
     }
 
     /// The file's text, trimmed. The kernel hands over an attribute in one read.
     pub fn read(&self, path: &str) -> Result<String> {
         let mut buffer = [0; 512];
-        let length = self.file(path, OFlag::O_RDONLY).and_then(|file| read(file, &mut buffer));
-        let bytes = buffer.get(..length.map_err(self.failed("read", path))?).unwrap_or_default();
+        let length = self
+            .file(path, OFlag::O_RDONLY)
+            .and_then(|file| read(file, &mut buffer));
+        let bytes = buffer
+            .get(..length.map_err(self.failed("read", path))?)
+            .unwrap_or_default();
         Ok(String::from_utf8_lossy(bytes).trim().to_owned())
     }
 
     pub fn write(&self, path: &str, text: &str) -> Result<()> {
-        let written = self.file(path, OFlag::O_WRONLY).and_then(|file| write(file, text.as_bytes()));
+        let written = self
+            .file(path, OFlag::O_WRONLY)
+            .and_then(|file| write(file, text.as_bytes()));
         written.map(drop).map_err(self.failed("write", path))
     }
 
     /// The names in a folder, in no order. A missing folder is empty.
     pub fn list(&self, path: &str) -> Result<Vec<String>> {
-        let names = self.file(path, OFlag::O_DIRECTORY).and_then(Dir::from_fd).and_then(|folder| {
-            let names = folder.into_iter().map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
-            names.filter(|name| !matches!(name.as_deref(), Ok("." | ".."))).collect()
-        });
-        Ok(names.map_err(self.failed("list", path)).unless(Errno::ENOENT)?.unwrap_or_default())
+        let names = self
+            .file(path, OFlag::O_DIRECTORY)
+            .and_then(Dir::from_fd)
+            .and_then(|folder| {
+                let names = folder
+                    .into_iter()
+                    .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+                names
+                    .filter(|name| !matches!(name.as_deref(), Ok("." | "..")))
+                    .collect()
+            });
+        Ok(names
+            .map_err(self.failed("list", path))
+            .unless(Errno::ENOENT)?
+            .unwrap_or_default())
     }
 
     /// The last component of a link's target.
@@ -74,9 +109,16 @@ impl Tree {
 
     /// How many folders a folder holds, from its link count; `None` if it is missing.
     pub fn folder_count(&self, path: &str) -> Result<Option<usize>> {
-        let status = fstatat(&self.root, path, AtFlags::empty()).map_err(self.failed("examine", path));
-        let count = |links| usize::try_from(links).unwrap_or(usize::MAX).saturating_sub(2);
-        Ok(status.unless(Errno::ENOENT)?.map(|status| count(status.st_nlink)))
+        let status =
+            fstatat(&self.root, path, AtFlags::empty()).map_err(self.failed("examine", path));
+        let count = |links| {
+            usize::try_from(links)
+                .unwrap_or(usize::MAX)
+                .saturating_sub(2)
+        };
+        Ok(status
+            .unless(Errno::ENOENT)?
+            .map(|status| count(status.st_nlink)))
     }
 
     pub fn exists(&self, path: &str) -> Result<bool> {
@@ -84,7 +126,8 @@ impl Tree {
     }
 
     pub fn make_folder(&self, path: &str) -> Result<()> {
-        mkdirat(&self.root, path, Mode::from_bits_truncate(0o755)).map_err(self.failed("create", path))
+        mkdirat(&self.root, path, Mode::from_bits_truncate(0o755))
+            .map_err(self.failed("create", path))
     }
 
     pub fn remove_folder(&self, path: &str) -> Result<()> {

@@ -14,20 +14,34 @@ const PLUGIN: &str = env!("CARGO_BIN_EXE_rdma-cni");
 
 fn run(program: impl AsRef<Path>, arguments: &[&str]) -> (Option<i32>, String) {
     let mut command = Command::new(program.as_ref());
-    command.args(arguments).env_clear().stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+        .args(arguments)
+        .env_clear()
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
     let mut child = command.spawn().unwrap();
     // Held open, so that a plugin which waited on stdin would hang here.
     let _stdin = child.stdin.take();
     let output = child.wait_with_output().unwrap();
-    (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    (
+        output.status.code(),
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+    )
 }
 
 #[test]
 fn by_hand_it_explains_itself_and_gives_its_version() {
     let (exit, usage) = run(PLUGIN, &[]);
-    assert!(exit == Some(0) && usage.contains("CNI_COMMAND") && usage.contains("--cni-bin-dir"), "{usage}");
+    assert!(
+        exit == Some(0) && usage.contains("CNI_COMMAND") && usage.contains("--cni-bin-dir"),
+        "{usage}"
+    );
     for flag in ["-v", "-version", "--version"] {
-        assert_eq!(run(PLUGIN, &[flag]), (Some(0), format!("rdma-cni {}\n", env!("CARGO_PKG_VERSION"))));
+        assert_eq!(
+            run(PLUGIN, &[flag]),
+            (Some(0), format!("rdma-cni {}\n", env!("CARGO_PKG_VERSION")))
+        );
     }
 }
 
@@ -35,18 +49,42 @@ fn by_hand_it_explains_itself_and_gives_its_version() {
 fn it_installs_over_a_running_plugin_and_waits_for_sigterm() {
     let folder = tempfile::tempdir().unwrap();
     let (path, installed) = (folder.path().to_str().unwrap(), folder.path().join("rdma"));
-    assert_eq!(run(PLUGIN, &["install", "--no-sleep", "--cni-bin-dir", path]).0, Some(0));
+    assert_eq!(
+        run(PLUGIN, &["install", "--no-sleep", "--cni-bin-dir", path]).0,
+        Some(0)
+    );
     let first = fs::metadata(&installed).unwrap();
     assert_eq!(first.mode() & 0o777, 0o755);
 
     let flag = format!("--cni-bin-dir={path}");
-    let mut sleeper = Command::new(&installed).arg(&flag).stderr(Stdio::piped()).spawn().unwrap();
-    assert!(BufReader::new(sleeper.stderr.take().unwrap()).lines().next().unwrap().unwrap().contains("installed"));
+    let mut sleeper = Command::new(&installed)
+        .arg(&flag)
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    assert!(
+        BufReader::new(sleeper.stderr.take().unwrap())
+            .lines()
+            .next()
+            .unwrap()
+            .unwrap()
+            .contains("installed")
+    );
     assert_ne!(fs::metadata(&installed).unwrap().ino(), first.ino());
     assert_eq!(fs::read(&installed).unwrap(), fs::read(PLUGIN).unwrap());
 
-    assert_eq!(run(PLUGIN, &[&flag, "--rdma-cni-bin-file=/etc/passwd", "--no-sleep"]).0, Some(0));
-    assert_eq!(fs::read(&installed).unwrap(), fs::read("/etc/passwd").unwrap());
+    assert_eq!(
+        run(
+            PLUGIN,
+            &[&flag, "--rdma-cni-bin-file=/etc/passwd", "--no-sleep"]
+        )
+        .0,
+        Some(0)
+    );
+    assert_eq!(
+        fs::read(&installed).unwrap(),
+        fs::read("/etc/passwd").unwrap()
+    );
     assert_eq!(fs::read_dir(path).unwrap().count(), 1);
 
     assert_eq!(sleeper.try_wait().unwrap(), None);
@@ -69,5 +107,8 @@ fn a_failed_install_says_why_and_leaves_the_old_plugin() {
         assert!(status == Some(exit) && message.contains(named), "{message}");
     }
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
-    assert_eq!(fs::read_to_string(folder.path().join("rdma")).unwrap(), "old");
+    assert_eq!(
+        fs::read_to_string(folder.path().join("rdma")).unwrap(),
+        "old"
+    );
 }

@@ -10,20 +10,38 @@ const PLUGIN: &str = env!("CARGO_BIN_EXE_rdma-cni");
 
 /// The namespace does not exist, so an ADD whose input is sound ends in code 8.
 fn call(variables: &[(&str, &str)], stdin: impl AsRef<[u8]>) -> (Option<i32>, Value) {
-    let usual =
-        [("CNI_COMMAND", "ADD"), ("CNI_CONTAINERID", "c1"), ("CNI_NETNS", "/nonexistent"), ("CNI_IFNAME", "net1")];
+    let usual = [
+        ("CNI_COMMAND", "ADD"),
+        ("CNI_CONTAINERID", "c1"),
+        ("CNI_NETNS", "/nonexistent"),
+        ("CNI_IFNAME", "net1"),
+    ];
     let mut command = Command::new(PLUGIN);
-    command.env_clear().envs(usual).envs(variables.iter().copied());
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    command
+        .env_clear()
+        .envs(usual)
+        .envs(variables.iter().copied());
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     // The plugin stops reading at its limit.
     let _ = child.stdin.take().unwrap().write_all(stdin.as_ref());
     let output = child.wait_with_output().unwrap();
-    (output.status.code(), serde_json::from_slice(&output.stdout).unwrap())
+    (
+        output.status.code(),
+        serde_json::from_slice(&output.stdout).unwrap(),
+    )
 }
 
 fn config(mut keys: Value) -> String {
     for (key, value) in [("cniVersion", "1.0.0"), ("name", "rail")] {
-        keys.as_object_mut().unwrap().entry(key).or_insert(value.into());
+        keys.as_object_mut()
+            .unwrap()
+            .entry(key)
+            .or_insert(value.into());
     }
     keys.to_string()
 }
@@ -31,16 +49,28 @@ fn config(mut keys: Value) -> String {
 #[track_caller]
 fn assert_error((exit, error): (Option<i32>, Value), code: u32, named: &str) {
     assert_eq!((exit, &error["code"]), (Some(1), &code.into()), "{error}");
-    assert!(error["msg"].as_str().unwrap().contains(named), "no {named} in {error}");
-    assert!(error["details"].as_str().is_some_and(|remedy| !remedy.is_empty()) && error["cniVersion"].is_string());
+    assert!(
+        error["msg"].as_str().unwrap().contains(named),
+        "no {named} in {error}"
+    );
+    assert!(
+        error["details"]
+            .as_str()
+            .is_some_and(|remedy| !remedy.is_empty())
+            && error["cniVersion"].is_string()
+    );
 }
 
 #[test]
 fn version_lists_every_spec_whatever_stdin_holds() {
-    let supported = ["0.1.0", "0.2.0", "0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0"];
-    for (stdin, echoed) in
-        [("", "1.1.0"), (r#"{"cniVersion":"0.3.1"}"#, "0.3.1"), (r#"{"cniVersion":"9.0.0"}"#, "1.1.0")]
-    {
+    let supported = [
+        "0.1.0", "0.2.0", "0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0",
+    ];
+    for (stdin, echoed) in [
+        ("", "1.1.0"),
+        (r#"{"cniVersion":"0.3.1"}"#, "0.3.1"),
+        (r#"{"cniVersion":"9.0.0"}"#, "1.1.0"),
+    ] {
         let reply = json!({"cniVersion": echoed, "supportedVersions": supported});
         assert_eq!(call(&[("CNI_COMMAND", "VERSION")], stdin), (Some(0), reply));
     }
@@ -48,15 +78,33 @@ fn version_lists_every_spec_whatever_stdin_holds() {
 
 #[test]
 fn an_error_is_in_the_callers_version() {
-    assert_eq!(call(&[], config(json!({"cniVersion": "0.3.1"}))).1["cniVersion"], "0.3.1");
-    assert_eq!(call(&[], config(json!({"cniVersion": null}))).1["cniVersion"], "0.1.0");
+    assert_eq!(
+        call(&[], config(json!({"cniVersion": "0.3.1"}))).1["cniVersion"],
+        "0.3.1"
+    );
+    assert_eq!(
+        call(&[], config(json!({"cniVersion": null}))).1["cniVersion"],
+        "0.1.0"
+    );
 }
 
 #[test]
 fn a_verb_needs_a_version_that_has_it() {
-    for (verb, version) in [("ADD", "2.0.0"), ("DEL", "1.0"), ("CHECK", "0.3.1"), ("GC", "1.0.0"), ("STATUS", "1.0.0")]
-    {
-        assert_error(call(&[("CNI_COMMAND", verb)], config(json!({"cniVersion": version}))), 1, version);
+    for (verb, version) in [
+        ("ADD", "2.0.0"),
+        ("DEL", "1.0"),
+        ("CHECK", "0.3.1"),
+        ("GC", "1.0.0"),
+        ("STATUS", "1.0.0"),
+    ] {
+        assert_error(
+            call(
+                &[("CNI_COMMAND", verb)],
+                config(json!({"cniVersion": version})),
+            ),
+            1,
+            version,
+        );
     }
 }
 
@@ -65,10 +113,15 @@ fn a_bad_variable_is_named() {
     for (name, values) in [
         ("CNI_COMMAND", &["", "add"][..]),
         ("CNI_CONTAINERID", &["", "../x", "-a", "a b"]),
-        ("CNI_IFNAME", &["", "..", "a/b", "a:b", "a b", "sixteen-bytes-xx"]),
+        (
+            "CNI_IFNAME",
+            &["", "..", "a/b", "a:b", "a b", "sixteen-bytes-xx"],
+        ),
         ("CNI_NETNS", &[""]),
     ] {
-        values.iter().for_each(|value| assert_error(call(&[(name, value)], config(json!({}))), 4, name));
+        values
+            .iter()
+            .for_each(|value| assert_error(call(&[(name, value)], config(json!({}))), 4, name));
     }
 }
 
@@ -80,14 +133,26 @@ fn a_bad_key_is_named() {
         (json!({"name": "n".repeat(300)}), "name"),
         (json!({"cniVersion": 1}), "cniVersion"),
         (json!({"deviceID": "../../0000:00:00.0"}), "deviceID"),
-        (json!({"deviceID": "01:00.0", "deviceId": "02:00.0"}), "deviceID has two values"),
+        (
+            json!({"deviceID": "01:00.0", "deviceId": "02:00.0"}),
+            "deviceID has two values",
+        ),
         (json!({"pciBusID": 7}), "pciBusID"),
-        (json!({"runtimeConfig": {"deviceID": "eth0"}}), "runtimeConfig.deviceID"),
-        (json!({"runtimeConfig": {"CNIDeviceInfoFile": "relative"}}), "runtimeConfig.CNIDeviceInfoFile"),
+        (
+            json!({"runtimeConfig": {"deviceID": "eth0"}}),
+            "runtimeConfig.deviceID",
+        ),
+        (
+            json!({"runtimeConfig": {"CNIDeviceInfoFile": "relative"}}),
+            "runtimeConfig.CNIDeviceInfoFile",
+        ),
         (json!({"rdmaDevice": "a/b"}), "rdmaDevice"),
         (json!({"rdmaDeviceName": "{pod}"}), "rdmaDeviceName"),
         (json!({"rdmaDeviceName": "n".repeat(64)}), "rdmaDeviceName"),
-        (json!({"args": {"cni": {"rdmaDeviceName": ".."}}}), "args.cni.rdmaDeviceName"),
+        (
+            json!({"args": {"cni": {"rdmaDeviceName": ".."}}}),
+            "args.cni.rdmaDeviceName",
+        ),
         (json!({"args": {"cni": {"debug": 1}}}), "args.cni.debug"),
         (json!({"rdmaQoS": {"tos": 256}}), "rdmaQoS.tos"),
         (json!({"rdmaQoS": {"tc": -1}}), "rdmaQoS.tc"),
@@ -97,17 +162,26 @@ fn a_bad_key_is_named() {
         (json!({"dataDir": "records"}), "dataDir"),
         (json!({"logFile": "/a\0b"}), "logFile"),
         (json!({"prevResult": []}), "prevResult"),
-        (json!({"prevResult": {"interfaces": [{"name": "net1", "pciID": "?"}]}}), "prevResult.interfaces[].pciID"),
+        (
+            json!({"prevResult": {"interfaces": [{"name": "net1", "pciID": "?"}]}}),
+            "prevResult.interfaces[].pciID",
+        ),
     ] {
         assert_error(call(&[], config(keys)), 7, named);
     }
     let list = json!({"cniVersion": "1.1.0", "cni.dev/attachments": [7]});
-    assert_error(call(&[("CNI_COMMAND", "GC")], config(list)), 7, "cni.dev/attachments");
+    assert_error(
+        call(&[("CNI_COMMAND", "GC")], config(list)),
+        7,
+        "cni.dev/attachments",
+    );
 }
 
 #[test]
 fn stdin_that_is_no_object_or_past_the_limits_is_refused() {
-    let nested = |depth| config(json!({"x": "here"})).replace("\"here\"", &("[".repeat(depth) + &"]".repeat(depth)));
+    let nested = |depth| {
+        config(json!({"x": "here"})).replace("\"here\"", &("[".repeat(depth) + &"]".repeat(depth)))
+    };
     let padded = |length| config(json!({})) + &" ".repeat(length - config(json!({})).len());
     for (stdin, named) in [
         (String::new(), "EOF"),
@@ -132,7 +206,14 @@ fn endless_stdin_is_refused() {
         .stdin(std::fs::File::open("/dev/zero").unwrap())
         .output()
         .unwrap();
-    assert_error((output.status.code(), serde_json::from_slice(&output.stdout).unwrap()), 6, "4 MiB");
+    assert_error(
+        (
+            output.status.code(),
+            serde_json::from_slice(&output.stdout).unwrap(),
+        ),
+        6,
+        "4 MiB",
+    );
 }
 
 #[test]

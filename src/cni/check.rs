@@ -16,7 +16,9 @@ pub(super) fn run(request: &Request<'_>) -> Result<(), Failure> {
     if host.is_shared() && !request.netconf.passes_shared_mode()? {
         return Err(Error::SharedMode.into());
     }
-    let claim = Slot::read(&store.path_of(&attachment))?.claim().filter(|claim| claim.belongs_to(&attachment));
+    let claim = Slot::read(&store.path_of(&attachment))?
+        .claim()
+        .filter(|claim| claim.belongs_to(&attachment));
     let (name, present) = match claim {
         Some(claim) => {
             let present = match host.locate(&claim.record, Some(&pod))? {
@@ -28,7 +30,15 @@ pub(super) fn run(request: &Request<'_>) -> Result<(), Failure> {
         }
         None => {
             let selector = request.netconf.selector(&attachment.ifname)?;
-            match (Search { selector: &selector, host: &host, pod: &pod, store: &store }).without_records()?.1 {
+            match (Search {
+                selector: &selector,
+                host: &host,
+                pod: &pod,
+                store: &store,
+            })
+            .without_records()?
+            .1
+            {
                 Place::InPod(device) => (device.name.to_string(), true),
                 Place::Home(device) => (device.name.to_string(), host.is_shared()),
                 Place::Away(name) => (name, false),
@@ -38,6 +48,12 @@ pub(super) fn run(request: &Request<'_>) -> Result<(), Failure> {
     if !present {
         return Err(Refusal::NotInPod(format!("RDMA device {name}")).into());
     }
-    info!("CHECK found {name} in {}", request.environment.pod_name().describe(&attachment.container_id));
+    info!(
+        "CHECK found {name} in {}",
+        request
+            .environment
+            .pod_name()
+            .describe(&attachment.container_id)
+    );
     Ok(())
 }

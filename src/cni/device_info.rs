@@ -22,18 +22,26 @@ impl<'a> Update<'a> {
     pub fn prepare(path: &'a Path, bus: Option<&BusId>, name: &DeviceName) -> Result<Option<Self>> {
         let bytes = files::read(path)?.filter(|bytes| !bytes.trim_ascii().is_empty());
         let mut info: Map<String, Value> = match bytes {
-            Some(bytes) => serde_json::from_slice(&bytes).map_err(|cause| Error::io("decode", path, cause))?,
+            Some(bytes) => {
+                serde_json::from_slice(&bytes).map_err(|cause| Error::io("decode", path, cause))?
+            }
             None => Map::new(),
         };
         let is_pci_type = info.get("type").is_none_or(|kind| kind == "pci");
         if let Some(bus) = bus.filter(|bus| bus.is_pci() && is_pci_type) {
             info.entry("type").or_insert("pci".into());
             info.entry("version").or_insert("1.1.0".into());
-            info.entry("pci").or_insert_with(|| json!({"pci-address": bus}));
+            info.entry("pci")
+                .or_insert_with(|| json!({"pci-address": bus}));
         }
-        let Some(pci) = info.get_mut("pci").and_then(Value::as_object_mut) else { return Ok(None) };
+        let Some(pci) = info.get_mut("pci").and_then(Value::as_object_mut) else {
+            return Ok(None);
+        };
         pci.insert("rdma-device".into(), name.as_str().into());
-        Ok(Some(Self { path, text: Value::from(info).to_string() }))
+        Ok(Some(Self {
+            path,
+            text: Value::from(info).to_string(),
+        }))
     }
 
     pub fn write(&self) -> Result<()> {

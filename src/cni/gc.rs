@@ -14,18 +14,27 @@ use crate::store::{Attachment, Listing};
 
 pub(super) fn run(request: &Request<'_>) -> Result<(), Failure> {
     let (network, store) = (request.netconf.network()?, request.netconf.store()?);
-    let scope = Scope { valid: request.netconf.valid_attachments()?, network };
+    let scope = Scope {
+        valid: request.netconf.valid_attachments()?,
+        network,
+    };
     let cleared = match Host::open() {
         // With no subsystem, every device is gone.
         Err(Error::NoSubsystem) => {
-            let Listing { claims, damaged, .. } = scope.narrow(store.list()?);
+            let Listing {
+                claims, damaged, ..
+            } = scope.narrow(store.list()?);
             let damaged = damaged.into_iter().filter(|path| is_left_by_a_crash(path));
             let paths = claims.into_iter().map(|claim| claim.path).chain(damaged);
-            paths.map(|path| files::remove(&path).map(|()| path)).collect::<Result<_, _>>()?
+            paths
+                .map(|path| files::remove(&path).map(|()| path))
+                .collect::<Result<_, _>>()?
         }
         host => Custodian::begin(&host?, &store)?.collect(scope.narrow(store.list()?))?,
     };
-    cleared.iter().for_each(|path| info!("GC cleared {}", path.display()));
+    cleared
+        .iter()
+        .for_each(|path| info!("GC cleared {}", path.display()));
     Ok(())
 }
 
@@ -36,19 +45,32 @@ struct Scope {
 
 impl Scope {
     fn narrow(&self, mut listing: Listing) -> Listing {
-        listing.claims.retain(|claim| self.covers(&claim.path, claim.attachment()));
-        listing.damaged.retain(|path| self.covers(path, Attachment::from_file_name(files::name_of(path))));
+        listing
+            .claims
+            .retain(|claim| self.covers(&claim.path, claim.attachment()));
+        listing
+            .damaged
+            .retain(|path| self.covers(path, Attachment::from_file_name(files::name_of(path))));
         listing
     }
 
     fn covers(&self, path: &Path, attachment: Option<Attachment>) -> bool {
         match attachment {
-            Some(Attachment { network, container_id, ifname }) => {
-                network == self.network && !self.valid.contains(&(container_id, ifname))
-            }
+            Some(Attachment {
+                network,
+                container_id,
+                ifname,
+            }) => network == self.network && !self.valid.contains(&(container_id, ifname)),
             None => {
-                let rest = files::name_of(path).strip_prefix(&self.network).and_then(|rest| rest.strip_prefix('-'));
-                rest.is_some_and(|rest| !self.valid.iter().any(|(id, ifname)| rest == format!("{id}-{ifname}")))
+                let rest = files::name_of(path)
+                    .strip_prefix(&self.network)
+                    .and_then(|rest| rest.strip_prefix('-'));
+                rest.is_some_and(|rest| {
+                    !self
+                        .valid
+                        .iter()
+                        .any(|(id, ifname)| rest == format!("{id}-{ifname}"))
+                })
             }
         }
     }

@@ -27,28 +27,50 @@ pub struct Reply {
 }
 
 /// Serves one call, on the main thread. `start_log` is called once the configuration has said how to log.
-pub fn run(variable: &dyn Fn(&str) -> Option<OsString>, stdin: impl Read, start_log: impl FnOnce(Logging)) -> Reply {
+pub fn run(
+    variable: &dyn Fn(&str) -> Option<OsString>,
+    stdin: impl Read,
+    start_log: impl FnOnce(Logging),
+) -> Reply {
     let environment = Environment(variable);
     let mut version = reply::LATEST;
     let verb = environment.verb();
     let is_del = matches!(verb, Ok(Verb::Del));
     let outcome = verb.map_err(Failure::from).and_then(|verb| {
         let text = input::read_text(stdin);
-        let netconf = text.as_ref().map_err(Clone::clone).and_then(|text| Netconf::parse(text));
+        let netconf = text
+            .as_ref()
+            .map_err(Clone::clone)
+            .and_then(|text| Netconf::parse(text));
         if verb == Verb::Version {
-            return Ok(Some(reply::versions(netconf.and_then(|netconf| netconf.version()).ok())));
+            return Ok(Some(reply::versions(
+                netconf.and_then(|netconf| netconf.version()).ok(),
+            )));
         }
         let netconf = netconf?;
         start_log(netconf.logging());
         version = netconf.version()?;
         verb.check_version(version)?;
-        serve(verb, &Request { environment, netconf, version })
+        serve(
+            verb,
+            &Request {
+                environment,
+                netconf,
+                version,
+            },
+        )
     });
     match outcome {
-        Ok(stdout) => Reply { stdout, success: true },
+        Ok(stdout) => Reply {
+            stdout,
+            success: true,
+        },
         Err(failure) => {
             log::error!("{failure}");
-            Reply { stdout: Some(reply::error(version, &failure, is_del)), success: false }
+            Reply {
+                stdout: Some(reply::error(version, &failure, is_del)),
+                success: false,
+            }
         }
     }
 }
@@ -68,12 +90,29 @@ fn serve(verb: Verb, request: &Request<'_>) -> Result<Option<String>, Failure> {
 /// Reads every key of a configuration, which may not panic.
 #[cfg(any(test, fuzzing))]
 pub(crate) fn decode_any(bytes: &[u8]) {
-    let Ok(text) = input::read_text(bytes) else { return };
-    let Ok(netconf) = Netconf::parse(&text) else { return };
-    let attachment = crate::store::Attachment { network: "n".into(), container_id: "c".into(), ifname: "net1".into() };
-    let _ = (netconf.version(), netconf.logging(), netconf.network(), netconf.store(), netconf.valid_attachments());
+    let Ok(text) = input::read_text(bytes) else {
+        return;
+    };
+    let Ok(netconf) = Netconf::parse(&text) else {
+        return;
+    };
+    let attachment = crate::store::Attachment {
+        network: "n".into(),
+        container_id: "c".into(),
+        ifname: "net1".into(),
+    };
+    let _ = (
+        netconf.version(),
+        netconf.logging(),
+        netconf.network(),
+        netconf.store(),
+        netconf.valid_attachments(),
+    );
     let _ = (netconf.selector("net1"), netconf.settings(&attachment));
     if let Ok(result) = netconf.result(reply::LATEST) {
-        assert!(serde_json::from_str::<&serde_json::value::RawValue>(&result).is_ok(), "the result is not JSON");
+        assert!(
+            serde_json::from_str::<&serde_json::value::RawValue>(&result).is_ok(),
+            "the result is not JSON"
+        );
     }
 }

@@ -10,7 +10,10 @@ pub(super) struct Patience {
 
 impl Patience {
     pub fn of_seconds(seconds: u64) -> Self {
-        Self { limit: Duration::from_secs(seconds), since: None }
+        Self {
+            limit: Duration::from_secs(seconds),
+            since: None,
+        }
     }
 
     /// The time since the first pause, which leaves out the queue for the lock before it.

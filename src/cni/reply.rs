@@ -25,14 +25,26 @@ pub(super) fn versions(asked: Option<SpecVersion>) -> String {
 
 pub(super) fn error(version: SpecVersion, failure: &Failure, is_del: bool) -> String {
     let (code, remedy) = failure.explain();
-    let message = if is_del { retryable(failure.to_string()) } else { failure.to_string() };
-    let reply = ErrorReply { cni_version: convert(version), code, msg: &message, details: remedy.into() };
+    let message = if is_del {
+        retryable(failure.to_string())
+    } else {
+        failure.to_string()
+    };
+    let reply = ErrorReply {
+        cni_version: convert(version),
+        code,
+        msg: &message,
+        details: remedy.into(),
+    };
     serde_json::to_string(&reply).unwrap_or_default()
 }
 
 /// containerd and multus take a DEL error that holds one of these phrases for a success.
 fn retryable(mut message: String) -> String {
-    for (phrase, instead) in [("not found", "missing"), ("no such file or directory", "missing")] {
+    for (phrase, instead) in [
+        ("not found", "missing"),
+        ("no such file or directory", "missing"),
+    ] {
         while let Some(at) = message.to_ascii_lowercase().find(phrase) {
             message.replace_range(at..at + phrase.len(), instead);
         }
@@ -48,7 +60,9 @@ mod tests {
     #[test]
     fn a_del_error_never_reads_as_success() {
         let failure = Failure::from(Error::io("read", "/not found", nix::errno::Errno::ENOENT));
-        assert!(error(LATEST, &failure, true).contains("cannot read /missing: missing (os error 2)"));
+        assert!(
+            error(LATEST, &failure, true).contains("cannot read /missing: missing (os error 2)")
+        );
         assert!(error(LATEST, &failure, false).contains("No such file or directory"));
     }
 }

@@ -10,7 +10,10 @@ use crate::files;
 use crate::store::Store;
 
 pub(super) fn run(request: &Request<'_>) -> Result<(), Failure> {
-    let (store, passes_shared_mode) = (request.netconf.store()?, request.netconf.passes_shared_mode()?);
+    let (store, passes_shared_mode) = (
+        request.netconf.store()?,
+        request.netconf.passes_shared_mode()?,
+    );
     readiness(&store, passes_shared_mode).map_err(Failure::NotReady)
 }
 

@@ -38,8 +38,13 @@ impl Host {
         let namespace = Namespace::current_as(home);
         let mode = namespace.netlink()?.mode()?;
         let path = "/proc/sys/kernel/random/boot_id";
-        let boot_id = files::read(path.as_ref())?.ok_or_else(|| Error::io("read", path, nix::errno::Errno::ENOENT))?;
-        Ok(Self { namespace, mode, boot_id: String::from_utf8_lossy(boot_id.trim_ascii()).into_owned() })
+        let boot_id = files::read(path.as_ref())?
+            .ok_or_else(|| Error::io("read", path, nix::errno::Errno::ENOENT))?;
+        Ok(Self {
+            namespace,
+            mode,
+            boot_id: String::from_utf8_lossy(boot_id.trim_ascii()).into_owned(),
+        })
     }
 
     pub fn is_shared(&self) -> bool {
@@ -61,7 +66,10 @@ impl Pod {
     }
 
     pub fn of(namespace: Namespace) -> Result<Self> {
-        Ok(Self { id: namespace.id()?, namespace })
+        Ok(Self {
+            id: namespace.id()?,
+            namespace,
+        })
     }
 }
 
@@ -87,7 +95,9 @@ impl<'a> Custodian<'a> {
         if std::ptr::eq(from, &self.host.namespace) {
             sender.send_move(device, destination)?;
         } else {
-            from.netns()?.visit(self.host.namespace.netns()?, || sender.send_move(device, destination))?;
+            from.netns()?.visit(self.host.namespace.netns()?, || {
+                sender.send_move(device, destination)
+            })?;
         }
         if let (Some(before), Some(after)) = (before, to.netlink()?.verbs_name(device.index)?)
             && before != after

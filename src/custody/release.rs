@@ -48,7 +48,10 @@ impl Custodian<'_> {
             }
             (Whereabouts::InPod(device), Some(pod)) => {
                 // The device may be removed, or the pod may move it, at this very moment.
-                let moved = self.transfer(&device, &pod.namespace, home).unless(Errno::EINVAL).unless(Errno::ENODEV)?;
+                let moved = self
+                    .transfer(&device, &pod.namespace, home)
+                    .unless(Errno::EINVAL)
+                    .unless(Errno::ENODEV)?;
                 if moved.flatten().is_none() {
                     return Ok(Outcome::Away);
                 }
@@ -64,9 +67,12 @@ impl Custodian<'_> {
         let same_device = |other: &Claim| other.record.host_name == claim.record.host_name;
         let uses = |other: &Claim| match (&claim.record.details, &other.record.details) {
             (Some(ours), Some(theirs)) => {
-                (ours.index, ours.netns, &ours.boot_id) == (theirs.index, theirs.netns, &theirs.boot_id)
+                (ours.index, ours.netns, &ours.boot_id)
+                    == (theirs.index, theirs.netns, &theirs.boot_id)
             }
-            (Some(ours), None) => same_device(other) && other.is_go_record_of(&ours.attachment.container_id),
+            (Some(ours), None) => {
+                same_device(other) && other.is_go_record_of(&ours.attachment.container_id)
+            }
             // A Go record names no pod, so only a later record shows that the device has moved on.
             (None, Some(theirs)) => same_device(other) && theirs.boot_id == self.host.boot_id,
             (None, None) => files::modified(&other.path) > files::modified(&claim.path),
@@ -78,16 +84,35 @@ impl Custodian<'_> {
     /// no better.
     fn restore(&self, device: &Device, terms: &Terms, place: &Namespace) {
         let attempt = |result: Result<()>| {
-            result.map_err(|error| warn!("{} is not as it was before the pod: {error}", device.name)).is_ok()
+            result
+                .map_err(|error| warn!("{} is not as it was before the pod: {error}", device.name))
+                .is_ok()
         };
         let renamed = device.name != terms.host_name
-            && attempt(place.netlink().and_then(|netlink| netlink.rename(device.index, &terms.host_name)));
-        let name = if renamed { &terms.host_name } else { &device.name };
+            && attempt(
+                place
+                    .netlink()
+                    .and_then(|netlink| netlink.rename(device.index, &terms.host_name)),
+            );
+        let name = if renamed {
+            &terms.host_name
+        } else {
+            &device.name
+        };
         if terms.pod_qos.tc.is_some() {
             attempt(
-                place.sysfs().and_then(|sysfs| qos::set_traffic_class(sysfs, name, &terms.host_qos, None)).map(drop),
+                place
+                    .sysfs()
+                    .and_then(|sysfs| qos::set_traffic_class(sysfs, name, &terms.host_qos, None))
+                    .map(drop),
             );
         }
-        attempt(qos::set_connection_defaults(&self.lock, name, &terms.host_qos, None, terms.pod_qos.tos.is_some()));
+        attempt(qos::set_connection_defaults(
+            &self.lock,
+            name,
+            &terms.host_qos,
+            None,
+            terms.pod_qos.tos.is_some(),
+        ));
     }
 }

@@ -25,7 +25,10 @@ pub(super) fn malformed(reason: impl ToString) -> io::Error {
 /// A request's body: a fixed header, which RDMA netlink does without, and then attributes.
 pub(super) fn body(header: &[u8], attributes: &[DefaultNla]) -> io::Result<Vec<u8>> {
     let mut bytes = header.to_vec();
-    attributes.iter().try_for_each(|attribute| attribute.emit(&mut bytes)).map_err(malformed)?;
+    attributes
+        .iter()
+        .try_for_each(|attribute| attribute.emit(&mut bytes))
+        .map_err(malformed)?;
     Ok(bytes)
 }
 
@@ -47,7 +50,10 @@ integers!(u8, u32, u64);
 
 impl Value<'_> for String {
     fn decode(bytes: &[u8]) -> Option<Self> {
-        bytes.split(|byte| *byte == 0).next().map(|text| String::from_utf8_lossy(text).into_owned())
+        bytes
+            .split(|byte| *byte == 0)
+            .next()
+            .map(|text| String::from_utf8_lossy(text).into_owned())
     }
 }
 
@@ -73,8 +79,12 @@ impl<'a> Attrs<'a> {
     }
 
     fn each<T: Value<'a>>(self, Key(kind, name): Key) -> impl Iterator<Item = io::Result<T>> {
-        let matching = self.0.filter(move |attribute| attribute.kind_bare() == kind);
-        matching.map(move |found| T::decode(found.value()).ok_or_else(|| malformed(format!("{name} is malformed"))))
+        let matching = self
+            .0
+            .filter(move |attribute| attribute.kind_bare() == kind);
+        matching.map(move |found| {
+            T::decode(found.value()).ok_or_else(|| malformed(format!("{name} is malformed")))
+        })
     }
 
     pub fn optional<T: Value<'a>>(self, key: Key) -> io::Result<Option<T>> {
@@ -82,12 +92,22 @@ impl<'a> Attrs<'a> {
     }
 
     pub fn required<T: Value<'a>>(self, key: Key) -> io::Result<T> {
-        self.optional(key)?.ok_or_else(|| malformed(format!("{} is missing", key.1)))
+        self.optional(key)?
+            .ok_or_else(|| malformed(format!("{} is missing", key.1)))
     }
 
     /// Decodes each `entry` that is nested in `table`.
-    pub fn rows<T>(self, table: Key, entry: Key, decode: fn(Attrs<'a>) -> io::Result<T>) -> io::Result<Vec<T>> {
+    pub fn rows<T>(
+        self,
+        table: Key,
+        entry: Key,
+        decode: fn(Attrs<'a>) -> io::Result<T>,
+    ) -> io::Result<Vec<T>> {
         let table: Option<Attrs<'a>> = self.optional(table)?;
-        table.into_iter().flat_map(|table| table.each(entry)).map(|row| decode(row?)).collect()
+        table
+            .into_iter()
+            .flat_map(|table| table.each(entry))
+            .map(|row| decode(row?))
+            .collect()
     }
 }

@@ -3,8 +3,8 @@
 use std::io;
 
 use netlink_packet_core::{
-    DefaultMessage, Emitable, NLM_F_ACK, NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST, NetlinkHeader, NetlinkMessage,
-    NetlinkPayload,
+    DefaultMessage, Emitable, NLM_F_ACK, NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST, NetlinkHeader,
+    NetlinkMessage, NetlinkPayload,
 };
 
 use super::attr::malformed;
@@ -27,7 +27,9 @@ pub(super) fn encode(kind: u16, expect: Expect, sequence: u32, body: &[u8]) -> i
     };
     let payload = NetlinkPayload::InnerMessage(DefaultMessage::new(kind, body.to_vec()));
     let mut bytes = Vec::new();
-    NetlinkMessage::new(header, payload).emit(&mut bytes).map_err(malformed)?;
+    NetlinkMessage::new(header, payload)
+        .emit(&mut bytes)
+        .map_err(malformed)?;
     Ok(bytes)
 }
 
@@ -43,12 +45,19 @@ pub(super) struct Answer {
 
 impl Answer {
     pub fn new(sequence: u32, expect: Expect) -> Self {
-        Self { sequence, expect, payloads: Vec::new(), complete: false, interrupted: false }
+        Self {
+            sequence,
+            expect,
+            payloads: Vec::new(),
+            complete: false,
+            interrupted: false,
+        }
     }
 
     pub fn absorb(&mut self, mut datagram: &[u8]) -> io::Result<()> {
         while !datagram.is_empty() && !self.complete {
-            let message = NetlinkMessage::<DefaultMessage>::deserialize(datagram).map_err(malformed)?;
+            let message =
+                NetlinkMessage::<DefaultMessage>::deserialize(datagram).map_err(malformed)?;
             let length = (message.header.length as usize).next_multiple_of(4);
             datagram = datagram.get(length..).unwrap_or_default();
             // Anything else is left over from an earlier request that failed part-way.
@@ -74,7 +83,11 @@ impl Answer {
                 self.payloads.push(message.payload().to_vec());
                 self.complete = self.expect == Expect::Reply;
             }
-            _ => return Err(malformed("the kernel sent another kind of answer than was asked for")),
+            _ => {
+                return Err(malformed(
+                    "the kernel sent another kind of answer than was asked for",
+                ));
+            }
         }
         Ok(())
     }
@@ -90,7 +103,9 @@ mod tests {
 
     fn gather(name: &str, sequence: u32, expect: Expect) -> io::Result<Answer> {
         let mut answer = Answer::new(sequence, expect);
-        received(name).iter().try_for_each(|datagram| answer.absorb(datagram))?;
+        received(name)
+            .iter()
+            .try_for_each(|datagram| answer.absorb(datagram))?;
         Ok(answer)
     }
 
@@ -103,7 +118,10 @@ mod tests {
     #[test]
     fn errors_are_found_in_acknowledgements_and_in_done() {
         for (name, expect) in [("absent", Expect::Reply), ("failed_dump", Expect::Dump)] {
-            assert_eq!(gather(name, 1, expect).err().unwrap().raw_os_error(), Some(EINVAL));
+            assert_eq!(
+                gather(name, 1, expect).err().unwrap().raw_os_error(),
+                Some(EINVAL)
+            );
         }
     }
 
@@ -123,7 +141,12 @@ mod tests {
     fn a_message_cut_short_is_an_error() {
         let whole = &received("device")[0];
         for length in 1..whole.len() {
-            assert!(Answer::new(1, Expect::Reply).absorb(&whole[..length]).is_err(), "{length}");
+            assert!(
+                Answer::new(1, Expect::Reply)
+                    .absorb(&whole[..length])
+                    .is_err(),
+                "{length}"
+            );
         }
     }
 

@@ -21,7 +21,11 @@ pub(super) struct Socket {
 impl Socket {
     /// Opens a socket in the calling thread's namespace, where it stays.
     pub fn open(protocol: isize, datagram_limit: usize) -> io::Result<Self> {
-        Ok(Self { inner: netlink_sys::Socket::new(protocol)?, sequence: Cell::new(0), datagram_limit })
+        Ok(Self {
+            inner: netlink_sys::Socket::new(protocol)?,
+            sequence: Cell::new(0),
+            datagram_limit,
+        })
     }
 
     /// Sends a request and returns the payload of each message in the answer.
@@ -32,7 +36,9 @@ impl Socket {
                 return Ok(answer.payloads);
             }
         }
-        Err(io::Error::other("the list kept changing while the kernel sent it"))
+        Err(io::Error::other(
+            "the list kept changing while the kernel sent it",
+        ))
     }
 
     fn exchange(&self, kind: u16, expect: Expect, body: &[u8]) -> io::Result<Answer> {
@@ -54,8 +60,12 @@ impl Socket {
     fn receive(&self, datagram: &mut Vec<u8>) -> io::Result<()> {
         datagram.clear();
         match uninterrupted(|| self.inner.recv(datagram, MSG_DONTWAIT | MSG_TRUNC)) {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Err(malformed("the kernel did not answer")),
-            Ok(length) if length > datagram.len() => Err(malformed(format!("a {length}-byte answer was truncated"))),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                Err(malformed("the kernel did not answer"))
+            }
+            Ok(length) if length > datagram.len() => {
+                Err(malformed(format!("a {length}-byte answer was truncated")))
+            }
             other => other.map(drop),
         }
     }
@@ -86,7 +96,13 @@ mod tests {
     #[test]
     fn an_answer_longer_than_the_buffer_is_an_error() {
         let loopback = [[0; 4], 1u32.to_ne_bytes(), [0; 4], [0; 4]].concat();
-        let ask = |limit| Socket::open(NETLINK_ROUTE, limit).unwrap().request(RTM_GETLINK, Expect::Reply, &loopback);
+        let ask = |limit| {
+            Socket::open(NETLINK_ROUTE, limit).unwrap().request(
+                RTM_GETLINK,
+                Expect::Reply,
+                &loopback,
+            )
+        };
         assert_eq!(ask(32768).unwrap().len(), 1);
         assert!(ask(64).unwrap_err().to_string().contains("truncated"));
     }

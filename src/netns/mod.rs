@@ -41,7 +41,11 @@ impl Netns {
             return Err(Error::NotANamespace(path.into()));
         }
         let inode = fstat(&fd).map_err(failed)?.st_ino;
-        Ok(Self { fd, path: path.into(), inode })
+        Ok(Self {
+            fd,
+            path: path.into(),
+            inode,
+        })
     }
 
     /// Opens the calling thread's namespace.
@@ -75,8 +79,12 @@ impl Netns {
     pub(crate) fn enter<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         let failed = |cause| Error::io("start a thread for", &self.path, cause);
         thread::scope(|scope| {
-            let thread = thread::Builder::new().spawn_scoped(scope, || self.join().and_then(|()| work()));
-            thread.map_err(failed)?.join().map_err(|_| failed(io::Error::other("it panicked")))?
+            let thread =
+                thread::Builder::new().spawn_scoped(scope, || self.join().and_then(|()| work()));
+            thread
+                .map_err(failed)?
+                .join()
+                .map_err(|_| failed(io::Error::other("it panicked")))?
         })
     }
 
@@ -108,7 +116,11 @@ pub(crate) struct NetnsId {
 impl NetnsId {
     /// The identity of `netns`, given a socket that was opened in it.
     pub fn of(netns: &Netns, socket: BorrowedFd<'_>) -> Result<Self> {
-        let cookie = cookie::of(socket).map_err(|errno| Error::io("identify", &netns.path, errno))?;
-        Ok(Self { inode: netns.inode, cookie })
+        let cookie =
+            cookie::of(socket).map_err(|errno| Error::io("identify", &netns.path, errno))?;
+        Ok(Self {
+            inode: netns.inode,
+            cookie,
+        })
     }
 }

@@ -14,22 +14,41 @@ impl Node {
     /// records, or else by the control groups of Docker, podman, containerd and CRI-O.
     pub fn container(&self, prefix: &str) -> Result<Netns> {
         if prefix.is_empty() {
-            return Err(Error::invalid("container ID", prefix, "at least one character"));
+            return Err(Error::invalid(
+                "container ID",
+                prefix,
+                "at least one character",
+            ));
         }
         let records = self.store.list_node();
         let mut matches = BTreeMap::new();
-        for details in records.iter().flat_map(|all| &all.claims).filter_map(|claim| claim.record.details.as_ref()) {
+        for details in records
+            .iter()
+            .flat_map(|all| &all.claims)
+            .filter_map(|claim| claim.record.details.as_ref())
+        {
             let id = &details.attachment.container_id;
-            if let Some(namespace) = id.starts_with(prefix).then(|| survey::by_any_path(details)).flatten() {
+            if let Some(namespace) = id
+                .starts_with(prefix)
+                .then(|| survey::by_any_path(details))
+                .flatten()
+            {
                 matches.insert(id.clone(), namespace.netns()?.path().to_owned());
             }
         }
         if matches.is_empty() {
             matches = by_control_group(prefix)?;
         }
-        match (matches.get(prefix).or(matches.values().next().filter(|_| matches.len() == 1)), records) {
+        match (
+            matches
+                .get(prefix)
+                .or(matches.values().next().filter(|_| matches.len() == 1)),
+            records,
+        ) {
             (Some(path), _) => Netns::open(path),
-            (None, _) if matches.len() > 1 => Err(Error::AmbiguousContainer(matches.into_keys().collect())),
+            (None, _) if matches.len() > 1 => {
+                Err(Error::AmbiguousContainer(matches.into_keys().collect()))
+            }
             (None, Err(unreadable)) => Err(unreadable),
             (None, Ok(_)) => Err(Error::NoContainer(prefix.to_owned())),
         }
@@ -40,8 +59,14 @@ fn by_control_group(prefix: &str) -> Result<BTreeMap<String, PathBuf>> {
     let mut matches = BTreeMap::new();
     for process in search::processes()? {
         let groups = fs::read_to_string(process.join("cgroup")).unwrap_or_default();
-        if let Some(id) = groups.lines().find_map(container_id).filter(|id| id.starts_with(prefix)) {
-            matches.entry(id.to_owned()).or_insert_with(|| process.join("ns/net"));
+        if let Some(id) = groups
+            .lines()
+            .find_map(container_id)
+            .filter(|id| id.starts_with(prefix))
+        {
+            matches
+                .entry(id.to_owned())
+                .or_insert_with(|| process.join("ns/net"));
         }
     }
     Ok(matches)
@@ -51,8 +76,9 @@ fn by_control_group(prefix: &str) -> Result<BTreeMap<String, PathBuf>> {
 /// runs on the host.
 fn container_id(group: &str) -> Option<&str> {
     let is_id = |word: &&str| word.len() == 64 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
-    let (folder, id) =
-        group.rsplit('/').find_map(|folder| Some((folder, folder.split(['-', '.', ':']).find(is_id)?)))?;
+    let (folder, id) = group
+        .rsplit('/')
+        .find_map(|folder| Some((folder, folder.split(['-', '.', ':']).find(is_id)?)))?;
     (!folder.contains("conmon")).then_some(id)
 }
 
@@ -74,7 +100,11 @@ mod tests {
         ] {
             assert_eq!(found(group).as_ref(), Some(&id), "{group}");
         }
-        for group in ["0::/machine.slice/libpod-conmon-ID.scope", "0::/crio-conmon-ID.scope", "0::/init.scope"] {
+        for group in [
+            "0::/machine.slice/libpod-conmon-ID.scope",
+            "0::/crio-conmon-ID.scope",
+            "0::/init.scope",
+        ] {
             assert_eq!(found(group), None, "{group}");
         }
     }

@@ -28,9 +28,22 @@ impl Holder {
         let pod = claim.pod();
         let (container_id, network, interface) = claim
             .attachment()
-            .map(|attachment| (Some(attachment.container_id), Some(attachment.network), Some(attachment.ifname)))
+            .map(|attachment| {
+                (
+                    Some(attachment.container_id),
+                    Some(attachment.network),
+                    Some(attachment.ifname),
+                )
+            })
             .unwrap_or_default();
         let shared = claim.record.role() == Role::Shared;
-        Self { namespace: pod.namespace, pod: pod.name, container_id, network, interface, shared }
+        Self {
+            namespace: pod.namespace,
+            pod: pod.name,
+            container_id,
+            network,
+            interface,
+            shared,
+        }
     }
 }

@@ -76,7 +76,15 @@ impl Place {
 
 impl NodeDevice {
     pub(super) fn unheld(name: DeviceName, bus_id: Option<BusId>, place: Place) -> Self {
-        Self { host_name: name.clone(), name, index: None, bus_id, place, holders: Vec::new(), stranded: false }
+        Self {
+            host_name: name.clone(),
+            name,
+            index: None,
+            bus_id,
+            place,
+            holders: Vec::new(),
+            stranded: false,
+        }
     }
 
     pub(super) fn hold(&mut self, claim: &Claim) {
@@ -92,14 +100,27 @@ impl Inventory {
         let sysfs = namespace.sysfs()?;
         if !sysfs.tree().exists("class")? {
             let root = root.as_ref().display().to_string();
-            return Err(Error::invalid("sysfs tree", &root, "the folder that holds class/infiniband"));
+            return Err(Error::invalid(
+                "sysfs tree",
+                &root,
+                "the folder that holds class/infiniband",
+            ));
         }
-        let hidden = sysfs.verbs_owners()?.into_iter().map(|(name, bus)| (name, bus, Place::Unreachable));
-        let visible = sysfs.devices()?.into_iter().map(|name| (name.clone(), sysfs.bus_of(&name), Place::Host));
+        let hidden = sysfs
+            .verbs_owners()?
+            .into_iter()
+            .map(|(name, bus)| (name, bus, Place::Unreachable));
+        let visible = sysfs
+            .devices()?
+            .into_iter()
+            .map(|name| (name.clone(), sysfs.bus_of(&name), Place::Host));
         let by_name: BTreeMap<_, _> = hidden
             .chain(visible)
             .map(|(name, bus, place)| (name.clone(), NodeDevice::unheld(name, bus, place)))
             .collect();
-        Ok(Self { devices: by_name.into_values().collect(), ..Self::default() })
+        Ok(Self {
+            devices: by_name.into_values().collect(),
+            ..Self::default()
+        })
     }
 }

@@ -39,7 +39,11 @@ impl Node {
     /// A node whose plugin has this `dataDir`. Any other that an ADD has used since the boot is
     /// read as well.
     pub fn new(data_dir: impl Into<PathBuf>) -> Self {
-        Self { store: Store { folder: data_dir.into() } }
+        Self {
+            store: Store {
+                folder: data_dir.into(),
+            },
+        }
     }
 
     /// The records that [`Self::collect_garbage`] would clear.

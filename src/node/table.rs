@@ -32,13 +32,27 @@ impl Table {
         if let Some((old_name, _)) = self.by_index.insert(index, (name.clone(), netns)) {
             self.devices.remove(&old_name);
         }
-        self.devices.insert(name.clone(), NodeDevice { index: Some(index), ..NodeDevice::unheld(name, bus, place) });
+        self.devices.insert(
+            name.clone(),
+            NodeDevice {
+                index: Some(index),
+                ..NodeDevice::unheld(name, bus, place)
+            },
+        );
     }
 
     pub fn add_site(&mut self, site: Site, buses: &BTreeMap<DeviceName, Option<BusId>>) {
         for device in site.devices {
-            let place = Place::Namespace { path: site.path.clone(), inode: site.id.inode };
-            self.add(buses.get(&device.name).cloned().flatten(), device, place, Some(site.id));
+            let place = Place::Namespace {
+                path: site.path.clone(),
+                inode: site.id.inode,
+            };
+            self.add(
+                buses.get(&device.name).cloned().flatten(),
+                device,
+                place,
+                Some(site.id),
+            );
         }
     }
 
@@ -53,12 +67,18 @@ impl Table {
             && let Some((name, netns)) = self.by_index.get(&details.index)
         {
             let is_shared = details.role == Role::Shared;
-            let holds = if is_shared { survey::is_alive(details) } else { *netns == Some(details.netns) };
+            let holds = if is_shared {
+                survey::is_alive(details)
+            } else {
+                *netns == Some(details.netns)
+            };
             let mut device = self.devices.get_mut(name).filter(|_| holds);
             if let Some(device) = device.as_mut().filter(|_| !is_shared) {
                 // Only a process keeps the namespace: its path, and so its pod, is gone.
-                let by_process = |path: &Path| path.starts_with("/proc") && path != details.netns_path;
-                device.stranded = matches!(&device.place, Place::Namespace { path, .. } if by_process(path));
+                let by_process =
+                    |path: &Path| path.starts_with("/proc") && path != details.netns_path;
+                device.stranded =
+                    matches!(&device.place, Place::Namespace { path, .. } if by_process(path));
             }
             return Ok(device);
         }
@@ -67,24 +87,38 @@ impl Table {
         }
         let (bus, has_index) = (record.bus(), details.is_some());
         let fits = |device: &&mut NodeDevice| {
-            let place_fits = if has_index { device.place == Place::Unreachable } else { device.place != Place::Host };
+            let place_fits = if has_index {
+                device.place == Place::Unreachable
+            } else {
+                device.place != Place::Host
+            };
             place_fits && device.bus_id == bus && (bus.is_some() || device.name == record.pod_name)
         };
         Ok(self.devices.values_mut().find(fits))
     }
 
     pub fn finish(mut self, host: &Host, listing: Listing) -> Result<Inventory> {
-        let Listing { mut claims, damaged, errors } = listing;
+        let Listing {
+            mut claims,
+            damaged,
+            errors,
+        } = listing;
         // Ours first: a Go record names no pod, and counts only for a device that nobody else holds.
         claims.sort_by_key(|claim| claim.record.details.is_none());
         let mut unmatched = Vec::new();
         for claim in claims {
             match self.held_by(host, &claim)? {
-                Some(device) if claim.record.details.is_some() || device.holders.is_empty() => device.hold(&claim),
+                Some(device) if claim.record.details.is_some() || device.holders.is_empty() => {
+                    device.hold(&claim)
+                }
                 _ => unmatched.push(claim),
             }
         }
-        let garbage = host.garbage_in(Listing { claims: unmatched, damaged, errors });
+        let garbage = host.garbage_in(Listing {
+            claims: unmatched,
+            damaged,
+            errors,
+        });
         Ok(Inventory {
             devices: self.devices.into_values().collect(),
             stale_records: garbage.paths(),

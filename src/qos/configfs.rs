@@ -22,15 +22,23 @@ pub(super) struct Folder {
 impl Folder {
     /// `None` without the `rdma_cm` module.
     fn locate(device: &DeviceName) -> Result<Option<Self>> {
-        if let Some(tree) = Tree::open("/sys/kernel/config/rdma_cm".as_ref()).unless(Errno::ENOENT)? {
-            return Ok(Some(Self { tree, path: device.to_string() }));
+        if let Some(tree) =
+            Tree::open("/sys/kernel/config/rdma_cm".as_ref()).unless(Errno::ENOENT)?
+        {
+            return Ok(Some(Self {
+                tree,
+                path: device.to_string(),
+            }));
         }
         if !Path::new("/sys/module/rdma_cm").exists() {
             return Ok(None);
         }
         // ENODEV: the kernel was built without configfs.
         let tree = Tree::mount("configfs", "[configfs]".into()).unless(Errno::ENODEV)?;
-        Ok(tree.map(|tree| Self { tree, path: format!("rdma_cm/{device}") }))
+        Ok(tree.map(|tree| Self {
+            tree,
+            path: format!("rdma_cm/{device}"),
+        }))
     }
 
     fn file(&self, port: u32, setting: &str) -> String {
@@ -39,7 +47,8 @@ impl Folder {
 
     pub fn tos(&self, port: u32) -> Result<u8> {
         let text = self.tree.read(&self.file(port, "tos"))?;
-        text.parse().map_err(|_| Error::invalid("type of service", &text, "0 to 255"))
+        text.parse()
+            .map_err(|_| Error::invalid("type of service", &text, "0 to 255"))
     }
 
     pub fn set_tos(&self, port: u32, tos: u8) -> Result<()> {
@@ -55,7 +64,10 @@ impl Folder {
     }
 
     fn remove(&self) -> Result<()> {
-        self.tree.remove_folder(&self.path).unless(Errno::ENOENT).map(drop)
+        self.tree
+            .remove_folder(&self.path)
+            .unless(Errno::ENOENT)
+            .map(drop)
     }
 }
 
@@ -65,20 +77,33 @@ pub(super) fn with_folder<T>(
     device: &DeviceName,
     work: impl FnOnce(&Folder) -> Result<T>,
 ) -> Result<Option<T>> {
-    let Some(folder) = Folder::locate(device)? else { return Ok(None) };
+    let Some(folder) = Folder::locate(device)? else {
+        return Ok(None);
+    };
     if folder.tree.exists(&folder.path)? {
         return work(&folder).unless(Errno::ENODEV);
     }
     lock.set_note(Some(device))?;
-    let result = folder.tree.make_folder(&folder.path).and_then(|()| work(&folder));
+    let result = folder
+        .tree
+        .make_folder(&folder.path)
+        .and_then(|()| work(&folder));
     folder.remove()?;
     lock.set_note(None)?;
-    Ok(result.unless(Errno::ENODEV).unless(Errno::ENOENT)?.flatten())
+    Ok(result
+        .unless(Errno::ENODEV)
+        .unless(Errno::ENOENT)?
+        .flatten())
 }
 
 /// Removes the folder that a killed holder of the lock left.
 pub(crate) fn remove_leftover(lock: &Lock) -> Result<()> {
-    let Some(device) = lock.note()? else { return Ok(()) };
-    Folder::locate(&device)?.as_ref().map(Folder::remove).transpose()?;
+    let Some(device) = lock.note()? else {
+        return Ok(());
+    };
+    Folder::locate(&device)?
+        .as_ref()
+        .map(Folder::remove)
+        .transpose()?;
     lock.set_note(None)
 }

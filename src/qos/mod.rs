@@ -41,8 +41,12 @@ pub(crate) struct PortQos {
 pub fn type_of_service(device: &DeviceName, ports: &[u32]) -> Result<BTreeMap<u32, u8>> {
     let lock = Lock::poll()?;
     remove_leftover(&lock)?;
-    let values =
-        with_folder(&lock, device, |folder| ports.iter().map(|port| Ok((*port, folder.tos(*port)?))).collect());
+    let values = with_folder(&lock, device, |folder| {
+        ports
+            .iter()
+            .map(|port| Ok((*port, folder.tos(*port)?)))
+            .collect()
+    });
     Ok(values?.unwrap_or_default())
 }
 
@@ -50,12 +54,18 @@ pub fn type_of_service(device: &DeviceName, ports: &[u32]) -> Result<BTreeMap<u3
 pub(crate) fn read(lock: &Lock, sysfs: &Sysfs, device: &Device) -> Result<Vec<PortQos>> {
     let mut ports = Vec::new();
     for port in roce_ports(sysfs, device)? {
-        ports.push(PortQos { port, tos: None, roce_v1: false, tc: traffic_class::read(sysfs, &device.name, port)? });
+        ports.push(PortQos {
+            port,
+            tos: None,
+            roce_v1: false,
+            tc: traffic_class::read(sysfs, &device.name, port)?,
+        });
     }
     if !ports.is_empty() {
         with_folder(lock, &device.name, |folder| {
             ports.iter_mut().try_for_each(|qos| {
-                (qos.tos, qos.roce_v1) = (Some(folder.tos(qos.port)?), folder.is_roce_v1(qos.port)?);
+                (qos.tos, qos.roce_v1) =
+                    (Some(folder.tos(qos.port)?), folder.is_roce_v1(qos.port)?);
                 Ok(())
             })
         })?;
@@ -68,8 +78,17 @@ fn roce_ports(sysfs: &Sysfs, device: &Device) -> Result<Vec<u32>> {
         (Some("roce"), 1) => Ok(vec![1]),
         // The protocol is only the first port's, and mlx4 can run one port of each kind.
         (Some("roce" | "ib"), 2..) => {
-            let roce = |port| Ok((sysfs.link_layer(&device.name, port)? == Some(LinkLayer::Ethernet)).then_some(port));
-            sysfs.ports(&device.name)?.into_iter().filter_map(|port| roce(port).transpose()).collect()
+            let roce = |port| {
+                Ok(
+                    (sysfs.link_layer(&device.name, port)? == Some(LinkLayer::Ethernet))
+                        .then_some(port),
+                )
+            };
+            sysfs
+                .ports(&device.name)?
+                .into_iter()
+                .filter_map(|port| roce(port).transpose())
+                .collect()
         }
         _ => Ok(Vec::new()),
     }
@@ -85,19 +104,35 @@ pub(crate) fn set_connection_defaults(
     overwrite: bool,
 ) -> Result<()> {
     let new_tos = |qos: &PortQos| tos.or(qos.tos).filter(|value| overwrite || *value != 0);
-    if !ports.iter().any(|qos| new_tos(qos).is_some() || qos.roce_v1) {
+    if !ports
+        .iter()
+        .any(|qos| new_tos(qos).is_some() || qos.roce_v1)
+    {
         return Ok(());
     }
     let written = with_folder(lock, device, |folder| {
         ports.iter().try_for_each(|qos| {
-            new_tos(qos).map(|value| folder.set_tos(qos.port, value)).transpose()?;
-            if qos.roce_v1 { folder.set_roce_v1(qos.port) } else { Ok(()) }
+            new_tos(qos)
+                .map(|value| folder.set_tos(qos.port, value))
+                .transpose()?;
+            if qos.roce_v1 {
+                folder.set_roce_v1(qos.port)
+            } else {
+                Ok(())
+            }
         })
     });
     written.map(drop)
 }
 
 /// Gives each port the traffic class `tc`, or else its own. Returns whether the driver has one.
-pub(crate) fn set_traffic_class(sysfs: &Sysfs, device: &DeviceName, ports: &[PortQos], tc: Option<u8>) -> Result<bool> {
-    ports.iter().try_fold(true, |all, qos| Ok(traffic_class::write(sysfs, device, qos.port, tc.or(qos.tc))? && all))
+pub(crate) fn set_traffic_class(
+    sysfs: &Sysfs,
+    device: &DeviceName,
+    ports: &[PortQos],
+    tc: Option<u8>,
+) -> Result<bool> {
+    ports.iter().try_fold(true, |all, qos| {
+        Ok(traffic_class::write(sysfs, device, qos.port, tc.or(qos.tc))? && all)
+    })
 }

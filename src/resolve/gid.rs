@@ -12,7 +12,9 @@ use crate::sysfs::{Gid, GidType};
 ///
 /// The table is read only as far as that GID.
 pub fn roce_v2_gid(namespace: &Namespace, mapping: &Mapping) -> Result<Option<Gid>> {
-    let (Some(port), Some(interface)) = (mapping.port, &mapping.interface) else { return Ok(None) };
+    let (Some(port), Some(interface)) = (mapping.port, &mapping.interface) else {
+        return Ok(None);
+    };
     let host = Namespace::current();
     let sysfs = match mapping.location {
         Location::Here => namespace.sysfs()?,
@@ -28,18 +30,26 @@ pub fn roce_v2_gid(namespace: &Namespace, mapping: &Mapping) -> Result<Option<Gi
         Some(gids) => gids.iter().map(rank).min(),
         None => Some(0),
     };
-    let Some(attainable) = attainable else { return Ok(None) };
+    let Some(attainable) = attainable else {
+        return Ok(None);
+    };
 
     let mut best: Option<Gid> = None;
     for slot in sysfs.walk_gids(&mapping.device, port) {
         let slot = slot?;
         let fits = slot.gid_type == Some(GidType::RoceV2)
             && slot.interface.as_ref() == Some(interface)
-            && expected.as_ref().is_none_or(|gids| gids.contains(&slot.gid));
+            && expected
+                .as_ref()
+                .is_none_or(|gids| gids.contains(&slot.gid));
         if fits && rank(&slot.gid) == attainable {
             return Ok(Some(slot));
         }
-        if fits && best.as_ref().is_none_or(|best| rank(&slot.gid) < rank(&best.gid)) {
+        if fits
+            && best
+                .as_ref()
+                .is_none_or(|best| rank(&slot.gid) < rank(&best.gid))
+        {
             best = Some(slot);
         }
     }
@@ -48,9 +58,19 @@ pub fn roce_v2_gid(namespace: &Namespace, mapping: &Mapping) -> Result<Option<Gi
 
 /// The GIDs that the interface gives rise to, if it can be asked. They tell its slots from those of
 /// another pod's interface with the same name, and say when to stop reading.
-fn expected_gids(namespace: &Namespace, mapping: &Mapping, interface: &str) -> Result<Option<Vec<Ipv6Addr>>> {
-    let Some(link) = namespace.link(interface)?.filter(|_| !namespace.is_files()) else { return Ok(None) };
-    let mut gids = if link.is_up { namespace.route()?.addresses(link.index)? } else { Vec::new() };
+fn expected_gids(
+    namespace: &Namespace,
+    mapping: &Mapping,
+    interface: &str,
+) -> Result<Option<Vec<Ipv6Addr>>> {
+    let Some(link) = namespace.link(interface)?.filter(|_| !namespace.is_files()) else {
+        return Ok(None);
+    };
+    let mut gids = if link.is_up {
+        namespace.route()?.addresses(link.index)?
+    } else {
+        Vec::new()
+    };
     if mapping.stacked_on.is_none() || link.has_members() {
         gids.extend(link.default_gid());
     }

@@ -74,7 +74,9 @@ pub enum Evidence {
 /// The devices behind an interface: Ethernet, IPoIB, or a VLAN, macvlan, ipvlan or bond on those.
 /// The list is empty if there are none; a missing interface is [`Error::NoInterface`].
 pub fn interface(namespace: &Namespace, name: &str) -> Result<Vec<Mapping>> {
-    let link = namespace.link(name)?.ok_or_else(|| Error::NoInterface(name.to_owned()))?;
+    let link = namespace
+        .link(name)?
+        .ok_or_else(|| Error::NoInterface(name.to_owned()))?;
     let host = namespace.is_foreign()?.then(Namespace::current);
     Search::new(namespace, host.as_ref()).devices_of(&link)
 }

@@ -23,19 +23,31 @@ pub(crate) struct Search<'a> {
 impl<'a> Search<'a> {
     /// `host` is the caller's namespace, if that is not the one asked about.
     pub fn new(asked: &'a Namespace, host: Option<&'a Namespace>) -> Self {
-        let scopes = [(asked, Location::Here)].into_iter().chain(host.map(|host| (host, Location::Host))).collect();
-        Self { asked, host, scopes }
+        let scopes = [(asked, Location::Here)]
+            .into_iter()
+            .chain(host.map(|host| (host, Location::Host)))
+            .collect();
+        Self {
+            asked,
+            host,
+            scopes,
+        }
     }
 
     /// Looks for the devices in a third namespace instead.
     pub fn within(self, other: &'a Namespace) -> Self {
-        Self { scopes: vec![(other, Location::Elsewhere)], ..self }
+        Self {
+            scopes: vec![(other, Location::Elsewhere)],
+            ..self
+        }
     }
 
     /// The devices of an interface in the namespace that was asked about.
     pub fn devices_of(&self, link: &Link) -> Result<Vec<Mapping>> {
         let mut found = self.follow(link, self.asked, 0)?;
-        found.iter_mut().for_each(|mapping| mapping.interface = Some(link.name.clone()));
+        found
+            .iter_mut()
+            .for_each(|mapping| mapping.interface = Some(link.name.clone()));
         // In shared mode every scope sees every device.
         found.sort_by(|a, b| (&a.device, a.port).cmp(&(&b.device, b.port)));
         found.dedup_by(|a, b| (&a.device, a.port) == (&b.device, b.port));
@@ -74,14 +86,26 @@ impl<'a> Search<'a> {
                 }
                 for port in ports_unless_gone(sysfs, &device)? {
                     let interface = sysfs.gid_interface(&device, port, 0)?;
-                    let plain = mapping(&device, Some(port), Some(bus.clone()), *location, Evidence::BusDevice);
+                    let plain = mapping(
+                        &device,
+                        Some(port),
+                        Some(bus.clone()),
+                        *location,
+                        Evidence::BusDevice,
+                    );
                     found.push(Mapping { interface, ..plain });
                 }
             }
         }
         for device in self.asked.sysfs()?.verbs_owners_on(Some(bus))? {
             if !found.iter().any(|known| known.device == device) {
-                found.push(mapping(&device, None, Some(bus.clone()), Location::Elsewhere, Evidence::BusDevice));
+                found.push(mapping(
+                    &device,
+                    None,
+                    Some(bus.clone()),
+                    Location::Elsewhere,
+                    Evidence::BusDevice,
+                ));
             }
         }
         Ok(found)
@@ -90,7 +114,9 @@ impl<'a> Search<'a> {
     /// Among the ports on the interface's bus device, those that carry it. If none is seen to,
     /// every data device there.
     fn by_bus(&self, link: &Link) -> Result<Vec<Mapping>> {
-        let Some(bus) = &link.bus else { return Ok(Vec::new()) };
+        let Some(bus) = &link.bus else {
+            return Ok(Vec::new());
+        };
         let mut ports = self.ports_on(bus)?;
         if ports.len() < 2 {
             return Ok(ports);
@@ -100,7 +126,10 @@ impl<'a> Search<'a> {
         ports.retain(|port| data_devices.is_empty() || data_devices.contains(&port.device));
         let mut carrying = Vec::new();
         for candidate in &ports {
-            let scope = self.scopes.iter().find(|(_, location)| *location == candidate.location);
+            let scope = self
+                .scopes
+                .iter()
+                .find(|(_, location)| *location == candidate.location);
             if let (Some((namespace, _)), Some(port)) = (scope, candidate.port)
                 && sysfs_evidence(namespace.sysfs()?, &candidate.device, port, link)?.is_some()
             {
@@ -110,9 +139,14 @@ impl<'a> Search<'a> {
         if !carrying.is_empty() {
             return Ok(carrying);
         }
-        let one_each = ports.chunk_by(|a, b| a.device == b.device).filter_map(|ports| {
-            ports.first().map(|first| Mapping { port: first.port.filter(|_| ports.len() == 1), ..first.clone() })
-        });
+        let one_each = ports
+            .chunk_by(|a, b| a.device == b.device)
+            .filter_map(|ports| {
+                ports.first().map(|first| Mapping {
+                    port: first.port.filter(|_| ports.len() == 1),
+                    ..first.clone()
+                })
+            });
         Ok(one_each.collect())
     }
 
@@ -127,18 +161,31 @@ impl<'a> Search<'a> {
         for (namespace, location) in &self.scopes {
             let sysfs = namespace.sysfs()?;
             let names = list(sysfs)?;
-            let known =
-                if names.is_empty() || namespace.is_files() { Vec::new() } else { namespace.netlink()?.devices()? };
+            let known = if names.is_empty() || namespace.is_files() {
+                Vec::new()
+            } else {
+                namespace.netlink()?.devices()?
+            };
             for name in &names {
-                let index = known.iter().find(|device| device.name == *name).map(|device| device.index);
+                let index = known
+                    .iter()
+                    .find(|device| device.name == *name)
+                    .map(|device| device.index);
                 for port in ports_unless_gone(sysfs, name)? {
-                    let own = index.map(|index| namespace.netlink()?.port_interface(index, port)).transpose()?;
+                    let own = index
+                        .map(|index| namespace.netlink()?.port_interface(index, port))
+                        .transpose()?;
                     // The kernel's word is final: a pod can copy a host interface's name and MAC.
                     let evidence = match own.flatten().filter(|_| !link.is_ipoib) {
-                        Some(own) => (std::ptr::eq(*namespace, home) && own == link.index).then_some(Evidence::Netlink),
+                        Some(own) => (std::ptr::eq(*namespace, home) && own == link.index)
+                            .then_some(Evidence::Netlink),
                         None => sysfs_evidence(sysfs, name, port, link)?,
                     };
-                    found.extend(evidence.map(|how| mapping(name, Some(port), sysfs.bus_of(name), *location, how)));
+                    found.extend(
+                        evidence.map(|how| {
+                            mapping(name, Some(port), sysfs.bus_of(name), *location, how)
+                        }),
+                    );
                 }
             }
         }
@@ -148,20 +195,34 @@ impl<'a> Search<'a> {
     /// The interfaces that this one is stacked on, each with its namespace.
     fn lowers(&self, link: &Link, home: &'a Namespace) -> Result<Vec<(Link, &'a Namespace)>> {
         if home.is_files() {
-            return Ok(home.sysfs()?.lower_links(&link.name)?.into_iter().map(|lower| (lower, home)).collect());
+            return Ok(home
+                .sysfs()?
+                .lower_links(&link.name)?
+                .into_iter()
+                .map(|lower| (lower, home))
+                .collect());
         }
         if link.has_members() {
             let members = home.route()?.members(link.index)?.into_iter();
-            return members.map(|member| Ok((home.with_bus(member)?, home))).collect();
+            return members
+                .map(|member| Ok((home.with_bus(member)?, home)))
+                .collect();
         }
-        let Some(index) = link.linked_index.filter(|_| link.has_one_lower()) else { return Ok(Vec::new()) };
+        let Some(index) = link.linked_index.filter(|_| link.has_one_lower()) else {
+            return Ok(Vec::new());
+        };
         let lower_home = match (link.linked_namespace, self.host) {
             (None, _) => home,
-            (number, Some(host)) if number == home.route()?.namespace_number(host.netns()?)? => host,
+            (number, Some(host)) if number == home.route()?.namespace_number(host.netns()?)? => {
+                host
+            }
             _ => return Ok(Vec::new()),
         };
         let lower = lower_home.route()?.link_numbered(index)?;
-        lower.into_iter().map(|lower| Ok((lower_home.with_bus(lower)?, lower_home))).collect()
+        lower
+            .into_iter()
+            .map(|lower| Ok((lower_home.with_bus(lower)?, lower_home)))
+            .collect()
     }
 }
 
@@ -172,7 +233,15 @@ fn mapping(
     location: Location,
     evidence: Evidence,
 ) -> Mapping {
-    Mapping { device: device.clone(), port, bus_id, location, interface: None, stacked_on: None, evidence }
+    Mapping {
+        device: device.clone(),
+        port,
+        bus_id,
+        location,
+        interface: None,
+        stacked_on: None,
+        evidence,
+    }
 }
 
 /// Another pod may take a device between the listing and this.
@@ -184,7 +253,12 @@ fn ports_unless_gone(sysfs: &Sysfs, device: &DeviceName) -> Result<Vec<u32>> {
 }
 
 /// A name in the GID table may be from any namespace, so the GID has to fit as well.
-fn sysfs_evidence(sysfs: &Sysfs, device: &DeviceName, port: u32, link: &Link) -> Result<Option<Evidence>> {
+fn sysfs_evidence(
+    sysfs: &Sysfs,
+    device: &DeviceName,
+    port: u32,
+    link: &Link,
+) -> Result<Option<Evidence>> {
     if let Some(guid) = link.port_guid() {
         return Ok((sysfs.port_guid(device, port)? == Some(guid)).then_some(Evidence::PortGuid));
     }
@@ -192,7 +266,11 @@ fn sysfs_evidence(sysfs: &Sysfs, device: &DeviceName, port: u32, link: &Link) ->
         return Ok(None);
     }
     // An iWARP port's GID is the bare MAC address.
-    let fits =
-        |gid: std::net::Ipv6Addr| Some(gid) == link.default_gid() || gid.octets().get(..6) == Some(&link.address);
-    Ok(sysfs.gid_value(device, port, 0)?.is_some_and(fits).then_some(Evidence::GidTable))
+    let fits = |gid: std::net::Ipv6Addr| {
+        Some(gid) == link.default_gid() || gid.octets().get(..6) == Some(&link.address)
+    };
+    Ok(sysfs
+        .gid_value(device, port, 0)?
+        .is_some_and(fits)
+        .then_some(Evidence::GidTable))
 }

@@ -19,7 +19,9 @@ impl Attachment {
     /// A Go record has only its file name to say whose it is. Every part may hold hyphens, so this
     /// goes by the container IDs that runtimes and cnitool make.
     pub fn from_file_name(name: &str) -> Option<Self> {
-        let is_hex = |word: &str, length| word.len() == length && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let is_hex = |word: &str, length| {
+            word.len() == length && word.bytes().all(|byte| byte.is_ascii_hexdigit())
+        };
         let words: Vec<&str> = name.split('-').collect();
         let id = (1..words.len()).find_map(|at| match words.get(at..)? {
             [id, _, ..] if is_hex(id, 64) => Some(at..at + 1),
@@ -46,7 +48,9 @@ pub(crate) struct PodName {
 impl PodName {
     pub fn describe(&self, container_id: &str) -> String {
         let text = match (&self.namespace, &self.name) {
-            (Some(namespace), Some(name)) => format!("pod {namespace}/{name} (container {container_id})"),
+            (Some(namespace), Some(name)) => {
+                format!("pod {namespace}/{name} (container {container_id})")
+            }
             (None, Some(name)) => format!("pod {name} (container {container_id})"),
             (_, None) => format!("container {container_id}"),
         };
@@ -60,11 +64,20 @@ mod tests {
 
     #[test]
     fn a_file_name_splits_only_where_that_is_certain() {
-        for (network, id, ifname) in
-            [("rail-1", &*"ab".repeat(32), "net-1"), ("a-b", "cnitool-77383ca0a0715733ca6f", "eth0"), ("a", "b", "c")]
-        {
-            let attachment = Attachment { network: network.into(), container_id: id.into(), ifname: ifname.into() };
-            assert_eq!(Attachment::from_file_name(&attachment.file_name()), Some(attachment));
+        for (network, id, ifname) in [
+            ("rail-1", &*"ab".repeat(32), "net-1"),
+            ("a-b", "cnitool-77383ca0a0715733ca6f", "eth0"),
+            ("a", "b", "c"),
+        ] {
+            let attachment = Attachment {
+                network: network.into(),
+                container_id: id.into(),
+                ifname: ifname.into(),
+            };
+            assert_eq!(
+                Attachment::from_file_name(&attachment.file_name()),
+                Some(attachment)
+            );
         }
         assert_eq!(Attachment::from_file_name("a-b-c-d"), None);
     }

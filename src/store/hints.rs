@@ -49,19 +49,35 @@ fn read<T: DeserializeOwned + Default>(path: &Path) -> Option<T> {
 /// torn the records are read instead.
 fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     let mut file = files::create(path, OpenOptions::new().mode(0o600))?;
-    file.write_all(bytes).map_err(|cause| Error::io("write", path, cause))
+    file.write_all(bytes)
+        .map_err(|cause| Error::io("write", path, cause))
 }
 
 fn write_hint(path: &Path, claims: &[Claim]) -> Result<()> {
-    let (entries, copies): (Vec<_>, Vec<_>) = claims.iter().map(|claim| (Entry::of(claim), &claim.record)).unzip();
-    write(path, &[to_json(path, &entries)?, to_json(path, &copies)?].concat())
+    let (entries, copies): (Vec<_>, Vec<_>) = claims
+        .iter()
+        .map(|claim| (Entry::of(claim), &claim.record))
+        .unzip();
+    write(
+        path,
+        &[to_json(path, &entries)?, to_json(path, &copies)?].concat(),
+    )
 }
 
 fn copies_in(hint: &Path) -> Option<Vec<Claim>> {
     let bytes = files::read(hint).ok()??;
     let mut values = serde_json::Deserializer::from_slice(&bytes);
-    let (entries, copies) = (Vec::<Entry>::deserialize(&mut values).ok()?, Vec::deserialize(&mut values).ok()?);
-    Some(entries.into_iter().zip(copies).map(|(Entry(path, ..), record)| Claim { path, record }).collect())
+    let (entries, copies) = (
+        Vec::<Entry>::deserialize(&mut values).ok()?,
+        Vec::deserialize(&mut values).ok()?,
+    );
+    Some(
+        entries
+            .into_iter()
+            .zip(copies)
+            .map(|(Entry(path, ..), record)| Claim { path, record })
+            .collect(),
+    )
 }
 
 pub(super) fn data_folders() -> Vec<PathBuf> {
@@ -70,11 +86,18 @@ pub(super) fn data_folders() -> Vec<PathBuf> {
 
 /// The newest copy of the record at `path`.
 pub(super) fn copy_of(path: &Path) -> Option<Record> {
-    let copies = files::list(FOLDER.as_ref()).ok()?.into_iter().filter_map(|hint| {
-        let claim = copies_in(&hint)?.into_iter().find(|claim| claim.path == path)?;
-        Some((files::modified(&hint)?, claim.record))
-    });
-    copies.max_by_key(|(written, _)| *written).map(|(_, record)| record)
+    let copies = files::list(FOLDER.as_ref())
+        .ok()?
+        .into_iter()
+        .filter_map(|hint| {
+            let claim = copies_in(&hint)?
+                .into_iter()
+                .find(|claim| claim.path == path)?;
+            Some((files::modified(&hint)?, claim.record))
+        });
+    copies
+        .max_by_key(|(written, _)| *written)
+        .map(|(_, record)| record)
 }
 
 /// Who holds the devices of one parent.
@@ -96,7 +119,10 @@ impl Store {
     /// The holders that the hint names or, if `thorough`, that any record names.
     pub fn holders(&self, parent: Option<&BusId>, thorough: bool) -> Result<Holders> {
         let mut hinted: Option<Vec<Entry>> = read(&path_of(parent));
-        let used_before = hinted.iter().flatten().any(|Entry(path, ..)| path.parent() == Some(&self.folder));
+        let used_before = hinted
+            .iter()
+            .flatten()
+            .any(|Entry(path, ..)| path.parent() == Some(&self.folder));
         if !used_before && self.enrol()? {
             hinted = read(&path_of(parent));
         }
@@ -105,8 +131,14 @@ impl Store {
             None => self.list_node()?.claims,
         };
         claims.retain(|claim| claim.record.bus().as_ref() == parent);
-        let last_seen = hinted.into_iter().flatten().filter_map(|Entry(_, name, index)| Some((name, index?)));
-        Ok(Holders { claims, last_seen: last_seen.collect() })
+        let last_seen = hinted
+            .into_iter()
+            .flatten()
+            .filter_map(|Entry(_, name, index)| Some((name, index?)));
+        Ok(Holders {
+            claims,
+            last_seen: last_seen.collect(),
+        })
     }
 
     /// The other records of the parent whose device `claim` holds.
@@ -115,7 +147,11 @@ impl Store {
         let mut hinted: Vec<Entry> = read(&path_of(parent.as_ref())).unwrap_or_default();
         let trusted = claim.record.details.is_some() && hinted.contains(&Entry::of(claim));
         hinted.retain(|Entry(path, ..)| *path != claim.path);
-        let mut others = if trusted { still_there(&hinted)? } else { self.list_node()?.claims };
+        let mut others = if trusted {
+            still_there(&hinted)?
+        } else {
+            self.list_node()?.claims
+        };
         others.retain(|other| other.path != claim.path && other.record.bus() == parent);
         Ok(others)
     }
@@ -134,13 +170,21 @@ impl Store {
             claims.retain(|known| known.path != claim.path);
             claims.push(claim);
         }
-        by_hint.iter().try_for_each(|(path, claims)| write_hint(path, claims))?;
+        by_hint
+            .iter()
+            .try_for_each(|(path, claims)| write_hint(path, claims))?;
         folders.push(self.folder.clone());
-        write(DATA_FOLDERS.as_ref(), &to_json(DATA_FOLDERS.as_ref(), &folders)?)?;
+        write(
+            DATA_FOLDERS.as_ref(),
+            &to_json(DATA_FOLDERS.as_ref(), &folders)?,
+        )?;
         Ok(!by_hint.is_empty())
     }
 }
 
 fn still_there(hinted: &[Entry]) -> Result<Vec<Claim>> {
-    hinted.iter().filter_map(|Entry(path, ..)| Slot::read(path).map(Slot::claim).transpose()).collect()
+    hinted
+        .iter()
+        .filter_map(|Entry(path, ..)| Slot::read(path).map(Slot::claim).transpose())
+        .collect()
 }

@@ -53,7 +53,11 @@ impl Claim {
     }
 
     pub fn pod(&self) -> PodName {
-        self.record.details.as_ref().map(|details| details.pod.clone()).unwrap_or_default()
+        self.record
+            .details
+            .as_ref()
+            .map(|details| details.pod.clone())
+            .unwrap_or_default()
     }
 
     pub fn describe_holder(&self) -> String {
@@ -64,7 +68,12 @@ impl Claim {
     }
 
     pub fn save(&self) -> Result<()> {
-        files::replace(&self.path, &self.path.with_file_name(DRAFT), 0o600, &to_json(&self.path, &self.record)?)
+        files::replace(
+            &self.path,
+            &self.path.with_file_name(DRAFT),
+            0o600,
+            &to_json(&self.path, &self.record)?,
+        )
     }
 }
 
@@ -84,11 +93,18 @@ pub(crate) enum Slot {
 
 impl Slot {
     pub fn read(path: &Path) -> Result<Self> {
-        let Some(bytes) = files::read(path)? else { return Ok(Self::Empty) };
-        Ok(match Record::decode(&bytes).or_else(|| hints::copy_of(path)) {
-            Some(record) => Self::Filled(Box::new(Claim { path: path.into(), record })),
-            None => Self::Damaged,
-        })
+        let Some(bytes) = files::read(path)? else {
+            return Ok(Self::Empty);
+        };
+        Ok(
+            match Record::decode(&bytes).or_else(|| hints::copy_of(path)) {
+                Some(record) => Self::Filled(Box::new(Claim {
+                    path: path.into(),
+                    record,
+                })),
+                None => Self::Damaged,
+            },
+        )
     }
 
     pub fn claim(self) -> Option<Claim> {
@@ -110,8 +126,14 @@ pub(crate) struct Listing {
 
 impl Listing {
     fn extend(&mut self, folder: &Path) -> Result<()> {
-        let hidden = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-        for path in files::list(folder)?.into_iter().filter(|path| !hidden(path)) {
+        let hidden = |path: &Path| {
+            path.file_name()
+                .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+        };
+        for path in files::list(folder)?
+            .into_iter()
+            .filter(|path| !hidden(path))
+        {
             match Slot::read(&path) {
                 Ok(Slot::Empty) => {}
                 Ok(Slot::Damaged) => self.damaged.push(path),

@@ -101,7 +101,11 @@ impl Record {
             host_qos: Vec::new(),
             pod_qos: qos::Request::default(),
         };
-        Self { details: Some(details), ..Self::bare(bus, &terms.host_name) }.with_terms(terms)
+        Self {
+            details: Some(details),
+            ..Self::bare(bus, &terms.host_name)
+        }
+        .with_terms(terms)
     }
 
     /// A record that knows no more than the upstream Go plugin's would.
@@ -117,7 +121,10 @@ impl Record {
     }
 
     pub fn with_terms(mut self, terms: &Terms) -> Self {
-        let fork_qos = |qos: &PortQos| ForkQos { tos: qos.tos.unwrap_or(0), tc: qos.tc.unwrap_or(0) };
+        let fork_qos = |qos: &PortQos| ForkQos {
+            tos: qos.tos.unwrap_or(0),
+            tc: qos.tc.unwrap_or(0),
+        };
         self.fork_qos = terms.host_qos.first().map(fork_qos);
         self.pod_name = terms.pod_name.clone();
         if let Some(details) = &mut self.details {
@@ -129,12 +136,20 @@ impl Record {
     /// `None` if the bytes are no record. One whose own part is of a later format, or damaged,
     /// still has what the Go plugins write.
     pub fn decode(bytes: &[u8]) -> Option<Self> {
-        let known = |record: &Self| record.details.as_ref().is_none_or(|details| details.format == FORMAT);
-        serde_json::from_slice(bytes).ok().filter(known).or_else(|| {
-            let mut fields: serde_json::Map<_, _> = serde_json::from_slice(bytes).ok()?;
-            fields.remove("rdma-cni");
-            serde_json::from_value(fields.into()).ok()
-        })
+        let known = |record: &Self| {
+            record
+                .details
+                .as_ref()
+                .is_none_or(|details| details.format == FORMAT)
+        };
+        serde_json::from_slice(bytes)
+            .ok()
+            .filter(known)
+            .or_else(|| {
+                let mut fields: serde_json::Map<_, _> = serde_json::from_slice(bytes).ok()?;
+                fields.remove("rdma-cni");
+                serde_json::from_value(fields.into()).ok()
+            })
     }
 
     pub fn bus(&self) -> Option<BusId> {
@@ -147,7 +162,9 @@ impl Record {
     }
 
     pub fn role(&self) -> Role {
-        self.details.as_ref().map_or(Role::Moved, |details| details.role)
+        self.details
+            .as_ref()
+            .map_or(Role::Moved, |details| details.role)
     }
 
     pub fn terms(&self) -> Terms {
@@ -155,8 +172,16 @@ impl Record {
             (Some(details), _) => (details.host_qos.clone(), details.pod_qos),
             // The fork always forces a traffic class, and records an unset one as 0.
             (None, Some(ForkQos { tos, tc })) => (
-                vec![PortQos { port: 1, tos: Some(tos), roce_v1: false, tc: Some(tc).filter(|tc| *tc != 0) }],
-                qos::Request { tos: None, tc: Some(tc) },
+                vec![PortQos {
+                    port: 1,
+                    tos: Some(tos),
+                    roce_v1: false,
+                    tc: Some(tc).filter(|tc| *tc != 0),
+                }],
+                qos::Request {
+                    tos: None,
+                    tc: Some(tc),
+                },
             ),
             (None, None) => Default::default(),
         };
@@ -188,14 +213,31 @@ mod tests {
     #[test]
     fn the_go_plugins_record_opens() {
         let record = decode(GO);
-        assert_eq!(record, Record::bare("0000:00:10.0".parse().ok().as_ref(), &"mlx5_0".parse().unwrap()));
+        assert_eq!(
+            record,
+            Record::bare(
+                "0000:00:10.0".parse().ok().as_ref(),
+                &"mlx5_0".parse().unwrap()
+            )
+        );
     }
 
     #[test]
     fn the_forks_record_opens_with_its_traffic_class_unset() {
         let terms = decode(FORK).terms();
-        assert_eq!((terms.host_name.as_str(), terms.pod_name.as_str()), ("mlx5_0", "rdma_rail-1"));
-        assert_eq!(terms.host_qos, [PortQos { port: 1, tos: Some(106), roce_v1: false, tc: None }]);
+        assert_eq!(
+            (terms.host_name.as_str(), terms.pod_name.as_str()),
+            ("mlx5_0", "rdma_rail-1")
+        );
+        assert_eq!(
+            terms.host_qos,
+            [PortQos {
+                port: 1,
+                tos: Some(106),
+                roce_v1: false,
+                tc: None
+            }]
+        );
     }
 
     #[test]
@@ -206,12 +248,18 @@ mod tests {
 
     #[test]
     fn a_later_format_is_read_as_the_forks() {
-        assert_eq!(decode(&FORMAT_1.replace(r#""format": 1"#, r#""format": 2"#)), decode(FORK));
+        assert_eq!(
+            decode(&FORMAT_1.replace(r#""format": 1"#, r#""format": 2"#)),
+            decode(FORK)
+        );
     }
 
     #[test]
     fn a_name_that_is_a_path_makes_no_record() {
-        assert_eq!(Record::decode(GO.replace("mlx5_0", "../x").as_bytes()), None);
+        assert_eq!(
+            Record::decode(GO.replace("mlx5_0", "../x").as_bytes()),
+            None
+        );
     }
 
     proptest! {

@@ -54,7 +54,11 @@ impl Sysfs {
     pub fn char_devices(&self, device: &DeviceName) -> Result<Vec<CharDevice>> {
         // A bus device holds its own few entries, which spares reading the whole node's.
         let parent = format!("{}/device", self.folder(device)?);
-        let root = if self.tree.exists(&format!("{parent}/infiniband_verbs"))? { &parent } else { "class" };
+        let root = if self.tree.exists(&format!("{parent}/infiniband_verbs"))? {
+            &parent
+        } else {
+            "class"
+        };
         let mut found = Vec::new();
         for (class, prefix, kind) in CLASSES {
             for (entry, owner) in self.owners_in(&format!("{root}/{class}"))? {
@@ -72,17 +76,24 @@ impl Sysfs {
     /// The `uverbsN` numbers in use in all namespaces, sorted.
     pub fn verbs_numbers(&self) -> Result<Vec<u32>> {
         let entries = self.owners_in("class/infiniband_verbs")?.into_iter();
-        Ok(entries.filter_map(|(entry, _)| entry.strip_prefix("uverbs")?.parse().ok()).collect())
+        Ok(entries
+            .filter_map(|(entry, _)| entry.strip_prefix("uverbs")?.parse().ok())
+            .collect())
     }
 
     fn char_device(&self, class: &str, entry: &str, kind: CharDeviceKind) -> Result<CharDevice> {
         let folder = format!("{class}/{entry}");
         let numbers = self.attribute(&folder, "dev")?;
-        let (major, minor) = numbers.as_deref().and_then(|numbers| numbers.split_once(':')).unwrap_or_default();
+        let (major, minor) = numbers
+            .as_deref()
+            .and_then(|numbers| numbers.split_once(':'))
+            .unwrap_or_default();
         Ok(CharDevice {
             kind,
             path: Path::new("/dev/infiniband").join(entry),
-            port: self.attribute(&folder, "port")?.and_then(|port| port.parse().ok()),
+            port: self
+                .attribute(&folder, "port")?
+                .and_then(|port| port.parse().ok()),
             major: major.parse().ok(),
             minor: minor.parse().ok(),
         })

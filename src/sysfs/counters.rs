@@ -31,7 +31,10 @@ pub struct PortCounters {
 impl PortCounters {
     /// A standard counter, from `counters_ext` if that has a wider one.
     pub fn widest(&self, name: &str) -> Option<u64> {
-        self.counters_ext.get(&format!("{name}_64")).or(self.counters.get(name)).copied()
+        self.counters_ext
+            .get(&format!("{name}_64"))
+            .or(self.counters.get(name))
+            .copied()
     }
 
     /// The bytes received: `port_rcv_data` times 4.
@@ -61,10 +64,21 @@ pub struct DeviceCounters {
 impl Sysfs {
     /// The counters of a device and of all its ports.
     pub fn counters(&self, device: &DeviceName) -> Result<DeviceCounters> {
-        let ports = self.ports(device)?.into_iter().map(|port| self.read_port(device, port)).collect();
+        let ports = self
+            .ports(device)?
+            .into_iter()
+            .map(|port| self.read_port(device, port))
+            .collect();
         let mut errors = Vec::new();
-        let hw_counters = self.read_folder(&format!("{}/hw_counters", device_folder(device)), &mut errors);
-        Ok(DeviceCounters { hw_counters, ports, errors })
+        let hw_counters = self.read_folder(
+            &format!("{}/hw_counters", device_folder(device)),
+            &mut errors,
+        );
+        Ok(DeviceCounters {
+            hw_counters,
+            ports,
+            errors,
+        })
     }
 
     /// The counters of one port.
@@ -76,18 +90,39 @@ impl Sysfs {
     fn read_port(&self, device: &DeviceName, port: u32) -> PortCounters {
         let mut errors = Vec::new();
         let [counters, counters_ext, hw_counters] = ["counters", "counters_ext", "hw_counters"]
-            .map(|name| self.read_folder(&format!("{}/{name}", port_folder(device, port)), &mut errors));
-        PortCounters { port, counters, counters_ext, hw_counters, errors }
+            .map(|name| {
+                self.read_folder(
+                    &format!("{}/{name}", port_folder(device, port)),
+                    &mut errors,
+                )
+            });
+        PortCounters {
+            port,
+            counters,
+            counters_ext,
+            hw_counters,
+            errors,
+        }
     }
 
     fn read_folder(&self, folder: &str, errors: &mut Vec<Error>) -> Counters {
-        let names = self.tree.list(folder).map_err(|error| errors.push(error)).unwrap_or_default();
+        let names = self
+            .tree
+            .list(folder)
+            .map_err(|error| errors.push(error))
+            .unwrap_or_default();
         // `lifespan` sets how long the kernel caches the others. EINVAL is the successor of the
         // text "N/A (no PMA)": the driver has no such counter.
-        let values = names.into_iter().filter(|name| name != "lifespan").filter_map(|name| {
-            let text = self.attribute(folder, &name).map_err(|error| errors.push(error)).ok()??;
-            Some((name, text.parse().ok()?))
-        });
+        let values = names
+            .into_iter()
+            .filter(|name| name != "lifespan")
+            .filter_map(|name| {
+                let text = self
+                    .attribute(folder, &name)
+                    .map_err(|error| errors.push(error))
+                    .ok()??;
+                Some((name, text.parse().ok()?))
+            });
         values.collect()
     }
 }

@@ -45,7 +45,9 @@ impl Sysfs {
             numa_node: numa_node.and_then(|node| node.parse().ok()),
             node_type: text("node_type")?.map(|text| label(&text).to_owned()),
             node_guid: text("node_guid")?.map(|guid| guid.parse()).transpose()?,
-            sys_image_guid: text("sys_image_guid")?.map(|guid| guid.parse()).transpose()?,
+            sys_image_guid: text("sys_image_guid")?
+                .map(|guid| guid.parse())
+                .transpose()?,
             firmware: text("fw_ver")?,
         })
     }
@@ -59,6 +61,9 @@ impl Sysfs {
     }
 
     pub(super) fn bus_under(&self, folder: &str) -> Option<BusId> {
-        self.tree.link_name(&format!("{folder}/device"))?.parse().ok()
+        self.tree
+            .link_name(&format!("{folder}/device"))?
+            .parse()
+            .ok()
     }
 }

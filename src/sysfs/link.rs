@@ -13,11 +13,16 @@ impl Sysfs {
             return Ok(None);
         }
         let address = self.attribute(&folder, "address")?.unwrap_or_default();
-        let hardware_type = self.attribute(&folder, "type")?.and_then(|number| number.parse().ok());
+        let hardware_type = self
+            .attribute(&folder, "type")?
+            .and_then(|number| number.parse().ok());
         Ok(Some(Link {
             name: name.to_owned(),
             is_ipoib: hardware_type == Some(ARPHRD_INFINIBAND),
-            address: address.split(':').filter_map(|byte| u8::from_str_radix(byte, 16).ok()).collect(),
+            address: address
+                .split(':')
+                .filter_map(|byte| u8::from_str_radix(byte, 16).ok())
+                .collect(),
             bus: self.bus_under(&folder),
             ..Link::default()
         }))
@@ -26,6 +31,9 @@ impl Sysfs {
     /// The interfaces that one is stacked on, within this view.
     pub(crate) fn lower_links(&self, name: &str) -> Result<Vec<Link>> {
         let entries = self.tree.list(&format!("class/net/{name}"))?;
-        entries.iter().filter_map(|entry| self.link(entry.strip_prefix("lower_")?).transpose()).collect()
+        entries
+            .iter()
+            .filter_map(|entry| self.link(entry.strip_prefix("lower_")?).transpose())
+            .collect()
     }
 }

@@ -43,18 +43,27 @@ impl Sysfs {
     /// Reads `/sys`, or any tree like it: a mounted host, a support bundle. A mounted sysfs shows
     /// the namespace that mounted it, whichever one the reader is in.
     pub fn open(root: impl AsRef<Path>) -> Result<Self> {
-        Ok(Self { tree: Tree::open(root.as_ref())? })
+        Ok(Self {
+            tree: Tree::open(root.as_ref())?,
+        })
     }
 
     /// A namespace's own view, which does not keep it alive. This needs `CAP_SYS_ADMIN`.
     pub(crate) fn of(netns: &Netns) -> Result<Self> {
         let label = format!("[sysfs of {}]", netns.path().display());
-        Ok(Self { tree: netns.enter(|| Tree::mount("sysfs", label.into()))? })
+        Ok(Self {
+            tree: netns.enter(|| Tree::mount("sysfs", label.into()))?,
+        })
     }
 
     /// The namespace mode, read without loading `ib_core` as a netlink socket would.
     pub fn mode(&self) -> Result<NamespaceMode> {
-        match self.tree.read("module/ib_core/parameters/netns_mode").unless(Errno::ENOENT)?.as_deref() {
+        match self
+            .tree
+            .read("module/ib_core/parameters/netns_mode")
+            .unless(Errno::ENOENT)?
+            .as_deref()
+        {
             None => Err(Error::NoSubsystem),
             Some("N") => Ok(NamespaceMode::Exclusive),
             Some(_) => Ok(NamespaceMode::Shared),
@@ -68,23 +77,41 @@ impl Sysfs {
     /// The folder of a device that exists.
     fn folder(&self, device: &DeviceName) -> Result<String> {
         let folder = device_folder(device);
-        if self.tree.exists(&folder)? { Ok(folder) } else { Err(Error::NoDevice(device.to_string())) }
+        if self.tree.exists(&folder)? {
+            Ok(folder)
+        } else {
+            Err(Error::NoDevice(device.to_string()))
+        }
     }
 
     /// An attribute that a driver may lack, leave empty, or refuse with EINVAL.
     fn attribute(&self, folder: &str, name: &str) -> Result<Option<String>> {
-        let text = self.tree.read(&format!("{folder}/{name}")).unless(Errno::ENOENT).unless(Errno::EINVAL)?;
+        let text = self
+            .tree
+            .read(&format!("{folder}/{name}"))
+            .unless(Errno::ENOENT)
+            .unless(Errno::EINVAL)?;
         Ok(text.flatten().filter(|text| !text.is_empty()))
     }
 
     fn names_in(&self, folder: &str) -> Result<Vec<DeviceName>> {
-        let mut names: Vec<_> = self.tree.list(folder)?.iter().map(|name| DeviceName::from_kernel(name)).collect();
+        let mut names: Vec<_> = self
+            .tree
+            .list(folder)?
+            .iter()
+            .map(|name| DeviceName::from_kernel(name))
+            .collect();
         names.sort();
         Ok(names)
     }
 
     fn numbers_in(&self, folder: &str) -> Result<Vec<u32>> {
-        let mut numbers: Vec<u32> = self.tree.list(folder)?.iter().filter_map(|name| name.parse().ok()).collect();
+        let mut numbers: Vec<u32> = self
+            .tree
+            .list(folder)?
+            .iter()
+            .filter_map(|name| name.parse().ok())
+            .collect();
         numbers.sort_unstable();
         Ok(numbers)
     }

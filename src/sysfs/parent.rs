@@ -25,7 +25,10 @@ impl Sysfs {
     /// How many devices the parent has in all namespaces, those in mid-move included: sysfs hides
     /// other namespaces' folders from a listing, but not from the link count.
     pub(crate) fn count_on(&self, parent: Option<&BusId>) -> Result<usize> {
-        Ok(self.tree.folder_count(&parent_folder(parent, "infiniband"))?.unwrap_or(0))
+        Ok(self
+            .tree
+            .folder_count(&parent_folder(parent, "infiniband"))?
+            .unwrap_or(0))
     }
 
     /// The current names of the parent's devices in all namespaces. Verbs devices are never hidden,
@@ -39,7 +42,9 @@ impl Sysfs {
     pub(crate) fn verbs_owners(&self) -> Result<Vec<(DeviceName, Option<BusId>)>> {
         let class = "class/infiniband_verbs";
         let owners = self.owners_in(class)?.into_iter();
-        Ok(owners.map(|(entry, device)| (device, self.bus_under(&format!("{class}/{entry}")))).collect())
+        Ok(owners
+            .map(|(entry, device)| (device, self.bus_under(&format!("{class}/{entry}"))))
+            .collect())
     }
 
     pub(crate) fn has_bus_device(&self, bus: &BusId) -> Result<bool> {

@@ -94,11 +94,16 @@ impl Sysfs {
     }
 
     pub(crate) fn link_layer(&self, device: &DeviceName, port: u32) -> Result<Option<LinkLayer>> {
-        Ok(match self.attribute(&port_folder(device, port), "link_layer")?.as_deref() {
-            Some("InfiniBand") => Some(LinkLayer::InfiniBand),
-            Some("Ethernet") => Some(LinkLayer::Ethernet),
-            _ => None,
-        })
+        Ok(
+            match self
+                .attribute(&port_folder(device, port), "link_layer")?
+                .as_deref()
+            {
+                Some("InfiniBand") => Some(LinkLayer::InfiniBand),
+                Some("Ethernet") => Some(LinkLayer::Ethernet),
+                _ => None,
+            },
+        )
     }
 
     pub(super) fn existing_port(&self, device: &DeviceName, port: u32) -> Result<String> {
@@ -113,12 +118,17 @@ impl Sysfs {
 
 fn parse_state(text: &str) -> Option<PortState> {
     use PortState::*;
-    [Down, Init, Armed, Active, ActiveDefer].into_iter().find(|state| state.to_string() == label(text))
+    [Down, Init, Armed, Active, ActiveDefer]
+        .into_iter()
+        .find(|state| state.to_string() == label(text))
 }
 
 /// Reads `2.5 Gb/sec (1X SDR)`. The kernel prints one decimal at most.
 fn parse_rate(text: &str) -> Option<u64> {
     let gigabits = text.split_once(" Gb/sec")?.0;
     let (whole, tenths) = gigabits.split_once('.').unwrap_or((gigabits, "0"));
-    format!("{whole}{}", tenths.get(..1)?).parse::<u64>().ok()?.checked_mul(100_000_000)
+    format!("{whole}{}", tenths.get(..1)?)
+        .parse::<u64>()
+        .ok()?
+        .checked_mul(100_000_000)
 }

@@ -31,13 +31,21 @@ fn of_two_data_devices_the_interface_or_rdma_device_chooses() {
     fresh_node(1);
     add_adapter("name=second netdev=vf1");
     let pods = Pod::many(2);
-    pods[0].wants(0).add().fails(104, &["mlx5_0, second", "rdmaDevice"]);
+    pods[0]
+        .wants(0)
+        .add()
+        .fails(104, &["mlx5_0, second", "rdmaDevice"]);
     pods[0].take("vf1", "net1");
-    eventually("the GID table follows", || rdmactl("show second")["ports"][0]["interface"] == "net1");
+    eventually("the GID table follows", || {
+        rdmactl("show second")["ports"][0]["interface"] == "net1"
+    });
     pods[0].attach(0, json!({}));
     pods[1].wants(0).add().fails(104, &["mlx5_0, second"]);
     pods[1].attach(0, json!({"rdmaDevice": "mlx5_0"}));
-    assert_eq!([pods[0].devices(), pods[1].devices()], [["second"], ["mlx5_0"]]);
+    assert_eq!(
+        [pods[0].devices(), pods[1].devices()],
+        [["second"], ["mlx5_0"]]
+    );
 }
 
 #[test]
@@ -49,8 +57,12 @@ fn a_dual_port_device_stays_until_the_last_del() {
         let pod = Pod::new("a");
         pod.take("vf0", "net1");
         pod.take("vf0p2", "net2");
-        let second = json!({"name": "other", "rdmaDeviceName": "rail1", "rdmaQoS": {"tos": 96, "tc": 96}});
-        let calls = [pod.call(json!({})), pod.call(second).env("CNI_IFNAME", "net2")];
+        let second =
+            json!({"name": "other", "rdmaDeviceName": "rail1", "rdmaQoS": {"tos": 96, "tc": 96}});
+        let calls = [
+            pod.call(json!({})),
+            pod.call(second).env("CNI_IFNAME", "net2"),
+        ];
         calls.iter().for_each(|call| _ = call.add().quietly());
         calls[first_out].del().quietly();
         assert_eq!(pod.devices(), ["rail1"]);
@@ -58,7 +70,10 @@ fn a_dual_port_device_stays_until_the_last_del() {
         calls[1 - first_out].check().ok();
         calls[1 - first_out].del().quietly();
         assert_clean(&["mlx4_0"]);
-        assert_eq!([roce("mlx4_0", 2, "tos"), read(&tc_file("mlx4_0", 2))], ["106", ""]);
+        assert_eq!(
+            [roce("mlx4_0", 2, "tos"), read(&tc_file("mlx4_0", 2))],
+            ["106", ""]
+        );
     }
 }
 
@@ -66,8 +81,11 @@ fn a_dual_port_device_stays_until_the_last_del() {
 fn one_network_attaches_sixteen_times_to_one_pod() {
     fresh_node(16);
     let pod = Pod::new("a");
-    let attachment =
-        |n| pod.wants(n).with(json!({"rdmaDeviceName": "rdma_{ifname}"})).env("CNI_IFNAME", &format!("net{n}"));
+    let attachment = |n| {
+        pod.wants(n)
+            .with(json!({"rdmaDeviceName": "rdma_{ifname}"}))
+            .env("CNI_IFNAME", &format!("net{n}"))
+    };
     (0..16).for_each(|n| _ = attachment(n).add().quietly());
     for n in 0..16 {
         assert!(pod.devices().contains(&format!("rdma_net{n}")));
@@ -83,8 +101,12 @@ fn a_bond_of_several_devices_lists_them() {
     let pod = Pod::new("a");
     pod.take("vf0", "vf0");
     pod.take("vf1", "vf1");
-    pod.inside(|| ip("link add net1 type bond; link set vf0 master net1; link set vf1 master net1"));
-    pod.call(json!({"moveParentDevice": true})).add().fails(104, &["net1", "mlx5_0, mlx5_1"]);
+    pod.inside(|| {
+        ip("link add net1 type bond; link set vf0 master net1; link set vf1 master net1")
+    });
+    pod.call(json!({"moveParentDevice": true}))
+        .add()
+        .fails(104, &["net1", "mlx5_0, mlx5_1"]);
     assert_clean(&["mlx5_0", "mlx5_1"]);
     pod.inside(|| ip("link set vf1 nomaster; link del net1"));
 }
@@ -96,14 +118,23 @@ fn a_scalable_function_never_resolves_to_its_parents_device() {
     let pods = Pod::many(2);
     pods[0].take("sf4", "net1");
     pods[0].call(json!({})).add().quietly();
-    pods[1].call(json!({"deviceID": "standin.sf.4"})).add().fails(107, &["sf4"]);
+    pods[1]
+        .call(json!({"deviceID": "standin.sf.4"}))
+        .add()
+        .fails(107, &["sf4"]);
     pods[1].attach(0, json!({}));
-    assert_eq!([pods[0].devices(), pods[1].devices()], [["sf4"], ["mlx5_0"]]);
+    assert_eq!(
+        [pods[0].devices(), pods[1].devices()],
+        [["sf4"], ["mlx5_0"]]
+    );
 }
 
 #[test]
 fn an_all_zero_node_guid_is_a_warning_with_the_remedy() {
     fresh_node(0);
     add_adapter("name=mlx5_0 zero_guid");
-    Pod::new("a").wants(0).add().warns(&["mlx5_0", "node GUID", "MAC", "rebind"]);
+    Pod::new("a")
+        .wants(0)
+        .add()
+        .warns(&["mlx5_0", "node GUID", "MAC", "rebind"]);
 }

@@ -4,7 +4,10 @@ use crate::fixture::*;
 
 fn with_cnitool(network: &str, device: &str, in_the_pod: impl Fn(&Pod)) {
     let pod = Pod::new("a");
-    assert_has(&cnitool("add", network, &pod).ok().stdout, &["net1", "\"address\""]);
+    assert_has(
+        &cnitool("add", network, &pod).ok().stdout,
+        &["net1", "\"address\""],
+    );
     cnitool("check", network, &pod).ok();
     assert_eq!(pod.devices(), [device]);
     assert_eq!(devices(), NOTHING);
@@ -17,7 +20,9 @@ fn with_cnitool(network: &str, device: &str, in_the_pod: impl Fn(&Pod)) {
 fn host_device_then_rdma() {
     fresh_node(0);
     add_adapter("name=mlx5_0 netdev=ens1f0v0");
-    with_cnitool("host-device", "mlx5_0", |pod| assert_has(&pod.inside(|| run("rdma link")), &["netdev net1"]));
+    with_cnitool("host-device", "mlx5_0", |pod| {
+        assert_has(&pod.inside(|| run("rdma link")), &["netdev net1"])
+    });
 }
 
 #[test]
@@ -36,7 +41,10 @@ fn rdma_then_host_device_gives_the_pod_ipoib() {
     fresh_node(0);
     add_adapter("name=mlx5_0 netdev=ib0 infiniband");
     with_cnitool("ipoib", "mlx5_0", |pod| {
-        assert_has(&pod.inside(|| run("ip address show net1")), &["infiniband", "203.0.113."])
+        assert_has(
+            &pod.inside(|| run("ip address show net1")),
+            &["infiniband", "203.0.113."],
+        )
     });
     run("ip link show ib0");
 }
@@ -46,13 +54,24 @@ fn first_in_the_chain_replies_with_an_empty_result() {
     fresh_node(0);
     add_adapter("name=efa0");
     let pod = Pod::new("a");
-    assert_eq!(pod.wants(0).with(json!({"prevResult": null})).add().quietly().json(), json!({"cniVersion": "1.1.0"}));
+    assert_eq!(
+        pod.wants(0)
+            .with(json!({"prevResult": null}))
+            .add()
+            .quietly()
+            .json(),
+        json!({"cniVersion": "1.1.0"})
+    );
     assert_eq!(pod.devices(), ["efa0"]);
 }
 
 #[test]
 fn a_device_that_ib_sriov_moved_stays_for_its_del() {
-    for keys in [json!({}), json!({"deviceID": null}), json!({"rdmaDeviceName": "rail1"})] {
+    for keys in [
+        json!({}),
+        json!({"deviceID": null}),
+        json!({"rdmaDeviceName": "rail1"}),
+    ] {
         fresh_node(0);
         add_adapter("name=mlx5_0 netdev=ib0 infiniband");
         let pod = Pod::new("a");
@@ -62,7 +81,10 @@ fn a_device_that_ib_sriov_moved_stays_for_its_del() {
         call.check().quietly();
         call.add().quietly();
         call.check().quietly();
-        assert_eq!(pod.devices(), [keys["rdmaDeviceName"].as_str().unwrap_or("mlx5_0")]);
+        assert_eq!(
+            pod.devices(),
+            [keys["rdmaDeviceName"].as_str().unwrap_or("mlx5_0")]
+        );
         call.del().quietly();
         assert_eq!(pod.devices(), ["mlx5_0"]);
         pod.inside(|| run("ip link show net1"));
@@ -83,7 +105,8 @@ fn a_dpdk_result_lists_an_interface_that_does_not_exist() {
 #[test]
 fn multus_replayed_on_our_network_attachment_definition() {
     fresh_node(1);
-    let definition: Value = serde_norway::from_str(&read("conf/kubernetes/network-attachment.yaml")).unwrap();
+    let definition: Value =
+        serde_norway::from_str(&read("conf/kubernetes/network-attachment.yaml")).unwrap();
     let list: Value = serde_json::from_str(definition["spec"]["config"].as_str().unwrap()).unwrap();
     let (pod, info) = (Pod::new("a"), format!("{SCRATCH}/info.json"));
     pod.take("vf0", "net1");
@@ -95,7 +118,9 @@ fn multus_replayed_on_our_network_attachment_definition() {
     assert_eq!(pod.devices(), ["mlx5_0"]);
     assert_has(&read(&info), &[r#""rdma-device":"mlx5_0""#]);
     for _ in 0..2 {
-        call.with(json!({"deviceID": null, "pciBusID": null, "prevResult": null})).del().quietly();
+        call.with(json!({"deviceID": null, "pciBusID": null, "prevResult": null}))
+            .del()
+            .quietly();
         assert_clean(&["mlx5_0"]);
     }
 }
@@ -105,14 +130,25 @@ fn multus_replayed_on_our_network_attachment_definition() {
 fn cri_o_replayed() {
     fresh_node(1);
     let pod = Pod::new("a");
-    let network = network_call(json!({"cni.dev/valid-attachments": null, "cni.dev/attachments": null}));
-    let network = network.env("CNI_CONTAINERID", "").env("CNI_NETNS", "").env("CNI_IFNAME", "").env("CNI_ARGS", "");
+    let network =
+        network_call(json!({"cni.dev/valid-attachments": null, "cni.dev/attachments": null}));
+    let network = network
+        .env("CNI_CONTAINERID", "")
+        .env("CNI_NETNS", "")
+        .env("CNI_IFNAME", "")
+        .env("CNI_ARGS", "");
     assert_has(&network.run("VERSION").ok().stdout, &["0.3.1", "1.0.0"]);
-    let call = pod
-        .wants(0)
-        .env("CNI_ARGS", "IgnoreUnknown=1;K8S_POD_NAMESPACE=ns;K8S_POD_NAME=a;K8S_POD_UID=1-2;IgnoreUnknown=1");
-    for (call, verb) in [(&network, "STATUS"), (&call, "ADD"), (&call, "CHECK"), (&network, "GC"), (&network, "STATUS")]
-    {
+    let call = pod.wants(0).env(
+        "CNI_ARGS",
+        "IgnoreUnknown=1;K8S_POD_NAMESPACE=ns;K8S_POD_NAME=a;K8S_POD_UID=1-2;IgnoreUnknown=1",
+    );
+    for (call, verb) in [
+        (&network, "STATUS"),
+        (&call, "ADD"),
+        (&call, "CHECK"),
+        (&network, "GC"),
+        (&network, "STATUS"),
+    ] {
         call.run(verb).quietly();
     }
     assert_eq!(pod.devices(), ["mlx5_0"]);

@@ -9,7 +9,9 @@ const EXPORTER: &str = "198.18.0.1:9879";
 
 fn kubectl(arguments: &str) -> String {
     let cache = std::env::var("cache").unwrap();
-    run(&format!("{cache}/kubernetes/bin/kubectl --kubeconfig /run/cluster/kubeconfig {arguments}"))
+    run(&format!(
+        "{cache}/kubernetes/bin/kubectl --kubeconfig /run/cluster/kubeconfig {arguments}"
+    ))
 }
 
 /// Shows what the cluster was doing when a step failed.
@@ -18,7 +20,10 @@ struct Postmortem;
 impl Drop for Postmortem {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            println!("{}", sh("tail -n 15 /run/cluster/*.log /var/log/pods/*/*/*.log | cut -c-400"));
+            println!(
+                "{}",
+                sh("tail -n 15 /run/cluster/*.log /var/log/pods/*/*/*.log | cut -c-400")
+            );
         }
     }
 }
@@ -29,13 +34,21 @@ fn our_daemon_sets_serve_a_pod_from_its_start_to_its_end() {
     add_adapter("name=mlx5_0 netdev=ens1f0v0");
     add_device(1);
     fs::remove_file(PLUGIN).unwrap();
-    fs::copy("conf/host-device.conflist", "/etc/cni/net.d/10-rdma.conflist").unwrap();
+    fs::copy(
+        "conf/host-device.conflist",
+        "/etc/cni/net.d/10-rdma.conflist",
+    )
+    .unwrap();
     let _postmortem = Postmortem;
     run("scripts/lab/start-cluster");
 
     kubectl("apply -f conf/kubernetes/daemonset.yaml -f conf/kubernetes/exporter.yaml");
-    at_last("the DaemonSet installs the plugin", || Path::new(PLUGIN).exists());
-    at_last("the exporter serves", || http_get(EXPORTER, "/metrics").is_some());
+    at_last("the DaemonSet installs the plugin", || {
+        Path::new(PLUGIN).exists()
+    });
+    at_last("the exporter serves", || {
+        http_get(EXPORTER, "/metrics").is_some()
+    });
 
     // The lab has no registry, no device plugin and no multus: our network is the pod's only one.
     let mut pod: Value = serde_norway::from_str(&read("conf/kubernetes/test-pod.yaml")).unwrap();
@@ -43,7 +56,9 @@ fn our_daemon_sets_serve_a_pod_from_its_start_to_its_end() {
     pod["spec"]["containers"][0]["resources"].take();
     fs::write(format!("{SCRATCH}/pod.json"), pod.to_string()).unwrap();
     kubectl(&format!("apply -f {SCRATCH}/pod.json"));
-    at_last("the pod runs", || kubectl("get pod rdma-test").contains("Running"));
+    at_last("the pod runs", || {
+        kubectl("get pod rdma-test").contains("Running")
+    });
     assert_eq!(kubectl("logs rdma-test"), "mlx5_0");
     assert_eq!(devices(), ["mlx5_1"]);
 
@@ -60,7 +75,13 @@ fn our_daemon_sets_serve_a_pod_from_its_start_to_its_end() {
 
     kubectl("delete pod rdma-test");
     assert_clean(&["mlx5_0", "mlx5_1"]);
-    assert!(!http_get(EXPORTER, "/metrics").unwrap().contains("rdma-test"));
+    assert!(
+        !http_get(EXPORTER, "/metrics")
+            .unwrap()
+            .contains("rdma-test")
+    );
     let exporter = run("pidof rdmactl");
-    at_last("the exporter lets the namespace go", || !read(&format!("/proc/{exporter}/mountinfo")).contains("nsfs"));
+    at_last("the exporter lets the namespace go", || {
+        !read(&format!("/proc/{exporter}/mountinfo")).contains("nsfs")
+    });
 }

@@ -8,10 +8,19 @@ use crate::fixture::*;
 fn assert_only(check: &str, status: &str, words: &[&str]) {
     let ran = attempt("rdmactl doctor --json");
     let report = ran.json();
-    let faults: Vec<_> =
-        report["checks"].as_array().unwrap().iter().filter(|found| !found["remedy"].is_null()).collect();
-    let [fault] = faults.as_slice() else { panic!("{faults:?}") };
-    assert_eq!((&fault["check"], &fault["status"]), (&check.into(), &status.into()));
+    let faults: Vec<_> = report["checks"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|found| !found["remedy"].is_null())
+        .collect();
+    let [fault] = faults.as_slice() else {
+        panic!("{faults:?}")
+    };
+    assert_eq!(
+        (&fault["check"], &fault["status"]),
+        (&check.into(), &status.into())
+    );
     assert_has(&format!("{} {}", fault["message"], fault["remedy"]), words);
     assert_eq!(ran.exit, Some((status == "fail").into()));
 }
@@ -22,7 +31,12 @@ fn a_sound_node_passes_every_check() {
     Pod::new("a").attach(0, json!({}));
     let report = rdmactl("doctor");
     assert_eq!(
-        report["checks"].as_array().unwrap().iter().filter(|found| found["status"] == "ok").count(),
+        report["checks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|found| found["status"] == "ok")
+            .count(),
         10,
         "{report}"
     );
@@ -38,8 +52,20 @@ fn what_is_missing_from_the_node() {
             "warn",
             "netns_mode=0",
         ),
-        ("rmmod rdma_ucm", "modprobe rdma_ucm", "rdma_cm", "fail", "modprobe rdma_ucm"),
-        ("chmod -x /opt/cni/bin/rdma", "chmod +x /opt/cni/bin/rdma", "plugin", "fail", "rdma-cni install"),
+        (
+            "rmmod rdma_ucm",
+            "modprobe rdma_ucm",
+            "rdma_cm",
+            "fail",
+            "modprobe rdma_ucm",
+        ),
+        (
+            "chmod -x /opt/cni/bin/rdma",
+            "chmod +x /opt/cni/bin/rdma",
+            "plugin",
+            "fail",
+            "rdma-cni install",
+        ),
     ] {
         fresh_node(1);
         let _mend = Afterwards(mend);

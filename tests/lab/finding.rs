@@ -18,12 +18,16 @@ fn assert_round_trip(pod: &Pod, call: &Call, device: &str) {
 fn every_spec_version_moves_the_device_and_passes_the_result_on() {
     fresh_node(1);
     let pod = Pod::new("a");
-    for version in ["0.1.0", "0.2.0", "0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0"] {
+    for version in [
+        "0.1.0", "0.2.0", "0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0",
+    ] {
         let mut previous = json!({
             "interfaces": [{"name": "net1", "mtu": 9000, "socketPath": "/s"}],
             "ips": [{"address": "198.51.100.2/24", "interface": 0}], "novel": [null, 1.5],
         });
-        let call = pod.wants(0).with(json!({"cniVersion": version, "prevResult": previous}));
+        let call = pod
+            .wants(0)
+            .with(json!({"cniVersion": version, "prevResult": previous}));
         let added = call.add().quietly();
         previous["cniVersion"] = version.into();
         assert_eq!(added.json(), previous);
@@ -50,8 +54,18 @@ fn each_key_names_the_device() {
     ] {
         assert_round_trip(&pod, &pod.call(keys), "mlx5_1");
     }
-    assert_round_trip(&pod, &pod.call(json!({"deviceID": "standin.sf.16"})), "mlx5_16");
-    assert_round_trip(&pod, &pod.wants(1).env("CNI_CONTAINERID", "UPPER_case.1").env("CNI_ARGS", ";=;x"), "mlx5_1");
+    assert_round_trip(
+        &pod,
+        &pod.call(json!({"deviceID": "standin.sf.16"})),
+        "mlx5_16",
+    );
+    assert_round_trip(
+        &pod,
+        &pod.wants(1)
+            .env("CNI_CONTAINERID", "UPPER_case.1")
+            .env("CNI_ARGS", ";=;x"),
+        "mlx5_1",
+    );
 }
 
 #[test]
@@ -60,14 +74,23 @@ fn two_pods_that_both_have_net1_each_get_their_own_device() {
         fresh_node(0);
         let pods = Pod::many(2);
         for (number, pod) in pods.iter().enumerate() {
-            add_adapter(&format!("name=mlx5_{number} pci={} netdev=ens1 {options}", pci(number)));
+            add_adapter(&format!(
+                "name=mlx5_{number} pci={} netdev=ens1 {options}",
+                pci(number)
+            ));
             pod.take("ens1", "net1");
             let slot = format!("/sys/class/infiniband/mlx5_{number}/ports/1/gid_attrs/ndevs/0");
-            eventually("the GID table follows", || std::fs::read_to_string(&slot).is_ok_and(|name| name == "net1\n"));
+            eventually("the GID table follows", || {
+                std::fs::read_to_string(&slot).is_ok_and(|name| name == "net1\n")
+            });
         }
         assert_round_trip(&pods[1], &pods[1].call(json!({})), "mlx5_1");
-        pods.iter().for_each(|pod| _ = pod.call(json!({})).add().quietly());
-        assert_eq!([pods[0].devices(), pods[1].devices()], [["mlx5_0"], ["mlx5_1"]]);
+        pods.iter()
+            .for_each(|pod| _ = pod.call(json!({})).add().quietly());
+        assert_eq!(
+            [pods[0].devices(), pods[1].devices()],
+            [["mlx5_0"], ["mlx5_1"]]
+        );
     }
 }
 
@@ -78,8 +101,13 @@ fn a_veth_with_a_host_interfaces_name_and_mac_gets_no_device() {
     let pod = Pod::new("a");
     for name in ["vf0", "ens2"] {
         let mac = read(&format!("/sys/class/net/{name}/address"));
-        ip(&format!("link add peer-{name} type veth peer name {name} address {mac} netns a"));
-        pod.call(json!({"moveParentDevice": true})).env("CNI_IFNAME", name).add().fails(103, &[name]);
+        ip(&format!(
+            "link add peer-{name} type veth peer name {name} address {mac} netns a"
+        ));
+        pod.call(json!({"moveParentDevice": true}))
+            .env("CNI_IFNAME", name)
+            .add()
+            .fails(103, &[name]);
     }
     assert_clean(&["mlx5_0", "rxe0"]);
 }
@@ -96,7 +124,9 @@ fn a_stacked_interface_takes_its_parents_device_only_when_told_to() {
     ] {
         let pod = Pod::new("a");
         pod.stack_on(lower, kind);
-        pod.call(json!({})).add().fails(105, &["net1", lower, "moveParentDevice"]);
+        pod.call(json!({}))
+            .add()
+            .fails(105, &["net1", lower, "moveParentDevice"]);
         assert_round_trip(&pod, &pod.call(json!({"moveParentDevice": true})), device);
         pod.inside(|| ip("link del net1"));
         pod.delete();
@@ -108,8 +138,14 @@ fn a_pods_author_cannot_name_another_interfaces_device() {
     fresh_node(2);
     let pod = Pod::new("a");
     pod.take("vf0", "net1");
-    pod.call(json!({"runtimeConfig": {"deviceID": pci(1)}})).add().fails(7, &["runtimeConfig.deviceID", "net1"]);
-    assert_round_trip(&pod, &pod.call(json!({"runtimeConfig": {"deviceID": pci(0)}})), "mlx5_0");
+    pod.call(json!({"runtimeConfig": {"deviceID": pci(1)}}))
+        .add()
+        .fails(7, &["runtimeConfig.deviceID", "net1"]);
+    assert_round_trip(
+        &pod,
+        &pod.call(json!({"runtimeConfig": {"deviceID": pci(0)}})),
+        "mlx5_0",
+    );
 }
 
 #[test]
@@ -120,7 +156,9 @@ fn check_names_a_device_that_has_left_the_pod() {
     let call = pod.attach(0, json!({}));
     pod.inside(|| run("rdma dev set mlx5_0 name mine"));
     call.check().ok();
-    call.env("CNI_NETNS", &other.path).check().fails(109, &["mlx5_0"]);
+    call.env("CNI_NETNS", &other.path)
+        .check()
+        .fails(109, &["mlx5_0"]);
     pod.inside(|| other.grab("mine"));
     call.check().fails(109, &["mlx5_0"]);
 }
@@ -129,9 +167,23 @@ fn check_names_a_device_that_has_left_the_pod() {
 fn the_log_file_gets_each_step_when_asked() {
     fresh_node(1);
     let log = format!("{SCRATCH}/log");
-    Pod::new("a").attach(0, json!({"logFile": log, "args": {"cni": {"debug": true}}})).del().ok();
-    assert_has(&read(&log), &["DEBUG moving mlx5_0", "INFO ADD moved mlx5_0", "INFO DEL released mlx5_0"]);
-    Pod::new("b").wants(0).with(json!({"logFile": "/nowhere/log"})).add().warns(&["/nowhere/log"]);
+    Pod::new("a")
+        .attach(0, json!({"logFile": log, "args": {"cni": {"debug": true}}}))
+        .del()
+        .ok();
+    assert_has(
+        &read(&log),
+        &[
+            "DEBUG moving mlx5_0",
+            "INFO ADD moved mlx5_0",
+            "INFO DEL released mlx5_0",
+        ],
+    );
+    Pod::new("b")
+        .wants(0)
+        .with(json!({"logFile": "/nowhere/log"}))
+        .add()
+        .warns(&["/nowhere/log"]);
 }
 
 #[test]
@@ -142,7 +194,14 @@ fn the_usual_path_reads_nothing_of_other_pods_and_dumps_nothing() {
     let call = pods[1].attach(0, json!({}));
     let trace = [call.trace("DEL"), call.trace("ADD")].concat().join("\n");
     assert_has(&trace, &[&pods[1].id, "mlx5_0"]);
-    for foreign in [&pods[0].id, &pci(1), &pci(2), "mlx5_1", "mlx5_2", "NLMSG_DONE"] {
+    for foreign in [
+        &pods[0].id,
+        &pci(1),
+        &pci(2),
+        "mlx5_1",
+        "mlx5_2",
+        "NLMSG_DONE",
+    ] {
         assert!(!trace.contains(foreign), "{foreign} in {trace}");
     }
 }

@@ -17,9 +17,13 @@ fn gc_clears_only_this_networks_unlisted_records_whose_device_is_home_or_gone() 
         gone.attach(4, json!({}));
         [&listed, &foreign, &dead].into_iter().for_each(Pod::delete);
         remove_adapter("mlx5_4");
-        ["mlx5_1", "mlx5_2", "rail1"].into_iter().for_each(await_home);
+        ["mlx5_1", "mlx5_2", "rail1"]
+            .into_iter()
+            .for_each(await_home);
 
-        let gc = network_call(json!({key: [{"containerID": listed.id, "ifname": "net1"}]})).run("GC").quietly();
+        let gc = network_call(json!({key: [{"containerID": listed.id, "ifname": "net1"}]}))
+            .run("GC")
+            .quietly();
         assert_eq!(gc.stdout, "");
         let mut kept = [("rail", &live), ("rail", &listed), ("rail-2", &foreign)]
             .map(|(net, pod)| format!("{net}-{}-net1", pod.id));
@@ -34,7 +38,11 @@ fn gc_takes_nothing_from_a_running_pod_whatever_the_list() {
     fresh_node(1);
     let pod = Pod::new("a");
     let call = pod.attach(0, json!({}));
-    for list in [json!({}), json!({"cni.dev/valid-attachments": null}), json!({"cni.dev/attachments": []})] {
+    for list in [
+        json!({}),
+        json!({"cni.dev/valid-attachments": null}),
+        json!({"cni.dev/attachments": []}),
+    ] {
         network_call(list).run("GC").quietly();
         assert_eq!(pod.devices(), ["mlx5_0"]);
         assert_eq!(records().len(), 1);
@@ -50,7 +58,10 @@ fn gc_clears_a_damaged_record_only_if_a_crash_left_it() {
     pod.write_record("");
     network_call(json!({})).run("GC").ok();
     assert_eq!(records().len(), 1);
-    File::open(pod.record_path()).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    File::open(pod.record_path())
+        .unwrap()
+        .set_modified(SystemTime::UNIX_EPOCH)
+        .unwrap();
     network_call(json!({})).run("GC").ok();
     assert_clean(&[]);
 }

@@ -9,15 +9,33 @@ fn kill_everywhere(call: &Call, verb: &str, prepare: impl Fn()) {
     prepare();
     let trace = call.trace(verb);
     call.del().ok();
-    let names: Vec<_> = trace.iter().map(|line| line.split('(').next().unwrap()).collect();
-    assert!(names.contains(&"sendto") && names.ends_with(&["exit_group"]), "{trace:?}");
+    let names: Vec<_> = trace
+        .iter()
+        .map(|line| line.split('(').next().unwrap())
+        .collect();
+    assert!(
+        names.contains(&"sendto") && names.ends_with(&["exit_group"]),
+        "{trace:?}"
+    );
     for (at, name) in names.iter().enumerate() {
         println!("killing {verb} at {}", trace[at]);
         prepare();
-        assert!(call.kill_at(verb, name, names[..=at].iter().filter(|earlier| *earlier == name).count()));
+        assert!(
+            call.kill_at(
+                verb,
+                name,
+                names[..=at]
+                    .iter()
+                    .filter(|earlier| *earlier == name)
+                    .count()
+            )
+        );
         call.del().quietly();
         assert_clean(&["mlx5_0"]);
-        assert_eq!([roce("mlx5_0", 1, "tos"), read(&tc_file("mlx5_0", 1))], ["106", ""]);
+        assert_eq!(
+            [roce("mlx5_0", 1, "tos"), read(&tc_file("mlx5_0", 1))],
+            ["106", ""]
+        );
         assert!(entries(SCRATCH).iter().all(|name| !name.contains("draft")));
     }
 }
@@ -37,7 +55,9 @@ fn everything() -> Value {
 
 #[test]
 fn the_nodes_first_add() {
-    kill_everywhere(&node_and_call(json!({})), "ADD", || fs::remove_dir_all("/run/rdma-cni").unwrap());
+    kill_everywhere(&node_and_call(json!({})), "ADD", || {
+        fs::remove_dir_all("/run/rdma-cni").unwrap()
+    });
 }
 
 #[test]

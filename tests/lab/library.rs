@@ -3,7 +3,9 @@
 use std::fs;
 
 use rdma_cni::resolve::{self, Evidence, Location};
-use rdma_cni::{CharDeviceKind, DeviceName, Error, Namespace, NamespaceMode, Netns, Node, move_device};
+use rdma_cni::{
+    CharDeviceKind, DeviceName, Error, Namespace, NamespaceMode, Netns, Node, move_device,
+};
 
 use crate::fixture::*;
 
@@ -16,30 +18,53 @@ fn each_kind_of_interface_leads_to_its_devices() {
     fresh_node(3);
     add_soft_roce();
     add_adapter(&format!("name=dual pci={} netdev=dual0 ports=2", pci(3)));
-    add_adapter(&format!("name=hca pci={} netdev=ib0 ports=2 infiniband orphan", pci(4)));
-    ip("link add vlan7 link vf0 type vlan id 7; link add mac0 link vlan7 type macvlan; link add bond1 type bond; \
-        link set vf1 master bond1; link set vf2 master bond1");
+    add_adapter(&format!(
+        "name=hca pci={} netdev=ib0 ports=2 infiniband orphan",
+        pci(4)
+    ));
+    ip(
+        "link add vlan7 link vf0 type vlan id 7; link add mac0 link vlan7 type macvlan; link add bond1 type bond; \
+        link set vf1 master bond1; link set vf2 master bond1",
+    );
     let host = Namespace::current();
     let found = |interface| {
         let mappings = resolve::interface(&host, interface).unwrap().into_iter();
         let describe = |m: resolve::Mapping| {
-            format!("{}/{} {:?} {}", m.device, m.port.unwrap(), m.evidence, m.stacked_on.unwrap_or_default())
+            format!(
+                "{}/{} {:?} {}",
+                m.device,
+                m.port.unwrap(),
+                m.evidence,
+                m.stacked_on.unwrap_or_default()
+            )
         };
-        mappings.map(|mapping| describe(mapping).trim_end().to_owned()).collect::<Vec<_>>()
+        mappings
+            .map(|mapping| describe(mapping).trim_end().to_owned())
+            .collect::<Vec<_>>()
     };
     assert_eq!(found("vf0"), ["mlx5_0/1 BusDevice"]);
     assert_eq!(found("dual0p2"), ["dual/2 BusDevice"]);
     assert_eq!(found("mac0"), ["mlx5_0/1 BusDevice vf0"]);
-    assert_eq!(found("bond1"), ["mlx5_1/1 BusDevice vf1", "mlx5_2/1 BusDevice vf2"]);
+    assert_eq!(
+        found("bond1"),
+        ["mlx5_1/1 BusDevice vf1", "mlx5_2/1 BusDevice vf2"]
+    );
     assert_eq!(found("ens2"), ["rxe0/1 Netlink"]);
     assert_eq!(found("ib0p2"), ["hca/2 PortGuid"]);
-    assert!(!resolve::has_device(&host, "wire").unwrap() && !resolve::has_device(&host, "lo").unwrap());
-    assert!(matches!(resolve::interface(&host, "absent"), Err(Error::NoInterface(_))));
+    assert!(
+        !resolve::has_device(&host, "wire").unwrap() && !resolve::has_device(&host, "lo").unwrap()
+    );
+    assert!(matches!(
+        resolve::interface(&host, "absent"),
+        Err(Error::NoInterface(_))
+    ));
 
     // The same tree, read as a support bundle would be.
     let files = Namespace::from_sysfs("/sys").unwrap();
-    for (interface, device, evidence) in [("mac0", "mlx5_0", Evidence::BusDevice), ("ens2", "rxe0", Evidence::GidTable)]
-    {
+    for (interface, device, evidence) in [
+        ("mac0", "mlx5_0", Evidence::BusDevice),
+        ("ens2", "rxe0", Evidence::GidTable),
+    ] {
         let mapping = resolve::interface(&files, interface).unwrap().remove(0);
         assert_eq!((mapping.device, mapping.evidence), (name(device), evidence));
     }
@@ -59,10 +84,17 @@ fn the_gid_table_is_read_past_its_holes() {
     ip("address add 203.0.113.1/24 dev vf0");
     eventually("the second address has its GIDs", || table().len() == 6);
     ip("address del 198.51.100.1/24 dev vlan7");
-    eventually("there is a hole", || table().iter().map(|gid| gid.index).eq([0, 1, 4, 5]));
+    eventually("there is a hole", || {
+        table().iter().map(|gid| gid.index).eq([0, 1, 4, 5])
+    });
 
-    let best = |interface| resolve::roce_v2_gid(&host, &resolve::interface(&host, interface).unwrap()[0]).unwrap();
-    assert_eq!(best("vf0").map(|gid| (gid.index, gid.gid.to_string())), Some((5, "::ffff:203.0.113.1".into())));
+    let best = |interface| {
+        resolve::roce_v2_gid(&host, &resolve::interface(&host, interface).unwrap()[0]).unwrap()
+    };
+    assert_eq!(
+        best("vf0").map(|gid| (gid.index, gid.gid.to_string())),
+        Some((5, "::ffff:203.0.113.1".into()))
+    );
     assert_eq!(best("vlan7"), None);
 }
 
@@ -72,20 +104,43 @@ fn a_pod_is_read_through_its_own_view_and_the_thread_stays() {
     let pod = Pod::new("a");
     pod.take("vf1", "net1");
     let own = fs::read_link("/proc/thread-self/ns/net").unwrap();
-    let location = |namespace: &Namespace| resolve::interface(namespace, "net1").unwrap()[0].location;
-    assert_eq!(location(&Namespace::of(Netns::open(&pod.path).unwrap())), Location::Host);
+    let location =
+        |namespace: &Namespace| resolve::interface(namespace, "net1").unwrap()[0].location;
+    assert_eq!(
+        location(&Namespace::of(Netns::open(&pod.path).unwrap())),
+        Location::Host
+    );
     pod.attach(1, json!({}));
 
     let inside = Namespace::of(Node::default().container(&pod.id[..14]).unwrap());
     let (sysfs, netlink) = (inside.sysfs().unwrap(), inside.netlink().unwrap());
     assert_eq!(sysfs.devices().unwrap(), [name("mlx5_1")]);
-    assert_eq!(sysfs.devices_of_bus(&pci(1).parse().unwrap()).unwrap(), [name("mlx5_1")]);
+    assert_eq!(
+        sysfs.devices_of_bus(&pci(1).parse().unwrap()).unwrap(),
+        [name("mlx5_1")]
+    );
     assert_eq!(location(&inside), Location::Here);
     let counters = sysfs.counters(&name("mlx5_1")).unwrap();
-    assert_eq!((counters.hw_counters["submitted_cmds"], counters.ports[0].received_bytes()), (1, Some(4000)));
-    let index = netlink.device_named(&name("mlx5_1")).unwrap().unwrap().index;
-    assert_eq!(netlink.hardware_counters(index, 1).unwrap(), counters.ports[0].hw_counters);
-    assert!(matches!(sysfs.counters(&name("mlx5_0")), Err(Error::NoDevice(_))));
+    assert_eq!(
+        (
+            counters.hw_counters["submitted_cmds"],
+            counters.ports[0].received_bytes()
+        ),
+        (1, Some(4000))
+    );
+    let index = netlink
+        .device_named(&name("mlx5_1"))
+        .unwrap()
+        .unwrap()
+        .index;
+    assert_eq!(
+        netlink.hardware_counters(index, 1).unwrap(),
+        counters.ports[0].hw_counters
+    );
+    assert!(matches!(
+        sysfs.counters(&name("mlx5_0")),
+        Err(Error::NoDevice(_))
+    ));
     assert_eq!(fs::read_link("/proc/thread-self/ns/net").unwrap(), own);
 }
 
@@ -93,11 +148,18 @@ fn a_pod_is_read_through_its_own_view_and_the_thread_stays() {
 fn devices_move_and_are_renamed() {
     fresh_node(2);
     let pod = Pod::new("a");
-    let (host, home, there) = (Namespace::current(), Netns::current().unwrap(), Netns::open(&pod.path).unwrap());
+    let (host, home, there) = (
+        Namespace::current(),
+        Netns::current().unwrap(),
+        Netns::open(&pod.path).unwrap(),
+    );
     let netlink = host.netlink().unwrap();
     assert_eq!(netlink.mode().unwrap(), NamespaceMode::Exclusive);
     let index = netlink.devices().unwrap()[0].index;
-    assert!(matches!(netlink.rename(index, &name("mlx5_1")), Err(Error::NameTaken(_))));
+    assert!(matches!(
+        netlink.rename(index, &name("mlx5_1")),
+        Err(Error::NameTaken(_))
+    ));
     netlink.rename(index, &name("rail1")).unwrap();
     move_device(index, &home, &there).unwrap();
     assert_eq!(pod.devices(), ["rail1"]);
@@ -112,15 +174,24 @@ fn character_devices_are_the_ones_in_dev() {
     fresh_node(2);
     add_soft_roce();
     let host = Namespace::current();
-    for (device, expected) in [("mlx5_1", "uverbs1 rdma_cm"), ("rxe0", "umad0 uverbs2 rdma_cm")] {
+    for (device, expected) in [
+        ("mlx5_1", "uverbs1 rdma_cm"),
+        ("rxe0", "umad0 uverbs2 rdma_cm"),
+    ] {
         let mut found = host.sysfs().unwrap().char_devices(&name(device)).unwrap();
         for node in &found {
             let number = fs::metadata(&node.path).unwrap().rdev();
-            assert_eq!(nix::sys::stat::makedev(node.major.unwrap().into(), node.minor.unwrap().into()), number);
+            assert_eq!(
+                nix::sys::stat::makedev(node.major.unwrap().into(), node.minor.unwrap().into()),
+                number
+            );
         }
         // Only the older kernel gives a RoCE port an issm.
         found.retain(|node| node.kind != CharDeviceKind::Issm);
-        let names: Vec<_> = found.iter().map(|node| node.path.file_name().unwrap().to_str().unwrap()).collect();
+        let names: Vec<_> = found
+            .iter()
+            .map(|node| node.path.file_name().unwrap().to_str().unwrap())
+            .collect();
         assert_eq!(names.join(" "), expected);
     }
 }
@@ -135,8 +206,14 @@ fn a_container_is_found_by_its_record_or_else_its_control_group() {
     assert!(matches!(node.container("c0"), Err(Error::AmbiguousContainer(ids)) if ids.len() == 2));
     assert!(matches!(node.container("d0c"), Err(Error::NoContainer(_))));
 
-    let (process, group) = (pods[2].occupy(), format!("/sys/fs/cgroup/docker-d0c{}.scope", "1".repeat(61)));
+    let (process, group) = (
+        pods[2].occupy(),
+        format!("/sys/fs/cgroup/docker-d0c{}.scope", "1".repeat(61)),
+    );
     fs::create_dir(&group).unwrap();
     fs::write(format!("{group}/cgroup.procs"), process.0.id().to_string()).unwrap();
-    assert_eq!(node.container("d0c").unwrap().inode(), Netns::open(&pods[2].path).unwrap().inode());
+    assert_eq!(
+        node.container("d0c").unwrap().inode(),
+        Netns::open(&pods[2].path).unwrap().inode()
+    );
 }

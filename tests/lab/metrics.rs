@@ -10,7 +10,9 @@ const EXPORTER: &str = "127.0.0.1:9879";
 
 fn start_exporter() -> Background {
     let exporter = Background::start(&format!("rdmactl metrics --listen {EXPORTER}"));
-    eventually("the exporter serves", || http_get(EXPORTER, "/metrics").is_some());
+    eventually("the exporter serves", || {
+        http_get(EXPORTER, "/metrics").is_some()
+    });
     exporter
 }
 
@@ -20,14 +22,25 @@ fn a_pods_device_has_its_labels_and_promtool_agrees() {
     add_adapter(&format!("name=broken pci={} no_pma", pci(1)));
     add_adapter(&format!("name=dual pci={} netdev=dual0 ports=2", pci(2)));
     let pods = Pod::many(2);
-    pods[0].attach(0, json!({"rdmaDeviceName": "rail1", "rdmaQoS": {"tos": 96}}));
+    pods[0].attach(
+        0,
+        json!({"rdmaDeviceName": "rail1", "rdmaQoS": {"tos": 96}}),
+    );
     for (interface, name) in [("dual0", "net1"), ("dual0p2", "net2")] {
         pods[1].take(interface, name);
-        pods[1].call(json!({})).env("CNI_IFNAME", name).env("CNI_ARGS", r#"K8S_POD_NAME=a"} 1\n"#).add().ok();
+        pods[1]
+            .call(json!({}))
+            .env("CNI_IFNAME", name)
+            .env("CNI_ARGS", r#"K8S_POD_NAME=a"} 1\n"#)
+            .add()
+            .ok();
     }
     let file = format!("{SCRATCH}/rdma.prom");
     run(&format!("rdmactl metrics --output {file}"));
-    let (text, pod) = (read(&file), r#"device="mlx5_0",namespace="team",pod="p0",network="rail",interface="net1""#);
+    let (text, pod) = (
+        read(&file),
+        r#"device="mlx5_0",namespace="team",pod="p0",network="rail",interface="net1""#,
+    );
     assert_has(
         &text,
         &[
@@ -35,7 +48,9 @@ fn a_pods_device_has_its_labels_and_promtool_agrees() {
             &format!("rdma_port_state{{{pod},port=\"1\"}} 4\n"),
             &format!("rdma_port_rate_bytes_per_second{{{pod},port=\"1\"}} 12500000000\n"),
             &format!("rdma_port_type_of_service{{{pod},port=\"1\"}} 96\n"),
-            &format!("rdma_port_hw_events_total{{{pod},port=\"1\",counter=\"standin_novelty\"}} 103\n"),
+            &format!(
+                "rdma_port_hw_events_total{{{pod},port=\"1\",counter=\"standin_novelty\"}} 103\n"
+            ),
             &format!("rdma_device_hw_events_total{{{pod},counter=\"submitted_cmds\"}} 1\n"),
             &format!("rdma_device_resources{{{pod},kind=\"qp\"}} 0\n"),
             r#"rdma_port_receive_bytes_total{device="dual",pod="a\"} 1\\n",network="rail",interface="net2",port="2"} 8000"#,
@@ -56,14 +71,24 @@ fn a_thousand_scrapes_hold_no_pod_memory_or_descriptor() {
     let process = format!("/proc/{}", exporter.0.id());
     let usage = || {
         let status = read(&format!("{process}/status"));
-        let kilobytes =
-            status.split_once("RssAnon:").unwrap().1.split_whitespace().next().unwrap().parse::<u32>().unwrap();
+        let kilobytes = status
+            .split_once("RssAnon:")
+            .unwrap()
+            .1
+            .split_whitespace()
+            .next()
+            .unwrap()
+            .parse::<u32>()
+            .unwrap();
         (entries(&format!("{process}/fd")).len(), kilobytes)
     };
     let scrape = |times| {
         for _ in 0..times {
             let text = http_get(EXPORTER, "/metrics").unwrap();
-            assert_has(&text, &["rdma_port_receive_bytes_total{device=\"mlx5_1\",port=\"1\"} 4000"]);
+            assert_has(
+                &text,
+                &["rdma_port_receive_bytes_total{device=\"mlx5_1\",port=\"1\"} 4000"],
+            );
         }
         usage()
     };
@@ -77,7 +102,10 @@ fn a_thousand_scrapes_hold_no_pod_memory_or_descriptor() {
                 thread::sleep(std::time::Duration::from_millis(500));
                 pod.delete();
             };
-            (0..2000).take_while(|_| !done.load(Ordering::Relaxed)).map(live).count()
+            (0..2000)
+                .take_while(|_| !done.load(Ordering::Relaxed))
+                .map(live)
+                .count()
         });
         let scraped = scope.spawn(|| (scrape(100), scrape(900))).join();
         done.store(true, Ordering::Relaxed);
@@ -85,7 +113,10 @@ fn a_thousand_scrapes_hold_no_pod_memory_or_descriptor() {
         (early, late, pods.join().unwrap())
     });
     assert!(lives > 5, "{lives}");
-    assert!(late.0 <= early.0 + 1 && late.1 <= early.1 + 256, "descriptors and kB went from {early:?} to {late:?}");
+    assert!(
+        late.0 <= early.0 + 1 && late.1 <= early.1 + 256,
+        "descriptors and kB went from {early:?} to {late:?}"
+    );
     eventually("the last pod's device is home", || devices().len() == 2);
 }
 
@@ -95,30 +126,54 @@ fn every_dashboard_query_finds_data_in_prometheus() {
     Pod::new("a").attach(0, json!({}));
     let _exporter = start_exporter();
     let job = json!({"job_name": "rdma", "honor_labels": true, "scrape_interval": "2s", "static_configs": [{"targets": [EXPORTER]}]});
-    fs::write(format!("{SCRATCH}/prometheus.yaml"), json!({"scrape_configs": [job]}).to_string()).unwrap();
+    fs::write(
+        format!("{SCRATCH}/prometheus.yaml"),
+        json!({"scrape_configs": [job]}).to_string(),
+    )
+    .unwrap();
     let _prometheus = Background::start(&format!(
         "prometheus --config.file={SCRATCH}/prometheus.yaml --storage.tsdb.path={SCRATCH}/data --web.listen-address=127.0.0.1:9090"
     ));
     let ask = |path: &str| {
-        http_get("127.0.0.1:9090", path).map(|body| serde_json::from_str::<Value>(&body).unwrap()["data"].take())
+        http_get("127.0.0.1:9090", path)
+            .map(|body| serde_json::from_str::<Value>(&body).unwrap()["data"].take())
     };
     let query = |expression: &str| {
-        let filled =
-            expression.replace("$instance", ".*").replace("$namespace", "team").replace("$__rate_interval", "1m");
+        let filled = expression
+            .replace("$instance", ".*")
+            .replace("$namespace", "team")
+            .replace("$__rate_interval", "1m");
         let encoded: String = filled.bytes().map(|byte| format!("%{byte:02x}")).collect();
-        ask(&format!("/api/v1/query?query={encoded}")).is_some_and(|data| data["result"][0].is_object())
+        ask(&format!("/api/v1/query?query={encoded}"))
+            .is_some_and(|data| data["result"][0].is_object())
     };
-    at_last("Prometheus has a rate", || query(r#"rate(rdma_port_transmit_bytes_total{pod="a"}[1m]) > 0"#));
+    at_last("Prometheus has a rate", || {
+        query(r#"rate(rdma_port_transmit_bytes_total{pod="a"}[1m]) > 0"#)
+    });
 
     let dashboard: Value = serde_json::from_str(&read("conf/grafana/dashboard.json")).unwrap();
     for panel in dashboard["panels"].as_array().unwrap() {
-        assert!(query(panel["targets"][0]["expr"].as_str().unwrap()), "{}", panel["title"]);
+        assert!(
+            query(panel["targets"][0]["expr"].as_str().unwrap()),
+            "{}",
+            panel["title"]
+        );
     }
-    for variable in
-        dashboard["templating"]["list"].as_array().unwrap().iter().filter(|variable| variable["type"] == "query")
+    for variable in dashboard["templating"]["list"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|variable| variable["type"] == "query")
     {
-        let arguments = variable["query"].as_str().unwrap().trim_start_matches("label_values(").trim_end_matches(')');
+        let arguments = variable["query"]
+            .as_str()
+            .unwrap()
+            .trim_start_matches("label_values(")
+            .trim_end_matches(')');
         let (metric, label) = arguments.split_once(", ").unwrap();
-        assert!(ask(&format!("/api/v1/label/{label}/values?match[]={metric}")).unwrap()[0].is_string(), "{label}");
+        assert!(
+            ask(&format!("/api/v1/label/{label}/values?match[]={metric}")).unwrap()[0].is_string(),
+            "{label}"
+        );
     }
 }

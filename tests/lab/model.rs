@@ -3,7 +3,9 @@
 use crate::fixture::*;
 
 const DEVICES: usize = 3;
-const SYSTEM_CALLS: [&str; 7] = ["sendto", "recvfrom", "write", "openat", "pwrite64", "close", "unlinkat"];
+const SYSTEM_CALLS: [&str; 7] = [
+    "sendto", "recvfrom", "write", "openat", "pwrite64", "close", "unlinkat",
+];
 
 struct Life {
     pod: Pod,
@@ -21,7 +23,12 @@ impl Life {
         } else {
             json!({"rdmaDeviceName": "r{container}", "rdmaQoS": {"tos": 96, "tc": 8}})
         };
-        Self { call: pod.wants(device).with(keys), pod, device, holds: false }
+        Self {
+            call: pod.wants(device).with(keys),
+            pod,
+            device,
+            holds: false,
+        }
     }
 
     /// The stand-in gives each device its own node GUID, whatever it is named.
@@ -32,14 +39,21 @@ impl Life {
 
 fn guids() -> Vec<String> {
     let listed = attempt("rdma -j dev").ok().json();
-    listed.as_array().unwrap().iter().map(|device| device["node_guid"].to_string()).collect()
+    listed
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|device| device["node_guid"].to_string())
+        .collect()
 }
 
 #[test]
 fn every_device_is_at_home_or_with_its_rightful_pod() {
     fresh_node(DEVICES);
     let names = ["mlx5_0", "mlx5_1", "mlx5_2"];
-    names.iter().for_each(|name| set_roce(name, 1, "tos", "106"));
+    names
+        .iter()
+        .for_each(|name| set_roce(name, 1, "tos", "106"));
     let guid = guids();
     let mut random = fastrand::Rng::with_seed(7);
     let mut lives: Vec<_> = (0..4).map(|slot| Life::begin(slot, &mut random)).collect();
@@ -52,7 +66,10 @@ fn every_device_is_at_home_or_with_its_rightful_pod() {
             .enumerate()
             .any(|(other, life)| other != slot && life.holds && life.device == lives[slot].device);
         let life = &mut lives[slot];
-        println!("step {step}: action {action} on {} for device {}", life.pod.id, life.device);
+        println!(
+            "step {step}: action {action} on {} for device {}",
+            life.pod.id, life.device
+        );
         match action {
             0..3 if taken => life.call.add().fails(107, &[]),
             0..4 => {
@@ -90,8 +107,14 @@ fn every_device_is_at_home_or_with_its_rightful_pod() {
         }
     }
 
-    lives.iter().map(|life| &life.call).chain(&dead).for_each(|call| _ = call.del().ok());
+    lives
+        .iter()
+        .map(|life| &life.call)
+        .chain(&dead)
+        .for_each(|call| _ = call.del().ok());
     assert_clean(&names);
     assert_eq!(guids(), guid);
-    names.iter().for_each(|name| assert_eq!([roce(name, 1, "tos"), read(&tc_file(name, 1))], ["106", ""]));
+    names
+        .iter()
+        .for_each(|name| assert_eq!([roce(name, 1, "tos"), read(&tc_file(name, 1))], ["106", ""]));
 }

@@ -17,10 +17,16 @@ fn the_spectrum_x_operators_configuration_works_unchanged() {
     let call = pod.attach(0, serde_json::from_str(written).unwrap());
     assert_eq!(pod.devices(), ["rdma_rail-1"]);
     assert_eq!(roce("rdma_rail-1", 1, "tos"), "96");
-    assert_eq!(run(&pod.exec(&format!("cat {}", tc_file("rdma_rail-1", 1)))), "Global tclass=96");
+    assert_eq!(
+        run(&pod.exec(&format!("cat {}", tc_file("rdma_rail-1", 1)))),
+        "Global tclass=96"
+    );
     call.del().quietly();
     assert_clean(&["mlx5_0"]);
-    assert_eq!([roce("mlx5_0", 1, "tos"), read(&tc_file("mlx5_0", 1))], ["0", ""]);
+    assert_eq!(
+        [roce("mlx5_0", 1, "tos"), read(&tc_file("mlx5_0", 1))],
+        ["0", ""]
+    );
 }
 
 #[test]
@@ -33,7 +39,10 @@ fn the_host_name_comes_back_though_no_del_came() {
         await_home("rail1");
         let new = Pod::new("b");
         let call = new.attach(0, keys.clone());
-        assert_eq!(new.devices(), [keys["rdmaDeviceName"].as_str().unwrap_or("mlx5_0")]);
+        assert_eq!(
+            new.devices(),
+            [keys["rdmaDeviceName"].as_str().unwrap_or("mlx5_0")]
+        );
         call.del().ok();
         assert_clean(&["mlx5_0"]);
     }
@@ -45,13 +54,27 @@ fn a_name_that_is_taken_fails_the_add_and_changes_nothing() {
     let [holder, stranger, pod] = Pod::many(3).try_into().ok().unwrap();
     holder.attach(1, named("rail1"));
     stranger.grab("mlx5_2");
-    for (name, clash) in [("rail1", "team/p0"), ("mlx5_1", "host name"), ("mlx5_2", "already"), ("mlx5_3", "already")] {
+    for (name, clash) in [
+        ("rail1", "team/p0"),
+        ("mlx5_1", "host name"),
+        ("mlx5_2", "already"),
+        ("mlx5_3", "already"),
+    ] {
         let keys = json!({"rdmaDeviceName": name, "rdmaQoS": {"tc": 96}});
-        pod.wants(0).with(keys).add().fails(108, &[name, clash, "{container}"]);
+        pod.wants(0)
+            .with(keys)
+            .add()
+            .fails(108, &[name, clash, "{container}"]);
         assert_eq!(devices(), ["mlx5_0", "mlx5_3"]);
-        assert_eq!((records().len(), read(&tc_file("mlx5_0", 1)).as_str()), (1, ""));
+        assert_eq!(
+            (records().len(), read(&tc_file("mlx5_0", 1)).as_str()),
+            (1, "")
+        );
     }
-    assert_eq!([holder.devices(), stranger.devices()], [["rail1"], ["mlx5_2"]]);
+    assert_eq!(
+        [holder.devices(), stranger.devices()],
+        [["rail1"], ["mlx5_2"]]
+    );
     pod.attach(0, named("{ifname}_{container}"));
     assert_eq!(pod.devices(), [format!("net1_{}", &pod.id[..12])]);
 }
@@ -83,7 +106,9 @@ fn the_device_info_file_gets_the_name_in_the_pod() {
     let keys = json!({"rdmaDeviceName": "rail1", "runtimeConfig": {"CNIDeviceInfoFile": path}});
     let published = |device| {
         pod.attach(device, keys.clone()).del().ok();
-        fs::read(&path).ok().map(|bytes| serde_json::from_slice::<Value>(&bytes).unwrap())
+        fs::read(&path)
+            .ok()
+            .map(|bytes| serde_json::from_slice::<Value>(&bytes).unwrap())
     };
     assert_eq!(published(16), None);
     let mut info = json!({"type": "pci", "version": "1.1.0", "pci": {"pci-address": pci(0), "rdma-device": "rail1"}});
@@ -93,7 +118,10 @@ fn the_device_info_file_gets_the_name_in_the_pod() {
     info["novel"] = 7.into();
     fs::write(&path, info.to_string().replace("rail1", "mlx5_0")).unwrap();
     assert_eq!(published(0).unwrap(), info);
-    assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o444);
+    assert_eq!(
+        fs::metadata(&path).unwrap().permissions().mode() & 0o777,
+        0o444
+    );
 
     fs::write(&path, "garbage").unwrap();
     pod.wants(0).with(keys).add().fails(5, &[&path]);
@@ -106,7 +134,11 @@ fn an_add_that_fails_at_its_last_step_is_undone() {
     fresh_node(1);
     set_roce("mlx5_0", 1, "tos", "106");
     let keys = json!({"rdmaDeviceName": "rail1", "rdmaQoS": {"tos": 96}, "runtimeConfig": {"CNIDeviceInfoFile": "/proc/info"}});
-    Pod::new("a").wants(0).with(keys).add().fails(5, &["/proc/info"]);
+    Pod::new("a")
+        .wants(0)
+        .with(keys)
+        .add()
+        .fails(5, &["/proc/info"]);
     assert_clean(&["mlx5_0"]);
     assert_eq!(roce("mlx5_0", 1, "tos"), "106");
 }

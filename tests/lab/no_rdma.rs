@@ -11,20 +11,34 @@ fn is_explained_and_nothing_loads_the_subsystem() {
     let call = pod.wants(0);
     call.add().fails(100, &["no RDMA subsystem", "driver"]);
     call.check().fails(100, &["no RDMA subsystem"]);
-    call.with(json!({"onSharedMode": "pass"})).run("STATUS").fails(50, &["no RDMA subsystem"]);
+    call.with(json!({"onSharedMode": "pass"}))
+        .run("STATUS")
+        .fails(50, &["no RDMA subsystem"]);
     for verb in ["DEL", "GC"] {
         pod.write_record(include_str!("../data/records/go-1.0.json"));
         call.run(verb).quietly();
         assert_eq!(records(), NOTHING);
     }
     for command in ["list", "doctor", "gc", "res", "stats", "resolve lo"] {
-        assert_eq!(attempt(&format!("rdmactl {command}")).exit, Some(1), "{command}");
+        assert_eq!(
+            attempt(&format!("rdmactl {command}")).exit,
+            Some(1),
+            "{command}"
+        );
     }
-    assert_has(&run("rdmactl metrics"), &["rdma_subsystem_loaded 0", "rdma_read_errors 0"]);
+    assert_has(
+        &run("rdmactl metrics"),
+        &["rdma_subsystem_loaded 0", "rdma_read_errors 0"],
+    );
     assert!(!Path::new("/sys/module/ib_core").exists());
 }
 
 #[test]
 fn version_does_not_wait_on_a_terminal() {
-    assert_has(&sh(&format!("CNI_COMMAND=VERSION timeout --foreground 30 {PLUGIN} </dev/tty")), &["supportedVersions"]);
+    assert_has(
+        &sh(&format!(
+            "CNI_COMMAND=VERSION timeout --foreground 30 {PLUGIN} </dev/tty"
+        )),
+        &["supportedVersions"],
+    );
 }

@@ -18,9 +18,15 @@ fn every_port_keeps_the_hosts_values_unless_the_network_sets_one() {
         set_roce("mlx4_0", 2, "mode", "IB/RoCE v1");
         let each_port = |setting| [1, 2].map(|port| roce("mlx4_0", port, setting));
         let call = Pod::new("a").attach(0, keys);
-        assert_eq!([each_port("tos"), each_port("mode")], [in_pod, ["RoCE v2", "IB/RoCE v1"]]);
+        assert_eq!(
+            [each_port("tos"), each_port("mode")],
+            [in_pod, ["RoCE v2", "IB/RoCE v1"]]
+        );
         call.del().quietly();
-        assert_eq!([each_port("tos"), each_port("mode")], [["106", "32"], ["RoCE v2", "IB/RoCE v1"]]);
+        assert_eq!(
+            [each_port("tos"), each_port("mode")],
+            [["106", "32"], ["RoCE v2", "IB/RoCE v1"]]
+        );
         assert_clean(&["mlx4_0"]);
     }
 }
@@ -34,10 +40,16 @@ fn the_traffic_class_is_restored_port_by_port() {
     let pod = Pod::new("a");
     let call = pod.attach(0, json!({"rdmaQoS": {"tc": 96}}));
     for port in 1..=3 {
-        assert_eq!(run(&pod.exec(&format!("cat {}", tc_file("mlx5_0", port)))), "Global tclass=96");
+        assert_eq!(
+            run(&pod.exec(&format!("cat {}", tc_file("mlx5_0", port)))),
+            "Global tclass=96"
+        );
     }
     call.del().quietly();
-    assert_eq!([1, 2, 3].map(|port| read(&tc_file("mlx5_0", port))), ["Global tclass=106", "Global tclass=0", ""]);
+    assert_eq!(
+        [1, 2, 3].map(|port| read(&tc_file("mlx5_0", port))),
+        ["Global tclass=106", "Global tclass=0", ""]
+    );
 }
 
 #[test]
@@ -47,7 +59,13 @@ fn the_traffic_class_is_never_written_unasked() {
     for (qos, writes) in [(json!({"tos": 96}), 0), (json!({"tc": 96}), 2)] {
         let call = pod.wants(0).with(json!({"rdmaQoS": qos}));
         let trace = [call.trace("ADD"), call.trace("DEL")].concat();
-        assert_eq!(trace.iter().filter(|line| line.contains("traffic_class\", O_WRONLY")).count(), writes);
+        assert_eq!(
+            trace
+                .iter()
+                .filter(|line| line.contains("traffic_class\", O_WRONLY"))
+                .count(),
+            writes
+        );
     }
 }
 
@@ -55,8 +73,16 @@ fn the_traffic_class_is_never_written_unasked() {
 fn what_cannot_be_applied_is_a_warning() {
     for (adapter, keys, words) in [
         ("no_tc", json!({"rdmaQoS": {"tc": 96}}), "traffic_class"),
-        ("infiniband", json!({"rdmaQoS": {"tos": 96}}), "no RoCE port"),
-        ("", json!({"args": {"cni": {"rdmaQoS": {"tos": 96}}}}), "top level"),
+        (
+            "infiniband",
+            json!({"rdmaQoS": {"tos": 96}}),
+            "no RoCE port",
+        ),
+        (
+            "",
+            json!({"args": {"cni": {"rdmaQoS": {"tos": 96}}}}),
+            "top level",
+        ),
     ] {
         fresh_node(0);
         add_adapter(&format!("name=mlx5_0 {adapter}"));
@@ -95,7 +121,10 @@ fn without_rdma_cm_only_a_type_of_service_is_refused() {
     let _reload = Afterwards("modprobe rdma_ucm");
     run("rmmod rdma_ucm rdma_cm");
     let pod = Pod::new("a");
-    pod.wants(0).with(json!({"rdmaQoS": {"tos": 96}})).add().fails(110, &["modprobe rdma_cm"]);
+    pod.wants(0)
+        .with(json!({"rdmaQoS": {"tos": 96}}))
+        .add()
+        .fails(110, &["modprobe rdma_cm"]);
     assert_clean(&["mlx5_0"]);
     pod.attach(0, json!({})).del().quietly();
 }

@@ -16,9 +16,20 @@ fn prepare(network: &str) {
 
 /// Runs `script` in a container, which stays up until `meanwhile` has run. Returns all that it printed.
 fn while_it_runs(mut runtime: Command, script: &str, meanwhile: impl FnOnce()) -> String {
-    runtime.args(["/bin/sh", "-ec", &format!("{script}; echo ready; until [ -e /gate ]; do sleep 0.5; done")]);
-    let mut container = runtime.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    let mut lines = BufReader::new(container.stdout.take().unwrap()).lines().map(Result::unwrap);
+    runtime.args([
+        "/bin/sh",
+        "-ec",
+        &format!("{script}; echo ready; until [ -e /gate ]; do sleep 0.5; done"),
+    ]);
+    let mut container = runtime
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut lines = BufReader::new(container.stdout.take().unwrap())
+        .lines()
+        .map(Result::unwrap);
     let printed: Vec<_> = lines.by_ref().take_while(|line| line != "ready").collect();
     if records().is_empty() {
         panic!("{printed:?} {:?}", finish(container));
@@ -35,17 +46,26 @@ fn containerd_runs_a_container_that_alone_sees_its_device() {
     add_adapter("name=mlx5_0 netdev=ens1f0v0");
     add_device(1);
     prepare("host-device");
-    fs::write(format!("{SCRATCH}/containerd.toml"), "version = 2\ndisabled_plugins = [\"io.containerd.grpc.v1.cri\"]")
-        .unwrap();
-    let _daemon =
-        Background::start(&format!("containerd --config {SCRATCH}/containerd.toml --root {SCRATCH}/containerd"));
-    at_last("containerd answers", || attempt("ctr version").exit == Some(0));
+    fs::write(
+        format!("{SCRATCH}/containerd.toml"),
+        "version = 2\ndisabled_plugins = [\"io.containerd.grpc.v1.cri\"]",
+    )
+    .unwrap();
+    let _daemon = Background::start(&format!(
+        "containerd --config {SCRATCH}/containerd.toml --root {SCRATCH}/containerd"
+    ));
+    at_last("containerd answers", || {
+        attempt("ctr version").exit == Some(0)
+    });
     let ctr = command(&format!(
         "ctr run --rm --cni --mount type=bind,src=/usr,dst=/usr,options=rbind:ro --rootfs {SCRATCH}/root one"
     ));
     let seen = while_it_runs(ctr, "ls /sys/class/infiniband", || {
         assert_eq!(devices(), ["mlx5_1"]);
-        assert_eq!(rdmactl("stats --container default-one")["devices"][0]["name"], "mlx5_0");
+        assert_eq!(
+            rdmactl("stats --container default-one")["devices"][0]["name"],
+            "mlx5_0"
+        );
     });
     assert_eq!(seen, "mlx5_0");
     assert_clean(&["mlx5_0", "mlx5_1"]);
@@ -67,9 +87,15 @@ fn podman_runs_a_pingpong_with_our_cdi_device_and_our_network() {
     let printed = while_it_runs(podman, script, || {
         assert_eq!(devices(), ["mlx5_0"]);
         // With no record to go by, the control group finds the container.
-        let id = rdmactl("list")["devices"][1]["holders"][0]["container_id"].as_str().unwrap()[..12].to_owned();
+        let id = rdmactl("list")["devices"][1]["holders"][0]["container_id"]
+            .as_str()
+            .unwrap()[..12]
+            .to_owned();
         let hidden = format!("mount -t tmpfs tmpfs {DATA_DIR}; rdmactl stats --container {id}");
-        assert_has(&sh(&format!("unshare --mount sh -ec '{hidden}'")), &["rxe0"]);
+        assert_has(
+            &sh(&format!("unshare --mount sh -ec '{hidden}'")),
+            &["rxe0"],
+        );
     });
     assert_has(&printed, &["sees rxe0.", "PORT_ACTIVE", "20 iters"]);
     assert_clean(&["mlx5_0", "rxe0"]);

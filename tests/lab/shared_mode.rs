@@ -10,17 +10,30 @@ fn passing() -> Value {
 fn is_refused_with_the_remedy() {
     fresh_node(1);
     let call = Pod::new("a").wants(0);
-    call.add().fails(101, &["shared mode", "options ib_core netns_mode=0"]);
-    call.run("STATUS").fails(50, &["shared mode", "options ib_core netns_mode=0"]);
+    call.add()
+        .fails(101, &["shared mode", "options ib_core netns_mode=0"]);
+    call.run("STATUS")
+        .fails(50, &["shared mode", "options ib_core netns_mode=0"]);
     call.del().quietly();
     assert_clean(&["mlx5_0"]);
     let doctor = attempt("rdmactl doctor");
     assert_eq!(doctor.exit, Some(1));
     assert_has(&doctor.stdout, &["FAIL", "options ib_core netns_mode=0"]);
     run("rdmactl doctor --allow-shared");
-    let (home, pod) = (rdma_cni::Netns::current().unwrap(), rdma_cni::Netns::open("/run/netns/a").unwrap());
-    let index = rdma_cni::Namespace::current().netlink().unwrap().devices().unwrap()[0].index;
-    assert!(matches!(rdma_cni::move_device(index, &home, &pod), Err(rdma_cni::Error::SharedMode)));
+    let (home, pod) = (
+        rdma_cni::Netns::current().unwrap(),
+        rdma_cni::Netns::open("/run/netns/a").unwrap(),
+    );
+    let index = rdma_cni::Namespace::current()
+        .netlink()
+        .unwrap()
+        .devices()
+        .unwrap()[0]
+        .index;
+    assert!(matches!(
+        rdma_cni::move_device(index, &home, &pod),
+        Err(rdma_cni::Error::SharedMode)
+    ));
 }
 
 #[test]
@@ -30,13 +43,20 @@ fn passes_and_changes_nothing_when_told_to() {
     let pods = Pod::many(3);
     pods[1].stack_on("vf0", "macvlan");
     pods[2].stack_on("ens2", "macvlan");
-    let calls = [pods[0].wants(0).with(passing()), pods[1].call(passing()), pods[2].call(passing())];
+    let calls = [
+        pods[0].wants(0).with(passing()),
+        pods[1].call(passing()),
+        pods[2].call(passing()),
+    ];
     for verb in ["ADD", "ADD", "CHECK", "STATUS", "GC"] {
         calls.iter().for_each(|call| _ = call.run(verb).quietly());
     }
     assert_eq!(records().len(), 3);
     assert_eq!(devices(), ["mlx5_0", "rxe0"]);
-    assert_eq!([roce("mlx5_0", 1, "tos"), read(&tc_file("mlx5_0", 1))], ["0", ""]);
+    assert_eq!(
+        [roce("mlx5_0", 1, "tos"), read(&tc_file("mlx5_0", 1))],
+        ["0", ""]
+    );
     pods[0].delete();
     calls[1].run("GC").quietly();
     assert_eq!(records().len(), 2);
@@ -49,12 +69,30 @@ fn a_shared_devices_totals_are_no_pods() {
     fresh_node(2);
     let pods = Pod::many(2);
     pods.iter().for_each(|pod| _ = pod.attach(0, passing()));
-    assert_has(&run("rdmactl list"), &["team/p0 (shared)", "team/p1 (shared)"]);
+    assert_has(
+        &run("rdmactl list"),
+        &["team/p0 (shared)", "team/p1 (shared)"],
+    );
     let stats = run(&format!("rdmactl stats --container {}", pods[0].id));
     assert_has(&stats, &["mlx5_0", "(shared)", "port_rcv_data"]);
-    assert!(!stats.contains("team/") && !stats.contains("mlx5_1"), "{stats}");
+    assert!(
+        !stats.contains("team/") && !stats.contains("mlx5_1"),
+        "{stats}"
+    );
     let metrics = run("rdmactl metrics");
-    let with_pod: Vec<_> = metrics.lines().filter(|line| line.contains("pod=")).collect();
-    assert!(with_pod.len() == 2 && with_pod.iter().all(|line| line.starts_with("rdma_device_sharers")), "{with_pod:?}");
-    assert_has(&metrics, &["rdma_port_receive_bytes_total{device=\"mlx5_0\",port=\"1\"} 4000"]);
+    let with_pod: Vec<_> = metrics
+        .lines()
+        .filter(|line| line.contains("pod="))
+        .collect();
+    assert!(
+        with_pod.len() == 2
+            && with_pod
+                .iter()
+                .all(|line| line.starts_with("rdma_device_sharers")),
+        "{with_pod:?}"
+    );
+    assert_has(
+        &metrics,
+        &["rdma_port_receive_bytes_total{device=\"mlx5_0\",port=\"1\"} 4000"],
+    );
 }

@@ -11,11 +11,17 @@ fn a_repeated_add_keeps_the_originals() {
     fresh_node(1);
     set_roce("mlx5_0", 1, "tos", "106");
     let pod = Pod::new("a");
-    let call = pod.attach(0, json!({"rdmaDevice": "mlx5_0", "rdmaDeviceName": "rail1", "rdmaQoS": {"tos": 96}}));
+    let call = pod.attach(
+        0,
+        json!({"rdmaDevice": "mlx5_0", "rdmaDeviceName": "rail1", "rdmaQoS": {"tos": 96}}),
+    );
     call.add().quietly();
     call.with(json!({"deviceID": null})).add().quietly();
     assert_eq!(pod.devices(), ["rail1"]);
-    assert_eq!([DATA_DIR, &pod.record_path()].map(|path| fs::metadata(path).unwrap().mode() & 0o777), [0o700, 0o600]);
+    assert_eq!(
+        [DATA_DIR, &pod.record_path()].map(|path| fs::metadata(path).unwrap().mode() & 0o777),
+        [0o700, 0o600]
+    );
     call.del().ok();
     assert_clean(&["mlx5_0"]);
     assert_eq!(roce("mlx5_0", 1, "tos"), "106");
@@ -33,12 +39,22 @@ fn add_waits_for_a_device_on_its_way_home() {
         add_soft_roce();
         let pods = Pod::many(2);
         pods.iter().for_each(|pod| pod.stack_on(lower, "macvlan"));
-        pods[0].call(keys.clone()).with(json!({"rdmaDeviceName": "old"})).add().ok();
-        pods[1].call(keys.clone()).add().fails(107, &[device, "team/p0", &pods[0].id]);
+        pods[0]
+            .call(keys.clone())
+            .with(json!({"rdmaDeviceName": "old"}))
+            .add()
+            .ok();
+        pods[1]
+            .call(keys.clone())
+            .add()
+            .fails(107, &[device, "team/p0", &pods[0].id]);
 
         let descriptor = File::open(&pods[0].path).unwrap();
         pods[0].delete();
-        let mut add = pods[1].call(keys).with(json!({"args": {"cni": {"debug": true}}})).start("ADD");
+        let mut add = pods[1]
+            .call(keys)
+            .with(json!({"args": {"cni": {"debug": true}}}))
+            .start("ADD");
         let mut log = BufReader::new(add.stderr.take().unwrap()).lines();
         assert!(log.any(|line| line.unwrap().contains("waited")));
         drop(descriptor);
@@ -63,14 +79,20 @@ fn add_says_try_again_when_the_device_stays_away() {
 fn add_names_the_namespace_of_a_device_that_something_else_moved() {
     fresh_node(1);
     Pod::new("a").grab("mlx5_0");
-    Pod::new("b").wants(0).add().fails(107, &["mlx5_0", "/run/netns/a"]);
+    Pod::new("b")
+        .wants(0)
+        .add()
+        .fails(107, &["mlx5_0", "/run/netns/a"]);
 }
 
 #[test]
 fn networks_with_different_data_directories_see_each_others_pods() {
     fresh_node(1);
     let old = Pod::new("a");
-    old.attach(0, json!({"dataDir": format!("{SCRATCH}/records"), "rdmaDeviceName": "rail1"}));
+    old.attach(
+        0,
+        json!({"dataDir": format!("{SCRATCH}/records"), "rdmaDeviceName": "rail1"}),
+    );
     let new = Pod::new("b");
     new.wants(0).add().fails(107, &["team/a"]);
     old.delete();
@@ -82,12 +104,15 @@ fn networks_with_different_data_directories_see_each_others_pods() {
 #[test]
 fn a_full_or_read_only_disk_fails_add_and_status_and_changes_nothing() {
     fresh_node(1);
-    let call = Pod::new("a").wants(0).with(json!({"dataDir": "/run/scratch/disk/rdma", "rdmaDeviceName": "rail1"}));
+    let call = Pod::new("a")
+        .wants(0)
+        .with(json!({"dataDir": "/run/scratch/disk/rdma", "rdmaDeviceName": "rail1"}));
     sh("mkdir /run/scratch/disk; mount -t tmpfs -o size=4k tmpfs /run/scratch/disk");
     let _unmount = Afterwards("umount /run/scratch/disk");
-    for (spoil, cause) in
-        [("echo >/run/scratch/disk/filler", "No space"), ("mount -o remount,ro /run/scratch/disk", "Read-only")]
-    {
+    for (spoil, cause) in [
+        ("echo >/run/scratch/disk/filler", "No space"),
+        ("mount -o remount,ro /run/scratch/disk", "Read-only"),
+    ] {
         sh(spoil);
         call.add().fails(5, &["/run/scratch/disk/rdma", cause]);
         call.run("STATUS").fails(50, &[cause]);
@@ -100,12 +125,22 @@ fn a_full_or_read_only_disk_fails_add_and_status_and_changes_nothing() {
 #[test]
 fn sixty_four_pods_start_and_stop_at_once_ten_times() {
     fresh_node(64);
-    let verbs = || (0..64).map(|n| read(&format!("/sys/class/infiniband_verbs/uverbs{n}/ibdev"))).collect::<Vec<_>>();
+    let verbs = || {
+        (0..64)
+            .map(|n| read(&format!("/sys/class/infiniband_verbs/uverbs{n}/ibdev")))
+            .collect::<Vec<_>>()
+    };
     let (before, pods) = (verbs(), Pod::many(64));
     for _ in 0..10 {
         for (verb, at_home) in [("ADD", 0), ("DEL", 64)] {
-            let calls: Vec<_> = pods.iter().enumerate().map(|(number, pod)| pod.wants(number).start(verb)).collect();
-            calls.into_iter().for_each(|call| _ = finish(call).quietly());
+            let calls: Vec<_> = pods
+                .iter()
+                .enumerate()
+                .map(|(number, pod)| pod.wants(number).start(verb))
+                .collect();
+            calls
+                .into_iter()
+                .for_each(|call| _ = finish(call).quietly());
             assert_eq!((devices().len(), records().len()), (at_home, 64 - at_home));
             assert_eq!(verbs(), before);
         }
@@ -121,12 +156,21 @@ fn eight_pods_that_race_for_one_device_give_one_winner() {
     let gate = File::open("/run/rdma-cni/lock").unwrap();
     gate.lock().unwrap();
     let calls: Vec<_> = pods.iter().map(|pod| pod.wants(0).start("ADD")).collect();
-    eventually("all eight queue", || read("/proc/locks").matches("->").count() == 8);
+    eventually("all eight queue", || {
+        read("/proc/locks").matches("->").count() == 8
+    });
     drop(gate);
-    let (winners, losers): (Vec<_>, Vec<_>) =
-        calls.into_iter().map(finish).zip(&pods).partition(|(ran, _)| ran.exit == Some(0));
-    let [(_, winner)] = winners.as_slice() else { panic!("{} winners", winners.len()) };
-    losers.into_iter().for_each(|(ran, _)| ran.fails(107, &[&winner.id]));
+    let (winners, losers): (Vec<_>, Vec<_>) = calls
+        .into_iter()
+        .map(finish)
+        .zip(&pods)
+        .partition(|(ran, _)| ran.exit == Some(0));
+    let [(_, winner)] = winners.as_slice() else {
+        panic!("{} winners", winners.len())
+    };
+    losers
+        .into_iter()
+        .for_each(|(ran, _)| ran.fails(107, &[&winner.id]));
     assert_eq!(winner.devices(), ["mlx5_0"]);
     assert_eq!(records().len(), 1);
 }
@@ -135,7 +179,10 @@ fn eight_pods_that_race_for_one_device_give_one_winner() {
 fn a_changed_verbs_number_is_explained() {
     fresh_node(2);
     remove_adapter("mlx5_0");
-    Pod::new("a").wants(1).add().warns(&["from uverbs1 to uverbs0", "lowest free number"]);
+    Pod::new("a")
+        .wants(1)
+        .add()
+        .warns(&["from uverbs1 to uverbs0", "lowest free number"]);
 }
 
 #[test]
@@ -158,7 +205,10 @@ fn an_add_that_its_del_has_overtaken_blocks_no_later_pod() {
             finish(add).ok();
             pod.delete();
         }
-        Pod::new("b").attach(0, json!({"rdmaDeviceName": "rail1"})).del().ok();
+        Pod::new("b")
+            .attach(0, json!({"rdmaDeviceName": "rail1"}))
+            .del()
+            .ok();
         assert_clean(&["mlx5_0"]);
     }
 }

@@ -41,7 +41,13 @@ fn del_without_add_touches_nothing() {
 
 #[test]
 fn del_fetches_the_device_whatever_path_it_is_given() {
-    for path in ["", "/run/netns/gone", "/etc/passwd", "/proc/1/ns/net", "/proc/1/ns/uts"] {
+    for path in [
+        "",
+        "/run/netns/gone",
+        "/etc/passwd",
+        "/proc/1/ns/net",
+        "/proc/1/ns/uts",
+    ] {
         let (_, call) = attached(renamed());
         assert_del_finishes(&call.env("CNI_NETNS", path));
     }
@@ -69,7 +75,12 @@ fn del_fetches_the_device_from_a_namespace_that_a_process_keeps() {
 
 #[test]
 fn del_follows_a_device_that_the_pod_renamed() {
-    for (name, dies_first) in [("mine", false), ("a/b", false), ("mine", true), ("a/b", true)] {
+    for (name, dies_first) in [
+        ("mine", false),
+        ("a/b", false),
+        ("mine", true),
+        ("a/b", true),
+    ] {
         let (pod, call) = attached(json!({}));
         pod.inside(|| run(&format!("rdma dev set mlx5_0 name {name}")));
         if dies_first {
@@ -134,7 +145,11 @@ fn a_record_from_an_earlier_boot_says_nothing_of_this_boots_devices() {
     let (pod, call) = attached(json!({}));
     let record = read(&pod.record_path());
     call.del().ok();
-    pod.write_record(&record.replace(&read("/proc/sys/kernel/random/boot_id"), "earlier").replace("mlx5_0", "mlx5_7"));
+    pod.write_record(
+        &record
+            .replace(&read("/proc/sys/kernel/random/boot_id"), "earlier")
+            .replace("mlx5_0", "mlx5_7"),
+    );
     assert_del_finishes(&call);
 }
 
@@ -153,7 +168,13 @@ fn del_needs_no_key_but_those_that_locate_the_record() {
 #[test]
 fn del_takes_a_device_that_a_process_has_open() {
     let (pod, call) = attached(renamed());
-    let _open = pod.inside(|| File::options().read(true).write(true).open("/dev/infiniband/uverbs0").unwrap());
+    let _open = pod.inside(|| {
+        File::options()
+            .read(true)
+            .write(true)
+            .open("/dev/infiniband/uverbs0")
+            .unwrap()
+    });
     assert_del_finishes(&call);
 }
 

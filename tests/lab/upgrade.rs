@@ -26,7 +26,10 @@ fn attached_by_the_fork() -> Pod {
 #[track_caller]
 fn assert_as_before_the_fork() {
     assert_clean(&["mlx5_0"]);
-    assert_eq!([roce("mlx5_0", 1, "tos"), read(&tc_file("mlx5_0", 1))], ["106", ""]);
+    assert_eq!(
+        [roce("mlx5_0", 1, "tos"), read(&tc_file("mlx5_0", 1))],
+        ["106", ""]
+    );
 }
 
 #[test]
@@ -37,7 +40,10 @@ fn check_and_del_work_on_the_go_plugins_record() {
     call.check().ok();
     Pod::new("b").wants(0).add().fails(107, &[&pod.id]);
     network_call(json!({})).run("GC").ok();
-    assert_eq!(rdmactl("list")["devices"][0]["holders"][0]["container_id"], pod.id);
+    assert_eq!(
+        rdmactl("list")["devices"][0]["holders"][0]["container_id"],
+        pod.id
+    );
     pod.inside(|| run("rdma dev set mlx5_0 name mine"));
     call.del().quietly();
     assert_clean(&["mlx5_0"]);
@@ -60,7 +66,10 @@ fn check_and_del_work_on_the_forks_record() {
 #[test]
 fn a_repeated_add_takes_over_the_forks_record() {
     fresh_node(1);
-    attached_by_the_fork().attach(0, json!({"rdmaDeviceName": "rdma_rail-1"})).del().quietly();
+    attached_by_the_fork()
+        .attach(0, json!({"rdmaDeviceName": "rdma_rail-1"}))
+        .del()
+        .quietly();
     assert_as_before_the_fork();
 }
 
@@ -89,7 +98,11 @@ fn a_go_records_late_del_spares_the_next_pod_at_that_path() {
         let old = attached_by_go("a");
         old.delete();
         await_home("mlx5_0");
-        let new = if next_is_go { attached_by_go("a") } else { Pod::new("a") };
+        let new = if next_is_go {
+            attached_by_go("a")
+        } else {
+            Pod::new("a")
+        };
         if !next_is_go {
             new.attach(0, json!({}));
         }
@@ -105,8 +118,14 @@ fn our_record_has_the_fields_that_the_go_plugins_read() {
     fresh_node(1);
     set_roce("mlx5_0", 1, "tos", "106");
     let pod = Pod::new("a");
-    pod.attach(0, json!({"rdmaDeviceName": "rdma_rail-1", "rdmaQoS": {"tos": 96, "tc": 96}}));
+    pod.attach(
+        0,
+        json!({"rdmaDeviceName": "rdma_rail-1", "rdmaQoS": {"tos": 96, "tc": 96}}),
+    );
     let mut record: Value = serde_json::from_str(&read(&pod.record_path())).unwrap();
-    assert_eq!(record.as_object_mut().unwrap().remove("rdma-cni").unwrap()["format"], 1);
+    assert_eq!(
+        record.as_object_mut().unwrap().remove("rdma-cni").unwrap()["format"],
+        1
+    );
     assert_eq!(record, serde_json::from_str::<Value>(FORK).unwrap());
 }

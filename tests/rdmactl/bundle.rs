@@ -67,7 +67,10 @@ impl Bundle {
 
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_rdmactl"));
-        command.arg("--sysfs").arg(self.path()).args(arguments.split(' '));
+        command
+            .arg("--sysfs")
+            .arg(self.path())
+            .args(arguments.split(' '));
         command
     }
 

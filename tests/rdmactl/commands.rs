@@ -3,7 +3,11 @@ use serde_json::{Value, json};
 use crate::bundle::Bundle;
 
 fn column(list: &Value, field: &str) -> Value {
-    list.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|item| item[field].clone())
+        .collect()
 }
 
 #[test]
@@ -24,9 +28,15 @@ fn a_bad_counter_is_absent_and_costs_no_other() {
         "port": 1, "counters": {"port_rcv_data": 5_000_000_000u64, "port_xmit_data": u64::MAX}, "counters_ext": {},
         "hw_counters": {"out_of_buffer": 7}, "received_bytes": 20_000_000_000u64, "transmitted_bytes": null,
     });
-    assert_eq!(bundle.json("stats mlx5_10")["devices"][0]["ports"], json!([expected]));
+    assert_eq!(
+        bundle.json("stats mlx5_10")["devices"][0]["ports"],
+        json!([expected])
+    );
     let complaints = String::from_utf8(bundle.run("stats").stderr).unwrap();
-    assert!(complaints.contains("unreadable") && complaints.lines().count() == 1, "{complaints}");
+    assert!(
+        complaints.contains("unreadable") && complaints.lines().count() == 1,
+        "{complaints}"
+    );
 }
 
 #[test]
@@ -34,17 +44,28 @@ fn old_wide_counters_and_the_devices_own_are_read() {
     let devices = &Bundle::new().json("stats")["devices"];
     assert_eq!(devices[0]["hw_counters"], json!({"submitted_cmds": 3}));
     assert_eq!(column(&devices[0]["ports"], "port"), json!([0]));
-    assert_eq!(column(&devices[1]["ports"], "received_bytes"), json!([null, 24_000_000_000u64]));
+    assert_eq!(
+        column(&devices[1]["ports"], "received_bytes"),
+        json!([null, 24_000_000_000u64])
+    );
 }
 
 #[test]
 fn show_has_every_ports_character_devices_and_the_gids_past_a_hole() {
     let bundle = Bundle::new();
-    let nodes = ["ucm1", "issm2", "issm10", "umad2", "umad10", "uverbs1", "rdma_cm"]
-        .map(|name| format!("/dev/infiniband/{name}"));
-    assert_eq!(column(&bundle.json("show mlx5_2")["char_devices"], "path"), json!(nodes));
+    let nodes = [
+        "ucm1", "issm2", "issm10", "umad2", "umad10", "uverbs1", "rdma_cm",
+    ]
+    .map(|name| format!("/dev/infiniband/{name}"));
+    assert_eq!(
+        column(&bundle.json("show mlx5_2")["char_devices"], "path"),
+        json!(nodes)
+    );
     let shown = bundle.json("show mlx5_10");
-    assert_eq!((&shown["numa_node"], &shown["ports"][0]["bits_per_second"]), (&json!(1), &json!(2_500_000_000u64)));
+    assert_eq!(
+        (&shown["numa_node"], &shown["ports"][0]["bits_per_second"]),
+        (&json!(1), &json!(2_500_000_000u64))
+    );
     assert_eq!(column(&shown["ports"][0]["gids"], "index"), json!([0, 2]));
 }
 
@@ -64,7 +85,9 @@ fn doctor_says_what_a_tree_cannot_show() {
     let bundle = Bundle::new();
     std::fs::remove_dir_all(bundle.path().join("class/misc")).unwrap();
     let checks = &bundle.json("doctor")["checks"];
-    let statuses = ["ok", "unknown", "unknown", "ok", "ok", "warn", "unknown", "unknown", "unknown"];
+    let statuses = [
+        "ok", "unknown", "unknown", "ok", "ok", "warn", "unknown", "unknown", "unknown",
+    ];
     assert_eq!(column(checks, "status"), json!(statuses), "{checks}");
 }
 
@@ -75,12 +98,21 @@ fn cdi_and_metrics_replace_a_file() {
     bundle.text(&format!("cdi --output {}", file.display()));
     let spec: Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
     let nodes = json!({"deviceNodes": [{"path": "/dev/infiniband/uverbs0"}, {"path": "/dev/infiniband/rdma_cm"}]});
-    assert_eq!(spec["devices"][2], json!({"name": "mlx5_10", "containerEdits": nodes}));
+    assert_eq!(
+        spec["devices"][2],
+        json!({"name": "mlx5_10", "containerEdits": nodes})
+    );
 
     bundle.text(&format!("metrics --output {}", file.display()));
     let text = std::fs::read_to_string(&file).unwrap();
-    assert!(text.contains("rdma_port_receive_bytes_total{device=\"mlx5_2\",port=\"10\"} 24000000000\n"), "{text}");
-    assert!(text.contains("\nrdma_read_errors 1\n") && !text.contains("symbol_error"), "{text}");
+    assert!(
+        text.contains("rdma_port_receive_bytes_total{device=\"mlx5_2\",port=\"10\"} 24000000000\n"),
+        "{text}"
+    );
+    assert!(
+        text.contains("\nrdma_read_errors 1\n") && !text.contains("symbol_error"),
+        "{text}"
+    );
     assert_eq!(
         bundle.json("metrics")["samples"].as_array().unwrap().len(),
         text.lines().filter(|line| !line.starts_with('#')).count()
@@ -107,7 +139,8 @@ fn a_failure_exits_with_1_and_wrong_usage_with_2() {
     ] {
         let output = bundle.run(arguments);
         assert!(
-            output.status.code() == Some(exit) && String::from_utf8_lossy(&output.stderr).contains(named),
+            output.status.code() == Some(exit)
+                && String::from_utf8_lossy(&output.stderr).contains(named),
             "{output:?}"
         );
     }
@@ -117,19 +150,33 @@ fn a_failure_exits_with_1_and_wrong_usage_with_2() {
 fn help_has_examples_and_each_shell_has_completions() {
     let bundle = Bundle::new();
     assert!(
-        bundle.text("--help").contains("Examples:") && bundle.text("--version").contains(env!("CARGO_PKG_VERSION"))
+        bundle.text("--help").contains("Examples:")
+            && bundle.text("--version").contains(env!("CARGO_PKG_VERSION"))
     );
     for shell in ["bash", "zsh", "fish"] {
-        assert!(bundle.text(&format!("completions {shell}")).contains("doctor"));
+        assert!(
+            bundle
+                .text(&format!("completions {shell}"))
+                .contains("doctor")
+        );
     }
 }
 
 #[test]
 fn a_closed_pipe_ends_it_quietly() {
     let bundle = Bundle::new();
-    for arguments in ["list", "completions bash", "stats efa_0 --watch 0.01", "metrics --json"] {
+    for arguments in [
+        "list",
+        "completions bash",
+        "stats efa_0 --watch 0.01",
+        "metrics --json",
+    ] {
         let (_, closed) = std::io::pipe().unwrap();
         let output = bundle.command(arguments).stdout(closed).output().unwrap();
-        assert_eq!((output.status.code(), output.stderr), (Some(0), vec![]), "{arguments}");
+        assert_eq!(
+            (output.status.code(), output.stderr),
+            (Some(0), vec![]),
+            "{arguments}"
+        );
     }
 }

@@ -25,8 +25,18 @@ fn response(mut stream: TcpStream) -> String {
 #[test]
 fn the_exporter_outlasts_bad_clients_and_ends_on_sigterm() {
     let bundle = Bundle::new();
-    let mut exporter = Exporter(bundle.command("metrics --listen 127.0.0.1:0").stderr(Stdio::piped()).spawn().unwrap());
-    let banner = BufReader::new(exporter.0.stderr.take().unwrap()).lines().next().unwrap().unwrap();
+    let mut exporter = Exporter(
+        bundle
+            .command("metrics --listen 127.0.0.1:0")
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap(),
+    );
+    let banner = BufReader::new(exporter.0.stderr.take().unwrap())
+        .lines()
+        .next()
+        .unwrap()
+        .unwrap();
     let send = |request: &str| {
         let mut stream = TcpStream::connect(banner.split('/').nth(2).unwrap()).unwrap();
         let _ = stream.write_all(request.as_bytes());
@@ -37,14 +47,24 @@ fn the_exporter_outlasts_bad_clients_and_ends_on_sigterm() {
     for (request, expected) in [
         ("GET /metrics HTTP/1.1\r\n\r\n", "rdma_subsystem_loaded 1"),
         ("GET / HTTP/1.1\r\n\r\n", "404"),
-        ("POST /metrics HTTP/1.1\r\nContent-Length: 999999999\r\n\r\n", "405"),
-        (&format!("GET /metrics HTTP/1.1\r\nX: {}", "a".repeat(17 << 10)), "431"),
+        (
+            "POST /metrics HTTP/1.1\r\nContent-Length: 999999999\r\n\r\n",
+            "405",
+        ),
+        (
+            &format!("GET /metrics HTTP/1.1\r\nX: {}", "a".repeat(17 << 10)),
+            "431",
+        ),
         ("\0\0\r\n\r\n", "400"),
     ] {
         let answer = response(send(request));
         assert!(answer.contains(expected), "no {expected} in {answer}");
     }
     assert_eq!(response(stalled.into_iter().next().unwrap()), "");
-    kill(Pid::from_raw(exporter.0.id().cast_signed()), Signal::SIGTERM).unwrap();
+    kill(
+        Pid::from_raw(exporter.0.id().cast_signed()),
+        Signal::SIGTERM,
+    )
+    .unwrap();
     assert_eq!(exporter.0.wait().unwrap().code(), Some(0));
 }

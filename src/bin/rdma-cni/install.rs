@@ -35,14 +35,28 @@ pub struct Options {
 
 impl Options {
     fn parse(arguments: &[OsString]) -> Result<Self, Error> {
-        let mut options = Self { folder: "/host/opt/cni/bin".into(), program: "/proc/self/exe".into(), sleep: true };
-        let mut arguments = arguments.iter().map(OsString::as_os_str).skip_while(|word| *word == "install");
+        let mut options = Self {
+            folder: "/host/opt/cni/bin".into(),
+            program: "/proc/self/exe".into(),
+            sleep: true,
+        };
+        let mut arguments = arguments
+            .iter()
+            .map(OsString::as_os_str)
+            .skip_while(|word| *word == "install");
         while let Some(argument) = arguments.next() {
-            let mut parts = argument.as_bytes().splitn(2, |byte| *byte == b'=').map(OsStr::from_bytes);
+            let mut parts = argument
+                .as_bytes()
+                .splitn(2, |byte| *byte == b'=')
+                .map(OsStr::from_bytes);
             let (flag, attached) = (parts.next().unwrap_or_default(), parts.next());
             let mut value = || {
-                let value = attached.or_else(|| arguments.next()).filter(|value| !value.is_empty());
-                value.map(PathBuf::from).ok_or_else(|| Error::Usage(format!("{flag:?} needs a value")))
+                let value = attached
+                    .or_else(|| arguments.next())
+                    .filter(|value| !value.is_empty());
+                value
+                    .map(PathBuf::from)
+                    .ok_or_else(|| Error::Usage(format!("{flag:?} needs a value")))
             };
             match flag.to_str() {
                 Some("--cni-bin-dir") => options.folder = value()?,
@@ -73,9 +87,13 @@ pub fn run(arguments: &[OsString]) -> Result<(), Error> {
 
 fn copy(program: &Path, folder: &Path, installed: &Path) -> io::Result<()> {
     let mut source = File::open(program)?;
-    let mut draft = tempfile::Builder::new().prefix(".rdma-").tempfile_in(folder)?;
+    let mut draft = tempfile::Builder::new()
+        .prefix(".rdma-")
+        .tempfile_in(folder)?;
     io::copy(&mut source, &mut draft)?;
-    draft.as_file().set_permissions(Permissions::from_mode(0o755))?;
+    draft
+        .as_file()
+        .set_permissions(Permissions::from_mode(0o755))?;
     draft.as_file().sync_all()?;
     // Closed before the rename, because a file that is open for writing cannot be run.
     Ok(draft.into_temp_path().persist(installed)?)

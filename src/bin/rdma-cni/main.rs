@@ -25,7 +25,11 @@ Options, which also work without the word `install`:
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = env::args_os().skip(1).collect();
-    let has = |names: &[&str]| arguments.iter().any(|argument| names.iter().any(|name| argument == name));
+    let has = |names: &[&str]| {
+        arguments
+            .iter()
+            .any(|argument| names.iter().any(|name| argument == name))
+    };
     let is_called = || {
         ["CNI_COMMAND", "CNI_CONTAINERID", "CNI_NETNS", "CNI_IFNAME"]
             .map(env::var_os)
@@ -35,7 +39,8 @@ fn main() -> ExitCode {
     };
     if arguments.is_empty() && is_called() {
         // VERSION is the one verb that people type, and it needs no input.
-        let is_typed = env::var_os("CNI_COMMAND").is_some_and(|verb| verb == "VERSION") && io::stdin().is_terminal();
+        let is_typed = env::var_os("CNI_COMMAND").is_some_and(|verb| verb == "VERSION")
+            && io::stdin().is_terminal();
         let stdin = io::stdin().take(if is_typed { 0 } else { u64::MAX });
         let reply = rdma_cni::cni::run(&|name| env::var_os(name), stdin, logger::start);
         let printed = reply.stdout.is_none_or(|json| print(&(json + "\n")));

@@ -36,13 +36,25 @@ fn entry(context: &Context, device: &NodeDevice) -> Result<Option<Value>> {
     let name = device.host_name.as_str();
     let valid = name.starts_with(|c: char| c.is_ascii_alphabetic())
         && name.ends_with(|c: char| c.is_ascii_alphanumeric())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.:".contains(c));
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-.:".contains(c));
     if !valid {
-        output::note(format_args!("{name} is left out, because CDI does not allow that name"));
+        output::note(format_args!(
+            "{name} is left out, because CDI does not allow that name"
+        ));
         return Ok(None);
     }
-    let found = context.read(device, |namespace| namespace.sysfs()?.char_devices(&device.name))?;
+    let found = context.read(device, |namespace| {
+        namespace.sysfs()?.char_devices(&device.name)
+    })?;
     // No numbers: the runtime looks them up when it starts the container.
-    let nodes: Vec<_> = found.iter().map(|node| json!({"path": node.path})).collect();
-    Ok((!nodes.is_empty()).then(|| json!({"name": name, "containerEdits": {"deviceNodes": nodes}})))
+    let nodes: Vec<_> = found
+        .iter()
+        .map(|node| json!({"path": node.path}))
+        .collect();
+    Ok(
+        (!nodes.is_empty())
+            .then(|| json!({"name": name, "containerEdits": {"deviceNodes": nodes}})),
+    )
 }

@@ -24,12 +24,20 @@ pub fn device_json(device: &NodeDevice, own: Value) -> Value {
 
 pub fn pod_name(holder: &Holder) -> Option<String> {
     let pod = holder.pod.as_ref()?;
-    Some(holder.namespace.as_ref().map_or_else(|| pod.clone(), |namespace| format!("{namespace}/{pod}")))
+    Some(
+        holder
+            .namespace
+            .as_ref()
+            .map_or_else(|| pod.clone(), |namespace| format!("{namespace}/{pod}")),
+    )
 }
 
 /// Runtimes show 12 characters of a 64-character ID. Any other ID may need all of its own.
 pub fn short_id(holder: &Holder) -> Option<&str> {
-    holder.container_id.as_deref().map(|id| id.get(..12).filter(|_| id.len() == 64).unwrap_or(id))
+    holder
+        .container_id
+        .as_deref()
+        .map(|id| id.get(..12).filter(|_| id.len() == 64).unwrap_or(id))
 }
 
 /// Whose a device's totals are. Those of a shared device are no one pod's.

@@ -21,7 +21,10 @@ pub enum Error {
     #[error("cannot write {}: {cause}", path.display())]
     File { path: PathBuf, cause: io::Error },
     #[error("cannot serve on {address}: {cause}")]
-    Serve { address: SocketAddr, cause: io::Error },
+    Serve {
+        address: SocketAddr,
+        cause: io::Error,
+    },
     #[error("cannot write the output: {0}")]
     Stdout(io::Error),
 }
@@ -30,7 +33,12 @@ fn hint(error: &rdma_cni::Error) -> &'static str {
     match error {
         rdma_cni::Error::NoSubsystem => "; see rdmactl doctor",
         rdma_cni::Error::NoDevice(_) => "; see rdmactl list",
-        _ if error.io_error().is_some_and(|cause| cause.kind() == io::ErrorKind::PermissionDenied) => "; run as root",
+        _ if error
+            .io_error()
+            .is_some_and(|cause| cause.kind() == io::ErrorKind::PermissionDenied) =>
+        {
+            "; run as root"
+        }
         _ => "",
     }
 }

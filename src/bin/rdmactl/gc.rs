@@ -15,8 +15,15 @@ pub struct Args {
 
 pub fn run(context: &Context, Args { dry_run }: &Args) -> Result<()> {
     context.need_kernel("gc")?;
-    let paths = if *dry_run { context.node().garbage()? } else { context.node().collect_garbage()? };
-    let paths: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
+    let paths = if *dry_run {
+        context.node().garbage()?
+    } else {
+        context.node().collect_garbage()?
+    };
+    let paths: Vec<_> = paths
+        .iter()
+        .map(|path| path.display().to_string())
+        .collect();
     if context.json {
         return output::json(&json!({"dry_run": dry_run, "records": paths}));
     }
@@ -24,5 +31,12 @@ pub fn run(context: &Context, Args { dry_run }: &Args) -> Result<()> {
         output::note("no dead pod has left anything to release");
         return Ok(());
     }
-    output::table([if *dry_run { "WOULD-RELEASE" } else { "RELEASED" }], paths.into_iter().map(|path| [path]))
+    output::table(
+        [if *dry_run {
+            "WOULD-RELEASE"
+        } else {
+            "RELEASED"
+        }],
+        paths.into_iter().map(|path| [path]),
+    )
 }

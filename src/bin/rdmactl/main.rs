@@ -87,10 +87,16 @@ fn main() -> ExitCode {
     output::forward_warnings();
     match run(Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,
-        Err(Error::Stdout(cause)) if cause.kind() == std::io::ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+        Err(Error::Stdout(cause)) if cause.kind() == std::io::ErrorKind::BrokenPipe => {
+            ExitCode::SUCCESS
+        }
         Err(error) => {
             output::note(&error);
-            ExitCode::from(if matches!(error, Error::NeedsKernel(_)) { 2 } else { 1 })
+            ExitCode::from(if matches!(error, Error::NeedsKernel(_)) {
+                2
+            } else {
+                1
+            })
         }
     }
 }

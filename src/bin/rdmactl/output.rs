@@ -33,7 +33,9 @@ pub fn printable(text: &str) -> String {
 }
 
 pub fn print(text: &str) -> Result<()> {
-    io::stdout().write_all(text.as_bytes()).map_err(Error::Stdout)
+    io::stdout()
+        .write_all(text.as_bytes())
+        .map_err(Error::Stdout)
 }
 
 pub fn json_text(value: &Value) -> String {
@@ -54,11 +56,16 @@ pub fn cell(value: Option<impl Display>) -> String {
 }
 
 /// Prints aligned columns under a header.
-pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Result<()> {
+pub fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> Result<()> {
     let mut table = comfy_table::Table::new();
     table.load_style(NOTHING).set_header(header);
     table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table
+        .column_iter_mut()
+        .for_each(|column| _ = column.set_padding((0, 2)));
     print(&(table.trim_fmt() + "\n"))
 }
 
@@ -68,10 +75,15 @@ pub fn deliver(text: &str, file: Option<&Path>) -> Result<()> {
     let replace = || -> io::Result<()> {
         let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
         draft.write_all(text.as_bytes())?;
-        draft.as_file().set_permissions(Permissions::from_mode(0o644))?;
+        draft
+            .as_file()
+            .set_permissions(Permissions::from_mode(0o644))?;
         Ok(draft.into_temp_path().persist(path)?)
     };
-    replace().map_err(|cause| Error::File { path: path.into(), cause })
+    replace().map_err(|cause| Error::File {
+        path: path.into(),
+        cause,
+    })
 }
 
 /// Shows the library's warnings, such as a name that GC could not restore.

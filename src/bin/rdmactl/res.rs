@@ -40,14 +40,36 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
 }
 
 fn summary(context: &Context, filter: &Filter) -> Result<()> {
-    report(context, filter, "counts", Netlink::resource_counts, |found| {
-        let rows = found.iter().map(|(device, counts)| {
-            let [pd, cq, qp, cm_id, mr, ctx, srq] =
-                ["pd", "cq", "qp", "cm_id", "mr", "ctx", "srq"].map(|kind| cell(counts.get(kind)));
-            [device.name.to_string(), owner(device), pd, cq, qp, cm_id, mr, ctx, srq]
-        });
-        output::table(["DEVICE", "HOLDER", "PD", "CQ", "QP", "CM_ID", "MR", "CTX", "SRQ"], rows)
-    })
+    report(
+        context,
+        filter,
+        "counts",
+        Netlink::resource_counts,
+        |found| {
+            let rows = found.iter().map(|(device, counts)| {
+                let [pd, cq, qp, cm_id, mr, ctx, srq] =
+                    ["pd", "cq", "qp", "cm_id", "mr", "ctx", "srq"]
+                        .map(|kind| cell(counts.get(kind)));
+                [
+                    device.name.to_string(),
+                    owner(device),
+                    pd,
+                    cq,
+                    qp,
+                    cm_id,
+                    mr,
+                    ctx,
+                    srq,
+                ]
+            });
+            output::table(
+                [
+                    "DEVICE", "HOLDER", "PD", "CQ", "QP", "CM_ID", "MR", "CTX", "SRQ",
+                ],
+                rows,
+            )
+        },
+    )
 }
 
 fn cm_ids(context: &Context, filter: &Filter) -> Result<()> {
@@ -67,7 +89,18 @@ fn cm_ids(context: &Context, filter: &Filter) -> Result<()> {
             ]
         });
         output::table(
-            ["LINK", "HOLDER", "STATE", "SPACE", "SOURCE", "DESTINATION", "QP", "TYPE", "PID", "COMMAND"],
+            [
+                "LINK",
+                "HOLDER",
+                "STATE",
+                "SPACE",
+                "SOURCE",
+                "DESTINATION",
+                "QP",
+                "TYPE",
+                "PID",
+                "COMMAND",
+            ],
             rows,
         )
     })
@@ -87,7 +120,19 @@ fn queue_pairs(context: &Context, filter: &Filter) -> Result<()> {
                 command(&qp.owner),
             ]
         });
-        output::table(["LINK", "HOLDER", "QP", "REMOTE-QP", "TYPE", "STATE", "PID", "COMMAND"], rows)
+        output::table(
+            [
+                "LINK",
+                "HOLDER",
+                "QP",
+                "REMOTE-QP",
+                "TYPE",
+                "STATE",
+                "PID",
+                "COMMAND",
+            ],
+            rows,
+        )
     })
 }
 
@@ -100,20 +145,33 @@ fn report<T: Serialize>(
     print_table: impl FnOnce(&[(NodeDevice, T)]) -> Result<()>,
 ) -> Result<()> {
     let answer = |device: NodeDevice| {
-        let answer = context
-            .try_read(&device, |namespace| device.index.map(|index| ask(namespace.netlink()?, index)).transpose());
+        let answer = context.try_read(&device, |namespace| {
+            device
+                .index
+                .map(|index| ask(namespace.netlink()?, index))
+                .transpose()
+        });
         Some((device, answer??))
     };
-    let found: Vec<_> = context.select(filter)?.into_iter().filter_map(answer).collect();
+    let found: Vec<_> = context
+        .select(filter)?
+        .into_iter()
+        .filter_map(answer)
+        .collect();
     if !context.json {
         return print_table(&found);
     }
-    let devices: Vec<_> = found.iter().map(|(device, answer)| device_json(device, json!({field: answer}))).collect();
+    let devices: Vec<_> = found
+        .iter()
+        .map(|(device, answer)| device_json(device, json!({field: answer})))
+        .collect();
     output::json(&json!({"devices": devices}))
 }
 
 fn each<T>(found: &[(NodeDevice, Vec<T>)]) -> impl Iterator<Item = (&NodeDevice, &T)> {
-    found.iter().flat_map(|(device, items)| items.iter().map(move |item| (device, item)))
+    found
+        .iter()
+        .flat_map(|(device, items)| items.iter().map(move |item| (device, item)))
 }
 
 fn link(device: &NodeDevice, port: Option<u32>) -> String {
@@ -121,5 +179,10 @@ fn link(device: &NodeDevice, port: Option<u32>) -> String {
 }
 
 fn command(owner: &Owner) -> String {
-    cell(owner.command.clone().or_else(|| owner.module.as_ref().map(|module| format!("[{module}]"))))
+    cell(
+        owner
+            .command
+            .clone()
+            .or_else(|| owner.module.as_ref().map(|module| format!("[{module}]"))),
+    )
 }

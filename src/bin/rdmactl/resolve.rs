@@ -29,7 +29,9 @@ struct Answer {
 }
 
 pub fn run(context: &Context, Args { subject, pod }: &Args) -> Result<()> {
-    let namespace = context.netns(pod)?.map_or_else(|| context.host(), |netns| Ok(Namespace::of(netns)))?;
+    let namespace = context
+        .netns(pod)?
+        .map_or_else(|| context.host(), |netns| Ok(Namespace::of(netns)))?;
     // An interface can be named like an auxiliary device (eth0.10.20), and then it wins.
     let mappings = match (resolve::interface(&namespace, subject), subject.parse()) {
         (Err(rdma_cni::Error::NoInterface(_) | rdma_cni::Error::Invalid { .. }), Ok(bus)) => {
@@ -42,15 +44,33 @@ pub fn run(context: &Context, Args { subject, pod }: &Args) -> Result<()> {
     }
     let mut answers = Vec::new();
     for mapping in mappings {
-        let (gid_index, gid) = resolve::roce_v2_gid(&namespace, &mapping)?.map(|gid| (gid.index, gid.gid)).unzip();
-        answers.push(Answer { mapping, gid_index, gid });
+        let (gid_index, gid) = resolve::roce_v2_gid(&namespace, &mapping)?
+            .map(|gid| (gid.index, gid.gid))
+            .unzip();
+        answers.push(Answer {
+            mapping,
+            gid_index,
+            gid,
+        });
     }
     if context.json {
         return output::json(&json!({"matches": answers}));
     }
-    let rows = answers.iter().map(|Answer { mapping, gid_index, gid }| {
-        [mapping.device.to_string(), cell(mapping.port), cell(*gid_index), cell(*gid), how(mapping)]
-    });
+    let rows = answers.iter().map(
+        |Answer {
+             mapping,
+             gid_index,
+             gid,
+         }| {
+            [
+                mapping.device.to_string(),
+                cell(mapping.port),
+                cell(*gid_index),
+                cell(*gid),
+                how(mapping),
+            ]
+        },
+    );
     output::table(["DEVICE", "PORT", "GID-INDEX", "GID", "FOUND-BY"], rows)
 }
 
@@ -61,7 +81,11 @@ fn how(mapping: &Mapping) -> String {
         Evidence::PortGuid => "port GUID".into(),
         _ => "GID table".into(),
     };
-    let lower = mapping.stacked_on.as_ref().map(|lower| format!(", through {lower}")).unwrap_or_default();
+    let lower = mapping
+        .stacked_on
+        .as_ref()
+        .map(|lower| format!(", through {lower}"))
+        .unwrap_or_default();
     let place = match mapping.location {
         Location::Here => "",
         Location::Host => "; the device is on the host",

@@ -31,21 +31,52 @@ struct PortDetails {
 }
 
 pub fn run(context: &Context, Args { device }: Args) -> Result<()> {
-    let devices = context.select(&Filter { device: Some(device.clone()), ..Filter::default() })?;
-    let Some(device) = devices.iter().min_by_key(|found| found.name != device) else { return Ok(()) };
+    let devices = context.select(&Filter {
+        device: Some(device.clone()),
+        ..Filter::default()
+    })?;
+    let Some(device) = devices.iter().min_by_key(|found| found.name != device) else {
+        return Ok(());
+    };
     let details = context.read(device, |namespace| read(namespace, device))?;
-    if context.json { output::json(&device_json(device, json!(details))) } else { print(device, &details) }
+    if context.json {
+        output::json(&device_json(device, json!(details)))
+    } else {
+        print(device, &details)
+    }
 }
 
 fn read(namespace: &Namespace, device: &NodeDevice) -> rdma_cni::Result<Details> {
     let (sysfs, name) = (namespace.sysfs()?, &device.name);
-    let with_gids = |port: Port| Ok(PortDetails { gids: sysfs.gids(name, port.port)?, port });
-    let ports = ports(namespace, device)?.into_iter().map(with_gids).collect::<rdma_cni::Result<_>>()?;
-    Ok(Details { info: sysfs.device(name)?, ports, char_devices: sysfs.char_devices(name)? })
+    let with_gids = |port: Port| {
+        Ok(PortDetails {
+            gids: sysfs.gids(name, port.port)?,
+            port,
+        })
+    };
+    let ports = ports(namespace, device)?
+        .into_iter()
+        .map(with_gids)
+        .collect::<rdma_cni::Result<_>>()?;
+    Ok(Details {
+        info: sysfs.device(name)?,
+        ports,
+        char_devices: sysfs.char_devices(name)?,
+    })
 }
 
-fn print(device: &NodeDevice, Details { info, ports, char_devices }: &Details) -> Result<()> {
-    let paths: Vec<_> = char_devices.iter().map(|found| found.path.display().to_string()).collect();
+fn print(
+    device: &NodeDevice,
+    Details {
+        info,
+        ports,
+        char_devices,
+    }: &Details,
+) -> Result<()> {
+    let paths: Vec<_> = char_devices
+        .iter()
+        .map(|found| found.path.display().to_string())
+        .collect();
     let facts = [
         ("host name", device.host_name.to_string()),
         ("holder", owner(device)),
@@ -56,7 +87,10 @@ fn print(device: &NodeDevice, Details { info, ports, char_devices }: &Details) -
         ("node type", cell(info.node_type.as_ref())),
         ("node GUID", cell(info.node_guid)),
         ("system image GUID", cell(info.sys_image_guid)),
-        ("character devices", cell(Some(paths.join(" ")).filter(|all| !all.is_empty()))),
+        (
+            "character devices",
+            cell(Some(paths.join(" ")).filter(|all| !all.is_empty())),
+        ),
     ];
     output::table(
         ["DEVICE", &output::printable(device.name.as_str())],
@@ -70,18 +104,46 @@ fn print(device: &NodeDevice, Details { info, ports, char_devices }: &Details) -
             cell(port.state),
             cell(port.physical_state.as_ref()),
             cell(port.link_layer.map(|layer| format!("{layer:?}"))),
-            cell(port.bits_per_second.map(|rate| format!("{} Gb/s", rate as f64 / 1e9))),
+            cell(
+                port.bits_per_second
+                    .map(|rate| format!("{} Gb/s", rate as f64 / 1e9)),
+            ),
             cell(port.guid),
             cell(port.interface.as_ref()),
         ]
     });
-    output::table(["PORT", "STATE", "PHYSICAL", "LAYER", "RATE", "GUID", "INTERFACE"], port_rows)?;
+    output::table(
+        [
+            "PORT",
+            "STATE",
+            "PHYSICAL",
+            "LAYER",
+            "RATE",
+            "GUID",
+            "INTERFACE",
+        ],
+        port_rows,
+    )?;
 
     output::print("\n")?;
-    let gids = ports.iter().flat_map(|details| details.gids.iter().map(|gid| (details.port.port, gid)));
+    let gids = ports
+        .iter()
+        .flat_map(|details| details.gids.iter().map(|gid| (details.port.port, gid)));
     let gid_rows = gids.map(|(port, gid)| {
-        let kind = gid.gid_type.map(|kind| if kind == GidType::RoceV2 { "RoCE v2" } else { "IB/RoCE v1" });
-        [port.to_string(), gid.index.to_string(), gid.gid.to_string(), cell(kind), cell(gid.interface.as_ref())]
+        let kind = gid.gid_type.map(|kind| {
+            if kind == GidType::RoceV2 {
+                "RoCE v2"
+            } else {
+                "IB/RoCE v1"
+            }
+        });
+        [
+            port.to_string(),
+            gid.index.to_string(),
+            gid.gid.to_string(),
+            cell(kind),
+            cell(gid.interface.as_ref()),
+        ]
     });
     output::table(["PORT", "INDEX", "GID", "TYPE", "INTERFACE"], gid_rows)
 }

@@ -24,8 +24,13 @@ pub struct Args {
 }
 
 fn interval(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.parse().ok().filter(|seconds| (0.01..=86400.0).contains(seconds));
-    seconds.map(Duration::from_secs_f64).ok_or("expected a number from 0.01 to 86400")
+    let seconds = text
+        .parse()
+        .ok()
+        .filter(|seconds| (0.01..=86400.0).contains(seconds));
+    seconds
+        .map(Duration::from_secs_f64)
+        .ok_or("expected a number from 0.01 to 86400")
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<()> {
@@ -35,18 +40,32 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
     }
     let devices = sample()?;
     if context.json {
-        let devices: Vec<_> =
-            devices.iter().map(|(device, counters)| device_json(device, counters_json(counters))).collect();
+        let devices: Vec<_> = devices
+            .iter()
+            .map(|(device, counters)| device_json(device, counters_json(counters)))
+            .collect();
         return output::json(&json!({"devices": devices}));
     }
     let header = ["DEVICE", "PORT", "HOLDER", "GROUP", "COUNTER", "VALUE"];
-    output::table(header, devices.iter().flat_map(|(device, counters)| rows(device, counters)))
+    output::table(
+        header,
+        devices
+            .iter()
+            .flat_map(|(device, counters)| rows(device, counters)),
+    )
 }
 
 fn read(context: &Context, filter: &Filter) -> Result<Vec<(NodeDevice, DeviceCounters)>> {
     let devices = context.select(filter)?.into_iter().filter_map(|device| {
-        let counters = context.try_read(&device, |namespace| namespace.sysfs()?.counters(&device.name))?;
-        counters.ports.iter().flat_map(|port| &port.errors).chain(&counters.errors).for_each(output::note);
+        let counters = context.try_read(&device, |namespace| {
+            namespace.sysfs()?.counters(&device.name)
+        })?;
+        counters
+            .ports
+            .iter()
+            .flat_map(|port| &port.errors)
+            .chain(&counters.errors)
+            .for_each(output::note);
         Some((device, counters))
     });
     Ok(devices.collect())
@@ -67,17 +86,37 @@ fn rows(device: &NodeDevice, counters: &DeviceCounters) -> Vec<[String; 6]> {
     let owner = owner(device);
     let mut rows = Vec::new();
     let mut add = |port: Option<u32>, group: &str, name: &str, value: u64| {
-        rows.push([device.name.to_string(), cell(port), owner.clone(), group.into(), name.into(), value.to_string()]);
+        rows.push([
+            device.name.to_string(),
+            cell(port),
+            owner.clone(),
+            group.into(),
+            name.into(),
+            value.to_string(),
+        ]);
     };
-    counters.hw_counters.iter().for_each(|(name, value)| add(None, "hw_counters", name, *value));
+    counters
+        .hw_counters
+        .iter()
+        .for_each(|(name, value)| add(None, "hw_counters", name, *value));
     for port in &counters.ports {
-        for (name, bytes) in [("received", port.received_bytes()), ("transmitted", port.transmitted_bytes())] {
-            bytes.into_iter().for_each(|bytes| add(Some(port.port), "bytes", name, bytes));
+        for (name, bytes) in [
+            ("received", port.received_bytes()),
+            ("transmitted", port.transmitted_bytes()),
+        ] {
+            bytes
+                .into_iter()
+                .for_each(|bytes| add(Some(port.port), "bytes", name, bytes));
         }
-        let groups =
-            [("counters", &port.counters), ("counters_ext", &port.counters_ext), ("hw_counters", &port.hw_counters)];
+        let groups = [
+            ("counters", &port.counters),
+            ("counters_ext", &port.counters_ext),
+            ("hw_counters", &port.hw_counters),
+        ];
         for (group, values) in groups {
-            values.iter().for_each(|(name, value)| add(Some(port.port), group, name, *value));
+            values
+                .iter()
+                .for_each(|(name, value)| add(Some(port.port), group, name, *value));
         }
     }
     rows

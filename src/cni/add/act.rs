@@ -15,12 +15,16 @@ impl Attempt<'_> {
     pub(super) fn record_and_act(&self, seen: &Observation, terms: &Terms) -> Result<()> {
         self.confirm_pod_lives()?;
         let info_file = self.settings.device_info_file.as_deref();
-        let update = info_file.map(|path| Update::prepare(path, seen.parent.as_ref(), &terms.pod_name)).transpose()?;
+        let update = info_file
+            .map(|path| Update::prepare(path, seen.parent.as_ref(), &terms.pod_name))
+            .transpose()?;
         let own = Claim {
             path: self.custodian.store.path_of(&self.tenant.attachment),
             record: Record::new(self.tenant, seen.parent.as_ref(), seen.device.index, terms),
         };
-        let done = self.record(seen, terms, &own).and_then(|()| self.act(seen, terms));
+        let done = self
+            .record(seen, terms, &own)
+            .and_then(|()| self.act(seen, terms));
         let done = done.and_then(|()| update.flatten().as_ref().map_or(Ok(()), Update::write));
         if let Err(cause) = &done {
             self.undo(seen, &own, cause)
@@ -33,18 +37,33 @@ impl Attempt<'_> {
     fn confirm_pod_lives(&self) -> Result<()> {
         let path = &self.tenant.netns_path;
         let lives = inode_at(path) == Some(self.tenant.netns.inode);
-        if lives { Ok(()) } else { Err(Error::NoNamespace(path.clone())) }
+        if lives {
+            Ok(())
+        } else {
+            Err(Error::NoNamespace(path.clone()))
+        }
     }
 
     /// Whichever of the pod's attachments goes last restores the device, so all carry the terms.
     fn record(&self, seen: &Observation, terms: &Terms, own: &Claim) -> Result<()> {
-        let siblings = seen.predecessors.iter().filter(|claim| claim.path != own.path);
-        let amended =
-            siblings.map(|claim| Claim { path: claim.path.clone(), record: claim.record.clone().with_terms(terms) });
+        let siblings = seen
+            .predecessors
+            .iter()
+            .filter(|claim| claim.path != own.path);
+        let amended = siblings.map(|claim| Claim {
+            path: claim.path.clone(),
+            record: claim.record.clone().with_terms(terms),
+        });
         let of_this_pod: Vec<Claim> = amended.chain([own.clone()]).collect();
-        Holders::announce(seen.parent.as_ref(), &[seen.bystanders.as_slice(), &of_this_pod].concat())?;
+        Holders::announce(
+            seen.parent.as_ref(),
+            &[seen.bystanders.as_slice(), &of_this_pod].concat(),
+        )?;
         debug!("writing {}", own.path.display());
-        of_this_pod.iter().filter(|claim| !seen.predecessors.contains(claim)).try_for_each(Claim::save)
+        of_this_pod
+            .iter()
+            .filter(|claim| !seen.predecessors.contains(claim))
+            .try_for_each(Claim::save)
     }
 
     fn act(&self, seen: &Observation, terms: &Terms) -> Result<()> {
@@ -71,7 +90,13 @@ impl Attempt<'_> {
         if terms.role == Role::Moved && !seen.in_pod {
             self.custodian.transfer(&device, home, pod)?;
         }
-        qos::set_connection_defaults(&self.custodian.lock, &device.name, &terms.host_qos, terms.pod_qos.tos, false)
+        qos::set_connection_defaults(
+            &self.custodian.lock,
+            &device.name,
+            &terms.host_qos,
+            terms.pod_qos.tos,
+            false,
+        )
     }
 
     /// A repeated ADD that fails leaves the attachment in place.

@@ -28,11 +28,18 @@ struct Attempt<'a> {
 
 pub(super) fn run(request: &Request<'_>) -> Result<String, Failure> {
     let (attachment, store) = (request.attachment()?, request.netconf.store()?);
-    let (selector, settings) = (request.netconf.selector(&attachment.ifname)?, request.netconf.settings(&attachment)?);
+    let (selector, settings) = (
+        request.netconf.selector(&attachment.ifname)?,
+        request.netconf.settings(&attachment)?,
+    );
     let result = request.netconf.result(request.version)?;
     if attachment.file_name().len() > MAX_FILE_NAME_BYTES {
         let problem = "is too long: with CNI_CONTAINERID and CNI_IFNAME it names a file, of 255 bytes at most".into();
-        return Err(BadInput::Key { key: "name".into(), problem }.into());
+        return Err(BadInput::Key {
+            key: "name".into(),
+            problem,
+        }
+        .into());
     }
 
     let (host, pod) = select::open_both(request, selector.needs_interface())?;
@@ -46,14 +53,27 @@ pub(super) fn run(request: &Request<'_>) -> Result<String, Failure> {
         netns_path: pod.namespace.netns()?.path().into(),
         netns: pod.id,
     };
-    let search = Search { selector: &selector, host: &host, pod: &pod, store: &store };
+    let search = Search {
+        selector: &selector,
+        host: &host,
+        pod: &pod,
+        store: &store,
+    };
 
     let mut patience = Patience::of_seconds(10);
     let terms = loop {
         let custodian = Custodian::begin(&host, &store)?;
-        let outcome = Attempt { custodian, search: &search, tenant: &tenant, settings: &settings }.run();
+        let outcome = Attempt {
+            custodian,
+            search: &search,
+            tenant: &tenant,
+            settings: &settings,
+        }
+        .run();
         match outcome {
-            Err(Failure::Refused(away @ Refusal::Away { .. })) if patience.pause() => debug!("waited: {away}"),
+            Err(Failure::Refused(away @ Refusal::Away { .. })) if patience.pause() => {
+                debug!("waited: {away}")
+            }
             outcome => break outcome?,
         }
     };
@@ -84,8 +104,15 @@ fn report(terms: &Terms, tenant: &Tenant) {
         Role::Found => "found",
         Role::Shared => "shared",
     };
-    let renamed = if terms.pod_name == terms.host_name { String::new() } else { format!(" as {}", terms.pod_name) };
+    let renamed = if terms.pod_name == terms.host_name {
+        String::new()
+    } else {
+        format!(" as {}", terms.pod_name)
+    };
     let (attachment, device) = (&tenant.attachment, &terms.host_name);
     let pod = tenant.pod.describe(&attachment.container_id);
-    info!("ADD {action} {device}{renamed} for {} of {pod} on network {}", attachment.ifname, attachment.network);
+    info!(
+        "ADD {action} {device}{renamed} for {} of {pod} on network {}",
+        attachment.ifname, attachment.network
+    );
 }

@@ -14,12 +14,20 @@ impl Attempt<'_> {
     pub(super) fn make_room_for(&self, name: &DeviceName, device: &Device) -> Result<(), Failure> {
         let host = self.custodian.host;
         let at_home = host.namespace.sysfs()?.has_device(name)?;
-        let bearer = if at_home { host.namespace.netlink()?.device_named(name)? } else { None };
+        let bearer = if at_home {
+            host.namespace.netlink()?.device_named(name)?
+        } else {
+            None
+        };
         for claim in self.custodian.store.list_node()?.claims {
             let record = &claim.record;
             // The pod may have chosen the name itself.
-            let bears_it = bearer.as_ref().is_some_and(|bearer| record.index() == Some(bearer.index));
-            if !(bears_it || record.pod_name == *name || record.host_name == *name) || self.clear_if_dead(&claim)? {
+            let bears_it = bearer
+                .as_ref()
+                .is_some_and(|bearer| record.index() == Some(bearer.index));
+            if !(bears_it || record.pod_name == *name || record.host_name == *name)
+                || self.clear_if_dead(&claim)?
+            {
                 continue;
             }
             let is_this_device = matches!(
@@ -38,10 +46,21 @@ fn clash(name: &DeviceName, claim: &Claim) -> Refusal {
     let (device, holder) = (&claim.record.host_name, claim.describe_holder());
     let reason = if device == name {
         format!("the host name of a device that {holder} holds")
-    } else if claim.record.details.as_ref().is_some_and(|details| survey::at_its_path(details).is_none()) {
-        return Refusal::Away { device: format!("RDMA device {device}, named {name},"), holder };
+    } else if claim
+        .record
+        .details
+        .as_ref()
+        .is_some_and(|details| survey::at_its_path(details).is_none())
+    {
+        return Refusal::Away {
+            device: format!("RDMA device {device}, named {name},"),
+            holder,
+        };
     } else {
         format!("taken by RDMA device {device} of {holder}")
     };
-    Refusal::NameClash { name: name.clone(), reason }
+    Refusal::NameClash {
+        name: name.clone(),
+        reason,
+    }
 }

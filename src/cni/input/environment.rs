@@ -29,7 +29,9 @@ impl Verb {
             _ => return Ok(()),
         };
         if version < least {
-            return Err(BadInput::Version(format!("{verb} needs cniVersion {least} or later, not {version}")));
+            return Err(BadInput::Version(format!(
+                "{verb} needs cniVersion {least} or later, not {version}"
+            )));
         }
         Ok(())
     }
@@ -44,10 +46,18 @@ impl Environment<'_> {
         self.0(name).filter(|value| !value.is_empty())
     }
 
-    fn required(self, name: &'static str, check: impl Fn(&str) -> crate::Result<()>) -> Result<String> {
+    fn required(
+        self,
+        name: &'static str,
+        check: impl Fn(&str) -> crate::Result<()>,
+    ) -> Result<String> {
         let bad = |problem: String| BadInput::Variable { name, problem };
-        let value = self.optional(name).ok_or_else(|| bad("is not set".into()))?;
-        let text = value.into_string().map_err(|_| bad("is not UTF-8".into()))?;
+        let value = self
+            .optional(name)
+            .ok_or_else(|| bad("is not set".into()))?;
+        let text = value
+            .into_string()
+            .map_err(|_| bad("is not UTF-8".into()))?;
         check(&text).map_err(|error| bad(format!("is wrong: {error}")))?;
         Ok(text)
     }
@@ -62,7 +72,10 @@ impl Environment<'_> {
             "VERSION" => Ok(Verb::Version),
             other => {
                 let problem = format!("is {other:?}, not ADD, DEL, CHECK, GC, STATUS or VERSION");
-                Err(BadInput::Variable { name: "CNI_COMMAND", problem })
+                Err(BadInput::Variable {
+                    name: "CNI_COMMAND",
+                    problem,
+                })
             }
         }
     }
@@ -82,7 +95,8 @@ impl Environment<'_> {
     }
 
     pub fn allows_own_netns(self) -> bool {
-        self.optional("CNI_NETNS_OVERRIDE").is_some_and(|value| value == "1" || value.eq_ignore_ascii_case("true"))
+        self.optional("CNI_NETNS_OVERRIDE")
+            .is_some_and(|value| value == "1" || value.eq_ignore_ascii_case("true"))
     }
 
     /// `CNI_ARGS` never fails a call. The first value of a key counts, since the runtime's own come
@@ -92,9 +106,14 @@ impl Environment<'_> {
         let arguments = arguments.to_string_lossy();
         let value = |key: &str| {
             let mut pairs = arguments.split(';').filter_map(|pair| pair.split_once('='));
-            let (_, value) = pairs.find(|(name, value)| name.trim() == key && !value.trim().is_empty())?;
+            let (_, value) =
+                pairs.find(|(name, value)| name.trim() == key && !value.trim().is_empty())?;
             Some(value.trim().chars().take(MAX_NAME_CHARS).collect())
         };
-        PodName { namespace: value("K8S_POD_NAMESPACE"), name: value("K8S_POD_NAME"), uid: value("K8S_POD_UID") }
+        PodName {
+            namespace: value("K8S_POD_NAMESPACE"),
+            name: value("K8S_POD_NAME"),
+            uid: value("K8S_POD_UID"),
+        }
     }
 }

@@ -23,7 +23,9 @@ pub(in crate::cni) fn read_text(stdin: impl Read) -> Result<String> {
     }
     match bytes.as_slice() {
         _ if bytes.len() > MAX_BYTES => undecodable("it is larger than 4 MiB"),
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [_, 0, ..] | [0, ..] => undecodable("it is UTF-16; save it as UTF-8"),
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [_, 0, ..] | [0, ..] => {
+            undecodable("it is UTF-16; save it as UTF-8")
+        }
         _ if depth(&bytes) > MAX_DEPTH => undecodable("it is nested deeper than 128 levels"),
         [0xef, 0xbb, 0xbf, text @ ..] | text => Ok(String::from_utf8_lossy(text).into_owned()),
     }
@@ -59,17 +61,33 @@ impl<'a> Object<'a> {
     }
 
     pub fn bad(&self, key: &str, problem: impl fmt::Display) -> BadInput {
-        BadInput::Key { key: format!("{}{key}", self.prefix), problem: problem.to_string() }
+        BadInput::Key {
+            key: format!("{}{key}", self.prefix),
+            problem: problem.to_string(),
+        }
     }
 
     /// A key's value, unless that is `null` or the empty string.
     pub fn raw(&self, key: &str) -> Result<Option<&'a RawValue>> {
-        let spellings = self.entries.iter().filter(|(name, _)| name.eq_ignore_ascii_case(key));
+        let spellings = self
+            .entries
+            .iter()
+            .filter(|(name, _)| name.eq_ignore_ascii_case(key));
         let mut present = spellings.filter(|(_, value)| !matches!(value.get(), "null" | "\"\""));
-        let Some((first_name, first)) = present.next() else { return Ok(None) };
-        let tokens = |value: &'a RawValue| value.get().bytes().filter(|byte| !byte.is_ascii_whitespace());
+        let Some((first_name, first)) = present.next() else {
+            return Ok(None);
+        };
+        let tokens = |value: &'a RawValue| {
+            value
+                .get()
+                .bytes()
+                .filter(|byte| !byte.is_ascii_whitespace())
+        };
         match present.find(|(_, value)| !tokens(value).eq(tokens(first))) {
-            Some((name, _)) => Err(self.bad(key, format!("has two values, as {first_name:?} and as {name:?}"))),
+            Some((name, _)) => Err(self.bad(
+                key,
+                format!("has two values, as {first_name:?} and as {name:?}"),
+            )),
             None => Ok(Some(first)),
         }
     }
@@ -88,10 +106,16 @@ impl<'a> Object<'a> {
     /// A string without the spaces around it. An empty one is absent.
     pub fn text(&self, key: &str) -> Result<Option<String>> {
         let text: Option<String> = self.get(key, "a string")?;
-        Ok(text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty()))
+        Ok(text
+            .map(|text| text.trim().to_owned())
+            .filter(|text| !text.is_empty()))
     }
 
-    pub fn parsed<T>(&self, key: &str, parse: impl FnOnce(&str) -> crate::Result<T>) -> Result<Option<T>> {
+    pub fn parsed<T>(
+        &self,
+        key: &str,
+        parse: impl FnOnce(&str) -> crate::Result<T>,
+    ) -> Result<Option<T>> {
         self.text(key)?
             .map(|text| parse(&text).map_err(|error| self.bad(key, format!("is wrong: {error}"))))
             .transpose()
@@ -104,24 +128,37 @@ impl<'a> Object<'a> {
     /// A nested object. An absent one is empty.
     pub fn object(&self, key: &str) -> Result<Self> {
         let object: Self = self.get(key, "an object")?.unwrap_or_default();
-        Ok(Self { prefix: format!("{}{key}.", self.prefix), ..object })
+        Ok(Self {
+            prefix: format!("{}{key}.", self.prefix),
+            ..object
+        })
     }
 
     /// A list of objects, each decoded in its turn. An absent list is empty.
     pub fn objects(&self, key: &str) -> Result<impl Iterator<Item = Result<Self>>> {
         let items: Vec<Option<&'a RawValue>> = self.get(key, "a list")?.unwrap_or_default();
         Ok(items.into_iter().flatten().map(move |item| {
-            let object = Self::parse(item.get()).map_err(|_| self.bad(key, "must hold only objects"))?;
-            Ok(Self { prefix: format!("{}{key}[].", self.prefix), ..object })
+            let object =
+                Self::parse(item.get()).map_err(|_| self.bad(key, "must hold only objects"))?;
+            Ok(Self {
+                prefix: format!("{}{key}[].", self.prefix),
+                ..object
+            })
         }))
     }
 
     /// The object again, with `key` set to the JSON text `value` and all else as it was written.
     pub fn with(&self, key: &str, value: &str) -> String {
-        let others = self.entries.iter().filter(|(name, _)| !name.eq_ignore_ascii_case(key));
-        let entries = [(key, value)].into_iter().chain(others.map(|(name, value)| (name.as_str(), value.get())));
-        let entries: Vec<_> =
-            entries.map(|(name, value)| format!("{}:{value}", serde_json::Value::from(name))).collect();
+        let others = self
+            .entries
+            .iter()
+            .filter(|(name, _)| !name.eq_ignore_ascii_case(key));
+        let entries = [(key, value)]
+            .into_iter()
+            .chain(others.map(|(name, value)| (name.as_str(), value.get())));
+        let entries: Vec<_> = entries
+            .map(|(name, value)| format!("{}:{value}", serde_json::Value::from(name)))
+            .collect();
         format!("{{{}}}", entries.join(","))
     }
 }
@@ -142,7 +179,9 @@ impl<'de> Visitor<'de> for Object<'de> {
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> std::result::Result<Self, A::Error> {
         while let Some(entry) = map.next_entry()? {
             if self.entries.len() == MAX_KEYS {
-                return Err(serde::de::Error::custom("an object has more than 10,000 keys"));
+                return Err(serde::de::Error::custom(
+                    "an object has more than 10,000 keys",
+                ));
             }
             self.entries.push(entry);
         }

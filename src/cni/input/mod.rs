@@ -45,14 +45,28 @@ pub(super) struct Request<'a> {
 impl Request<'_> {
     pub fn attachment(&self) -> Result<Attachment> {
         let (container_id, ifname) = (self.environment.container_id()?, self.environment.ifname()?);
-        Ok(Attachment { network: self.netconf.network()?, container_id, ifname })
+        Ok(Attachment {
+            network: self.netconf.network()?,
+            container_id,
+            ifname,
+        })
     }
 }
 
 /// The spec's rule for container IDs and network names, which also makes one safe in a path.
 fn check_identifier(what: &'static str, text: &str) -> crate::Result<()> {
     let mut bytes = text.bytes();
-    let valid = bytes.next().is_some_and(|first| first.is_ascii_alphanumeric())
+    let valid = bytes
+        .next()
+        .is_some_and(|first| first.is_ascii_alphanumeric())
         && bytes.all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte));
-    if valid { Ok(()) } else { Err(Error::invalid(what, text, "a letter or digit, then letters, digits and _ . -")) }
+    if valid {
+        Ok(())
+    } else {
+        Err(Error::invalid(
+            what,
+            text,
+            "a letter or digit, then letters, digits and _ . -",
+        ))
+    }
 }

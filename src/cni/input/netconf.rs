@@ -19,29 +19,44 @@ pub struct Logging {
 
 pub(super) fn absolute_path(text: &str) -> crate::Result<PathBuf> {
     let valid = text.starts_with('/') && !text.contains('\0');
-    if valid { Ok(text.into()) } else { Err(Error::invalid("path", text, "an absolute path")) }
+    if valid {
+        Ok(text.into())
+    } else {
+        Err(Error::invalid("path", text, "an absolute path"))
+    }
 }
 
 impl<'a> Netconf<'a> {
     pub fn parse(text: &'a str) -> Result<Self> {
         // serde_json quotes a misplaced string whole.
-        let undecodable =
-            |error: serde_json::Error| BadInput::Undecodable(error.to_string().chars().take(200).collect());
+        let undecodable = |error: serde_json::Error| {
+            BadInput::Undecodable(error.to_string().chars().take(200).collect())
+        };
         Object::parse(text).map(Self).map_err(undecodable)
     }
 
     pub fn version(&self) -> Result<SpecVersion> {
-        let Some(text) = self.0.text("cniVersion")? else { return Ok(SpecVersion(0, 1, 0)) };
-        SpecVersion::parse(&text).ok_or_else(|| BadInput::Version(format!("cniVersion {text:.40} is not supported")))
+        let Some(text) = self.0.text("cniVersion")? else {
+            return Ok(SpecVersion(0, 1, 0));
+        };
+        SpecVersion::parse(&text)
+            .ok_or_else(|| BadInput::Version(format!("cniVersion {text:.40} is not supported")))
     }
 
     pub fn network(&self) -> Result<String> {
-        let name = self.0.parsed("name", |name| check_identifier("network name", name).map(|()| name.to_owned()))?;
+        let name = self.0.parsed("name", |name| {
+            check_identifier("network name", name).map(|()| name.to_owned())
+        })?;
         name.ok_or_else(|| self.0.bad("name", "is missing"))
     }
 
     pub fn store(&self) -> Result<Store> {
-        Ok(Store { folder: self.0.parsed("dataDir", absolute_path)?.unwrap_or_else(|| DEFAULT_DATA_DIR.into()) })
+        Ok(Store {
+            folder: self
+                .0
+                .parsed("dataDir", absolute_path)?
+                .unwrap_or_else(|| DEFAULT_DATA_DIR.into()),
+        })
     }
 
     /// What a pod's author can write. It never chooses a device, a path or QoS.
@@ -59,14 +74,19 @@ impl<'a> Netconf<'a> {
 
     /// Never fails: only ADD reports a wrong value.
     pub fn logging(&self) -> Logging {
-        Logging { file: self.log_file().unwrap_or_default(), debug: self.debug().unwrap_or_default() }
+        Logging {
+            file: self.log_file().unwrap_or_default(),
+            debug: self.debug().unwrap_or_default(),
+        }
     }
 
     pub fn passes_shared_mode(&self) -> Result<bool> {
-        let passes = self.0.parsed("onSharedMode", |text| match text.to_ascii_lowercase().as_str() {
-            "pass" => Ok(true),
-            "fail" => Ok(false),
-            _ => Err(Error::invalid("choice", text, "\"fail\" or \"pass\"")),
+        let passes = self.0.parsed("onSharedMode", |text| {
+            match text.to_ascii_lowercase().as_str() {
+                "pass" => Ok(true),
+                "fail" => Ok(false),
+                _ => Err(Error::invalid("choice", text, "\"fail\" or \"pass\"")),
+            }
         });
         Ok(passes?.unwrap_or(false))
     }
@@ -74,17 +94,25 @@ impl<'a> Netconf<'a> {
     /// `prevResult` as it was written, with a `cniVersion` if it had none.
     pub fn result(&self, version: SpecVersion) -> Result<String> {
         let previous = self.0.object("prevResult")?;
-        Ok(match (self.0.raw("prevResult")?, previous.raw("cniVersion")?) {
-            (Some(whole), Some(_)) => whole.get().to_owned(),
-            _ => previous.with("cniVersion", &format!("\"{version}\"")),
-        })
+        Ok(
+            match (self.0.raw("prevResult")?, previous.raw("cniVersion")?) {
+                (Some(whole), Some(_)) => whole.get().to_owned(),
+                _ => previous.with("cniVersion", &format!("\"{version}\"")),
+            },
+        )
     }
 
     /// GC's list, in either spelling, as pairs of container ID and interface name.
     pub fn valid_attachments(&self) -> Result<HashSet<(String, String)>> {
-        let items = self.0.objects("cni.dev/valid-attachments")?.chain(self.0.objects("cni.dev/attachments")?);
+        let items = self
+            .0
+            .objects("cni.dev/valid-attachments")?
+            .chain(self.0.objects("cni.dev/attachments")?);
         let pair = |item: Object<'_>| {
-            Ok((item.text("containerID")?.unwrap_or_default(), item.text("ifname")?.unwrap_or_default()))
+            Ok((
+                item.text("containerID")?.unwrap_or_default(),
+                item.text("ifname")?.unwrap_or_default(),
+            ))
         };
         items.map(|item| pair(item?)).collect()
     }

@@ -38,7 +38,11 @@ impl Netconf<'_> {
                 return Ok((Some(bus), false));
             }
         }
-        match self.0.object("runtimeConfig")?.parsed("deviceID", str::parse)? {
+        match self
+            .0
+            .object("runtimeConfig")?
+            .parsed("deviceID", str::parse)?
+        {
             Some(bus) => Ok((Some(bus), true)),
             None => Ok((self.previous_pci_id(ifname)?, false)),
         }

@@ -6,8 +6,11 @@ use super::*;
 fn decode(bytes: &[u8]) -> Result<(Selector, Settings)> {
     let text = read_text(bytes)?;
     let netconf = Netconf::parse(&text)?;
-    let attachment =
-        Attachment { network: netconf.network()?, container_id: "0123456789abcdef".into(), ifname: "net1".into() };
+    let attachment = Attachment {
+        network: netconf.network()?,
+        container_id: "0123456789abcdef".into(),
+        ifname: "net1".into(),
+    };
     Ok((netconf.selector("net1")?, netconf.settings(&attachment)?))
 }
 
@@ -16,21 +19,30 @@ fn decode_keys(mut keys: Value) -> (Selector, Settings) {
     decode(keys.to_string().as_bytes()).unwrap()
 }
 
-const CLEAN: &str =
-    r#"{"name":"rail","deviceID":"0000:af:00.2","rdmaQoS":{"tos":96},"args":{"cni":{"rdmaDeviceName":"r1"}}}"#;
+const CLEAN: &str = r#"{"name":"rail","deviceID":"0000:af:00.2","rdmaQoS":{"tos":96},"args":{"cni":{"rdmaDeviceName":"r1"}}}"#;
 
 #[test]
 fn configurations_as_people_write_them_mean_the_same() {
     let clean = decode(CLEAN.as_bytes()).unwrap();
-    assert_eq!((clean.0.bus.as_ref().unwrap().as_str(), clean.1.qos.tos), ("0000:af:00.2", Some(96)));
+    assert_eq!(
+        (clean.0.bus.as_ref().unwrap().as_str(), clean.1.qos.tos),
+        ("0000:af:00.2", Some(96))
+    );
     for written in [
         format!("\u{feff}{CLEAN}"),
         CLEAN.replace(',', ",\r\n"),
-        CLEAN.replace("deviceID", "DEVICEid").replace("rdmaQoS", "RdmaQos").replace("tos", "TOS").replace("cni", "CNI"),
+        CLEAN
+            .replace("deviceID", "DEVICEid")
+            .replace("rdmaQoS", "RdmaQos")
+            .replace("tos", "TOS")
+            .replace("cni", "CNI"),
         CLEAN.replace("0000:af:00.2", " AF:00.2\\t"),
         CLEAN.replace(r#""tos":96"#, r#""tos":96,"tc":null"#),
         CLEAN.replace(r#""tos":96"#, r#""tos":96,"tc":0"#),
-        CLEAN.replace(r#""name""#, r#""deviceId":null,"pciBusID":"","prevResult":null,"unknown":[1],"name""#),
+        CLEAN.replace(
+            r#""name""#,
+            r#""deviceId":null,"pciBusID":"","prevResult":null,"unknown":[1],"name""#,
+        ),
         CLEAN.replace(r#""name""#, r#""deviceid":"0000:af:00.2","name""#),
     ] {
         assert_eq!(decode(written.as_bytes()).as_ref(), Ok(&clean), "{written}");
@@ -49,7 +61,10 @@ fn the_device_id_falls_back_in_order() {
     });
     for (number, key) in (1..).zip(["deviceID", "pciBusID", "runtimeConfig", "prevResult"]) {
         let (selector, _) = decode_keys(keys.clone());
-        assert_eq!(selector.bus.unwrap().as_str(), format!("0000:0{number}:00.0"));
+        assert_eq!(
+            selector.bus.unwrap().as_str(),
+            format!("0000:0{number}:00.0")
+        );
         assert_eq!(selector.bus_is_untrusted, key == "runtimeConfig");
         keys[key] = Value::Null;
     }
@@ -57,30 +72,52 @@ fn the_device_id_falls_back_in_order() {
 
 #[test]
 fn a_pods_author_chooses_no_device_path_or_qos() {
-    let arguments = json!({"deviceID": "01:00.0", "rdmaDevice": "a", "logFile": "/x", "rdmaQoS": {"tos": 9}});
-    assert_eq!(decode_keys(json!({"args": {"cni": arguments}})), decode_keys(json!({})));
+    let arguments =
+        json!({"deviceID": "01:00.0", "rdmaDevice": "a", "logFile": "/x", "rdmaQoS": {"tos": 9}});
+    assert_eq!(
+        decode_keys(json!({"args": {"cni": arguments}})),
+        decode_keys(json!({}))
+    );
 }
 
 #[test]
 fn the_networks_name_template_wins_over_the_pods() {
     let keys = json!({"rdmaDeviceName": "{ifname}-{container}", "args": {"cni": {"rdmaDeviceName": "mine"}}});
-    assert_eq!(decode_keys(keys).1.pod_name.unwrap().as_str(), "net1-0123456789ab");
+    assert_eq!(
+        decode_keys(keys).1.pod_name.unwrap().as_str(),
+        "net1-0123456789ab"
+    );
 }
 
 #[test]
 fn the_result_is_echoed_digit_for_digit() {
-    let result = |text| Netconf::parse(text).unwrap().result(SpecVersion(0, 3, 1)).unwrap();
+    let result = |text| {
+        Netconf::parse(text)
+            .unwrap()
+            .result(SpecVersion(0, 3, 1))
+            .unwrap()
+    };
     let whole = r#"{"z":1.10,"cniVersion":"1.0.0","big":123456789012345678901234567890}"#;
-    assert_eq!(result(&*format!(r#"{{"prevResult":{whole}}}"#).leak()), whole);
-    assert_eq!(result(r#"{"prevResult":{"z":1.10,"dns":{}}}"#), r#"{"cniVersion":"0.3.1","z":1.10,"dns":{}}"#);
+    assert_eq!(
+        result(&*format!(r#"{{"prevResult":{whole}}}"#).leak()),
+        whole
+    );
+    assert_eq!(
+        result(r#"{"prevResult":{"z":1.10,"dns":{}}}"#),
+        r#"{"cniVersion":"0.3.1","z":1.10,"dns":{}}"#
+    );
     assert_eq!(result("{}"), r#"{"cniVersion":"0.3.1"}"#);
 }
 
 #[test]
 fn odd_cni_args_still_name_the_pod() {
-    let arguments = ";;=;IgnoreUnknown;K8S_POD_NAME=;K8S_POD_NAME=a=b; K8S_POD_NAMESPACE=ns;K8S_POD_NAME=later";
+    let arguments =
+        ";;=;IgnoreUnknown;K8S_POD_NAME=;K8S_POD_NAME=a=b; K8S_POD_NAMESPACE=ns;K8S_POD_NAME=later";
     let pod = Environment(&|_| Some(arguments.into())).pod_name();
-    assert_eq!((pod.namespace.as_deref(), pod.name.as_deref(), pod.uid), (Some("ns"), Some("a=b"), None));
+    assert_eq!(
+        (pod.namespace.as_deref(), pod.name.as_deref(), pod.uid),
+        (Some("ns"), Some("a=b"), None)
+    );
 }
 
 #[test]

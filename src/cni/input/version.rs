@@ -7,12 +7,23 @@ use std::fmt;
 pub(in crate::cni) struct SpecVersion(pub u8, pub u8, pub u8);
 
 impl SpecVersion {
-    pub const ALL: [Self; 7] =
-        [Self(0, 1, 0), Self(0, 2, 0), Self(0, 3, 0), Self(0, 3, 1), Self(0, 4, 0), Self(1, 0, 0), Self(1, 1, 0)];
+    pub const ALL: [Self; 7] = [
+        Self(0, 1, 0),
+        Self(0, 2, 0),
+        Self(0, 3, 0),
+        Self(0, 3, 1),
+        Self(0, 4, 0),
+        Self(1, 0, 0),
+        Self(1, 1, 0),
+    ];
 
     pub fn parse(text: &str) -> Option<Self> {
-        let spelt = |Self(major, minor, patch): &Self| [b'0' + major, b'.', b'0' + minor, b'.', b'0' + patch];
-        Self::ALL.into_iter().find(|version| spelt(version) == text.as_bytes())
+        let spelt = |Self(major, minor, patch): &Self| {
+            [b'0' + major, b'.', b'0' + minor, b'.', b'0' + patch]
+        };
+        Self::ALL
+            .into_iter()
+            .find(|version| spelt(version) == text.as_bytes())
     }
 }
 

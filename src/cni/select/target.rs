@@ -17,10 +17,21 @@ impl Search<'_> {
         let selector = self.selector;
         match (&selector.bus, &selector.host_name) {
             (Some(bus), name) => {
-                if selector.bus_is_untrusted && self.link()?.is_some_and(|link| link.bus.as_ref() != Some(bus)) {
-                    return Err(Refusal::ForeignDeviceId { bus: bus.clone(), ifname: selector.ifname.clone() }.into());
+                if selector.bus_is_untrusted
+                    && self
+                        .link()?
+                        .is_some_and(|link| link.bus.as_ref() != Some(bus))
+                {
+                    return Err(Refusal::ForeignDeviceId {
+                        bus: bus.clone(),
+                        ifname: selector.ifname.clone(),
+                    }
+                    .into());
                 }
-                Ok(Target { parent: Some(bus.clone()), name: name.clone() })
+                Ok(Target {
+                    parent: Some(bus.clone()),
+                    name: name.clone(),
+                })
             }
             (None, Some(name)) => self.by_host_name(name),
             (None, None) => self.by_interface(),
@@ -45,26 +56,40 @@ impl Search<'_> {
     /// The device may be in a pod, or back from one under the pod's name for it.
     fn by_host_name(&self, name: &DeviceName) -> Result<Target, Failure> {
         let sysfs = self.host.namespace.sysfs()?;
-        let target = |parent| Target { parent, name: Some(name.clone()) };
-        let look_at_home = || Ok::<_, Failure>(sysfs.has_device(name)?.then(|| target(sysfs.bus_of(name))));
+        let target = |parent| Target {
+            parent,
+            name: Some(name.clone()),
+        };
+        let look_at_home =
+            || Ok::<_, Failure>(sysfs.has_device(name)?.then(|| target(sysfs.bus_of(name))));
         if let Some(target) = look_at_home()? {
             return Ok(target);
         }
         for claim in self.store.list_node()?.claims {
-            if claim.record.host_name == *name && self.host.locate(&claim.record, None)? != Whereabouts::Gone {
+            if claim.record.host_name == *name
+                && self.host.locate(&claim.record, None)? != Whereabouts::Gone
+            {
                 return Ok(target(claim.record.bus()));
             }
         }
-        let hidden = sysfs.verbs_owners()?.into_iter().find(|(owner, _)| owner == name);
+        let hidden = sysfs
+            .verbs_owners()?
+            .into_iter()
+            .find(|(owner, _)| owner == name);
         let found = hidden.map(|(_, parent)| target(parent)).or(look_at_home()?);
         found.ok_or_else(|| Refusal::UnknownDevice(format!("RDMA device {name}")).into())
     }
 
     fn by_interface(&self) -> Result<Target, Failure> {
         let ifname = &self.selector.ifname;
-        let link = self.link()?.ok_or_else(|| Refusal::NoInterface(ifname.clone()))?;
+        let link = self
+            .link()?
+            .ok_or_else(|| Refusal::NoInterface(ifname.clone()))?;
         if link.bus.is_some() && self.host.namespace.sysfs()?.count_on(link.bus.as_ref())? > 0 {
-            return Ok(Target { parent: link.bus, name: None });
+            return Ok(Target {
+                parent: link.bus,
+                name: None,
+            });
         }
         let mut mappings = self.devices_of(&link)?;
         if mappings.is_empty() {
@@ -76,15 +101,34 @@ impl Search<'_> {
             }
         }
         match mappings.as_slice() {
-            [Mapping { device, stacked_on: Some(lower), .. }]
-                if !self.selector.may_take_parent && !self.host.is_shared() =>
-            {
-                Err(Refusal::Stacked { ifname: ifname.clone(), lower: lower.clone(), device: device.clone() }.into())
+            [
+                Mapping {
+                    device,
+                    stacked_on: Some(lower),
+                    ..
+                },
+            ] if !self.selector.may_take_parent && !self.host.is_shared() => {
+                Err(Refusal::Stacked {
+                    ifname: ifname.clone(),
+                    lower: lower.clone(),
+                    device: device.clone(),
+                }
+                .into())
             }
-            [only] => Ok(Target { parent: only.bus_id.clone(), name: Some(only.device.clone()) }),
+            [only] => Ok(Target {
+                parent: only.bus_id.clone(),
+                name: Some(only.device.clone()),
+            }),
             several => {
-                let devices = several.iter().map(|mapping| mapping.device.to_string()).collect();
-                Err(Refusal::Ambiguous { subject: format!("interface {ifname}"), devices }.into())
+                let devices = several
+                    .iter()
+                    .map(|mapping| mapping.device.to_string())
+                    .collect();
+                Err(Refusal::Ambiguous {
+                    subject: format!("interface {ifname}"),
+                    devices,
+                }
+                .into())
             }
         }
     }
@@ -94,16 +138,33 @@ impl Search<'_> {
         let mut refusal = Refusal::NoDeviceBehind(link.name.clone());
         let device = |claim: &Claim| format!("RDMA device {}", claim.record.host_name);
         for claim in self.store.list_node()?.claims {
-            let (Some(details), parent) = (&claim.record.details, claim.record.bus()) else { continue };
-            let in_sight =
-                parent.is_some() && !self.host.namespace.sysfs()?.verbs_owners_on(parent.as_ref())?.is_empty();
+            let (Some(details), parent) = (&claim.record.details, claim.record.bus()) else {
+                continue;
+            };
+            let in_sight = parent.is_some()
+                && !self
+                    .host
+                    .namespace
+                    .sysfs()?
+                    .verbs_owners_on(parent.as_ref())?
+                    .is_empty();
             if in_sight || self.host.locate(&claim.record, None)? != Whereabouts::Away {
                 continue;
             }
             match survey::at_its_path(details) {
                 Some(other) if self.resolver().within(&other).devices_of(link)?.is_empty() => {}
-                Some(_) => return Ok(Refusal::Held { device: device(&claim), holder: claim.describe_holder() }),
-                None => refusal = Refusal::Away { device: device(&claim), holder: claim.describe_holder() },
+                Some(_) => {
+                    return Ok(Refusal::Held {
+                        device: device(&claim),
+                        holder: claim.describe_holder(),
+                    });
+                }
+                None => {
+                    refusal = Refusal::Away {
+                        device: device(&claim),
+                        holder: claim.describe_holder(),
+                    }
+                }
             }
         }
         Ok(refusal)

@@ -53,13 +53,19 @@ impl Netlink {
     }
 
     fn dump(&self) -> Result<Vec<Device>> {
-        self.ask(format_args!("list RDMA devices"), (CMD_GET, Expect::Dump), &[], decode)
+        self.ask(
+            format_args!("list RDMA devices"),
+            (CMD_GET, Expect::Dump),
+            &[],
+            decode,
+        )
     }
 
     /// The device with this index; `None` if it is elsewhere, in mid-move or gone.
     pub fn device(&self, index: DeviceIndex) -> Result<Option<Device>> {
         let purpose = format_args!("look up RDMA device {index}");
-        self.get(purpose, CMD_GET, &[DEV_INDEX.number(index.0)], decode).unless(Errno::EINVAL)
+        self.get(purpose, CMD_GET, &[DEV_INDEX.number(index.0)], decode)
+            .unless(Errno::EINVAL)
     }
 
     /// The device with this name. This costs a dump, so keep the index.
@@ -74,21 +80,39 @@ impl Netlink {
     /// Renames a device. Names are unique across all namespaces.
     pub fn rename(&self, index: DeviceIndex, name: &DeviceName) -> Result<()> {
         let purpose = format_args!("rename RDMA device {index} to {name}");
-        let renamed = self.ask(purpose, (CMD_SET, Expect::Ack), &rename_request(index, name), |_| Ok(()));
-        renamed.unless(Errno::EEXIST)?.map(drop).ok_or_else(|| Error::NameTaken(name.to_string()))
+        let renamed = self.ask(
+            purpose,
+            (CMD_SET, Expect::Ack),
+            &rename_request(index, name),
+            |_| Ok(()),
+        );
+        renamed
+            .unless(Errno::EEXIST)?
+            .map(drop)
+            .ok_or_else(|| Error::NameTaken(name.to_string()))
     }
 
     /// A device that is arriving can be looked up before uverbs and the connection manager know it.
     /// A rename to its own name changes nothing, and waits for them. False if it has left again.
     pub(crate) fn await_arrival(&self, device: &Device) -> Result<bool> {
-        Ok(self.rename(device.index, &device.name).unless(Errno::EINVAL)?.is_some())
+        Ok(self
+            .rename(device.index, &device.name)
+            .unless(Errno::EINVAL)?
+            .is_some())
     }
 
     /// The calling thread must be in this socket's namespace, or the kernel says ENODEV.
     pub(crate) fn send_move(&self, device: &Device, to: &Netns) -> Result<()> {
         let request = move_request(device.index, to.as_fd().as_raw_fd());
-        let purpose = format_args!("move RDMA device {} to {}", device.name, to.path().display());
-        match self.ask(purpose, (CMD_SET, Expect::Ack), &request, |_| Ok(())).unless(Errno::EOPNOTSUPP)? {
+        let purpose = format_args!(
+            "move RDMA device {} to {}",
+            device.name,
+            to.path().display()
+        );
+        match self
+            .ask(purpose, (CMD_SET, Expect::Ack), &request, |_| Ok(()))
+            .unless(Errno::EOPNOTSUPP)?
+        {
             Some(_) => Ok(()),
             None if self.mode()? == NamespaceMode::Shared => Err(Error::SharedMode),
             None => Err(Error::Immovable(device.name.to_string())),
@@ -99,7 +123,10 @@ impl Netlink {
     pub(crate) fn verbs_name(&self, index: DeviceIndex) -> Result<Option<String>> {
         let request = [DEV_INDEX.number(index.0), CHARDEV_TYPE.text("uverbs")];
         let purpose = format_args!("find the verbs device of RDMA device {index}");
-        self.get(purpose, CMD_GET_CHARDEV, &request, |attrs| attrs.required(CHARDEV_NAME)).unless(Errno::ENOENT)
+        self.get(purpose, CMD_GET_CHARDEV, &request, |attrs| {
+            attrs.required(CHARDEV_NAME)
+        })
+        .unless(Errno::ENOENT)
     }
 
     /// The index of a port's interface, which the kernel gives only if that is in this namespace.
@@ -107,7 +134,9 @@ impl Netlink {
         let request = [DEV_INDEX.number(index.0), PORT_INDEX.number(port)];
         let purpose = format_args!("look up port {port} of RDMA device {index}");
         Ok(self
-            .get(purpose, CMD_PORT_GET, &request, |attrs| attrs.optional(NDEV_INDEX))
+            .get(purpose, CMD_PORT_GET, &request, |attrs| {
+                attrs.optional(NDEV_INDEX)
+            })
             .unless(Errno::EINVAL)?
             .flatten())
     }
@@ -120,14 +149,23 @@ impl Netlink {
 pub fn move_device(index: DeviceIndex, from: &Netns, to: &Netns) -> Result<()> {
     from.enter(|| {
         let netlink = Netlink::open()?;
-        let device = netlink.device(index)?.ok_or_else(|| Error::NoDevice(format!("with index {index}")))?;
-        if from.inode() == to.inode() { Ok(()) } else { netlink.send_move(&device, to) }
+        let device = netlink
+            .device(index)?
+            .ok_or_else(|| Error::NoDevice(format!("with index {index}")))?;
+        if from.inode() == to.inode() {
+            Ok(())
+        } else {
+            netlink.send_move(&device, to)
+        }
     })
 }
 
 // These are two requests because one that holds both renames, does not move, and reports success.
 fn move_request(index: DeviceIndex, namespace_fd: i32) -> [DefaultNla; 2] {
-    [DEV_INDEX.number(index.0), NET_NS_FD.number(namespace_fd.cast_unsigned())]
+    [
+        DEV_INDEX.number(index.0),
+        NET_NS_FD.number(namespace_fd.cast_unsigned()),
+    ]
 }
 
 fn rename_request(index: DeviceIndex, name: &DeviceName) -> [DefaultNla; 2] {
@@ -154,20 +192,39 @@ mod tests {
 
     #[test]
     fn changes_are_the_bytes_that_the_kernel_acknowledged() {
-        let bytes = |request: [DefaultNla; 2]| encode(CMD_SET, Expect::Ack, 1, &body(&[], &request).unwrap()).unwrap();
+        let bytes = |request: [DefaultNla; 2]| {
+            encode(CMD_SET, Expect::Ack, 1, &body(&[], &request).unwrap()).unwrap()
+        };
         assert_eq!(bytes(move_request(DeviceIndex(0), 3)), sent("move"));
-        assert_eq!(bytes(rename_request(DeviceIndex(0), &"rail1".parse().unwrap())), sent("rename"));
+        assert_eq!(
+            bytes(rename_request(DeviceIndex(0), &"rail1".parse().unwrap())),
+            sent("rename")
+        );
     }
 
     #[test]
     fn a_dump_tells_data_devices_from_management_devices() {
         let devices = decoded("devices", decode);
-        let seen: Vec<_> =
-            devices.iter().map(|d| (d.name.as_str(), d.last_port, d.protocol.as_deref(), d.is_management)).collect();
+        let seen: Vec<_> = devices
+            .iter()
+            .map(|d| {
+                (
+                    d.name.as_str(),
+                    d.last_port,
+                    d.protocol.as_deref(),
+                    d.is_management,
+                )
+            })
+            .collect();
         let (roce, ib) = (Some("roce"), Some("ib"));
         assert_eq!(
             seen,
-            [("mlx5_0", 1, roce, false), ("smi1", 4, ib, true), ("rxe0", 1, roce, false), ("ib0", 1, ib, false)]
+            [
+                ("mlx5_0", 1, roce, false),
+                ("smi1", 4, ib, true),
+                ("rxe0", 1, roce, false),
+                ("ib0", 1, ib, false)
+            ]
         );
         assert_eq!(devices[0].node_guid.to_string(), "0200:0000:0000:0100");
     }

@@ -43,11 +43,19 @@ impl Netlink {
     pub(crate) fn open_loaded() -> Result<Self> {
         // The kernel's own limit for these answers. A larger buffer only makes it allocate more
         // for each device in a dump.
-        let page = sysconf(SysconfVar::PAGE_SIZE).ok().flatten().and_then(|size| usize::try_from(size).ok());
+        let page = sysconf(SysconfVar::PAGE_SIZE)
+            .ok()
+            .flatten()
+            .and_then(|size| usize::try_from(size).ok());
         match Socket::open(NETLINK_RDMA, page.unwrap_or(8192).min(8192)) {
             Ok(socket) => Ok(Self(socket)),
-            Err(cause) if cause.raw_os_error() == Some(Errno::EPROTONOSUPPORT as i32) => Err(Error::NoSubsystem),
-            Err(cause) => Err(Error::Netlink { request: "open an RDMA socket".into(), cause }),
+            Err(cause) if cause.raw_os_error() == Some(Errno::EPROTONOSUPPORT as i32) => {
+                Err(Error::NoSubsystem)
+            }
+            Err(cause) => Err(Error::Netlink {
+                request: "open an RDMA socket".into(),
+                cause,
+            }),
         }
     }
 
@@ -62,9 +70,17 @@ impl Netlink {
         attributes: &[DefaultNla],
         decode: fn(Attrs<'_>) -> io::Result<T>,
     ) -> Result<Vec<T>> {
-        let payloads = body(&[], attributes).and_then(|body| self.0.request(command, expect, &body));
-        let decoded = payloads.and_then(|all| all.iter().map(|payload| decode(Attrs::new(payload)?)).collect());
-        decoded.map_err(|cause| Error::Netlink { request: purpose.to_string(), cause })
+        let payloads =
+            body(&[], attributes).and_then(|body| self.0.request(command, expect, &body));
+        let decoded = payloads.and_then(|all| {
+            all.iter()
+                .map(|payload| decode(Attrs::new(payload)?))
+                .collect()
+        });
+        decoded.map_err(|cause| Error::Netlink {
+            request: purpose.to_string(),
+            cause,
+        })
     }
 
     fn get<T>(
@@ -74,15 +90,28 @@ impl Netlink {
         attributes: &[DefaultNla],
         decode: fn(Attrs<'_>) -> io::Result<T>,
     ) -> Result<T> {
-        let reply = self.ask(purpose, (command, Expect::Reply), attributes, decode)?.pop();
-        reply.ok_or_else(|| Error::Netlink { request: purpose.to_string(), cause: malformed("no reply") })
+        let reply = self
+            .ask(purpose, (command, Expect::Reply), attributes, decode)?
+            .pop();
+        reply.ok_or_else(|| Error::Netlink {
+            request: purpose.to_string(),
+            cause: malformed("no reply"),
+        })
     }
 }
 
 #[cfg(any(test, fuzzing))]
 pub(super) fn decode_any(payload: &[u8]) {
     if let Ok(attrs) = Attrs::new(payload) {
-        let _ = (device::decode(attrs), system::decode(attrs), stat::decode(attrs));
-        let _ = (resource::decode_summary(attrs), resource::decode_qps(attrs), resource::decode_cm_ids(attrs));
+        let _ = (
+            device::decode(attrs),
+            system::decode(attrs),
+            stat::decode(attrs),
+        );
+        let _ = (
+            resource::decode_summary(attrs),
+            resource::decode_qps(attrs),
+            resource::decode_cm_ids(attrs),
+        );
     }
 }

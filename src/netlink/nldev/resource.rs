@@ -72,38 +72,79 @@ impl Netlink {
     /// How many of each kind of resource (`pd`, `cq`, `qp`, `cm_id`, `mr`, ...) the device has.
     pub fn resource_counts(&self, index: DeviceIndex) -> Result<BTreeMap<String, u64>> {
         let purpose = format_args!("count the resources of RDMA device {index}");
-        self.get(purpose, CMD_RES_GET, &[DEV_INDEX.number(index.0)], decode_summary)
+        self.get(
+            purpose,
+            CMD_RES_GET,
+            &[DEV_INDEX.number(index.0)],
+            decode_summary,
+        )
     }
 
     /// The device's connection manager IDs. A host's wildcard listener shows on a pod's device too.
     pub fn cm_ids(&self, index: DeviceIndex) -> Result<Vec<CmId>> {
         let purpose = format_args!("list the connection manager IDs of RDMA device {index}");
-        let pages = self.ask(purpose, (CMD_RES_CM_ID_GET, Expect::Dump), &[DEV_INDEX.number(index.0)], decode_cm_ids);
-        Ok(pages?.into_iter().flatten().map(|id| CmId { owner: id.owner.with_command(), ..id }).collect())
+        let pages = self.ask(
+            purpose,
+            (CMD_RES_CM_ID_GET, Expect::Dump),
+            &[DEV_INDEX.number(index.0)],
+            decode_cm_ids,
+        );
+        Ok(pages?
+            .into_iter()
+            .flatten()
+            .map(|id| CmId {
+                owner: id.owner.with_command(),
+                ..id
+            })
+            .collect())
     }
 
     /// The device's queue pairs.
     pub fn queue_pairs(&self, index: DeviceIndex) -> Result<Vec<QueuePair>> {
         let purpose = format_args!("list the queue pairs of RDMA device {index}");
-        let pages = self.ask(purpose, (CMD_RES_QP_GET, Expect::Dump), &[DEV_INDEX.number(index.0)], decode_qps);
-        Ok(pages?.into_iter().flatten().map(|qp| QueuePair { owner: qp.owner.with_command(), ..qp }).collect())
+        let pages = self.ask(
+            purpose,
+            (CMD_RES_QP_GET, Expect::Dump),
+            &[DEV_INDEX.number(index.0)],
+            decode_qps,
+        );
+        Ok(pages?
+            .into_iter()
+            .flatten()
+            .map(|qp| QueuePair {
+                owner: qp.owner.with_command(),
+                ..qp
+            })
+            .collect())
     }
 }
 
 impl Owner {
     fn with_command(self) -> Self {
-        let name = self.pid.and_then(|pid| fs::read(format!("/proc/{pid}/comm")).ok());
-        Self { command: name.map(|name| String::from_utf8_lossy(name.trim_ascii_end()).into_owned()), ..self }
+        let name = self
+            .pid
+            .and_then(|pid| fs::read(format!("/proc/{pid}/comm")).ok());
+        Self {
+            command: name.map(|name| String::from_utf8_lossy(name.trim_ascii_end()).into_owned()),
+            ..self
+        }
     }
 }
 
 fn decode_owner(row: Attrs<'_>) -> io::Result<Owner> {
-    Ok(Owner { pid: row.optional(RES_PID)?, command: None, module: row.optional(RES_KERN_NAME)? })
+    Ok(Owner {
+        pid: row.optional(RES_PID)?,
+        command: None,
+        module: row.optional(RES_KERN_NAME)?,
+    })
 }
 
 pub(super) fn decode_summary(attrs: Attrs<'_>) -> io::Result<BTreeMap<String, u64>> {
     let counts = attrs.rows(RES_SUMMARY, RES_SUMMARY_ENTRY, |row| {
-        Ok((row.required(RES_SUMMARY_ENTRY_NAME)?, row.required(RES_SUMMARY_ENTRY_CURR)?))
+        Ok((
+            row.required(RES_SUMMARY_ENTRY_NAME)?,
+            row.required(RES_SUMMARY_ENTRY_CURR)?,
+        ))
     });
     Ok(counts?.into_iter().collect())
 }
@@ -156,7 +197,10 @@ mod tests {
     #[test]
     fn a_listener_has_its_address_and_process() {
         let id = decoded("cm_ids", decode_cm_ids).concat().remove(0);
-        assert_eq!((id.state, id.port_space, id.qp_number), (CmState::Listen, PortSpace::Tcp, None));
+        assert_eq!(
+            (id.state, id.port_space, id.qp_number),
+            (CmState::Listen, PortSpace::Tcp, None)
+        );
         assert_eq!(id.source, "192.0.2.1:7174".parse().ok());
         assert!(id.owner.pid.is_some());
     }
@@ -164,8 +208,14 @@ mod tests {
     #[test]
     fn a_kernel_queue_pair_has_its_module() {
         let qp = decoded("qps", decode_qps).concat().remove(0);
-        assert_eq!((qp.qp_number, qp.qp_type, qp.state), (1, QpType::Gsi, QpState::ReadyToSend));
-        assert_eq!((qp.owner.pid, qp.owner.module.as_deref()), (None, Some("ib_core")));
+        assert_eq!(
+            (qp.qp_number, qp.qp_type, qp.state),
+            (1, QpType::Gsi, QpState::ReadyToSend)
+        );
+        assert_eq!(
+            (qp.owner.pid, qp.owner.module.as_deref()),
+            (None, Some("ib_core"))
+        );
     }
 
     #[test]

@@ -11,15 +11,27 @@ use crate::error::Result;
 
 impl Netlink {
     /// A port's hardware counters, by name. Only [`Sysfs`](crate::Sysfs) has the standard ones.
-    pub fn hardware_counters(&self, index: DeviceIndex, port: u32) -> Result<BTreeMap<String, u64>> {
+    pub fn hardware_counters(
+        &self,
+        index: DeviceIndex,
+        port: u32,
+    ) -> Result<BTreeMap<String, u64>> {
         let purpose = format_args!("read the counters of port {port} of RDMA device {index}");
-        self.get(purpose, CMD_STAT_GET, &[DEV_INDEX.number(index.0), PORT_INDEX.number(port)], decode)
+        self.get(
+            purpose,
+            CMD_STAT_GET,
+            &[DEV_INDEX.number(index.0), PORT_INDEX.number(port)],
+            decode,
+        )
     }
 }
 
 pub(super) fn decode(attrs: Attrs<'_>) -> io::Result<BTreeMap<String, u64>> {
     let counters = attrs.rows(STAT_HWCOUNTERS, STAT_HWCOUNTER_ENTRY, |row| {
-        Ok((row.required(STAT_HWCOUNTER_ENTRY_NAME)?, row.required(STAT_HWCOUNTER_ENTRY_VALUE)?))
+        Ok((
+            row.required(STAT_HWCOUNTER_ENTRY_NAME)?,
+            row.required(STAT_HWCOUNTER_ENTRY_VALUE)?,
+        ))
     });
     Ok(counters?.into_iter().collect())
 }
@@ -31,7 +43,16 @@ mod tests {
 
     #[test]
     fn counters_come_by_name() {
-        let expected = [("out_of_buffer", 101), ("roce_adp_retrans", 102), ("standin_novelty", 103)];
-        assert_eq!(decoded("counters", decode), [expected.map(|(name, value)| (name.to_owned(), value)).into()]);
+        let expected = [
+            ("out_of_buffer", 101),
+            ("roce_adp_retrans", 102),
+            ("standin_novelty", 103),
+        ];
+        assert_eq!(
+            decoded("counters", decode),
+            [expected
+                .map(|(name, value)| (name.to_owned(), value))
+                .into()]
+        );
     }
 }

@@ -23,12 +23,21 @@ pub enum NamespaceMode {
 impl Netlink {
     /// The namespace mode, which is one for the whole node.
     pub fn mode(&self) -> Result<NamespaceMode> {
-        self.get(format_args!("read the RDMA namespace mode"), CMD_SYS_GET, &[], decode)
+        self.get(
+            format_args!("read the RDMA namespace mode"),
+            CMD_SYS_GET,
+            &[],
+            decode,
+        )
     }
 }
 
 pub(super) fn decode(attrs: Attrs<'_>) -> io::Result<NamespaceMode> {
-    Ok(if attrs.required::<u8>(NETNS_MODE)? == 0 { NamespaceMode::Exclusive } else { NamespaceMode::Shared })
+    Ok(if attrs.required::<u8>(NETNS_MODE)? == 0 {
+        NamespaceMode::Exclusive
+    } else {
+        NamespaceMode::Shared
+    })
 }
 
 #[cfg(test)]

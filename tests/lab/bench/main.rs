@@ -40,11 +40,20 @@ fn median_time(line: &str, runs: usize) -> f64 {
 
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let floors = [local_copy(&arguments[0], "floor"), local_copy(&arguments[1], "rust-floor")];
+    let floors = [
+        local_copy(&arguments[0], "floor"),
+        local_copy(&arguments[1], "rust-floor"),
+    ];
     let peers = arguments[2..].iter().enumerate().map(|(number, path)| {
-        (Path::new(path).file_name().unwrap().display().to_string(), local_copy(path, &format!("peer{number}")))
+        (
+            Path::new(path).file_name().unwrap().display().to_string(),
+            local_copy(path, &format!("peer{number}")),
+        )
     });
-    let plugins: Vec<Plugin> = [("rdma-cni".into(), PLUGIN.into())].into_iter().chain(peers).collect();
+    let plugins: Vec<Plugin> = [("rdma-cni".into(), PLUGIN.into())]
+        .into_iter()
+        .chain(peers)
+        .collect();
 
     fresh_node(0);
     grow(0, 8);
@@ -52,8 +61,10 @@ fn main() {
     let pod = Pod::new("measured");
     pod.take("vf0", "net1");
     let resolve = || median_time("rdmactl resolve vf2", 31);
-    let node_wide =
-        || ["list", "stats", "metrics", "stats mlx5_2"].map(|name| (name, median_time(&format!("rdmactl {name}"), 5)));
+    let node_wide = || {
+        ["list", "stats", "metrics", "stats mlx5_2"]
+            .map(|name| (name, median_time(&format!("rdmactl {name}"), 5)))
+    };
 
     let (at_8, resolve_8) = (cycle::measure(&pod, &floors, &plugins), resolve());
     footprint::report(&pod, &plugins);
@@ -68,9 +79,17 @@ fn main() {
     cycle::report([at_8, at_64, at_256]);
 
     heading(&["rdmactl", "Devices", "Times as long"]);
-    row(&["`resolve IFACE`".into(), "256 against 8".into(), format!("{:.1}", resolve_256 / resolve_8)]);
+    row(&[
+        "`resolve IFACE`".into(),
+        "256 against 8".into(),
+        format!("{:.1}", resolve_256 / resolve_8),
+    ]);
     for ((name, few), (_, many)) in among_25.into_iter().zip(among_250) {
-        row(&[format!("`{name}`"), "250 against 25".into(), format!("{:.1}", many / few)]);
+        row(&[
+            format!("`{name}`"),
+            "250 against 25".into(),
+            format!("{:.1}", many / few),
+        ]);
     }
     burst::report(&plugins);
 }

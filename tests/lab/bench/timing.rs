@@ -39,12 +39,19 @@ pub fn prepared(call: &Call, verb: &str, program: &str) -> Command {
     let _ = fs::remove_file(&path);
     fs::write(&path, config.to_string()).unwrap();
     let mut command = call.command(verb, program);
-    command.stdin(File::open(path).unwrap()).stdout(Stdio::null()).stderr(Stdio::null());
+    command
+        .stdin(File::open(path).unwrap())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
     command
 }
 
 pub fn heading(titles: &[&str]) {
-    println!("\n| {} |\n|{}", titles.join(" | "), "---|".repeat(titles.len()));
+    println!(
+        "\n| {} |\n|{}",
+        titles.join(" | "),
+        "---|".repeat(titles.len())
+    );
 }
 
 pub fn row(cells: &[String]) {

@@ -48,7 +48,12 @@ struct Check(&'static str, &'static str);
 impl Check {
     fn finds(&self, status: Status, message: impl ToString) -> Finding {
         let remedy = matches!(status, Status::Warn | Status::Fail).then_some(self.1);
-        Finding { check: self.0, status, message: message.to_string(), remedy }
+        Finding {
+            check: self.0,
+            status,
+            message: message.to_string(),
+            remedy,
+        }
     }
 
     /// `status` if anything is at fault, which `fault` then introduces.
@@ -63,16 +68,32 @@ impl Check {
 pub fn run(context: &Context, args: &Args) -> Result<()> {
     let host = context.host()?;
     let mut findings = node::subsystem(context, host.sysfs()?, args.allow_shared)?;
-    if findings.first().is_some_and(|loaded| loaded.status == Status::Ok) {
-        findings.extend([node::connection_manager(context), node::verbs_numbers(host.sysfs()?)?]);
+    if findings
+        .first()
+        .is_some_and(|loaded| loaded.status == Status::Ok)
+    {
+        findings.extend([
+            node::connection_manager(context),
+            node::verbs_numbers(host.sysfs()?)?,
+        ]);
         findings.extend(devices::check(context)?);
     }
     findings.push(node::plugin(context, &args.cni_bin_dir));
 
-    let failures = findings.iter().filter(|finding| finding.status == Status::Fail).count();
-    let printed =
-        if context.json { output::json(&json!({"ok": failures == 0, "checks": findings})) } else { print(&findings) };
-    if failures > 0 { Err(Error::Unhealthy(failures)) } else { printed }
+    let failures = findings
+        .iter()
+        .filter(|finding| finding.status == Status::Fail)
+        .count();
+    let printed = if context.json {
+        output::json(&json!({"ok": failures == 0, "checks": findings}))
+    } else {
+        print(&findings)
+    };
+    if failures > 0 {
+        Err(Error::Unhealthy(failures))
+    } else {
+        printed
+    }
 }
 
 fn print(findings: &[Finding]) -> Result<()> {
@@ -83,8 +104,12 @@ fn print(findings: &[Finding]) -> Result<()> {
             Status::Warn => "WARN",
             Status::Fail => "FAIL",
         };
-        let remedy = finding.remedy.map(|remedy| [String::new(), String::new(), format!("-> {remedy}")]);
-        [[status.into(), finding.check.into(), finding.message.clone()]].into_iter().chain(remedy)
+        let remedy = finding
+            .remedy
+            .map(|remedy| [String::new(), String::new(), format!("-> {remedy}")]);
+        [[status.into(), finding.check.into(), finding.message.clone()]]
+            .into_iter()
+            .chain(remedy)
     });
     output::table(["STATUS", "CHECK", "FINDING"], rows)
 }

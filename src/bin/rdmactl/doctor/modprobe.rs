@@ -4,16 +4,26 @@ use std::collections::BTreeMap;
 use std::fs;
 
 /// A file in a later folder hides one of the same name in an earlier one. `/run` does not last.
-const FOLDERS: [&str; 4] = ["/lib/modprobe.d", "/usr/lib/modprobe.d", "/usr/local/lib/modprobe.d", "/etc/modprobe.d"];
+const FOLDERS: [&str; 4] = [
+    "/lib/modprobe.d",
+    "/usr/lib/modprobe.d",
+    "/usr/local/lib/modprobe.d",
+    "/etc/modprobe.d",
+];
 
 pub(super) fn boots_exclusive() -> bool {
     let entries = FOLDERS.iter().flat_map(fs::read_dir).flatten().flatten();
-    let files: BTreeMap<_, _> = entries.map(|entry| (entry.file_name(), entry.path())).collect();
+    let files: BTreeMap<_, _> = entries
+        .map(|entry| (entry.file_name(), entry.path()))
+        .collect();
     let read = files
         .values()
         .filter(|path| path.extension().is_some_and(|ending| ending == "conf"))
         .flat_map(fs::read_to_string);
-    is_exclusive(&read.collect::<Vec<_>>().join("\n"), &fs::read_to_string("/proc/cmdline").unwrap_or_default())
+    is_exclusive(
+        &read.collect::<Vec<_>>().join("\n"),
+        &fs::read_to_string("/proc/cmdline").unwrap_or_default(),
+    )
 }
 
 /// The last setting counts, and the kernel's command line comes last.
@@ -25,9 +35,16 @@ fn is_exclusive(configuration: &str, command_line: &str) -> bool {
         let is_ours = words.next() == Some("options") && words.next() == Some("ib_core");
         words.filter(move |_| is_ours)
     });
-    let from_boot = command_line.split_whitespace().filter_map(|word| word.strip_prefix("ib_core."));
-    let value = from_files.chain(from_boot).filter_map(|word| word.strip_prefix("netns_mode=")).next_back();
-    value.is_some_and(|value| value.starts_with(['0', 'n', 'N', 'f', 'F']) || value.eq_ignore_ascii_case("off"))
+    let from_boot = command_line
+        .split_whitespace()
+        .filter_map(|word| word.strip_prefix("ib_core."));
+    let value = from_files
+        .chain(from_boot)
+        .filter_map(|word| word.strip_prefix("netns_mode="))
+        .next_back();
+    value.is_some_and(|value| {
+        value.starts_with(['0', 'n', 'N', 'f', 'F']) || value.eq_ignore_ascii_case("off")
+    })
 }
 
 #[cfg(test)]
@@ -36,14 +53,30 @@ mod tests {
     fn the_last_setting_counts() {
         for (configuration, command_line, exclusive) in [
             ("options ib_core netns_mode=0", "", true),
-            ("options  ib-core \\\n send_queue_size=1 netns_mode=N", "", true),
+            (
+                "options  ib-core \\\n send_queue_size=1 netns_mode=N",
+                "",
+                true,
+            ),
             ("", "ro ib_core.netns_mode=0", true),
             ("# options ib_core netns_mode=0", "", false),
             ("options mlx5_ib netns_mode=0", "", false),
-            ("options ib_core netns_mode=0\noptions ib_core netns_mode=1", "", false),
-            ("options ib_core netns_mode=0", "ib_core.netns_mode=1", false),
+            (
+                "options ib_core netns_mode=0\noptions ib_core netns_mode=1",
+                "",
+                false,
+            ),
+            (
+                "options ib_core netns_mode=0",
+                "ib_core.netns_mode=1",
+                false,
+            ),
         ] {
-            assert_eq!(super::is_exclusive(configuration, command_line), exclusive, "{configuration}");
+            assert_eq!(
+                super::is_exclusive(configuration, command_line),
+                exclusive,
+                "{configuration}"
+            );
         }
     }
 }

@@ -10,27 +10,53 @@ use super::{Check, Finding, Status, modprobe};
 use crate::context::Context;
 use crate::error::Result;
 
-const EXCLUSIVE: &str = "put `options ib_core netns_mode=0` in /etc/modprobe.d, rebuild the initramfs and reboot";
-const SUBSYSTEM: Check = Check("subsystem", "load the adapter's RDMA driver, such as mlx5_ib");
+const EXCLUSIVE: &str =
+    "put `options ib_core netns_mode=0` in /etc/modprobe.d, rebuild the initramfs and reboot";
+const SUBSYSTEM: Check = Check(
+    "subsystem",
+    "load the adapter's RDMA driver, such as mlx5_ib",
+);
 const MODE: Check = Check("mode", EXCLUSIVE);
 const AFTER_REBOOT: Check = Check("mode_after_reboot", EXCLUSIVE);
-const RDMA_CM: Check = Check("rdma_cm", "run `modprobe rdma_ucm`, and add it to /etc/modules-load.d");
-const VERBS: Check =
-    Check("uverbs_numbers", "a move will renumber a device: re-create the VFs, then restart the device plugin");
-const PLUGIN: Check = Check("plugin", "apply the DaemonSet, or run `rdma-cni install --no-sleep --cni-bin-dir=DIR`");
+const RDMA_CM: Check = Check(
+    "rdma_cm",
+    "run `modprobe rdma_ucm`, and add it to /etc/modules-load.d",
+);
+const VERBS: Check = Check(
+    "uverbs_numbers",
+    "a move will renumber a device: re-create the VFs, then restart the device plugin",
+);
+const PLUGIN: Check = Check(
+    "plugin",
+    "apply the DaemonSet, or run `rdma-cni install --no-sleep --cni-bin-dir=DIR`",
+);
 
 pub(super) const NOT_IN_SYSFS: &str = "a sysfs tree does not show this";
 
-pub(super) fn subsystem(context: &Context, sysfs: &Sysfs, allow_shared: bool) -> Result<Vec<Finding>> {
+pub(super) fn subsystem(
+    context: &Context,
+    sysfs: &Sysfs,
+    allow_shared: bool,
+) -> Result<Vec<Finding>> {
     let loaded = SUBSYSTEM.finds(Status::Ok, "ib_core is loaded");
     Ok(match sysfs.mode() {
-        Ok(NamespaceMode::Exclusive) => vec![loaded, MODE.finds(Status::Ok, "exclusive"), after_reboot(context)],
+        Ok(NamespaceMode::Exclusive) => vec![
+            loaded,
+            MODE.finds(Status::Ok, "exclusive"),
+            after_reboot(context),
+        ],
         Ok(_) if allow_shared => vec![loaded, MODE.finds(Status::Ok, "shared")],
-        Ok(_) => vec![loaded, MODE.finds(Status::Fail, "shared, so no device can move into a pod")],
+        Ok(_) => vec![
+            loaded,
+            MODE.finds(Status::Fail, "shared, so no device can move into a pod"),
+        ],
         Err(rdma_cni::Error::NoSubsystem) if sysfs.devices()?.is_empty() => {
             vec![SUBSYSTEM.finds(Status::Fail, "ib_core is not loaded")]
         }
-        Err(rdma_cni::Error::NoSubsystem) => vec![loaded, MODE.finds(Status::Unknown, "the tree lacks module/ib_core")],
+        Err(rdma_cni::Error::NoSubsystem) => vec![
+            loaded,
+            MODE.finds(Status::Unknown, "the tree lacks module/ib_core"),
+        ],
         Err(error) => vec![loaded, MODE.finds(Status::Unknown, error)],
     })
 }
@@ -41,25 +67,44 @@ fn after_reboot(context: &Context) -> Finding {
     } else if modprobe::boots_exclusive() {
         AFTER_REBOOT.finds(Status::Ok, "exclusive")
     } else {
-        AFTER_REBOOT.finds(Status::Warn, "shared: neither modprobe.d nor the kernel's command line sets netns_mode=0")
+        AFTER_REBOOT.finds(
+            Status::Warn,
+            "shared: neither modprobe.d nor the kernel's command line sets netns_mode=0",
+        )
     }
 }
 
 pub(super) fn connection_manager(context: &Context) -> Finding {
-    let path = context.sysfs.as_ref().map_or("/dev/infiniband/rdma_cm".into(), |root| root.join("class/misc/rdma_cm"));
+    let path = context
+        .sysfs
+        .as_ref()
+        .map_or("/dev/infiniband/rdma_cm".into(), |root| {
+            root.join("class/misc/rdma_cm")
+        });
     if path.exists() {
         RDMA_CM.finds(Status::Ok, format!("{} exists", path.display()))
-    } else if context.sysfs.as_ref().is_some_and(|root| !root.join("class/misc").exists()) {
+    } else if context
+        .sysfs
+        .as_ref()
+        .is_some_and(|root| !root.join("class/misc").exists())
+    {
         RDMA_CM.finds(Status::Unknown, "the tree lacks class/misc")
     } else {
-        RDMA_CM.finds(Status::Fail, format!("{} is missing, so pods cannot use RDMA CM", path.display()))
+        RDMA_CM.finds(
+            Status::Fail,
+            format!("{} is missing, so pods cannot use RDMA CM", path.display()),
+        )
     }
 }
 
 pub(super) fn verbs_numbers(sysfs: &Sysfs) -> Result<Finding> {
     let numbers = sysfs.verbs_numbers()?;
-    let gaps = (0..numbers.last().copied().unwrap_or(0)).filter(|number| numbers.binary_search(number).is_err());
-    let gaps: Vec<_> = gaps.take(16).map(|number| format!("uverbs{number}")).collect();
+    let gaps = (0..numbers.last().copied().unwrap_or(0))
+        .filter(|number| numbers.binary_search(number).is_err());
+    let gaps: Vec<_> = gaps
+        .take(16)
+        .map(|number| format!("uverbs{number}"))
+        .collect();
     Ok(VERBS.blames(Status::Warn, "gap in the numbers", &gaps))
 }
 
@@ -67,9 +112,14 @@ pub(super) fn plugin(context: &Context, folder: &Path) -> Finding {
     let path = folder.join("rdma");
     if context.sysfs.is_some() {
         PLUGIN.finds(Status::Unknown, NOT_IN_SYSFS)
-    } else if fs::metadata(&path).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0) {
+    } else if fs::metadata(&path)
+        .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    {
         PLUGIN.finds(Status::Ok, format!("{} is installed", path.display()))
     } else {
-        PLUGIN.finds(Status::Fail, format!("{} is missing or not executable", path.display()))
+        PLUGIN.finds(
+            Status::Fail,
+            format!("{} is missing or not executable", path.display()),
+        )
     }
 }

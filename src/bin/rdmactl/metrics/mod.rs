@@ -23,21 +23,40 @@ pub struct Args {
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let whole = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.to_owned() };
+    let whole = if text.starts_with(':') {
+        format!("0.0.0.0{text}")
+    } else {
+        text.to_owned()
+    };
     // Kubernetes fills in a node's IPv6 address without brackets.
-    let bare =
-        || whole.rsplit_once(':').and_then(|(ip, port)| Some(SocketAddr::new(ip.parse().ok()?, port.parse().ok()?)));
-    whole.parse().ok().or_else(bare).ok_or("expected IP:PORT or :PORT")
+    let bare = || {
+        whole
+            .rsplit_once(':')
+            .and_then(|(ip, port)| Some(SocketAddr::new(ip.parse().ok()?, port.parse().ok()?)))
+    };
+    whole
+        .parse()
+        .ok()
+        .or_else(bare)
+        .ok_or("expected IP:PORT or :PORT")
 }
 
 pub fn run(context: Context, args: &Args) -> Result<()> {
     // A scrape only counts its errors, and a wrong tree deserves a message.
-    context.sysfs.as_ref().map(rdma_cni::Inventory::of_sysfs).transpose()?;
+    context
+        .sysfs
+        .as_ref()
+        .map(rdma_cni::Inventory::of_sysfs)
+        .transpose()?;
     if let Some(address) = args.listen {
         return server::serve(address, move || scrape::run(&context).into_text());
     }
     let samples = scrape::run(&context);
-    let text = if context.json { output::json_text(&samples.to_json()) } else { samples.into_text() };
+    let text = if context.json {
+        output::json_text(&samples.to_json())
+    } else {
+        samples.into_text()
+    };
     output::deliver(&text, args.output.as_deref())
 }
 
@@ -45,8 +64,11 @@ pub fn run(context: Context, args: &Args) -> Result<()> {
 mod tests {
     #[test]
     fn addresses_are_read_as_operators_write_them() {
-        for (written, meant) in [(":9879", "0.0.0.0:9879"), ("[::1]:1", "[::1]:1"), ("fd00::5:9879", "[fd00::5]:9879")]
-        {
+        for (written, meant) in [
+            (":9879", "0.0.0.0:9879"),
+            ("[::1]:1", "[::1]:1"),
+            ("fd00::5:9879", "[fd00::5]:9879"),
+        ] {
             assert_eq!(super::address(written).unwrap().to_string(), meant);
         }
         assert!(super::address("9879").is_err());

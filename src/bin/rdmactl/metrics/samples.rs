@@ -61,13 +61,20 @@ impl Collector for Samples {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         for (metric, series) in &self.0 {
             let stem = metric.name.strip_suffix("_total");
-            let kind = if stem.is_some() { MetricType::Counter } else { MetricType::Gauge };
-            let mut family = encoder.encode_descriptor(stem.unwrap_or(metric.name), metric.help, None, kind)?;
+            let kind = if stem.is_some() {
+                MetricType::Counter
+            } else {
+                MetricType::Gauge
+            };
+            let mut family =
+                encoder.encode_descriptor(stem.unwrap_or(metric.name), metric.help, None, kind)?;
             for (Labels(labels), value) in series {
                 let sample = family.encode_family(labels)?;
                 match stem {
                     Some(_) => ConstCounter::new(*value).encode(sample)?,
-                    None => ConstGauge::new(i64::try_from(*value).unwrap_or(i64::MAX)).encode(sample)?,
+                    None => {
+                        ConstGauge::new(i64::try_from(*value).unwrap_or(i64::MAX)).encode(sample)?
+                    }
                 }
             }
         }
