@@ -37,42 +37,36 @@
 // The plugin is the only user of some crate-private items.
 #![cfg_attr(not(feature = "plugin"), allow(dead_code, unused_imports))]
 
-mod bus;
 #[cfg(feature = "plugin")]
 #[doc(hidden)]
 pub mod cni;
 mod custody;
-mod device;
 mod error;
 mod files;
-mod link;
+mod kernel;
 mod lock;
-mod namespace;
-mod netlink;
-mod netns;
 mod node;
 mod qos;
 pub mod resolve;
 mod store;
 mod survey;
-mod sysfs;
-mod tree;
+mod types;
 
-pub use bus::BusId;
-pub use device::{DeviceIndex, DeviceName, Guid};
 pub use error::{Error, Result};
-pub use namespace::Namespace;
-pub use netlink::nldev::{
+pub use kernel::namespace::Namespace;
+pub use kernel::netlink::nldev::{
     CmId, CmState, Device, NamespaceMode, Netlink, Owner, PortSpace, QpState, QpType, QueuePair,
     move_device,
 };
-pub use netns::Netns;
-pub use node::{Holder, Inventory, Node, NodeDevice, Place};
-pub use qos::type_of_service;
-pub use sysfs::{
+pub use kernel::netns::Netns;
+pub use kernel::sysfs::{
     CharDevice, CharDeviceKind, Counters, DeviceCounters, DeviceInfo, Gid, GidType, LinkLayer,
     Port, PortCounters, PortState, Sysfs,
 };
+pub use node::{Holder, Inventory, Node, NodeDevice, Place};
+pub use qos::type_of_service;
+pub use types::bus::BusId;
+pub use types::device::{DeviceIndex, DeviceName, Guid};
 
 /// The decoders, for the targets in `tests/fuzz`.
 #[cfg(fuzzing)]
@@ -83,7 +77,7 @@ pub mod fuzz {
     }
 
     pub fn netlink(bytes: &[u8]) {
-        crate::netlink::decode_any(bytes);
+        crate::kernel::netlink::decode_any(bytes);
     }
 
     pub fn record(bytes: &[u8]) {

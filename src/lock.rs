@@ -6,9 +6,9 @@ use std::sync::mpsc;
 use std::time::Duration;
 use std::{io, thread};
 
-use crate::device::DeviceName;
 use crate::error::{Error, Result};
 use crate::files;
+use crate::types::device::DeviceName;
 
 const PATH: &str = "/run/rdma-cni/lock";
 const NOTE_BYTES: usize = 64;

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
-use crate::namespace::Namespace;
-use crate::netlink::nldev::Device;
-use crate::netns::{Netns, NetnsId, search};
+use crate::kernel::namespace::Namespace;
+use crate::kernel::netlink::nldev::Device;
+use crate::kernel::netns::{Netns, NetnsId, search};
 use crate::store::Details;
 
 /// A namespace and the devices that it had. It does not keep the namespace alive.

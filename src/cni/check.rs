@@ -3,8 +3,8 @@
 
 use log::info;
 
+use super::config::Request;
 use super::failure::{Failure, Refusal};
-use super::input::Request;
 use super::select::{self, Place, Search};
 use crate::custody::Whereabouts;
 use crate::error::Error;

@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use log::{debug, info, warn};
 
+use super::config::Request;
 use super::device_info;
 use super::failure::Failure;
-use super::input::Request;
 use super::patience::Patience;
 use super::select::{Place, Search};
 use crate::custody::{Custodian, Host, Outcome, Pod};
 use crate::error::{Error, Result};
-use crate::netns::Netns;
+use crate::kernel::netns::Netns;
 use crate::store::{Attachment, Claim, Record, Slot, Store};
 use crate::{files, survey};
 

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
-use crate::bus::BusId;
-use crate::device::DeviceName;
 use crate::error::{Error, Result};
 use crate::files;
+use crate::types::bus::BusId;
+use crate::types::device::DeviceName;
 
 /// The file's new text, made before anything is changed.
 pub(super) struct Update<'a> {

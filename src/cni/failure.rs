@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use super::input::BadInput;
-use crate::bus::BusId;
-use crate::device::DeviceName;
+use super::config::BadInput;
 use crate::error::Error;
+use crate::types::bus::BusId;
+use crate::types::device::DeviceName;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Failure {

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use log::info;
 
+use super::config::Request;
 use super::failure::Failure;
-use super::input::Request;
 use crate::custody::{Custodian, Host, is_left_by_a_crash};
 use crate::error::Error;
 use crate::files;

@@ -3,11 +3,11 @@
 
 mod add;
 mod check;
+mod config;
 mod del;
 mod device_info;
 mod failure;
 mod gc;
-mod input;
 mod patience;
 mod reply;
 mod select;
@@ -16,9 +16,9 @@ mod status;
 use std::ffi::OsString;
 use std::io::Read;
 
+pub use self::config::Logging;
+use self::config::{Environment, Netconf, Request, Verb};
 use self::failure::Failure;
-pub use self::input::Logging;
-use self::input::{Environment, Netconf, Request, Verb};
 
 /// What to print on stdout, and whether to exit with 0.
 pub struct Reply {
@@ -37,7 +37,7 @@ pub fn run(
     let verb = environment.verb();
     let is_del = matches!(verb, Ok(Verb::Del));
     let outcome = verb.map_err(Failure::from).and_then(|verb| {
-        let text = input::read_text(stdin);
+        let text = config::read_text(stdin);
         let netconf = text
             .as_ref()
             .map_err(Clone::clone)
@@ -90,7 +90,7 @@ fn serve(verb: Verb, request: &Request<'_>) -> Result<Option<String>, Failure> {
 /// Reads every key of a configuration, which may not panic.
 #[cfg(any(test, fuzzing))]
 pub(crate) fn decode_any(bytes: &[u8]) {
-    let Ok(text) = input::read_text(bytes) else {
+    let Ok(text) = config::read_text(bytes) else {
         return;
     };
     let Ok(netconf) = Netconf::parse(&text) else {

@@ -5,8 +5,8 @@
 
 use cni_plugin::reply::{ErrorReply, VersionReply};
 
+use super::config::SpecVersion;
 use super::failure::Failure;
-use super::input::SpecVersion;
 
 pub(super) const LATEST: SpecVersion = SpecVersion(1, 1, 0);
 

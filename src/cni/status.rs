@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
+use super::config::Request;
 use super::failure::Failure;
-use super::input::Request;
 use crate::custody::Host;
 use crate::error::{Error, Result};
 use crate::files;

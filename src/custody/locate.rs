@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::{Host, Pod};
-use crate::bus::BusId;
-use crate::device::{DeviceIndex, DeviceName};
 use crate::error::Result;
-use crate::netlink::nldev::Device;
+use crate::kernel::netlink::nldev::Device;
 use crate::store::{Details, Record, Role};
+use crate::types::bus::BusId;
+use crate::types::device::{DeviceIndex, DeviceName};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Whereabouts {

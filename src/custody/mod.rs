@@ -12,10 +12,10 @@ pub(crate) use self::collect::is_left_by_a_crash;
 pub(crate) use self::locate::Whereabouts;
 pub(crate) use self::release::Outcome;
 use crate::error::{Error, Result};
+use crate::kernel::namespace::Namespace;
+use crate::kernel::netlink::nldev::{Device, NamespaceMode};
+use crate::kernel::netns::{Netns, NetnsId};
 use crate::lock::Lock;
-use crate::namespace::Namespace;
-use crate::netlink::nldev::{Device, NamespaceMode};
-use crate::netns::{Netns, NetnsId};
 use crate::store::Store;
 use crate::{files, qos};
 

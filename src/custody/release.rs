@@ -6,8 +6,8 @@ use nix::errno::Errno;
 
 use super::{Custodian, Pod, Whereabouts};
 use crate::error::{Error, Result, Unless};
-use crate::namespace::Namespace;
-use crate::netlink::nldev::Device;
+use crate::kernel::namespace::Namespace;
+use crate::kernel::netlink::nldev::Device;
 use crate::store::{Claim, Role, Terms};
 use crate::{files, qos};
 

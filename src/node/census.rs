@@ -6,8 +6,8 @@ use super::table::Table;
 use super::{Inventory, Node, NodeDevice, Place};
 use crate::custody::Host;
 use crate::error::Result;
-use crate::namespace::Namespace;
-use crate::netns::Netns;
+use crate::kernel::namespace::Namespace;
+use crate::kernel::netns::Netns;
 use crate::store::Listing;
 use crate::survey::{self, Site};
 

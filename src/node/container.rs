@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use super::Node;
 use crate::error::{Error, Result};
-use crate::netns::{Netns, search};
+use crate::kernel::netns::{Netns, search};
 use crate::survey;
 
 impl Node {

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::Holder;
-use crate::bus::BusId;
-use crate::device::{DeviceIndex, DeviceName};
 use crate::error::{Error, Result};
-use crate::namespace::Namespace;
-use crate::netns::Netns;
+use crate::kernel::namespace::Namespace;
+use crate::kernel::netns::Netns;
 use crate::store::Claim;
+use crate::types::bus::BusId;
+use crate::types::device::{DeviceIndex, DeviceName};
 
 /// What a node had at one moment. It keeps no namespace alive.
 #[derive(Debug, Default)]

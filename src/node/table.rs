@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use super::{Inventory, NodeDevice, Place};
-use crate::bus::BusId;
 use crate::custody::{Host, Whereabouts};
-use crate::device::{DeviceIndex, DeviceName};
 use crate::error::Result;
-use crate::netlink::nldev::Device;
-use crate::netns::NetnsId;
+use crate::kernel::netlink::nldev::Device;
+use crate::kernel::netns::NetnsId;
 use crate::store::{Claim, Listing, Role};
 use crate::survey::{self, Site};
+use crate::types::bus::BusId;
+use crate::types::device::{DeviceIndex, DeviceName};
 
 #[derive(Default)]
 pub(super) struct Table {

@@ -7,10 +7,10 @@ use std::path::Path;
 
 use nix::errno::Errno;
 
-use crate::device::DeviceName;
 use crate::error::{Error, Result, Unless};
+use crate::kernel::tree::Tree;
 use crate::lock::Lock;
-use crate::tree::Tree;
+use crate::types::device::DeviceName;
 
 const ROCE_V1: &str = "IB/RoCE v1";
 

@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::configfs::remove_leftover;
 use self::configfs::with_folder;
-use crate::device::DeviceName;
 use crate::error::Result;
+use crate::kernel::netlink::nldev::Device;
+use crate::kernel::sysfs::{LinkLayer, Sysfs};
 use crate::lock::Lock;
-use crate::netlink::nldev::Device;
-use crate::sysfs::{LinkLayer, Sysfs};
+use crate::types::device::DeviceName;
 
 /// What a network asks for. `None` keeps the host's value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,9 +2,9 @@
 
 use nix::errno::Errno;
 
-use crate::device::DeviceName;
 use crate::error::{Result, Unless};
-use crate::sysfs::{Sysfs, device_folder};
+use crate::kernel::sysfs::{Sysfs, device_folder};
+use crate::types::device::DeviceName;
 
 fn path(device: &DeviceName, port: u32) -> String {
     format!("{}/tc/{port}/traffic_class", device_folder(device))

@@ -4,8 +4,8 @@ use std::net::Ipv6Addr;
 
 use super::{Location, Mapping};
 use crate::error::Result;
-use crate::namespace::Namespace;
-use crate::sysfs::{Gid, GidType};
+use crate::kernel::namespace::Namespace;
+use crate::kernel::sysfs::{Gid, GidType};
 
 /// The RoCE v2 GID of a mapping's interface: that of its IPv4 address, else of a routable IPv6
 /// address, else the link-local one. `namespace` is the one that gave the mapping.

@@ -18,10 +18,10 @@ use serde::Serialize;
 
 pub use self::gid::roce_v2_gid;
 pub(crate) use self::search::Search;
-use crate::bus::BusId;
-use crate::device::DeviceName;
 use crate::error::{Error, Result};
-use crate::namespace::Namespace;
+use crate::kernel::namespace::Namespace;
+use crate::types::bus::BusId;
+use crate::types::device::DeviceName;
 
 /// One RDMA device that an interface or a bus device leads to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

@@ -1,12 +1,12 @@
 //! Follows an interface to its devices.
 
 use super::{Evidence, Location, Mapping};
-use crate::bus::BusId;
-use crate::device::DeviceName;
 use crate::error::{Error, Result};
-use crate::link::Link;
-use crate::namespace::Namespace;
-use crate::sysfs::Sysfs;
+use crate::kernel::namespace::Namespace;
+use crate::kernel::sysfs::Sysfs;
+use crate::types::bus::BusId;
+use crate::types::device::DeviceName;
+use crate::types::link::Link;
 
 /// The kernel's limit on stacking. It also ends a loop in a damaged copy of sysfs.
 const MAX_DEPTH: usize = 8;

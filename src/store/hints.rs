@@ -14,10 +14,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Claim, Record, Slot, Store, to_json};
-use crate::bus::BusId;
-use crate::device::{DeviceIndex, DeviceName};
 use crate::error::{Error, Result};
 use crate::files;
+use crate::types::bus::BusId;
+use crate::types::device::{DeviceIndex, DeviceName};
 
 const FOLDER: &str = "/run/rdma-cni/devices";
 /// The data directories whose records have been entered into the hints.

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::attachment::{Attachment, PodName};
-use crate::bus::BusId;
-use crate::device::{DeviceIndex, DeviceName};
-use crate::netns::NetnsId;
+use crate::kernel::netns::NetnsId;
 use crate::qos::{self, PortQos};
+use crate::types::bus::BusId;
+use crate::types::device::{DeviceIndex, DeviceName};
 
 const FORMAT: u32 = 1;
 

@@ -7,7 +7,7 @@ use super::Attempt;
 use super::observe::Observation;
 use crate::custody::Outcome;
 use crate::error::{Error, Result};
-use crate::netns::search::inode_at;
+use crate::kernel::netns::search::inode_at;
 use crate::qos;
 use crate::store::{Claim, Holders, Record, Role, Terms};
 

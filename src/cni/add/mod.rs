@@ -8,8 +8,8 @@ mod plan;
 use log::{debug, info, warn};
 
 use self::observe::Observation;
+use super::config::{BadInput, Request, Settings};
 use super::failure::{Failure, Refusal};
-use super::input::{BadInput, Request, Settings};
 use super::patience::Patience;
 use super::select::{self, Search};
 use crate::custody::Custodian;

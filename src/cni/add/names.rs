@@ -3,10 +3,10 @@
 use super::super::failure::{Failure, Refusal};
 use super::Attempt;
 use crate::custody::Whereabouts;
-use crate::device::DeviceName;
-use crate::netlink::nldev::Device;
+use crate::kernel::netlink::nldev::Device;
 use crate::store::Claim;
 use crate::survey;
+use crate::types::device::DeviceName;
 
 impl Attempt<'_> {
     /// Frees the name if only a dead pod's device bears it. A bearer that no record knows is left

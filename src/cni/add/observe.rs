@@ -5,12 +5,12 @@ use log::{debug, info};
 use super::super::failure::{Failure, Refusal};
 use super::super::select::{Place, Target};
 use super::Attempt;
-use crate::bus::BusId;
 use crate::custody::{Outcome, Whereabouts};
 use crate::error::Result;
-use crate::netlink::nldev::Device;
+use crate::kernel::netlink::nldev::Device;
 use crate::store::{Claim, Holders, Role, Slot};
 use crate::survey;
+use crate::types::bus::BusId;
 
 /// Each round but the last clears a record or widens the search, so a few are enough.
 const MAX_ROUNDS: usize = 8;

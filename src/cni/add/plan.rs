@@ -2,13 +2,13 @@
 
 use log::warn;
 
+use super::super::config::Settings;
 use super::super::failure::{Failure, Refusal};
-use super::super::input::Settings;
 use super::Attempt;
 use super::observe::Observation;
-use crate::device::DeviceName;
 use crate::qos::{self, PortQos};
 use crate::store::{Role, Terms};
+use crate::types::device::DeviceName;
 
 impl Attempt<'_> {
     /// Refuses whatever can be foreseen to fail, before anything is changed.

@@ -2,9 +2,9 @@
 
 use super::super::failure::{Failure, Refusal};
 use super::{Place, Search, Target};
-use crate::device::{DeviceIndex, DeviceName};
 use crate::error::Result;
-use crate::netlink::nldev::Device;
+use crate::kernel::netlink::nldev::Device;
+use crate::types::device::{DeviceIndex, DeviceName};
 
 struct Candidate {
     name: DeviceName,

@@ -3,14 +3,14 @@
 mod choose;
 mod target;
 
+use super::config::{Request, Selector};
 use super::failure::{Failure, Refusal};
-use super::input::{Request, Selector};
-use crate::bus::BusId;
 use crate::custody::{Host, Pod};
-use crate::device::DeviceName;
-use crate::netlink::nldev::Device;
-use crate::netns::Netns;
+use crate::kernel::netlink::nldev::Device;
+use crate::kernel::netns::Netns;
 use crate::store::Store;
+use crate::types::bus::BusId;
+use crate::types::device::DeviceName;
 
 /// Where the chosen device is.
 pub(super) enum Place {

@@ -5,12 +5,12 @@ use log::debug;
 use super::super::failure::{Failure, Refusal};
 use super::{Search, Target};
 use crate::custody::Whereabouts;
-use crate::device::DeviceName;
 use crate::error::Result;
-use crate::link::Link;
 use crate::resolve::{self, Mapping};
 use crate::store::Claim;
 use crate::survey;
+use crate::types::device::DeviceName;
+use crate::types::link::Link;
 
 impl Search<'_> {
     pub fn target(&self) -> Result<Target, Failure> {

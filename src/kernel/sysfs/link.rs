@@ -4,7 +4,7 @@ use nix::libc::ARPHRD_INFINIBAND;
 
 use super::Sysfs;
 use crate::error::Result;
-use crate::link::Link;
+use crate::types::link::Link;
 
 impl Sysfs {
     pub(crate) fn link(&self, name: &str) -> Result<Option<Link>> {

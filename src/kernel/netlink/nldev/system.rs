@@ -4,10 +4,10 @@ use std::io;
 
 use serde::Serialize;
 
-use super::super::attr::Attrs;
 use super::Netlink;
 use super::keys::{CMD_SYS_GET, NETNS_MODE};
 use crate::error::Result;
+use crate::kernel::netlink::attr::Attrs;
 
 /// How RDMA devices relate to network namespaces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -42,8 +42,8 @@ pub(super) fn decode(attrs: Attrs<'_>) -> io::Result<NamespaceMode> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::super::captured::decoded;
     use super::*;
+    use crate::kernel::netlink::captured::decoded;
 
     #[test]
     fn the_labs_mode_is_exclusive() {

@@ -6,9 +6,9 @@ use log::warn;
 
 use super::netconf::absolute_path;
 use super::{Netconf, Result};
-use crate::device::DeviceName;
 use crate::qos;
 use crate::store::Attachment;
+use crate::types::device::DeviceName;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(in crate::cni) struct Settings {

@@ -7,12 +7,12 @@ use std::{fs, io};
 use nix::libc::{AF_INET, AF_INET6};
 use serde::Serialize;
 
-use super::super::attr::Attrs;
-use super::super::message::Expect;
 use super::keys::*;
 use super::{CmState, Netlink, PortSpace, QpState, QpType};
-use crate::device::DeviceIndex;
 use crate::error::Result;
+use crate::kernel::netlink::attr::Attrs;
+use crate::kernel::netlink::message::Expect;
+use crate::types::device::DeviceIndex;
 
 /// Who made a resource. All is `None` if the thread has ended or is outside our PID namespace.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -191,8 +191,8 @@ fn socket_address(bytes: &[u8]) -> Option<SocketAddr> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::super::captured::decoded;
     use super::*;
+    use crate::kernel::netlink::captured::decoded;
 
     #[test]
     fn a_listener_has_its_address_and_process() {

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use super::super::attr::Attrs;
 use super::Netlink;
 use super::keys::*;
-use crate::device::DeviceIndex;
 use crate::error::Result;
+use crate::kernel::netlink::attr::Attrs;
+use crate::types::device::DeviceIndex;
 
 impl Netlink {
     /// A port's hardware counters, by name. Only [`Sysfs`](crate::Sysfs) has the standard ones.
@@ -38,8 +38,8 @@ pub(super) fn decode(attrs: Attrs<'_>) -> io::Result<BTreeMap<String, u64>> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::super::captured::decoded;
     use super::*;
+    use crate::kernel::netlink::captured::decoded;
 
     #[test]
     fn counters_come_by_name() {

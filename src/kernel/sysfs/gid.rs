@@ -5,8 +5,8 @@ use std::net::Ipv6Addr;
 use serde::Serialize;
 
 use super::{Sysfs, port_folder};
-use crate::device::{DeviceName, Guid};
 use crate::error::Result;
+use crate::types::device::{DeviceName, Guid};
 
 /// The protocol that a GID is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -5,8 +5,8 @@ use std::fmt;
 use serde::{Serialize, Serializer};
 
 use super::{Sysfs, label, port_folder};
-use crate::device::{DeviceName, Guid};
 use crate::error::{Error, Result};
+use crate::types::device::{DeviceName, Guid};
 
 /// A port's logical state, with the number that InfiniBand gives it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

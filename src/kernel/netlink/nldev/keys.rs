@@ -1,6 +1,6 @@
 //! The commands and attributes of the kernel's `rdma/rdma_netlink.h` that we use.
 
-use super::super::attr::Key;
+use crate::kernel::netlink::attr::Key;
 
 const NLDEV: u16 = 5 << 10;
 pub const CMD_GET: u16 = NLDEV + 1;

@@ -6,13 +6,13 @@ use std::os::fd::{AsFd, AsRawFd};
 use netlink_packet_core::DefaultNla;
 use nix::errno::Errno;
 
-use super::super::attr::Attrs;
-use super::super::message::Expect;
 use super::keys::*;
 use super::{NamespaceMode, Netlink};
-use crate::device::{DeviceIndex, DeviceName, Guid};
 use crate::error::{Error, Result, Unless};
-use crate::netns::Netns;
+use crate::kernel::netlink::attr::Attrs;
+use crate::kernel::netlink::message::Expect;
+use crate::kernel::netns::Netns;
+use crate::types::device::{DeviceIndex, DeviceName, Guid};
 
 const DUMP_ATTEMPTS: usize = 5;
 const DEVICE_TYPE_SMI: u8 = 1;
@@ -185,10 +185,10 @@ pub(super) fn decode(attrs: Attrs<'_>) -> io::Result<Device> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::super::attr::body;
-    use super::super::super::captured::{decoded, payloads, sent};
-    use super::super::super::message::encode;
     use super::*;
+    use crate::kernel::netlink::attr::body;
+    use crate::kernel::netlink::captured::{decoded, payloads, sent};
+    use crate::kernel::netlink::message::encode;
 
     #[test]
     fn changes_are_the_bytes_that_the_kernel_acknowledged() {

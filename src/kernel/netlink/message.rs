@@ -98,8 +98,8 @@ mod tests {
     use nix::libc::EINVAL;
     use proptest::prelude::*;
 
-    use super::super::captured::{all_received, received};
     use super::*;
+    use crate::kernel::netlink::captured::{all_received, received};
 
     fn gather(name: &str, sequence: u32, expect: Expect) -> io::Result<Answer> {
         let mut answer = Answer::new(sequence, expect);
@@ -160,7 +160,7 @@ mod tests {
             for (at, byte) in damage {
                 *at.get_mut(&mut datagram) = byte;
             }
-            super::super::decode_any(&datagram);
+            crate::kernel::netlink::decode_any(&datagram);
         }
     }
 }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{Sysfs, device_folder, port_folder};
-use crate::device::DeviceName;
 use crate::error::{Error, Result};
+use crate::types::device::DeviceName;
 
 /// Counters by their file names. One that is not a number or cannot be read is absent.
 pub type Counters = BTreeMap<String, u64>;

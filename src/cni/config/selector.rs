@@ -1,8 +1,8 @@
 //! The keys that choose the device.
 
 use super::{Netconf, Result};
-use crate::bus::BusId;
-use crate::device::DeviceName;
+use crate::types::bus::BusId;
+use crate::types::device::DeviceName;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(in crate::cni) struct Selector {

@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::{BadInput, Result, SpecVersion, check_identifier};
-use crate::link::check_interface_name;
 use crate::store::PodName;
+use crate::types::link::check_interface_name;
 
 /// Kubernetes' longest name. It keeps a record small whatever `CNI_ARGS` holds.
 const MAX_NAME_CHARS: usize = 253;

@@ -13,8 +13,8 @@ use super::attr::{Attrs, Key, body, malformed};
 use super::message::Expect;
 use super::socket::Socket;
 use crate::error::{Error, Result, Unless};
-use crate::link::Link;
-use crate::netns::Netns;
+use crate::kernel::netns::Netns;
+use crate::types::link::Link;
 
 const ADDRESS: Key = Key(1, "IFLA_ADDRESS");
 const IFNAME: Key = Key(3, "IFLA_IFNAME");
@@ -178,9 +178,9 @@ pub(super) fn decode_address(payload: &[u8]) -> io::Result<Option<(u32, Ipv6Addr
 
 #[cfg(test)]
 mod tests {
-    use super::super::captured::{payloads, sent};
-    use super::super::message::encode;
     use super::*;
+    use crate::kernel::netlink::captured::{payloads, sent};
+    use crate::kernel::netlink::message::encode;
 
     #[test]
     fn a_link_request_is_what_the_kernel_answered() {

@@ -3,9 +3,9 @@
 use serde::Serialize;
 
 use super::{Sysfs, device_folder, label};
-use crate::bus::BusId;
-use crate::device::{DeviceName, Guid};
 use crate::error::Result;
+use crate::types::bus::BusId;
+use crate::types::device::{DeviceName, Guid};
 
 /// A device's attributes. One that its driver does not offer is `None`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

@@ -4,7 +4,9 @@ use super::attr::Attrs;
 use super::message::{Answer, Expect};
 
 fn datagrams(wanted: impl Fn(&str, &str) -> bool) -> Vec<Vec<u8>> {
-    let lines = include_str!("../../tests/data/netlink.txt").lines().skip(1);
+    let lines = include_str!("../../../tests/data/netlink.txt")
+        .lines()
+        .skip(1);
     let rows = lines.map(|line| line.split(' ').collect::<Vec<_>>());
     rows.filter(|row| wanted(row[0], row[1]))
         .map(|row| hex::decode(row[2]).unwrap())

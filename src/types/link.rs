@@ -2,9 +2,9 @@
 
 use std::net::Ipv6Addr;
 
-use crate::bus::BusId;
-use crate::device::Guid;
 use crate::error::{Error, Result};
+use crate::types::bus::BusId;
+use crate::types::device::Guid;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Link {

@@ -4,11 +4,11 @@ use std::cell::OnceCell;
 use std::path::Path;
 
 use crate::error::{Error, Result};
-use crate::link::{Link, check_interface_name};
-use crate::netlink::nldev::Netlink;
-use crate::netlink::route::Route;
-use crate::netns::{Netns, NetnsId};
-use crate::sysfs::Sysfs;
+use crate::kernel::netlink::nldev::Netlink;
+use crate::kernel::netlink::route::Route;
+use crate::kernel::netns::{Netns, NetnsId};
+use crate::kernel::sysfs::Sysfs;
+use crate::types::link::{Link, check_interface_name};
 
 /// One network namespace's sysfs and netlink, each opened when it is first needed.
 ///

@@ -1,9 +1,9 @@
 //! The devices on one parent: a bus device, or `None` for the software devices.
 
 use super::Sysfs;
-use crate::bus::BusId;
-use crate::device::DeviceName;
 use crate::error::Result;
+use crate::types::bus::BusId;
+use crate::types::device::DeviceName;
 
 fn parent_folder(parent: Option<&BusId>, class: &str) -> String {
     match parent {

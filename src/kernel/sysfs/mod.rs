@@ -17,11 +17,11 @@ pub use self::counters::{Counters, DeviceCounters, PortCounters};
 pub use self::device::DeviceInfo;
 pub use self::gid::{Gid, GidType};
 pub use self::port::{LinkLayer, Port, PortState};
-use crate::device::DeviceName;
 use crate::error::{Error, Result, Unless};
-use crate::netlink::nldev::NamespaceMode;
-use crate::netns::Netns;
-use crate::tree::Tree;
+use crate::kernel::netlink::nldev::NamespaceMode;
+use crate::kernel::netns::Netns;
+use crate::kernel::tree::Tree;
+use crate::types::device::DeviceName;
 
 /// One view of sysfs. It shows the RDMA devices of one network namespace.
 ///

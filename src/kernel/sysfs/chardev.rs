@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::Sysfs;
-use crate::device::{DeviceName, natural_order};
 use crate::error::Result;
+use crate::types::device::{DeviceName, natural_order};
 
 /// What a character device is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

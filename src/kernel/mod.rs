@@ -1,0 +1,7 @@
+//! The kernel's interfaces: netlink, sysfs and network namespaces. Nothing here knows of records.
+
+pub(crate) mod namespace;
+pub(crate) mod netlink;
+pub(crate) mod netns;
+pub(crate) mod sysfs;
+pub(crate) mod tree;

@@ -1,0 +1,5 @@
+//! Checked values that every layer uses. Nothing here does I/O.
+
+pub(crate) mod bus;
+pub(crate) mod device;
+pub(crate) mod link;
