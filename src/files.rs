@@ -35,19 +35,19 @@ pub(crate) fn read(path: &Path) -> Result<Option<Vec<u8>>> {
     }
 }
 
-/// The paths in a folder, sorted. A missing folder is empty.
-pub(crate) fn list(folder: &Path) -> Result<Vec<PathBuf>> {
-    let paths =
-        fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+/// The paths in a directory, sorted. A missing directory is empty.
+pub(crate) fn list(directory: &Path) -> Result<Vec<PathBuf>> {
+    let paths = fs::read_dir(directory)
+        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let paths = paths
-        .map_err(|cause| Error::io("list", folder, cause))
+        .map_err(|cause| Error::io("list", directory, cause))
         .unless(Errno::ENOENT)?;
     let mut paths: Vec<PathBuf> = paths.unwrap_or_default();
     paths.sort();
     Ok(paths)
 }
 
-pub(crate) fn make_private_folder(path: &Path) -> Result<()> {
+pub(crate) fn make_private_directory(path: &Path) -> Result<()> {
     DirBuilder::new()
         .recursive(true)
         .mode(0o700)
@@ -55,7 +55,7 @@ pub(crate) fn make_private_folder(path: &Path) -> Result<()> {
         .map_err(|cause| Error::io("create", path, cause))
 }
 
-/// Opens a file, making it and its folder if need be.
+/// Opens a file, making it and its directory if need be.
 pub(crate) fn create(path: &Path, options: &mut OpenOptions) -> Result<File> {
     let options = options.write(true).create(true);
     let open = || {
@@ -64,8 +64,8 @@ pub(crate) fn create(path: &Path, options: &mut OpenOptions) -> Result<File> {
             .map_err(|cause| Error::io("write", path, cause))
     };
     match (open(), path.parent()) {
-        (Err(error), Some(folder)) if error.is(Errno::ENOENT) => {
-            make_private_folder(folder).and_then(|()| open())
+        (Err(error), Some(directory)) if error.is(Errno::ENOENT) => {
+            make_private_directory(directory).and_then(|()| open())
         }
         (result, _) => result,
     }

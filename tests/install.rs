@@ -47,8 +47,11 @@ fn by_hand_it_explains_itself_and_gives_its_version() {
 
 #[test]
 fn it_installs_over_a_running_plugin_and_waits_for_sigterm() {
-    let folder = tempfile::tempdir().unwrap();
-    let (path, installed) = (folder.path().to_str().unwrap(), folder.path().join("rdma"));
+    let directory = tempfile::tempdir().unwrap();
+    let (path, installed) = (
+        directory.path().to_str().unwrap(),
+        directory.path().join("rdma"),
+    );
     assert_eq!(
         run(PLUGIN, &["install", "--no-sleep", "--cni-bin-dir", path]).0,
         Some(0)
@@ -94,9 +97,9 @@ fn it_installs_over_a_running_plugin_and_waits_for_sigterm() {
 
 #[test]
 fn a_failed_install_says_why_and_leaves_the_old_plugin() {
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("rdma"), "old").unwrap();
-    let flag = format!("--cni-bin-dir={}", folder.path().display());
+    let directory = tempfile::tempdir().unwrap();
+    fs::write(directory.path().join("rdma"), "old").unwrap();
+    let flag = format!("--cni-bin-dir={}", directory.path().display());
     for (arguments, exit, named) in [
         (&["--cni-bin-dir=/nonexistent"][..], 1, "/nonexistent"),
         (&[&flag, "--rdma-cni-bin-file=/"], 1, "directory"),
@@ -106,9 +109,9 @@ fn a_failed_install_says_why_and_leaves_the_old_plugin() {
         let (status, message) = run(PLUGIN, arguments);
         assert!(status == Some(exit) && message.contains(named), "{message}");
     }
-    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+    assert_eq!(fs::read_dir(&directory).unwrap().count(), 1);
     assert_eq!(
-        fs::read_to_string(folder.path().join("rdma")).unwrap(),
+        fs::read_to_string(directory.path().join("rdma")).unwrap(),
         "old"
     );
 }

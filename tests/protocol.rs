@@ -218,8 +218,8 @@ fn endless_stdin_is_refused() {
 
 #[test]
 fn a_namespace_that_is_no_pods_is_refused_on_any_node() {
-    let folder = tempfile::tempdir().unwrap();
-    let fifo = folder.path().join("fifo");
+    let directory = tempfile::tempdir().unwrap();
+    let fifo = directory.path().join("fifo");
     nix::unistd::mkfifo(&fifo, nix::sys::stat::Mode::S_IRWXU).unwrap();
     for path in [fifo.to_str().unwrap(), "/etc/passwd", "/proc/self/ns/net"] {
         assert_error(call(&[("CNI_NETNS", path)], config(json!({}))), 8, path);

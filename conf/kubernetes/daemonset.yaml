@@ -30,7 +30,7 @@ spec:
             seccompProfile:
               type: RuntimeDefault
             seLinuxOptions:
-              type: spc_t # SELinux lets no other container type write to a host's folder
+              type: spc_t # SELinux lets no other container type write to a host's directory
           resources:
             requests: { cpu: 1m, memory: 8Mi }
             limits: { memory: 32Mi }

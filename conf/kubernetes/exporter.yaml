@@ -36,7 +36,7 @@ spec:
             seccompProfile:
               type: RuntimeDefault
             seLinuxOptions:
-              type: spc_t # to read the host's folders below
+              type: spc_t # to read the host's directories below
           resources:
             requests: { cpu: 10m, memory: 16Mi }
             limits: { memory: 128Mi }

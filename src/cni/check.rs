@@ -4,13 +4,13 @@
 use log::info;
 
 use super::config::Request;
-use super::failure::{Failure, Refusal};
+use super::error::{CniError, Refusal};
 use super::select::{self, Place, Search};
 use crate::custody::Whereabouts;
 use crate::error::Error;
 use crate::store::Slot;
 
-pub(super) fn run(request: &Request<'_>) -> Result<(), Failure> {
+pub(super) fn run(request: &Request<'_>) -> Result<(), CniError> {
     let (attachment, store) = (request.attachment()?, request.netconf.store()?);
     let (host, pod) = select::open_both(request, false)?;
     if host.is_shared() && !request.netconf.passes_shared_mode()? {

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use log::{debug, info, warn};
 
+use super::backoff::Backoff;
 use super::config::Request;
 use super::device_info;
-use super::failure::Failure;
-use super::patience::Patience;
+use super::error::CniError;
 use super::select::{Place, Search};
 use crate::custody::{Custodian, Host, Outcome, Pod};
 use crate::error::{Error, Result};
@@ -20,7 +20,7 @@ use crate::{files, survey};
 /// A device that is not back by then is worth a look into every namespace.
 const USUAL_RETURN: Duration = Duration::from_millis(250);
 
-pub(super) fn run(request: &Request<'_>) -> Result<(), Failure> {
+pub(super) fn run(request: &Request<'_>) -> Result<(), CniError> {
     let (attachment, store) = (request.attachment()?, request.netconf.store()?);
     let path = store.path_of(&attachment);
     if let Ok(Some(file)) = request.netconf.device_info_file() {
@@ -59,7 +59,7 @@ struct Teardown<'a> {
 
 impl Teardown<'_> {
     fn run(&self) -> Result<()> {
-        let mut patience = Patience::of_seconds(5);
+        let mut backoff = Backoff::of_seconds(5);
         let mut surveyed = false;
         loop {
             let custodian = Custodian::begin(self.host, self.store)?;
@@ -67,8 +67,8 @@ impl Teardown<'_> {
             let Some(claim) = self.claim()? else {
                 return Ok(());
             };
-            let mut outcome = self.release(&custodian, &claim, patience.waited().is_zero())?;
-            if matches!(outcome, Outcome::Away) && !surveyed && patience.waited() > USUAL_RETURN {
+            let mut outcome = self.release(&custodian, &claim, backoff.waited().is_zero())?;
+            if matches!(outcome, Outcome::Away) && !surveyed && backoff.waited() > USUAL_RETURN {
                 surveyed = true;
                 if self.has_moved_on(&custodian, &claim)? {
                     outcome = Outcome::of_removing(&claim);
@@ -77,7 +77,7 @@ impl Teardown<'_> {
             drop(custodian);
             let (device, holder) = (&claim.record.host_name, claim.describe_holder());
             match outcome {
-                Outcome::Away if patience.pause() => continue,
+                Outcome::Away if backoff.pause() => continue,
                 Outcome::Away => warn!(
                     "{device} has not come back from {holder}: something keeps it in a namespace. The record stays, \
                      and the next ADD or GC will finish this DEL"

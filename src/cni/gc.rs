@@ -6,13 +6,13 @@ use std::path::Path;
 use log::info;
 
 use super::config::Request;
-use super::failure::Failure;
+use super::error::CniError;
 use crate::custody::{Custodian, Host, is_left_by_a_crash};
 use crate::error::Error;
 use crate::files;
 use crate::store::{Attachment, Listing};
 
-pub(super) fn run(request: &Request<'_>) -> Result<(), Failure> {
+pub(super) fn run(request: &Request<'_>) -> Result<(), CniError> {
     let (network, store) = (request.netconf.network()?, request.netconf.store()?);
     let scope = Scope {
         valid: request.netconf.valid_attachments()?,

@@ -2,13 +2,13 @@
 //! interface.
 
 mod add;
+mod backoff;
 mod check;
 mod config;
 mod del;
 mod device_info;
-mod failure;
+mod error;
 mod gc;
-mod patience;
 mod reply;
 mod select;
 mod status;
@@ -18,7 +18,7 @@ use std::io::Read;
 
 pub use self::config::Logging;
 use self::config::{Environment, Netconf, Request, Verb};
-use self::failure::Failure;
+use self::error::CniError;
 
 /// What to print on stdout, and whether to exit with 0.
 pub struct Reply {
@@ -36,7 +36,7 @@ pub fn run(
     let mut version = reply::LATEST;
     let verb = environment.verb();
     let is_del = matches!(verb, Ok(Verb::Del));
-    let outcome = verb.map_err(Failure::from).and_then(|verb| {
+    let outcome = verb.map_err(CniError::from).and_then(|verb| {
         let text = config::read_text(stdin);
         let netconf = text
             .as_ref()
@@ -75,7 +75,7 @@ pub fn run(
     }
 }
 
-fn serve(verb: Verb, request: &Request<'_>) -> Result<Option<String>, Failure> {
+fn serve(verb: Verb, request: &Request<'_>) -> Result<Option<String>, CniError> {
     match verb {
         Verb::Add => return add::run(request).map(Some),
         Verb::Del => del::run(request)?,

@@ -6,7 +6,7 @@
 use cni_plugin::reply::{ErrorReply, VersionReply};
 
 use super::config::SpecVersion;
-use super::failure::Failure;
+use super::error::CniError;
 
 pub(super) const LATEST: SpecVersion = SpecVersion(1, 1, 0);
 
@@ -23,7 +23,7 @@ pub(super) fn versions(asked: Option<SpecVersion>) -> String {
     serde_json::to_string(&reply).unwrap_or_default()
 }
 
-pub(super) fn error(version: SpecVersion, failure: &Failure, is_del: bool) -> String {
+pub(super) fn error(version: SpecVersion, failure: &CniError, is_del: bool) -> String {
     let (code, remedy) = failure.explain();
     let message = if is_del {
         retryable(failure.to_string())
@@ -59,7 +59,7 @@ mod tests {
 
     #[test]
     fn a_del_error_never_reads_as_success() {
-        let failure = Failure::from(Error::io("read", "/not found", nix::errno::Errno::ENOENT));
+        let failure = CniError::from(Error::io("read", "/not found", nix::errno::Errno::ENOENT));
         assert!(
             error(LATEST, &failure, true).contains("cannot read /missing: missing (os error 2)")
         );

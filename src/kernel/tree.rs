@@ -82,13 +82,13 @@ impl Tree {
         written.map(drop).map_err(self.failed("write", path))
     }
 
-    /// The names in a folder, in no order. A missing folder is empty.
+    /// The names in a directory, in no order. A missing directory is empty.
     pub fn list(&self, path: &str) -> Result<Vec<String>> {
         let names = self
             .file(path, OFlag::O_DIRECTORY)
             .and_then(Dir::from_fd)
-            .and_then(|folder| {
-                let names = folder
+            .and_then(|directory| {
+                let names = directory
                     .into_iter()
                     .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
                 names
@@ -107,8 +107,8 @@ impl Tree {
         Some(Path::new(&target).file_name()?.to_str()?.to_owned())
     }
 
-    /// How many folders a folder holds, from its link count; `None` if it is missing.
-    pub fn folder_count(&self, path: &str) -> Result<Option<usize>> {
+    /// How many directories a directory holds, from its link count; `None` if it is missing.
+    pub fn directory_count(&self, path: &str) -> Result<Option<usize>> {
         let status =
             fstatat(&self.root, path, AtFlags::empty()).map_err(self.failed("examine", path));
         let count = |links| {
@@ -122,15 +122,15 @@ impl Tree {
     }
 
     pub fn exists(&self, path: &str) -> Result<bool> {
-        Ok(self.folder_count(path)?.is_some())
+        Ok(self.directory_count(path)?.is_some())
     }
 
-    pub fn make_folder(&self, path: &str) -> Result<()> {
+    pub fn make_directory(&self, path: &str) -> Result<()> {
         mkdirat(&self.root, path, Mode::from_bits_truncate(0o755))
             .map_err(self.failed("create", path))
     }
 
-    pub fn remove_folder(&self, path: &str) -> Result<()> {
+    pub fn remove_directory(&self, path: &str) -> Result<()> {
         unlinkat(&self.root, path, UnlinkatFlags::RemoveDir).map_err(self.failed("remove", path))
     }
 }

@@ -76,10 +76,10 @@ fn by_control_group(prefix: &str) -> Result<BTreeMap<String, PathBuf>> {
 /// runs on the host.
 fn container_id(group: &str) -> Option<&str> {
     let is_id = |word: &&str| word.len() == 64 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
-    let (folder, id) = group
+    let (directory, id) = group
         .rsplit('/')
-        .find_map(|folder| Some((folder, folder.split(['-', '.', ':']).find(is_id)?)))?;
-    (!folder.contains("conmon")).then_some(id)
+        .find_map(|directory| Some((directory, directory.split(['-', '.', ':']).find(is_id)?)))?;
+    (!directory.contains("conmon")).then_some(id)
 }
 
 #[cfg(test)]

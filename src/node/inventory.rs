@@ -103,7 +103,7 @@ impl Inventory {
             return Err(Error::invalid(
                 "sysfs tree",
                 &root,
-                "the folder that holds class/infiniband",
+                "the directory that holds class/infiniband",
             ));
         }
         let hidden = sysfs

@@ -41,7 +41,7 @@ impl Node {
     pub fn new(data_dir: impl Into<PathBuf>) -> Self {
         Self {
             store: Store {
-                folder: data_dir.into(),
+                directory: data_dir.into(),
             },
         }
     }

@@ -1,6 +1,6 @@
 //! The connection manager's settings, in `rdma_cm/<device>/ports/<port>` of configfs.
 //!
-//! A device's folder exists only after `mkdir`, and is bound to nothing but the name, so we remove
+//! A device's directory exists only after `mkdir`, and is bound to nothing but the name, so we remove
 //! what we make. The name goes into the lock's note first, for the next holder if we are killed.
 
 use std::path::Path;
@@ -14,12 +14,12 @@ use crate::types::device::DeviceName;
 
 const ROCE_V1: &str = "IB/RoCE v1";
 
-pub(super) struct Folder {
+pub(super) struct Directory {
     tree: Tree,
     path: String,
 }
 
-impl Folder {
+impl Directory {
     /// `None` without the `rdma_cm` module.
     fn locate(device: &DeviceName) -> Result<Option<Self>> {
         if let Some(tree) =
@@ -65,30 +65,30 @@ impl Folder {
 
     fn remove(&self) -> Result<()> {
         self.tree
-            .remove_folder(&self.path)
+            .remove_directory(&self.path)
             .unless(Errno::ENOENT)
             .map(drop)
     }
 }
 
-/// Runs `work` on a device's folder; `None` if the connection manager does not know the device.
-pub(super) fn with_folder<T>(
+/// Runs `work` on a device's directory; `None` if the connection manager does not know the device.
+pub(super) fn with_directory<T>(
     lock: &Lock,
     device: &DeviceName,
-    work: impl FnOnce(&Folder) -> Result<T>,
+    work: impl FnOnce(&Directory) -> Result<T>,
 ) -> Result<Option<T>> {
-    let Some(folder) = Folder::locate(device)? else {
+    let Some(directory) = Directory::locate(device)? else {
         return Ok(None);
     };
-    if folder.tree.exists(&folder.path)? {
-        return work(&folder).unless(Errno::ENODEV);
+    if directory.tree.exists(&directory.path)? {
+        return work(&directory).unless(Errno::ENODEV);
     }
     lock.set_note(Some(device))?;
-    let result = folder
+    let result = directory
         .tree
-        .make_folder(&folder.path)
-        .and_then(|()| work(&folder));
-    folder.remove()?;
+        .make_directory(&directory.path)
+        .and_then(|()| work(&directory));
+    directory.remove()?;
     lock.set_note(None)?;
     Ok(result
         .unless(Errno::ENODEV)
@@ -96,14 +96,14 @@ pub(super) fn with_folder<T>(
         .flatten())
 }
 
-/// Removes the folder that a killed holder of the lock left.
+/// Removes the directory that a killed holder of the lock left.
 pub(crate) fn remove_leftover(lock: &Lock) -> Result<()> {
     let Some(device) = lock.note()? else {
         return Ok(());
     };
-    Folder::locate(&device)?
+    Directory::locate(&device)?
         .as_ref()
-        .map(Folder::remove)
+        .map(Directory::remove)
         .transpose()?;
     lock.set_note(None)
 }

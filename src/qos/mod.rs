@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::configfs::remove_leftover;
-use self::configfs::with_folder;
+use self::configfs::with_directory;
 use crate::error::Result;
 use crate::kernel::netlink::nldev::Device;
 use crate::kernel::sysfs::{LinkLayer, Sysfs};
@@ -37,14 +37,14 @@ pub(crate) struct PortQos {
 /// The RoCE type of service that RDMA CM connections get by default, for each of the ports.
 ///
 /// The device may be in any namespace. The map is empty if the connection manager does not know it.
-/// This needs root: it makes the device's folder in configfs for a moment, under the plugin's lock.
+/// This needs root: it makes the device's directory in configfs for a moment, under the plugin's lock.
 pub fn type_of_service(device: &DeviceName, ports: &[u32]) -> Result<BTreeMap<u32, u8>> {
     let lock = Lock::poll()?;
     remove_leftover(&lock)?;
-    let values = with_folder(&lock, device, |folder| {
+    let values = with_directory(&lock, device, |directory| {
         ports
             .iter()
-            .map(|port| Ok((*port, folder.tos(*port)?)))
+            .map(|port| Ok((*port, directory.tos(*port)?)))
             .collect()
     });
     Ok(values?.unwrap_or_default())
@@ -62,10 +62,12 @@ pub(crate) fn read(lock: &Lock, sysfs: &Sysfs, device: &Device) -> Result<Vec<Po
         });
     }
     if !ports.is_empty() {
-        with_folder(lock, &device.name, |folder| {
+        with_directory(lock, &device.name, |directory| {
             ports.iter_mut().try_for_each(|qos| {
-                (qos.tos, qos.roce_v1) =
-                    (Some(folder.tos(qos.port)?), folder.is_roce_v1(qos.port)?);
+                (qos.tos, qos.roce_v1) = (
+                    Some(directory.tos(qos.port)?),
+                    directory.is_roce_v1(qos.port)?,
+                );
                 Ok(())
             })
         })?;
@@ -110,13 +112,13 @@ pub(crate) fn set_connection_defaults(
     {
         return Ok(());
     }
-    let written = with_folder(lock, device, |folder| {
+    let written = with_directory(lock, device, |directory| {
         ports.iter().try_for_each(|qos| {
             new_tos(qos)
-                .map(|value| folder.set_tos(qos.port, value))
+                .map(|value| directory.set_tos(qos.port, value))
                 .transpose()?;
             if qos.roce_v1 {
-                folder.set_roce_v1(qos.port)
+                directory.set_roce_v1(qos.port)
             } else {
                 Ok(())
             }

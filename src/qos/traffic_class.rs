@@ -3,11 +3,11 @@
 use nix::errno::Errno;
 
 use crate::error::{Result, Unless};
-use crate::kernel::sysfs::{Sysfs, device_folder};
+use crate::kernel::sysfs::{Sysfs, device_directory};
 use crate::types::device::DeviceName;
 
 fn path(device: &DeviceName, port: u32) -> String {
-    format!("{}/tc/{port}/traffic_class", device_folder(device))
+    format!("{}/tc/{port}/traffic_class", device_directory(device))
 }
 
 pub(super) fn read(sysfs: &Sysfs, device: &DeviceName, port: u32) -> Result<Option<u8>> {

@@ -19,9 +19,9 @@ use crate::files;
 use crate::types::bus::BusId;
 use crate::types::device::{DeviceIndex, DeviceName};
 
-const FOLDER: &str = "/run/rdma-cni/devices";
+const DIRECTORY: &str = "/run/rdma-cni/devices";
 /// The data directories whose records have been entered into the hints.
-const DATA_FOLDERS: &str = "/run/rdma-cni/data-dirs";
+const DATA_DIRECTORIES: &str = "/run/rdma-cni/data-dirs";
 
 /// A record's path, and its device's host name and index.
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -34,7 +34,7 @@ impl Entry {
 }
 
 fn path_of(parent: Option<&BusId>) -> PathBuf {
-    Path::new(FOLDER).join(parent.map_or("virtual", BusId::as_str))
+    Path::new(DIRECTORY).join(parent.map_or("virtual", BusId::as_str))
 }
 
 /// The file's first value. An absent file gives the default, and a damaged one `None`.
@@ -80,13 +80,13 @@ fn copies_in(hint: &Path) -> Option<Vec<Claim>> {
     )
 }
 
-pub(super) fn data_folders() -> Vec<PathBuf> {
-    read(DATA_FOLDERS.as_ref()).unwrap_or_default()
+pub(super) fn data_directories() -> Vec<PathBuf> {
+    read(DATA_DIRECTORIES.as_ref()).unwrap_or_default()
 }
 
 /// The newest copy of the record at `path`.
 pub(super) fn copy_of(path: &Path) -> Option<Record> {
-    let copies = files::list(FOLDER.as_ref())
+    let copies = files::list(DIRECTORY.as_ref())
         .ok()?
         .into_iter()
         .filter_map(|hint| {
@@ -122,7 +122,7 @@ impl Store {
         let used_before = hinted
             .iter()
             .flatten()
-            .any(|Entry(path, ..)| path.parent() == Some(&self.folder));
+            .any(|Entry(path, ..)| path.parent() == Some(&self.directory));
         if !used_before && self.enrol()? {
             hinted = read(&path_of(parent));
         }
@@ -159,8 +159,8 @@ impl Store {
     /// Enters this directory's records into the hints, once in a boot: a Go plugin wrote none.
     /// Returns whether there was any to enter.
     fn enrol(&self) -> Result<bool> {
-        let mut folders = data_folders();
-        if folders.contains(&self.folder) {
+        let mut directories = data_directories();
+        if directories.contains(&self.directory) {
             return Ok(false);
         }
         let mut by_hint: HashMap<PathBuf, Vec<Claim>> = HashMap::new();
@@ -173,10 +173,10 @@ impl Store {
         by_hint
             .iter()
             .try_for_each(|(path, claims)| write_hint(path, claims))?;
-        folders.push(self.folder.clone());
+        directories.push(self.directory.clone());
         write(
-            DATA_FOLDERS.as_ref(),
-            &to_json(DATA_FOLDERS.as_ref(), &folders)?,
+            DATA_DIRECTORIES.as_ref(),
+            &to_json(DATA_DIRECTORIES.as_ref(), &directories)?,
         )?;
         Ok(!by_hint.is_empty())
     }

@@ -125,12 +125,12 @@ pub(crate) struct Listing {
 }
 
 impl Listing {
-    fn extend(&mut self, folder: &Path) -> Result<()> {
+    fn extend(&mut self, directory: &Path) -> Result<()> {
         let hidden = |path: &Path| {
             path.file_name()
                 .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
         };
-        for path in files::list(folder)?
+        for path in files::list(directory)?
             .into_iter()
             .filter(|path| !hidden(path))
         {
@@ -149,30 +149,30 @@ impl Listing {
 /// One data directory.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Store {
-    pub folder: PathBuf,
+    pub directory: PathBuf,
 }
 
 impl Store {
     pub fn path_of(&self, attachment: &Attachment) -> PathBuf {
-        self.folder.join(attachment.file_name())
+        self.directory.join(attachment.file_name())
     }
 
     /// Removes what a killed write left.
     pub fn discard_draft(&self) {
-        let _ = std::fs::remove_file(self.folder.join(DRAFT));
+        let _ = std::fs::remove_file(self.directory.join(DRAFT));
     }
 
     pub fn list(&self) -> Result<Listing> {
         let mut listing = Listing::default();
-        listing.extend(&self.folder)?;
+        listing.extend(&self.directory)?;
         Ok(listing)
     }
 
     /// The records here, and in every other data directory that an ADD has used since the boot.
     pub fn list_node(&self) -> Result<Listing> {
         let mut listing = self.list()?;
-        let mut seen = BTreeSet::from_iter(self.folder.canonicalize());
-        for other in hints::data_folders() {
+        let mut seen = BTreeSet::from_iter(self.directory.canonicalize());
+        for other in hints::data_directories() {
             if other.canonicalize().is_ok_and(|real| seen.insert(real))
                 && let Err(error) = listing.extend(&other)
             {

@@ -95,7 +95,7 @@ fn what_cannot_be_applied_is_a_warning() {
 }
 
 #[test]
-fn an_operators_configfs_folder_stays() {
+fn an_operators_configfs_directory_stays() {
     fresh_node(1);
     fs::create_dir(format!("{CONFIGFS}/mlx5_0")).unwrap();
     let call = Pod::new("a").attach(0, json!({"rdmaQoS": {"tos": 96}}));

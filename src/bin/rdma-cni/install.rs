@@ -14,7 +14,7 @@ use nix::sys::signal::{SigSet, Signal};
 pub enum Error {
     #[error("{0}; see rdma-cni --help")]
     Usage(String),
-    #[error("cannot install {} into {}: {cause}", .options.program.display(), .options.folder.display())]
+    #[error("cannot install {} into {}: {cause}", .options.program.display(), .options.directory.display())]
     Copy { options: Options, cause: io::Error },
     #[error("cannot wait for a signal: {0}")]
     Wait(#[from] nix::Error),
@@ -28,7 +28,7 @@ impl Error {
 
 #[derive(Debug)]
 pub struct Options {
-    folder: PathBuf,
+    directory: PathBuf,
     program: PathBuf,
     sleep: bool,
 }
@@ -36,7 +36,7 @@ pub struct Options {
 impl Options {
     fn parse(arguments: &[OsString]) -> Result<Self, Error> {
         let mut options = Self {
-            folder: "/host/opt/cni/bin".into(),
+            directory: "/host/opt/cni/bin".into(),
             program: "/proc/self/exe".into(),
             sleep: true,
         };
@@ -59,7 +59,7 @@ impl Options {
                     .ok_or_else(|| Error::Usage(format!("{flag:?} needs a value")))
             };
             match flag.to_str() {
-                Some("--cni-bin-dir") => options.folder = value()?,
+                Some("--cni-bin-dir") => options.directory = value()?,
                 Some("--rdma-cni-bin-file") => options.program = value()?,
                 Some("--no-sleep") if attached.is_none() => options.sleep = false,
                 _ => return Err(Error::Usage(format!("unknown argument {argument:?}"))),
@@ -74,8 +74,8 @@ pub fn run(arguments: &[OsString]) -> Result<(), Error> {
     // Blocked before the copy: a container's first process would otherwise ignore an early signal.
     let stop = SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT]);
     stop.thread_block()?;
-    let installed = options.folder.join("rdma");
-    if let Err(cause) = copy(&options.program, &options.folder, &installed) {
+    let installed = options.directory.join("rdma");
+    if let Err(cause) = copy(&options.program, &options.directory, &installed) {
         return Err(Error::Copy { options, cause });
     }
     let _ = writeln!(io::stderr(), "rdma-cni: installed {}", installed.display());
@@ -85,11 +85,11 @@ pub fn run(arguments: &[OsString]) -> Result<(), Error> {
     Ok(())
 }
 
-fn copy(program: &Path, folder: &Path, installed: &Path) -> io::Result<()> {
+fn copy(program: &Path, directory: &Path, installed: &Path) -> io::Result<()> {
     let mut source = File::open(program)?;
     let mut draft = tempfile::Builder::new()
         .prefix(".rdma-")
-        .tempfile_in(folder)?;
+        .tempfile_in(directory)?;
     io::copy(&mut source, &mut draft)?;
     draft
         .as_file()

@@ -8,9 +8,9 @@ mod plan;
 use log::{debug, info, warn};
 
 use self::observe::Observation;
-use super::config::{BadInput, Request, Settings};
-use super::failure::{Failure, Refusal};
-use super::patience::Patience;
+use super::backoff::Backoff;
+use super::config::{ConfigError, Request, Settings};
+use super::error::{CniError, Refusal};
 use super::select::{self, Search};
 use crate::custody::Custodian;
 use crate::error::Error;
@@ -26,7 +26,7 @@ struct Attempt<'a> {
     settings: &'a Settings,
 }
 
-pub(super) fn run(request: &Request<'_>) -> Result<String, Failure> {
+pub(super) fn run(request: &Request<'_>) -> Result<String, CniError> {
     let (attachment, store) = (request.attachment()?, request.netconf.store()?);
     let (selector, settings) = (
         request.netconf.selector(&attachment.ifname)?,
@@ -35,7 +35,7 @@ pub(super) fn run(request: &Request<'_>) -> Result<String, Failure> {
     let result = request.netconf.result(request.version)?;
     if attachment.file_name().len() > MAX_FILE_NAME_BYTES {
         let problem = "is too long: with CNI_CONTAINERID and CNI_IFNAME it names a file, of 255 bytes at most".into();
-        return Err(BadInput::Key {
+        return Err(ConfigError::Key {
             key: "name".into(),
             problem,
         }
@@ -60,7 +60,7 @@ pub(super) fn run(request: &Request<'_>) -> Result<String, Failure> {
         store: &store,
     };
 
-    let mut patience = Patience::of_seconds(10);
+    let mut backoff = Backoff::of_seconds(10);
     let terms = loop {
         let custodian = Custodian::begin(&host, &store)?;
         let outcome = Attempt {
@@ -71,7 +71,7 @@ pub(super) fn run(request: &Request<'_>) -> Result<String, Failure> {
         }
         .run();
         match outcome {
-            Err(Failure::Refused(away @ Refusal::Away { .. })) if patience.pause() => {
+            Err(CniError::Refused(away @ Refusal::Away { .. })) if backoff.pause() => {
                 debug!("waited: {away}")
             }
             outcome => break outcome?,
@@ -82,7 +82,7 @@ pub(super) fn run(request: &Request<'_>) -> Result<String, Failure> {
 }
 
 impl Attempt<'_> {
-    fn run(self) -> Result<Terms, Failure> {
+    fn run(self) -> Result<Terms, CniError> {
         let seen: Observation = self.observe()?;
         let terms = self.decide(&seen)?;
         debug!("decided on {terms:?}");

@@ -1,6 +1,6 @@
 //! Whether a device may take a name. Names are unique on a node, so this reads every record.
 
-use super::super::failure::{Failure, Refusal};
+use super::super::error::{CniError, Refusal};
 use super::Attempt;
 use crate::custody::Whereabouts;
 use crate::kernel::netlink::nldev::Device;
@@ -11,7 +11,7 @@ use crate::types::device::DeviceName;
 impl Attempt<'_> {
     /// Frees the name if only a dead pod's device bears it. A bearer that no record knows is left
     /// for the kernel to refuse.
-    pub(super) fn make_room_for(&self, name: &DeviceName, device: &Device) -> Result<(), Failure> {
+    pub(super) fn make_room_for(&self, name: &DeviceName, device: &Device) -> Result<(), CniError> {
         let host = self.custodian.host;
         let at_home = host.namespace.sysfs()?.has_device(name)?;
         let bearer = if at_home {

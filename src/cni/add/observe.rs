@@ -2,7 +2,7 @@
 
 use log::{debug, info};
 
-use super::super::failure::{Failure, Refusal};
+use super::super::error::{CniError, Refusal};
 use super::super::select::{Place, Target};
 use super::Attempt;
 use crate::custody::{Outcome, Whereabouts};
@@ -32,7 +32,7 @@ struct Tenancy {
 }
 
 impl Attempt<'_> {
-    pub(super) fn observe(&self) -> Result<Observation, Failure> {
+    pub(super) fn observe(&self) -> Result<Observation, CniError> {
         let mut thorough = false;
         for _ in 0..MAX_ROUNDS {
             let target = self.search.target()?;
@@ -125,7 +125,7 @@ impl Attempt<'_> {
         target: Target,
         place: Place,
         tenancies: Vec<Tenancy>,
-    ) -> Result<Observation, Failure> {
+    ) -> Result<Observation, CniError> {
         let (device, in_pod) = match place {
             Place::Home(device) => (device, false),
             Place::InPod(device) => (device, true),

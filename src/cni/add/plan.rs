@@ -3,7 +3,7 @@
 use log::warn;
 
 use super::super::config::Settings;
-use super::super::failure::{Failure, Refusal};
+use super::super::error::{CniError, Refusal};
 use super::Attempt;
 use super::observe::Observation;
 use crate::qos::{self, PortQos};
@@ -12,7 +12,7 @@ use crate::types::device::DeviceName;
 
 impl Attempt<'_> {
     /// Refuses whatever can be foreseen to fail, before anything is changed.
-    pub(super) fn decide(&self, seen: &Observation) -> Result<Terms, Failure> {
+    pub(super) fn decide(&self, seen: &Observation) -> Result<Terms, CniError> {
         let (host, pod, device) = (self.custodian.host, self.search.pod, &seen.device);
         if host.is_shared() {
             return Ok(untouched(Role::Shared, &device.name, Vec::new()));
@@ -67,7 +67,7 @@ impl Attempt<'_> {
     }
 
     /// A move destroys the device's IPoIB interfaces, and makes them anew on the host.
-    fn spare_ipoib(&self, seen: &Observation) -> Result<(), Failure> {
+    fn spare_ipoib(&self, seen: &Observation) -> Result<(), CniError> {
         let device = &seen.device;
         if device.protocol.as_deref() == Some("roce") && device.last_port == 1 {
             return Ok(());

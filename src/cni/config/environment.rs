@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use super::{BadInput, Result, SpecVersion, check_identifier};
+use super::{ConfigError, Result, SpecVersion, check_identifier};
 use crate::store::PodName;
 use crate::types::link::check_interface_name;
 
@@ -29,7 +29,7 @@ impl Verb {
             _ => return Ok(()),
         };
         if version < least {
-            return Err(BadInput::Version(format!(
+            return Err(ConfigError::Version(format!(
                 "{verb} needs cniVersion {least} or later, not {version}"
             )));
         }
@@ -51,7 +51,7 @@ impl Environment<'_> {
         name: &'static str,
         check: impl Fn(&str) -> crate::Result<()>,
     ) -> Result<String> {
-        let bad = |problem: String| BadInput::Variable { name, problem };
+        let bad = |problem: String| ConfigError::Variable { name, problem };
         let value = self
             .optional(name)
             .ok_or_else(|| bad("is not set".into()))?;
@@ -72,7 +72,7 @@ impl Environment<'_> {
             "VERSION" => Ok(Verb::Version),
             other => {
                 let problem = format!("is {other:?}, not ADD, DEL, CHECK, GC, STATUS or VERSION");
-                Err(BadInput::Variable {
+                Err(ConfigError::Variable {
                     name: "CNI_COMMAND",
                     problem,
                 })

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::{BadInput, Result};
+use super::{ConfigError, Result};
 
 const MAX_BYTES: usize = 4 << 20;
 const MAX_DEPTH: usize = 128;
@@ -16,7 +16,7 @@ const MAX_KEYS: usize = 10_000;
 
 /// Reads stdin within the limits. Bytes that are not UTF-8 become U+FFFD, as in Go.
 pub(in crate::cni) fn read_text(stdin: impl Read) -> Result<String> {
-    let undecodable = |reason: &str| Err(BadInput::Undecodable(reason.into()));
+    let undecodable = |reason: &str| Err(ConfigError::Undecodable(reason.into()));
     let mut bytes = Vec::with_capacity(4096);
     if let Err(error) = stdin.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes) {
         return undecodable(&error.to_string());
@@ -60,8 +60,8 @@ impl<'a> Object<'a> {
         serde_json::from_str(text)
     }
 
-    pub fn bad(&self, key: &str, problem: impl fmt::Display) -> BadInput {
-        BadInput::Key {
+    pub fn bad(&self, key: &str, problem: impl fmt::Display) -> ConfigError {
+        ConfigError::Key {
             key: format!("{}{key}", self.prefix),
             problem: problem.to_string(),
         }

@@ -23,7 +23,7 @@ use crate::store::Attachment;
 
 /// Input that we cannot act on.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum BadInput {
+pub(super) enum ConfigError {
     #[error("{0}")]
     Version(String),
     #[error("{name} {problem}")]
@@ -34,7 +34,7 @@ pub(super) enum BadInput {
     Key { key: String, problem: String },
 }
 
-type Result<T> = std::result::Result<T, BadInput>;
+type Result<T> = std::result::Result<T, ConfigError>;
 
 pub(super) struct Request<'a> {
     pub environment: Environment<'a>,

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use super::json::Object;
-use super::{BadInput, Result, SpecVersion, check_identifier};
+use super::{ConfigError, Result, SpecVersion, check_identifier};
 use crate::error::Error;
 use crate::store::{DEFAULT_DATA_DIR, Store};
 
@@ -30,7 +30,7 @@ impl<'a> Netconf<'a> {
     pub fn parse(text: &'a str) -> Result<Self> {
         // serde_json quotes a misplaced string whole.
         let undecodable = |error: serde_json::Error| {
-            BadInput::Undecodable(error.to_string().chars().take(200).collect())
+            ConfigError::Undecodable(error.to_string().chars().take(200).collect())
         };
         Object::parse(text).map(Self).map_err(undecodable)
     }
@@ -40,7 +40,7 @@ impl<'a> Netconf<'a> {
             return Ok(SpecVersion(0, 1, 0));
         };
         SpecVersion::parse(&text)
-            .ok_or_else(|| BadInput::Version(format!("cniVersion {text:.40} is not supported")))
+            .ok_or_else(|| ConfigError::Version(format!("cniVersion {text:.40} is not supported")))
     }
 
     pub fn network(&self) -> Result<String> {
@@ -52,7 +52,7 @@ impl<'a> Netconf<'a> {
 
     pub fn store(&self) -> Result<Store> {
         Ok(Store {
-            folder: self
+            directory: self
                 .0
                 .parsed("dataDir", absolute_path)?
                 .unwrap_or_else(|| DEFAULT_DATA_DIR.into()),

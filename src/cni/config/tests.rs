@@ -152,7 +152,7 @@ proptest! {
     }
 
     #[test]
-    fn no_accepted_value_leaves_its_folder(text in "[./0a:_ -]{0,12}") {
+    fn no_accepted_value_leaves_its_directory(text in "[./0a:_ -]{0,12}") {
         for key in ["name", "deviceID", "rdmaDevice", "rdmaDeviceName"] {
             let mut keys = json!({"name": "rail"});
             keys[key] = text.clone().into();

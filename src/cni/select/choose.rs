@@ -1,6 +1,6 @@
 //! Which of a parent's devices is meant, and where it is.
 
-use super::super::failure::{Failure, Refusal};
+use super::super::error::{CniError, Refusal};
 use super::{Place, Search, Target};
 use crate::error::Result;
 use crate::kernel::netlink::nldev::Device;
@@ -17,7 +17,7 @@ impl Search<'_> {
         &self,
         target: &Target,
         last_seen: &[(DeviceName, DeviceIndex)],
-    ) -> Result<Place, Failure> {
+    ) -> Result<Place, CniError> {
         let (mut candidates, unnamed) = self.candidates(target, last_seen)?;
         if target.name.is_none() && (candidates.len() > 1 || unnamed > 0) {
             candidates = self.data_devices(target, candidates)?;

@@ -4,7 +4,7 @@ mod choose;
 mod target;
 
 use super::config::{Request, Selector};
-use super::failure::{Failure, Refusal};
+use super::error::{CniError, Refusal};
 use crate::custody::{Host, Pod};
 use crate::kernel::netlink::nldev::Device;
 use crate::kernel::netns::Netns;
@@ -36,7 +36,7 @@ pub(super) struct Search<'a> {
 
 impl Search<'_> {
     /// The device's parent and place, by the configuration and the kernel alone.
-    pub fn without_records(&self) -> Result<(Option<BusId>, Place), Failure> {
+    pub fn without_records(&self) -> Result<(Option<BusId>, Place), CniError> {
         let target = self.target()?;
         let place = self.choose(&target, &[])?;
         Ok((target.parent, place))
@@ -44,7 +44,7 @@ impl Search<'_> {
 }
 
 /// Opens the pod's namespace and then the host, so that a bad path is refused on any node.
-pub(super) fn open_both(request: &Request<'_>, with_route: bool) -> Result<(Host, Pod), Failure> {
+pub(super) fn open_both(request: &Request<'_>, with_route: bool) -> Result<(Host, Pod), CniError> {
     let netns = Netns::open(request.environment.netns()?)?;
     let home = Netns::of_process()?;
     if netns.inode() == home.inode() && !request.environment.allows_own_netns() {

@@ -2,7 +2,7 @@
 
 use log::debug;
 
-use super::super::failure::{Failure, Refusal};
+use super::super::error::{CniError, Refusal};
 use super::{Search, Target};
 use crate::custody::Whereabouts;
 use crate::error::Result;
@@ -13,7 +13,7 @@ use crate::types::device::DeviceName;
 use crate::types::link::Link;
 
 impl Search<'_> {
-    pub fn target(&self) -> Result<Target, Failure> {
+    pub fn target(&self) -> Result<Target, CniError> {
         let selector = self.selector;
         match (&selector.bus, &selector.host_name) {
             (Some(bus), name) => {
@@ -54,14 +54,14 @@ impl Search<'_> {
     }
 
     /// The device may be in a pod, or back from one under the pod's name for it.
-    fn by_host_name(&self, name: &DeviceName) -> Result<Target, Failure> {
+    fn by_host_name(&self, name: &DeviceName) -> Result<Target, CniError> {
         let sysfs = self.host.namespace.sysfs()?;
         let target = |parent| Target {
             parent,
             name: Some(name.clone()),
         };
         let look_at_home =
-            || Ok::<_, Failure>(sysfs.has_device(name)?.then(|| target(sysfs.bus_of(name))));
+            || Ok::<_, CniError>(sysfs.has_device(name)?.then(|| target(sysfs.bus_of(name))));
         if let Some(target) = look_at_home()? {
             return Ok(target);
         }
@@ -80,7 +80,7 @@ impl Search<'_> {
         found.ok_or_else(|| Refusal::UnknownDevice(format!("RDMA device {name}")).into())
     }
 
-    fn by_interface(&self) -> Result<Target, Failure> {
+    fn by_interface(&self) -> Result<Target, CniError> {
         let ifname = &self.selector.ifname;
         let link = self
             .link()?

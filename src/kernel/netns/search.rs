@@ -28,7 +28,7 @@ pub(crate) fn inode_at(path: &Path) -> Option<u64> {
     fs::metadata(path).ok().map(|status| status.ino())
 }
 
-/// The `/proc/PID` folders, lowest PID first.
+/// The `/proc/PID` directories, lowest PID first.
 pub(crate) fn processes() -> Result<Vec<PathBuf>> {
     let pid = |path: PathBuf| Some((path.file_name()?.to_str()?.parse::<u32>().ok()?, path));
     let by_pid: BTreeMap<u32, PathBuf> = files::list("/proc".as_ref())?

@@ -53,7 +53,7 @@ impl Sysfs {
     /// as far as they exist.
     pub fn char_devices(&self, device: &DeviceName) -> Result<Vec<CharDevice>> {
         // A bus device holds its own few entries, which spares reading the whole node's.
-        let parent = format!("{}/device", self.folder(device)?);
+        let parent = format!("{}/device", self.directory(device)?);
         let root = if self.tree.exists(&format!("{parent}/infiniband_verbs"))? {
             &parent
         } else {
@@ -82,8 +82,8 @@ impl Sysfs {
     }
 
     fn char_device(&self, class: &str, entry: &str, kind: CharDeviceKind) -> Result<CharDevice> {
-        let folder = format!("{class}/{entry}");
-        let numbers = self.attribute(&folder, "dev")?;
+        let directory = format!("{class}/{entry}");
+        let numbers = self.attribute(&directory, "dev")?;
         let (major, minor) = numbers
             .as_deref()
             .and_then(|numbers| numbers.split_once(':'))
@@ -92,7 +92,7 @@ impl Sysfs {
             kind,
             path: Path::new("/dev/infiniband").join(entry),
             port: self
-                .attribute(&folder, "port")?
+                .attribute(&directory, "port")?
                 .and_then(|port| port.parse().ok()),
             major: major.parse().ok(),
             minor: minor.parse().ok(),

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Sysfs, device_folder, port_folder};
+use super::{Sysfs, device_directory, port_directory};
 use crate::error::{Error, Result};
 use crate::types::device::DeviceName;
 
 /// Counters by their file names. One that is not a number or cannot be read is absent.
 pub type Counters = BTreeMap<String, u64>;
 
-/// The counters of one port. A folder that the driver lacks is empty.
+/// The counters of one port. A directory that the driver lacks is empty.
 #[derive(Debug, Serialize)]
 #[non_exhaustive]
 pub struct PortCounters {
@@ -70,8 +70,8 @@ impl Sysfs {
             .map(|port| self.read_port(device, port))
             .collect();
         let mut errors = Vec::new();
-        let hw_counters = self.read_folder(
-            &format!("{}/hw_counters", device_folder(device)),
+        let hw_counters = self.read_directory(
+            &format!("{}/hw_counters", device_directory(device)),
             &mut errors,
         );
         Ok(DeviceCounters {
@@ -91,8 +91,8 @@ impl Sysfs {
         let mut errors = Vec::new();
         let [counters, counters_ext, hw_counters] = ["counters", "counters_ext", "hw_counters"]
             .map(|name| {
-                self.read_folder(
-                    &format!("{}/{name}", port_folder(device, port)),
+                self.read_directory(
+                    &format!("{}/{name}", port_directory(device, port)),
                     &mut errors,
                 )
             });
@@ -105,10 +105,10 @@ impl Sysfs {
         }
     }
 
-    fn read_folder(&self, folder: &str, errors: &mut Vec<Error>) -> Counters {
+    fn read_directory(&self, directory: &str, errors: &mut Vec<Error>) -> Counters {
         let names = self
             .tree
-            .list(folder)
+            .list(directory)
             .map_err(|error| errors.push(error))
             .unwrap_or_default();
         // `lifespan` sets how long the kernel caches the others. EINVAL is the successor of the
@@ -118,7 +118,7 @@ impl Sysfs {
             .filter(|name| name != "lifespan")
             .filter_map(|name| {
                 let text = self
-                    .attribute(folder, &name)
+                    .attribute(directory, &name)
                     .map_err(|error| errors.push(error))
                     .ok()??;
                 Some((name, text.parse().ok()?))

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Sysfs, device_folder, label};
+use super::{Sysfs, device_directory, label};
 use crate::error::Result;
 use crate::types::bus::BusId;
 use crate::types::device::{DeviceName, Guid};
@@ -35,13 +35,13 @@ impl Sysfs {
 
     /// A device's attributes.
     pub fn device(&self, device: &DeviceName) -> Result<DeviceInfo> {
-        let folder = self.folder(device)?;
-        let text = |name| self.attribute(&folder, name);
+        let directory = self.directory(device)?;
+        let text = |name| self.attribute(&directory, name);
         // An auxiliary device has no NUMA node of its own, and -1 means that there is none.
         let numa_node = text("device/numa_node")?.or(text("device/../numa_node")?);
         Ok(DeviceInfo {
             bus_id: self.bus_of(device),
-            driver: self.tree.link_name(&format!("{folder}/device/driver")),
+            driver: self.tree.link_name(&format!("{directory}/device/driver")),
             numa_node: numa_node.and_then(|node| node.parse().ok()),
             node_type: text("node_type")?.map(|text| label(&text).to_owned()),
             node_guid: text("node_guid")?.map(|guid| guid.parse()).transpose()?,
@@ -53,16 +53,16 @@ impl Sysfs {
     }
 
     pub(crate) fn has_device(&self, device: &DeviceName) -> Result<bool> {
-        self.tree.exists(&device_folder(device))
+        self.tree.exists(&device_directory(device))
     }
 
     pub(crate) fn bus_of(&self, device: &DeviceName) -> Option<BusId> {
-        self.bus_under(&device_folder(device))
+        self.bus_under(&device_directory(device))
     }
 
-    pub(super) fn bus_under(&self, folder: &str) -> Option<BusId> {
+    pub(super) fn bus_under(&self, directory: &str) -> Option<BusId> {
         self.tree
-            .link_name(&format!("{folder}/device"))?
+            .link_name(&format!("{directory}/device"))?
             .parse()
             .ok()
     }

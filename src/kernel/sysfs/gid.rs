@@ -4,7 +4,7 @@ use std::net::Ipv6Addr;
 
 use serde::Serialize;
 
-use super::{Sysfs, port_folder};
+use super::{Sysfs, port_directory};
 use crate::error::Result;
 use crate::types::device::{DeviceName, Guid};
 
@@ -53,7 +53,7 @@ impl Sysfs {
     ) -> impl Iterator<Item = Result<Gid>> {
         let in_table = move |index: &u32| {
             self.tree
-                .exists(&format!("{}/gids/{index}", port_folder(device, port)))
+                .exists(&format!("{}/gids/{index}", port_directory(device, port)))
                 .unwrap_or(false)
         };
         (0..)
@@ -66,7 +66,7 @@ impl Sysfs {
             return Ok(None);
         };
         let gid_type = self.attribute(
-            &port_folder(device, port),
+            &port_directory(device, port),
             &format!("gid_attrs/types/{index}"),
         )?;
         let gid_type = match gid_type.as_deref() {
@@ -89,7 +89,7 @@ impl Sysfs {
         port: u32,
         index: u32,
     ) -> Result<Option<Ipv6Addr>> {
-        let text = self.attribute(&port_folder(device, port), &format!("gids/{index}"))?;
+        let text = self.attribute(&port_directory(device, port), &format!("gids/{index}"))?;
         let unused = [
             Ipv6Addr::UNSPECIFIED,
             Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0, 0),
@@ -106,7 +106,7 @@ impl Sysfs {
         index: u32,
     ) -> Result<Option<String>> {
         self.attribute(
-            &port_folder(device, port),
+            &port_directory(device, port),
             &format!("gid_attrs/ndevs/{index}"),
         )
     }

@@ -8,13 +8,13 @@ use crate::types::link::Link;
 
 impl Sysfs {
     pub(crate) fn link(&self, name: &str) -> Result<Option<Link>> {
-        let folder = format!("class/net/{name}");
-        if !self.tree.exists(&folder)? {
+        let directory = format!("class/net/{name}");
+        if !self.tree.exists(&directory)? {
             return Ok(None);
         }
-        let address = self.attribute(&folder, "address")?.unwrap_or_default();
+        let address = self.attribute(&directory, "address")?.unwrap_or_default();
         let hardware_type = self
-            .attribute(&folder, "type")?
+            .attribute(&directory, "type")?
             .and_then(|number| number.parse().ok());
         Ok(Some(Link {
             name: name.to_owned(),
@@ -23,7 +23,7 @@ impl Sysfs {
                 .split(':')
                 .filter_map(|byte| u8::from_str_radix(byte, 16).ok())
                 .collect(),
-            bus: self.bus_under(&folder),
+            bus: self.bus_under(&directory),
             ..Link::default()
         }))
     }

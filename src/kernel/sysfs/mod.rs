@@ -74,30 +74,30 @@ impl Sysfs {
         &self.tree
     }
 
-    /// The folder of a device that exists.
-    fn folder(&self, device: &DeviceName) -> Result<String> {
-        let folder = device_folder(device);
-        if self.tree.exists(&folder)? {
-            Ok(folder)
+    /// The directory of a device that exists.
+    fn directory(&self, device: &DeviceName) -> Result<String> {
+        let directory = device_directory(device);
+        if self.tree.exists(&directory)? {
+            Ok(directory)
         } else {
             Err(Error::NoDevice(device.to_string()))
         }
     }
 
     /// An attribute that a driver may lack, leave empty, or refuse with EINVAL.
-    fn attribute(&self, folder: &str, name: &str) -> Result<Option<String>> {
+    fn attribute(&self, directory: &str, name: &str) -> Result<Option<String>> {
         let text = self
             .tree
-            .read(&format!("{folder}/{name}"))
+            .read(&format!("{directory}/{name}"))
             .unless(Errno::ENOENT)
             .unless(Errno::EINVAL)?;
         Ok(text.flatten().filter(|text| !text.is_empty()))
     }
 
-    fn names_in(&self, folder: &str) -> Result<Vec<DeviceName>> {
+    fn names_in(&self, directory: &str) -> Result<Vec<DeviceName>> {
         let mut names: Vec<_> = self
             .tree
-            .list(folder)?
+            .list(directory)?
             .iter()
             .map(|name| DeviceName::from_kernel(name))
             .collect();
@@ -105,10 +105,10 @@ impl Sysfs {
         Ok(names)
     }
 
-    fn numbers_in(&self, folder: &str) -> Result<Vec<u32>> {
+    fn numbers_in(&self, directory: &str) -> Result<Vec<u32>> {
         let mut numbers: Vec<u32> = self
             .tree
-            .list(folder)?
+            .list(directory)?
             .iter()
             .filter_map(|name| name.parse().ok())
             .collect();
@@ -117,12 +117,12 @@ impl Sysfs {
     }
 }
 
-pub(crate) fn device_folder(device: &DeviceName) -> String {
+pub(crate) fn device_directory(device: &DeviceName) -> String {
     format!("class/infiniband/{device}")
 }
 
-fn port_folder(device: &DeviceName, port: u32) -> String {
-    format!("{}/ports/{port}", device_folder(device))
+fn port_directory(device: &DeviceName, port: u32) -> String {
+    format!("{}/ports/{port}", device_directory(device))
 }
 
 /// The word in a value such as `4: ACTIVE`.

@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::types::bus::BusId;
 use crate::types::device::DeviceName;
 
-fn parent_folder(parent: Option<&BusId>, class: &str) -> String {
+fn parent_directory(parent: Option<&BusId>, class: &str) -> String {
     match parent {
         Some(bus) => format!("bus/{}/devices/{bus}/{class}", bus.bus_name()),
         None => format!("devices/virtual/{class}"),
@@ -19,22 +19,22 @@ impl Sysfs {
     }
 
     pub(crate) fn devices_on(&self, parent: Option<&BusId>) -> Result<Vec<DeviceName>> {
-        self.names_in(&parent_folder(parent, "infiniband"))
+        self.names_in(&parent_directory(parent, "infiniband"))
     }
 
     /// How many devices the parent has in all namespaces, those in mid-move included: sysfs hides
-    /// other namespaces' folders from a listing, but not from the link count.
+    /// other namespaces' directories from a listing, but not from the link count.
     pub(crate) fn count_on(&self, parent: Option<&BusId>) -> Result<usize> {
         Ok(self
             .tree
-            .folder_count(&parent_folder(parent, "infiniband"))?
+            .directory_count(&parent_directory(parent, "infiniband"))?
             .unwrap_or(0))
     }
 
     /// The current names of the parent's devices in all namespaces. Verbs devices are never hidden,
     /// but a device in mid-move and a management device have none.
     pub(crate) fn verbs_owners_on(&self, parent: Option<&BusId>) -> Result<Vec<DeviceName>> {
-        let owners = self.owners_in(&parent_folder(parent, "infiniband_verbs"))?;
+        let owners = self.owners_in(&parent_directory(parent, "infiniband_verbs"))?;
         Ok(owners.into_iter().map(|(_, device)| device).collect())
     }
 
@@ -48,6 +48,6 @@ impl Sysfs {
     }
 
     pub(crate) fn has_bus_device(&self, bus: &BusId) -> Result<bool> {
-        self.tree.exists(&parent_folder(Some(bus), ""))
+        self.tree.exists(&parent_directory(Some(bus), ""))
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
-use super::{Sysfs, label, port_folder};
+use super::{Sysfs, label, port_directory};
 use crate::error::{Error, Result};
 use crate::types::device::{DeviceName, Guid};
 
@@ -75,13 +75,13 @@ pub struct Port {
 impl Sysfs {
     /// A device's port numbers, sorted. They need not start at 1.
     pub fn ports(&self, device: &DeviceName) -> Result<Vec<u32>> {
-        self.numbers_in(&format!("{}/ports", self.folder(device)?))
+        self.numbers_in(&format!("{}/ports", self.directory(device)?))
     }
 
     /// A port's attributes.
     pub fn port(&self, device: &DeviceName, port: u32) -> Result<Port> {
-        let folder = self.existing_port(device, port)?;
-        let text = |name| self.attribute(&folder, name);
+        let directory = self.existing_port(device, port)?;
+        let text = |name| self.attribute(&directory, name);
         Ok(Port {
             port,
             state: text("state")?.as_deref().and_then(parse_state),
@@ -96,7 +96,7 @@ impl Sysfs {
     pub(crate) fn link_layer(&self, device: &DeviceName, port: u32) -> Result<Option<LinkLayer>> {
         Ok(
             match self
-                .attribute(&port_folder(device, port), "link_layer")?
+                .attribute(&port_directory(device, port), "link_layer")?
                 .as_deref()
             {
                 Some("InfiniBand") => Some(LinkLayer::InfiniBand),
@@ -107,9 +107,9 @@ impl Sysfs {
     }
 
     pub(super) fn existing_port(&self, device: &DeviceName, port: u32) -> Result<String> {
-        let folder = port_folder(device, port);
-        if self.tree.exists(&folder)? {
-            Ok(folder)
+        let directory = port_directory(device, port);
+        if self.tree.exists(&directory)? {
+            Ok(directory)
         } else {
             Err(Error::NoDevice(format!("{device} with a port {port}")))
         }

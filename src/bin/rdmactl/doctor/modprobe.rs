@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-/// A file in a later folder hides one of the same name in an earlier one. `/run` does not last.
-const FOLDERS: [&str; 4] = [
+/// A file in a later directory hides one of the same name in an earlier one. `/run` does not last.
+const DIRECTORIES: [&str; 4] = [
     "/lib/modprobe.d",
     "/usr/lib/modprobe.d",
     "/usr/local/lib/modprobe.d",
@@ -12,7 +12,11 @@ const FOLDERS: [&str; 4] = [
 ];
 
 pub(super) fn boots_exclusive() -> bool {
-    let entries = FOLDERS.iter().flat_map(fs::read_dir).flatten().flatten();
+    let entries = DIRECTORIES
+        .iter()
+        .flat_map(fs::read_dir)
+        .flatten()
+        .flatten();
     let files: BTreeMap<_, _> = entries
         .map(|entry| (entry.file_name(), entry.path()))
         .collect();

@@ -108,8 +108,8 @@ pub(super) fn verbs_numbers(sysfs: &Sysfs) -> Result<Finding> {
     Ok(VERBS.blames(Status::Warn, "gap in the numbers", &gaps))
 }
 
-pub(super) fn plugin(context: &Context, folder: &Path) -> Finding {
-    let path = folder.join("rdma");
+pub(super) fn plugin(context: &Context, directory: &Path) -> Finding {
+    let path = directory.join("rdma");
     if context.sysfs.is_some() {
         PLUGIN.finds(Status::Unknown, NOT_IN_SYSFS)
     } else if fs::metadata(&path)

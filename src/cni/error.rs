@@ -2,15 +2,15 @@
 
 use std::path::PathBuf;
 
-use super::config::BadInput;
+use super::config::ConfigError;
 use crate::error::Error;
 use crate::types::bus::BusId;
 use crate::types::device::DeviceName;
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Failure {
+pub(super) enum CniError {
     #[error(transparent)]
-    Input(#[from] BadInput),
+    Input(#[from] ConfigError),
     #[error(transparent)]
     System(#[from] Error),
     #[error(transparent)]
@@ -69,21 +69,21 @@ pub(super) enum Refusal {
 const NAME_REMEDY: &str = "Device names are unique on a node. Put {container} or {ifname} in rdmaDeviceName, \
                            as in \"rdma_{container}_{ifname}\".";
 
-impl Failure {
+impl CniError {
     /// The CNI error code and the remedy.
     pub fn explain(&self) -> (i32, &'static str) {
         match self {
-            Self::Input(BadInput::Version(_)) => (
+            Self::Input(ConfigError::Version(_)) => (
                 1,
                 "Set cniVersion to 0.1.0, 0.2.0, 0.3.0, 0.3.1, 0.4.0, 1.0.0 or 1.1.0.",
             ),
-            Self::Input(BadInput::Variable { .. }) => {
+            Self::Input(ConfigError::Variable { .. }) => {
                 (4, "The runtime sets this variable; correct its call.")
             }
-            Self::Input(BadInput::Undecodable(_)) => {
+            Self::Input(ConfigError::Undecodable(_)) => {
                 (6, "Send the plugin's configuration as one JSON object.")
             }
-            Self::Input(BadInput::Key { .. }) => {
+            Self::Input(ConfigError::Key { .. }) => {
                 (7, "Correct that key in the network's configuration.")
             }
             Self::System(error) => explain_system(error),

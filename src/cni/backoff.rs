@@ -3,12 +3,12 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-pub(super) struct Patience {
+pub(super) struct Backoff {
     limit: Duration,
     since: Option<Instant>,
 }
 
-impl Patience {
+impl Backoff {
     pub fn of_seconds(seconds: u64) -> Self {
         Self {
             limit: Duration::from_secs(seconds),
