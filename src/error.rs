@@ -91,6 +91,13 @@ impl Error {
         }
     }
 
+    pub(crate) fn netlink(request: impl ToString, cause: io::Error) -> Self {
+        Self::Netlink {
+            request: request.to_string(),
+            cause,
+        }
+    }
+
     /// The system's error, if this error has one.
     pub fn io_error(&self) -> Option<&io::Error> {
         match self {

@@ -29,11 +29,12 @@ enum Source {
     Files,
 }
 
-fn lazily<T>(cell: &OnceCell<T>, open: impl FnOnce() -> Result<T>) -> Result<&T> {
-    match cell.get() {
-        Some(value) => Ok(value),
-        None => open().map(|value| cell.get_or_init(|| value)),
+fn get_or_open<T>(cell: &OnceCell<T>, open: impl FnOnce() -> Result<T>) -> Result<&T> {
+    if let Some(value) = cell.get() {
+        return Ok(value);
     }
+    let value = open()?;
+    Ok(cell.get_or_init(|| value))
 }
 
 impl Namespace {
@@ -71,7 +72,7 @@ impl Namespace {
 
     /// Its view of sysfs.
     pub fn sysfs(&self) -> Result<&Sysfs> {
-        lazily(&self.sysfs, || match &self.source {
+        get_or_open(&self.sysfs, || match &self.source {
             Source::Other(netns) => Sysfs::of(netns),
             _ => Sysfs::open("/sys"),
         })
@@ -79,14 +80,15 @@ impl Namespace {
 
     /// Its RDMA netlink socket. This never loads the RDMA subsystem.
     pub fn netlink(&self) -> Result<&Netlink> {
-        lazily(&self.netlink, || self.inside(Netlink::open))
+        get_or_open(&self.netlink, || self.open_socket(Netlink::open))
     }
 
     pub(crate) fn route(&self) -> Result<&Route> {
-        lazily(&self.route, || self.inside(Route::open))
+        get_or_open(&self.route, || self.open_socket(Route::open))
     }
 
-    fn inside<T: Send>(&self, open: fn() -> Result<T>) -> Result<T> {
+    /// Opens a socket in this namespace.
+    fn open_socket<T: Send>(&self, open: fn() -> Result<T>) -> Result<T> {
         match &self.source {
             Source::Current(_) => open(),
             _ => self.netns()?.enter(open),
@@ -97,9 +99,9 @@ impl Namespace {
     /// subsystem must be loaded.
     pub(crate) fn open_sockets(&self, home: &Netns, with_route: bool) -> Result<()> {
         self.netns()?.visit(home, || {
-            lazily(&self.netlink, Netlink::open_loaded)?;
+            get_or_open(&self.netlink, Netlink::open_loaded)?;
             if with_route {
-                lazily(&self.route, Route::open).map(drop)
+                get_or_open(&self.route, Route::open).map(drop)
             } else {
                 Ok(())
             }
@@ -108,7 +110,7 @@ impl Namespace {
 
     pub(crate) fn netns(&self) -> Result<&Netns> {
         match &self.source {
-            Source::Current(netns) => lazily(netns, Netns::current),
+            Source::Current(netns) => get_or_open(netns, Netns::current),
             Source::Other(netns) => Ok(netns),
             Source::Files => {
                 let cause = std::io::Error::other("a sysfs tree has no kernel behind it");
@@ -136,18 +138,20 @@ impl Namespace {
         }
     }
 
+    /// The interface of this name, if there is one.
     pub(crate) fn link(&self, name: &str) -> Result<Option<Link>> {
         check_interface_name(name)?;
         if self.is_files() {
             return self.sysfs()?.link(name);
         }
-        self.route()?
-            .link_named(name)?
-            .map(|link| self.with_bus(link))
-            .transpose()
+
+        match self.route()?.link_named(name)? {
+            Some(link) => Ok(Some(self.with_bus(link)?)),
+            None => Ok(None),
+        }
     }
 
-    /// Older kernels leave the bus device out of rtnetlink's answer.
+    /// Fills in an interface's bus device, which older kernels leave out of rtnetlink's answer.
     pub(crate) fn with_bus(&self, mut link: Link) -> Result<Link> {
         if link.bus.is_none() && link.may_be_hardware() {
             link.bus = self.sysfs()?.link(&link.name)?.and_then(|link| link.bus);

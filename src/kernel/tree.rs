@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use nix::dir::Dir;
 use nix::errno::Errno;
 use nix::fcntl::{AtFlags, OFlag, open, openat, readlinkat};
-use nix::sys::stat::{Mode, fstatat, mkdirat};
+use nix::sys::stat::{FileStat, Mode, fstatat, mkdirat};
 use nix::unistd::{UnlinkatFlags, read, unlinkat, write};
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsmount, fsopen};
 
-use crate::error::{Error, Result, Unless};
+use crate::error::{Error, Result};
 
 #[derive(Debug)]
 pub(crate) struct Tree {
@@ -21,84 +21,78 @@ pub(crate) struct Tree {
 
 impl Tree {
     pub fn open(path: &Path) -> Result<Self> {
-        let root = open(
-            path,
-            OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC,
-            Mode::empty(),
-        );
+        let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
+        let root =
+            open(path, flags, Mode::empty()).map_err(|errno| Error::io("open", path, errno))?;
+
         Ok(Self {
-            root: root.map_err(|errno| Error::io("open", path, errno))?,
+            root,
             label: path.into(),
         })
     }
 
-    /// A mount that is attached nowhere, so that a kill leaves nothing to clean up. The context,
-    /// which would keep the thread's namespace alive, is closed here.
+    /// Mounts a file system and attaches it nowhere, so that a kill leaves nothing to clean up.
     pub fn mount(file_system: &str, label: PathBuf) -> Result<Self> {
-        let root = fsopen(file_system, FsOpenFlags::FSOPEN_CLOEXEC).and_then(|context| {
-            fsconfig_create(&context)?;
-            fsmount(
-                &context,
-                FsMountFlags::FSMOUNT_CLOEXEC,
-                MountAttrFlags::empty(),
-            )
-        });
-        Ok(Self {
-            root: root.map_err(|errno| Error::io("mount", &label, errno))?,
-            label,
-        })
+        let failed = |errno| Error::io("mount", &label, errno);
+
+        // The context keeps the thread's namespace alive, so it must not outlive this function.
+        let context = fsopen(file_system, FsOpenFlags::FSOPEN_CLOEXEC).map_err(failed)?;
+        fsconfig_create(&context).map_err(failed)?;
+        let flags = FsMountFlags::FSMOUNT_CLOEXEC;
+        let root = fsmount(&context, flags, MountAttrFlags::empty()).map_err(failed)?;
+
+        Ok(Self { root, label })
     }
 
-    fn failed(&self, action: &'static str, path: &str) -> impl FnOnce(Errno) -> Error {
-        move |errno| Error::io(action, self.label.join(path), errno)
+    fn error(&self, action: &'static str, path: &str, errno: Errno) -> Error {
+        Error::io(action, self.label.join(path), errno)
     }
 
-    /// A copied tree can hold a FIFO, so nothing here may block.
-    fn file(&self, path: &str, access: OFlag) -> nix::Result<OwnedFd> {
-        openat(
-            &self.root,
-            path,
-            access | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK,
-            Mode::empty(),
-        )
+    /// Opens a file without blocking, because a copied tree can hold a FIFO.
+    fn open_file(&self, path: &str, access: OFlag) -> nix::Result<OwnedFd> {
+        let flags = access | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK;
+        openat(&self.root, path, flags, Mode::empty())
     }
 
     /// The file's text, trimmed. The kernel hands over an attribute in one read.
     pub fn read(&self, path: &str) -> Result<String> {
+        let failed = |errno| self.error("read", path, errno);
+        let file = self.open_file(path, OFlag::O_RDONLY).map_err(failed)?;
+
         let mut buffer = [0; 512];
-        let length = self
-            .file(path, OFlag::O_RDONLY)
-            .and_then(|file| read(file, &mut buffer));
-        let bytes = buffer
-            .get(..length.map_err(self.failed("read", path))?)
-            .unwrap_or_default();
+        let length = read(file, &mut buffer).map_err(failed)?;
+        let bytes = buffer.get(..length).unwrap_or_default();
         Ok(String::from_utf8_lossy(bytes).trim().to_owned())
     }
 
     pub fn write(&self, path: &str, text: &str) -> Result<()> {
-        let written = self
-            .file(path, OFlag::O_WRONLY)
-            .and_then(|file| write(file, text.as_bytes()));
-        written.map(drop).map_err(self.failed("write", path))
+        let failed = |errno| self.error("write", path, errno);
+        let file = self.open_file(path, OFlag::O_WRONLY).map_err(failed)?;
+
+        write(file, text.as_bytes()).map_err(failed)?;
+        Ok(())
     }
 
     /// The names in a directory, in no order. A missing directory is empty.
     pub fn list(&self, path: &str) -> Result<Vec<String>> {
-        let names = self
-            .file(path, OFlag::O_DIRECTORY)
-            .and_then(Dir::from_fd)
-            .and_then(|directory| {
-                let names = directory
-                    .into_iter()
-                    .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
-                names
-                    .filter(|name| !matches!(name.as_deref(), Ok("." | "..")))
-                    .collect()
-            });
-        Ok(names
-            .map_err(self.failed("list", path))
-            .unless(Errno::ENOENT)?
-            .unwrap_or_default())
+        match self.read_directory(path) {
+            Ok(names) => Ok(names),
+            Err(Errno::ENOENT) => Ok(Vec::new()),
+            Err(errno) => Err(self.error("list", path, errno)),
+        }
+    }
+
+    fn read_directory(&self, path: &str) -> nix::Result<Vec<String>> {
+        let directory = Dir::from_fd(self.open_file(path, OFlag::O_DIRECTORY)?)?;
+
+        let mut names = Vec::new();
+        for entry in directory {
+            let name = entry?.file_name().to_string_lossy().into_owned();
+            if name != "." && name != ".." {
+                names.push(name);
+            }
+        }
+        Ok(names)
     }
 
     /// The last component of a link's target.
@@ -107,30 +101,37 @@ impl Tree {
         Some(Path::new(&target).file_name()?.to_str()?.to_owned())
     }
 
+    /// The status of a file, or `None` if it is missing.
+    fn status(&self, path: &str) -> Result<Option<FileStat>> {
+        match fstatat(&self.root, path, AtFlags::empty()) {
+            Ok(status) => Ok(Some(status)),
+            Err(Errno::ENOENT) => Ok(None),
+            Err(errno) => Err(self.error("examine", path, errno)),
+        }
+    }
+
     /// How many directories a directory holds, from its link count; `None` if it is missing.
     pub fn directory_count(&self, path: &str) -> Result<Option<usize>> {
-        let status =
-            fstatat(&self.root, path, AtFlags::empty()).map_err(self.failed("examine", path));
-        let count = |links| {
-            usize::try_from(links)
-                .unwrap_or(usize::MAX)
-                .saturating_sub(2)
+        let Some(status) = self.status(path)? else {
+            return Ok(None);
         };
-        Ok(status
-            .unless(Errno::ENOENT)?
-            .map(|status| count(status.st_nlink)))
+
+        // Two of the links are the directory's name and its own `.` entry.
+        let links = usize::try_from(status.st_nlink).unwrap_or(usize::MAX);
+        Ok(Some(links.saturating_sub(2)))
     }
 
     pub fn exists(&self, path: &str) -> Result<bool> {
-        Ok(self.directory_count(path)?.is_some())
+        Ok(self.status(path)?.is_some())
     }
 
     pub fn make_directory(&self, path: &str) -> Result<()> {
         mkdirat(&self.root, path, Mode::from_bits_truncate(0o755))
-            .map_err(self.failed("create", path))
+            .map_err(|errno| self.error("create", path, errno))
     }
 
     pub fn remove_directory(&self, path: &str) -> Result<()> {
-        unlinkat(&self.root, path, UnlinkatFlags::RemoveDir).map_err(self.failed("remove", path))
+        unlinkat(&self.root, path, UnlinkatFlags::RemoveDir)
+            .map_err(|errno| self.error("remove", path, errno))
     }
 }

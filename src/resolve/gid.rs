@@ -21,34 +21,40 @@ pub fn roce_v2_gid(namespace: &Namespace, mapping: &Mapping) -> Result<Option<Gi
         Location::Host => host.sysfs()?,
         Location::Elsewhere => return Ok(None),
     };
+
     // Only RoCE has interfaces in its table.
     if sysfs.gid_interface(&mapping.device, port, 0)?.is_none() {
         return Ok(None);
     }
+
     let expected = expected_gids(namespace, mapping, interface)?;
-    let attainable = match &expected {
-        Some(gids) => gids.iter().map(rank).min(),
-        None => Some(0),
+    let best_possible = match &expected {
+        Some(gids) => gids.iter().map(Preference::of).min(),
+        None => Some(Preference::Ipv4),
     };
-    let Some(attainable) = attainable else {
+    let Some(best_possible) = best_possible else {
         return Ok(None);
     };
 
     let mut best: Option<Gid> = None;
-    for slot in sysfs.walk_gids(&mapping.device, port) {
-        let slot = slot?;
-        let fits = slot.gid_type == Some(GidType::RoceV2)
-            && slot.interface.as_ref() == Some(interface)
+    let mut next_index = 0;
+    while let Some(slot) = sysfs.next_gid(&mapping.device, port, next_index)? {
+        next_index = slot.index + 1;
+        let is_the_interfaces = slot.interface.as_ref() == Some(interface)
             && expected
                 .as_ref()
                 .is_none_or(|gids| gids.contains(&slot.gid));
-        if fits && rank(&slot.gid) == attainable {
+        if slot.gid_type != Some(GidType::RoceV2) || !is_the_interfaces {
+            continue;
+        }
+
+        let preference = Preference::of(&slot.gid);
+        if preference == best_possible {
             return Ok(Some(slot));
         }
-        if fits
-            && best
-                .as_ref()
-                .is_none_or(|best| rank(&slot.gid) < rank(&best.gid))
+        if best
+            .as_ref()
+            .is_none_or(|best| preference < Preference::of(&best.gid))
         {
             best = Some(slot);
         }
@@ -63,25 +69,40 @@ fn expected_gids(
     mapping: &Mapping,
     interface: &str,
 ) -> Result<Option<Vec<Ipv6Addr>>> {
-    let Some(link) = namespace.link(interface)?.filter(|_| !namespace.is_files()) else {
+    let Some(link) = namespace.link(interface)? else {
         return Ok(None);
     };
-    let mut gids = if link.is_up {
-        namespace.route()?.addresses(link.index)?
-    } else {
-        Vec::new()
-    };
+    if namespace.is_files() {
+        return Ok(None);
+    }
+
+    let mut gids = Vec::new();
+    if link.is_up {
+        gids = namespace.route()?.addresses(link.index)?;
+    }
+    // Only a port's own interface, or a bond of those, has a GID made from its MAC address.
     if mapping.stacked_on.is_none() || link.has_members() {
         gids.extend(link.default_gid());
     }
     Ok(Some(gids))
 }
 
-/// Lower is better.
-fn rank(gid: &Ipv6Addr) -> u8 {
-    match gid.to_ipv4_mapped() {
-        Some(_) => 0,
-        None if gid.is_unicast_link_local() => 2,
-        None => 1,
+/// The kinds of address, the best first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Preference {
+    Ipv4,
+    RoutableIpv6,
+    LinkLocal,
+}
+
+impl Preference {
+    fn of(gid: &Ipv6Addr) -> Self {
+        if gid.to_ipv4_mapped().is_some() {
+            Self::Ipv4
+        } else if gid.is_unicast_link_local() {
+            Self::LinkLocal
+        } else {
+            Self::RoutableIpv6
+        }
     }
 }

@@ -23,10 +23,10 @@ pub(crate) struct Search<'a> {
 impl<'a> Search<'a> {
     /// `host` is the caller's namespace, if that is not the one asked about.
     pub fn new(asked: &'a Namespace, host: Option<&'a Namespace>) -> Self {
-        let scopes = [(asked, Location::Here)]
-            .into_iter()
-            .chain(host.map(|host| (host, Location::Host)))
-            .collect();
+        let mut scopes = vec![(asked, Location::Here)];
+        if let Some(host) = host {
+            scopes.push((host, Location::Host));
+        }
         Self {
             asked,
             host,
@@ -45,38 +45,61 @@ impl<'a> Search<'a> {
     /// The devices of an interface in the namespace that was asked about.
     pub fn devices_of(&self, link: &Link) -> Result<Vec<Mapping>> {
         let mut found = self.follow(link, self.asked, 0)?;
-        found
-            .iter_mut()
-            .for_each(|mapping| mapping.interface = Some(link.name.clone()));
+        for mapping in &mut found {
+            mapping.interface = Some(link.name.clone());
+        }
+
         // In shared mode every scope sees every device.
         found.sort_by(|a, b| (&a.device, a.port).cmp(&(&b.device, b.port)));
         found.dedup_by(|a, b| (&a.device, a.port) == (&b.device, b.port));
         Ok(found)
     }
 
-    /// The steps are in order of cost: only the last reads every device on the node.
-    fn follow(&self, link: &Link, home: &'a Namespace, depth: usize) -> Result<Vec<Mapping>> {
+    /// Follows an interface, which is in `link_namespace`, to its devices. The steps are in order of
+    /// cost, and only the last one reads every device on the node.
+    fn follow(
+        &self,
+        link: &Link,
+        link_namespace: &'a Namespace,
+        depth: usize,
+    ) -> Result<Vec<Mapping>> {
         let mut found = self.by_bus(link)?;
         if found.is_empty() {
-            found = self.by_port(link, home, |sysfs| sysfs.devices_on(None))?;
+            let software_devices = |sysfs: &Sysfs| sysfs.devices_on(None);
+            found = self.by_port(link, link_namespace, software_devices)?;
         }
         if !found.is_empty() || depth == MAX_DEPTH {
             return Ok(found);
         }
-        let lowers = self.lowers(link, home)?;
+
+        let lowers = self.lowers(link, link_namespace)?;
         if lowers.is_empty() && link.may_be_hardware() {
-            return self.by_port(link, home, Sysfs::devices);
+            return self.by_port(link, link_namespace, Sysfs::devices);
         }
-        for (lower, home) in lowers {
-            for mut mapping in self.follow(&lower, home, depth + 1)? {
-                mapping.stacked_on.get_or_insert_with(|| lower.name.clone());
+
+        for (lower, lower_namespace) in lowers {
+            for mut mapping in self.follow(&lower, lower_namespace, depth + 1)? {
+                if mapping.stacked_on.is_none() {
+                    mapping.stacked_on = Some(lower.name.clone());
+                }
                 found.push(mapping);
             }
         }
         Ok(found)
     }
 
+    /// Each port of each device on a bus device. A device that is out of sight has one entry.
     pub fn ports_on(&self, bus: &BusId) -> Result<Vec<Mapping>> {
+        let on_the_bus = |device: &DeviceName, port, location| {
+            mapping(
+                device,
+                port,
+                Some(bus.clone()),
+                location,
+                Evidence::BusDevice,
+            )
+        };
+
         let mut found: Vec<Mapping> = Vec::new();
         for (namespace, location) in &self.scopes {
             let sysfs = namespace.sysfs()?;
@@ -85,27 +108,17 @@ impl<'a> Search<'a> {
                     continue;
                 }
                 for port in ports_unless_gone(sysfs, &device)? {
-                    let interface = sysfs.gid_interface(&device, port, 0)?;
-                    let plain = mapping(
-                        &device,
-                        Some(port),
-                        Some(bus.clone()),
-                        *location,
-                        Evidence::BusDevice,
-                    );
-                    found.push(Mapping { interface, ..plain });
+                    found.push(Mapping {
+                        interface: sysfs.gid_interface(&device, port, 0)?,
+                        ..on_the_bus(&device, Some(port), *location)
+                    });
                 }
             }
         }
+
         for device in self.asked.sysfs()?.verbs_owners_on(Some(bus))? {
             if !found.iter().any(|known| known.device == device) {
-                found.push(mapping(
-                    &device,
-                    None,
-                    Some(bus.clone()),
-                    Location::Elsewhere,
-                    Evidence::BusDevice,
-                ));
+                found.push(on_the_bus(&device, None, Location::Elsewhere));
             }
         }
         Ok(found)
@@ -121,71 +134,85 @@ impl<'a> Search<'a> {
         if ports.len() < 2 {
             return Ok(ports);
         }
+
         // A management device repeats its data device's port GUIDs, and has no verbs device.
         let data_devices = self.asked.sysfs()?.verbs_owners_on(Some(bus))?;
-        ports.retain(|port| data_devices.is_empty() || data_devices.contains(&port.device));
+        if !data_devices.is_empty() {
+            ports.retain(|port| data_devices.contains(&port.device));
+        }
+
         let mut carrying = Vec::new();
-        for candidate in &ports {
-            let scope = self
-                .scopes
-                .iter()
-                .find(|(_, location)| *location == candidate.location);
-            if let (Some((namespace, _)), Some(port)) = (scope, candidate.port)
-                && sysfs_evidence(namespace.sysfs()?, &candidate.device, port, link)?.is_some()
-            {
-                carrying.push(candidate.clone());
+        for port in &ports {
+            if self.carries(port, link)? {
+                carrying.push(port.clone());
             }
         }
-        if !carrying.is_empty() {
-            return Ok(carrying);
+        if carrying.is_empty() {
+            return Ok(one_for_each_device(ports));
         }
-        let one_each = ports
-            .chunk_by(|a, b| a.device == b.device)
-            .filter_map(|ports| {
-                ports.first().map(|first| Mapping {
-                    port: first.port.filter(|_| ports.len() == 1),
-                    ..first.clone()
-                })
-            });
-        Ok(one_each.collect())
+        Ok(carrying)
     }
 
-    /// Asks each port of the listed devices whether the interface, which is in `home`, is its own.
+    /// Whether sysfs shows that a mapping's port carries the interface.
+    fn carries(&self, mapping: &Mapping, link: &Link) -> Result<bool> {
+        let Some(port) = mapping.port else {
+            return Ok(false);
+        };
+
+        for (namespace, location) in &self.scopes {
+            if *location == mapping.location {
+                let evidence = sysfs_evidence(namespace.sysfs()?, &mapping.device, port, link)?;
+                return Ok(evidence.is_some());
+            }
+        }
+        Ok(false)
+    }
+
+    /// Asks each port of the devices that `list` gives whether the interface is its own.
     fn by_port(
         &self,
         link: &Link,
-        home: &Namespace,
+        link_namespace: &Namespace,
         list: fn(&Sysfs) -> Result<Vec<DeviceName>>,
     ) -> Result<Vec<Mapping>> {
         let mut found = Vec::new();
         for (namespace, location) in &self.scopes {
             let sysfs = namespace.sysfs()?;
             let names = list(sysfs)?;
-            let known = if names.is_empty() || namespace.is_files() {
-                Vec::new()
-            } else {
-                namespace.netlink()?.devices()?
-            };
+            let mut devices = Vec::new();
+            if !names.is_empty() && !namespace.is_files() {
+                devices = namespace.netlink()?.devices()?;
+            }
+
             for name in &names {
-                let index = known
-                    .iter()
-                    .find(|device| device.name == *name)
-                    .map(|device| device.index);
+                let device = devices.iter().find(|device| device.name == *name);
                 for port in ports_unless_gone(sysfs, name)? {
-                    let own = index
-                        .map(|index| namespace.netlink()?.port_interface(index, port))
-                        .transpose()?;
-                    // The kernel's word is final: a pod can copy a host interface's name and MAC.
-                    let evidence = match own.flatten().filter(|_| !link.is_ipoib) {
-                        Some(own) => (std::ptr::eq(*namespace, home) && own == link.index)
-                            .then_some(Evidence::Netlink),
+                    let ports_own = match device {
+                        Some(device) if !link.is_ipoib => {
+                            namespace.netlink()?.port_interface(device.index, port)?
+                        }
+                        _ => None,
+                    };
+
+                    // The kernel's word is final, because a pod can copy a host interface's name and
+                    // MAC address.
+                    let is_in_this_scope = std::ptr::eq(*namespace, link_namespace);
+                    let evidence = match ports_own {
+                        Some(index) if is_in_this_scope && index == link.index => {
+                            Some(Evidence::Netlink)
+                        }
+                        Some(_) => None,
                         None => sysfs_evidence(sysfs, name, port, link)?,
                     };
-                    found.extend(
-                        evidence.map(|how| {
-                            mapping(name, Some(port), sysfs.bus_of(name), *location, how)
-                        }),
-                    );
+                    if let Some(evidence) = evidence {
+                        found.push(mapping(
+                            name,
+                            Some(port),
+                            sysfs.bus_of(name),
+                            *location,
+                            evidence,
+                        ));
+                    }
                 }
             }
         }
@@ -193,36 +220,42 @@ impl<'a> Search<'a> {
     }
 
     /// The interfaces that this one is stacked on, each with its namespace.
-    fn lowers(&self, link: &Link, home: &'a Namespace) -> Result<Vec<(Link, &'a Namespace)>> {
-        if home.is_files() {
-            return Ok(home
-                .sysfs()?
-                .lower_links(&link.name)?
-                .into_iter()
-                .map(|lower| (lower, home))
-                .collect());
-        }
-        if link.has_members() {
-            let members = home.route()?.members(link.index)?.into_iter();
-            return members
-                .map(|member| Ok((home.with_bus(member)?, home)))
-                .collect();
-        }
-        let Some(index) = link.linked_index.filter(|_| link.has_one_lower()) else {
-            return Ok(Vec::new());
-        };
-        let lower_home = match (link.linked_namespace, self.host) {
-            (None, _) => home,
-            (number, Some(host)) if number == home.route()?.namespace_number(host.netns()?)? => {
-                host
+    fn lowers(&self, link: &Link, namespace: &'a Namespace) -> Result<Vec<(Link, &'a Namespace)>> {
+        let mut lowers = Vec::new();
+
+        if namespace.is_files() {
+            for lower in namespace.sysfs()?.lower_links(&link.name)? {
+                lowers.push((lower, namespace));
             }
-            _ => return Ok(Vec::new()),
+        } else if link.has_members() {
+            for member in namespace.route()?.members(link.index)? {
+                lowers.push((namespace.with_bus(member)?, namespace));
+            }
+        } else if link.has_one_lower()
+            && let Some(index) = link.linked_index
+            && let Some(lower_namespace) = self.linked_namespace(link, namespace)?
+            && let Some(lower) = lower_namespace.route()?.link_numbered(index)?
+        {
+            lowers.push((lower_namespace.with_bus(lower)?, lower_namespace));
+        }
+        Ok(lowers)
+    }
+
+    /// The namespace of an interface's lower link, if that is the interface's own or the host's.
+    fn linked_namespace(
+        &self,
+        link: &Link,
+        namespace: &'a Namespace,
+    ) -> Result<Option<&'a Namespace>> {
+        if link.linked_namespace.is_none() {
+            return Ok(Some(namespace));
+        }
+        let Some(host) = self.host else {
+            return Ok(None);
         };
-        let lower = lower_home.route()?.link_numbered(index)?;
-        lower
-            .into_iter()
-            .map(|lower| Ok((lower_home.with_bus(lower)?, lower_home)))
-            .collect()
+
+        let hosts_number = namespace.route()?.namespace_number(host.netns()?)?;
+        Ok((link.linked_namespace == hosts_number).then_some(host))
     }
 }
 
@@ -244,15 +277,27 @@ fn mapping(
     }
 }
 
-/// Another pod may take a device between the listing and this.
+/// Merges the ports of each device into one entry, which names a port only if there was one.
+fn one_for_each_device(ports: Vec<Mapping>) -> Vec<Mapping> {
+    let mut merged: Vec<Mapping> = Vec::new();
+    for port in ports {
+        match merged.last_mut() {
+            Some(last) if last.device == port.device => last.port = None,
+            _ => merged.push(port),
+        }
+    }
+    merged
+}
+
+/// A device's ports. There are none if another pod has taken the device since it was listed.
 fn ports_unless_gone(sysfs: &Sysfs, device: &DeviceName) -> Result<Vec<u32>> {
     match sysfs.ports(device) {
         Err(Error::NoDevice(_)) => Ok(Vec::new()),
-        other => other,
+        result => result,
     }
 }
 
-/// A name in the GID table may be from any namespace, so the GID has to fit as well.
+/// What in sysfs, if anything, shows that a port carries the interface.
 fn sysfs_evidence(
     sysfs: &Sysfs,
     device: &DeviceName,
@@ -260,17 +305,20 @@ fn sysfs_evidence(
     link: &Link,
 ) -> Result<Option<Evidence>> {
     if let Some(guid) = link.port_guid() {
-        return Ok((sysfs.port_guid(device, port)? == Some(guid)).then_some(Evidence::PortGuid));
+        let guid_fits = sysfs.port_guid(device, port)? == Some(guid);
+        return Ok(guid_fits.then_some(Evidence::PortGuid));
     }
+
+    // A name in the GID table may be from any namespace, so the GID has to fit as well.
     if sysfs.gid_interface(device, port, 0)?.as_ref() != Some(&link.name) {
         return Ok(None);
     }
-    // An iWARP port's GID is the bare MAC address.
-    let fits = |gid: std::net::Ipv6Addr| {
-        Some(gid) == link.default_gid() || gid.octets().get(..6) == Some(&link.address)
+    let Some(gid) = sysfs.gid_value(device, port, 0)? else {
+        return Ok(None);
     };
-    Ok(sysfs
-        .gid_value(device, port, 0)?
-        .is_some_and(fits)
-        .then_some(Evidence::GidTable))
+
+    // An iWARP port's GID is the bare MAC address.
+    let is_iwarp_gid = gid.octets().get(..6) == Some(&link.address);
+    let gid_fits = Some(gid) == link.default_gid() || is_iwarp_gid;
+    Ok(gid_fits.then_some(Evidence::GidTable))
 }

@@ -1,6 +1,7 @@
 //! The PCI function or auxiliary device that an RDMA device sits on.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -35,45 +36,59 @@ impl BusId {
     }
 }
 
+/// Reads `[DOMAIN:]BUS:SLOT.FUNCTION`, and writes it as the kernel does.
 fn pci_address(text: &str) -> Option<String> {
-    let field = |digits: &str, widths: std::ops::RangeInclusive<usize>| {
-        let valid =
-            widths.contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
-        u32::from_str_radix(digits, 16).ok().filter(|_| valid)
-    };
     let (rest, function) = text.split_once('.')?;
     let (rest, slot) = rest.rsplit_once(':')?;
     let (domain, bus) = rest.split_once(':').unwrap_or(("0000", rest));
-    let (domain, bus) = (field(domain, 4..=8)?, field(bus, 2..=2)?);
-    let (slot, function) = (field(slot, 2..=2)?, field(function, 1..=1)?);
-    (slot < 32 && function < 8).then(|| format!("{domain:04x}:{bus:02x}:{slot:02x}.{function}"))
+
+    let domain = hexadecimal(domain, 4..=8)?;
+    let bus = hexadecimal(bus, 2..=2)?;
+    let slot = hexadecimal(slot, 2..=2)?;
+    let function = hexadecimal(function, 1..=1)?;
+    if slot >= 32 || function >= 8 {
+        return None;
+    }
+    Some(format!("{domain:04x}:{bus:02x}:{slot:02x}.{function}"))
 }
 
-/// The kernel names these `<module>.<kind>.<number>`.
-fn auxiliary_name(text: &str) -> Option<String> {
-    let word = |part: &str| {
-        !part.is_empty()
-            && part
-                .bytes()
-                .all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b))
+fn hexadecimal(digits: &str, widths: RangeInclusive<usize>) -> Option<u32> {
+    // `from_str_radix` alone would accept a sign.
+    let only_digits = digits.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if !only_digits || !widths.contains(&digits.len()) {
+        return None;
+    }
+    u32::from_str_radix(digits, 16).ok()
+}
+
+/// Whether this is `<module>.<kind>.<number>`, as the kernel names an auxiliary device.
+fn is_auxiliary_name(text: &str) -> bool {
+    let Some((stem, number)) = text.rsplit_once('.') else {
+        return false;
     };
-    let (stem, number) = text.rsplit_once('.')?;
-    let valid = text.len() <= 128
+
+    let is_word_byte = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
+    let is_word = |part: &str| !part.is_empty() && part.bytes().all(is_word_byte);
+    text.len() <= 128
         && stem.contains('.')
-        && text.split('.').all(word)
-        && number.parse::<u32>().is_ok();
-    valid.then(|| text.to_owned())
+        && text.split('.').all(is_word)
+        && number.parse::<u32>().is_ok()
 }
 
 impl FromStr for BusId {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
+        if let Some(address) = pci_address(text) {
+            return Ok(Self(address));
+        }
+        if is_auxiliary_name(text) {
+            return Ok(Self(text.to_owned()));
+        }
+
         let rule =
             "a PCI address such as 0000:3b:00.2 or an auxiliary device such as mlx5_core.sf.4";
-        let id = pci_address(text).or_else(|| auxiliary_name(text));
-        id.map(Self)
-            .ok_or_else(|| Error::invalid("device ID", text, rule))
+        Err(Error::invalid("device ID", text, rule))
     }
 }
 

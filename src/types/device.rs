@@ -37,16 +37,17 @@ impl DeviceName {
         name.parse().unwrap_or_else(|_| Self(format!("!{name}")))
     }
 
-    /// A name that we would give a device, which is stricter than one that we can read.
+    /// Checks a name that we are to give a device. The rule is stricter than for one that we read.
     pub(crate) fn portable(name: &str) -> Result<Self> {
-        let rule = "1 to 63 letters, digits and _ . -, and not . or ..";
-        let plain = name
+        let is_plain = name
             .bytes()
             .all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte));
-        name.parse()
-            .ok()
-            .filter(|_| plain)
-            .ok_or_else(|| Error::invalid("device name", name, rule))
+        if is_plain && let Ok(name) = name.parse() {
+            return Ok(name);
+        }
+
+        let rule = "1 to 63 letters, digits and _ . -, and not . or ..";
+        Err(Error::invalid("device name", name, rule))
     }
 }
 
@@ -94,15 +95,21 @@ impl PartialOrd for DeviceName {
     }
 }
 
-/// Compares runs of digits as numbers.
+/// Compares runs of digits as numbers, so that `mlx5_2` comes before `mlx5_10`.
 pub(crate) fn natural_order(a: &str, b: &str) -> Ordering {
-    fn runs(text: &str) -> impl Iterator<Item = (usize, &[u8])> {
-        let runs = text
-            .as_bytes()
-            .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
-        runs.map(|run| (run.iter().filter(|byte| byte.is_ascii_digit()).count(), run))
-    }
-    runs(a).cmp(runs(b))
+    sort_keys(a).cmp(sort_keys(b))
+}
+
+/// Splits a text into runs of digits and runs of other bytes. Each comes after its count of digits,
+/// because of two numbers the longer is the greater.
+fn sort_keys(text: &str) -> impl Iterator<Item = (usize, &[u8])> {
+    let runs = text
+        .as_bytes()
+        .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    runs.map(|run| {
+        let is_number = run.first().is_some_and(u8::is_ascii_digit);
+        (if is_number { run.len() } else { 0 }, run)
+    })
 }
 
 /// The kernel's number for a device. It survives moves and renames, and no other device gets it
@@ -125,11 +132,12 @@ impl FromStr for Guid {
 
     fn from_str(text: &str) -> Result<Self> {
         let digits = text.replace(':', "");
-        let whole = digits.len() == 16 && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let value = u64::from_str_radix(&digits, 16).ok().filter(|_| whole);
-        value
-            .map(Self)
-            .ok_or_else(|| Error::invalid("GUID", text, "16 hexadecimal digits"))
+        let is_whole = digits.len() == 16 && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
+
+        match u64::from_str_radix(&digits, 16) {
+            Ok(value) if is_whole => Ok(Self(value)),
+            _ => Err(Error::invalid("GUID", text, "16 hexadecimal digits")),
+        }
     }
 }
 

@@ -42,8 +42,10 @@ impl Link {
 
     /// An IPoIB address ends in its port's GUID.
     pub fn port_guid(&self) -> Option<Guid> {
-        let tail = self.address.last_chunk().filter(|_| self.is_ipoib)?;
-        Some(Guid(u64::from_be_bytes(*tail)))
+        if !self.is_ipoib {
+            return None;
+        }
+        Some(Guid(u64::from_be_bytes(*self.address.last_chunk()?)))
     }
 
     /// The GID that a RoCE port makes from this interface's MAC address.

@@ -25,10 +25,9 @@ pub(super) fn malformed(reason: impl ToString) -> io::Error {
 /// A request's body: a fixed header, which RDMA netlink does without, and then attributes.
 pub(super) fn body(header: &[u8], attributes: &[DefaultNla]) -> io::Result<Vec<u8>> {
     let mut bytes = header.to_vec();
-    attributes
-        .iter()
-        .try_for_each(|attribute| attribute.emit(&mut bytes))
-        .map_err(malformed)?;
+    for attribute in attributes {
+        attribute.emit(&mut bytes).map_err(malformed)?;
+    }
     Ok(bytes)
 }
 
@@ -78,12 +77,14 @@ impl<'a> Attrs<'a> {
         NlasIterator::new(bytes).map(Self).map_err(malformed)
     }
 
+    /// Decodes each attribute that has this key.
     fn each<T: Value<'a>>(self, Key(kind, name): Key) -> impl Iterator<Item = io::Result<T>> {
         let matching = self
             .0
             .filter(move |attribute| attribute.kind_bare() == kind);
-        matching.map(move |found| {
-            T::decode(found.value()).ok_or_else(|| malformed(format!("{name} is malformed")))
+        matching.map(move |attribute| match T::decode(attribute.value()) {
+            Some(value) => Ok(value),
+            None => Err(malformed(format!("{name} is malformed"))),
         })
     }
 
@@ -103,11 +104,12 @@ impl<'a> Attrs<'a> {
         entry: Key,
         decode: fn(Attrs<'a>) -> io::Result<T>,
     ) -> io::Result<Vec<T>> {
-        let table: Option<Attrs<'a>> = self.optional(table)?;
-        table
-            .into_iter()
-            .flat_map(|table| table.each(entry))
-            .map(|row| decode(row?))
-            .collect()
+        let mut rows = Vec::new();
+        if let Some(table) = self.optional::<Attrs<'a>>(table)? {
+            for row in table.each(entry) {
+                rows.push(decode(row?)?);
+            }
+        }
+        Ok(rows)
     }
 }

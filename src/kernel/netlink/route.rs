@@ -12,7 +12,7 @@ use nix::libc::{ARPHRD_INFINIBAND, RTM_GETADDR, RTM_GETLINK, RTM_GETNSID};
 use super::attr::{Attrs, Key, body, malformed};
 use super::message::Expect;
 use super::socket::Socket;
-use crate::error::{Error, Result, Unless};
+use crate::error::{Error, Result};
 use crate::kernel::netns::Netns;
 use crate::types::link::Link;
 
@@ -37,9 +37,10 @@ pub(crate) struct Route(Socket);
 
 impl Route {
     pub fn open() -> Result<Self> {
-        Socket::open(NETLINK_ROUTE, 32768)
-            .map(Self)
-            .map_err(failed("open an rtnetlink socket"))
+        match Socket::open(NETLINK_ROUTE, 32768) {
+            Ok(socket) => Ok(Self(socket)),
+            Err(cause) => Err(Error::netlink("open an rtnetlink socket", cause)),
+        }
     }
 
     pub fn link_named(&self, name: &str) -> Result<Option<Link>> {
@@ -51,111 +52,125 @@ impl Route {
     }
 
     fn link(&self, request: io::Result<Vec<u8>>) -> Result<Option<Link>> {
-        let links = self.ask(RTM_GETLINK, Expect::Reply, request, decode_link);
-        Ok(links
-            .map_err(failed("look up an interface"))
-            .unless(Errno::ENODEV)?
-            .and_then(|mut links| links.pop()))
+        match self.request(
+            "look up an interface",
+            RTM_GETLINK,
+            Expect::Reply,
+            request,
+            decode_link,
+        ) {
+            Ok(mut links) => Ok(links.pop()),
+            Err(error) if error.is(Errno::ENODEV) => Ok(None),
+            Err(error) => Err(error),
+        }
     }
 
     /// The interfaces in a bond.
     pub fn members(&self, master: u32) -> Result<Vec<Link>> {
-        let links = self.ask(
-            RTM_GETLINK,
-            Expect::Dump,
-            link_request(0, Some(MASTER.number(master))),
-            decode_link,
-        );
-        let mut links = links.map_err(failed("list a bond's interfaces"))?;
+        let request = link_request(0, Some(MASTER.number(master)));
+        let purpose = "list a bond's interfaces";
+
+        let mut links = self.request(purpose, RTM_GETLINK, Expect::Dump, request, decode_link)?;
         links.retain(|link| link.master == Some(master));
         Ok(links)
     }
 
     /// An interface's IP addresses, written as GIDs.
     pub fn addresses(&self, index: u32) -> Result<Vec<Ipv6Addr>> {
-        let all = self.ask(RTM_GETADDR, Expect::Dump, Ok(vec![0; 8]), decode_address);
-        let all = all
-            .map_err(failed("list IP addresses"))?
-            .into_iter()
-            .flatten();
-        Ok(all
-            .filter(|(owner, _)| *owner == index)
-            .map(|(_, address)| address)
-            .collect())
+        // An empty `ifaddrmsg` asks for the addresses of every family and interface.
+        let request = Ok(vec![0; 8]);
+        let purpose = "list IP addresses";
+        let all = self.request(purpose, RTM_GETADDR, Expect::Dump, request, decode_address)?;
+
+        let mut addresses = Vec::new();
+        for (owner, address) in all.into_iter().flatten() {
+            if owner == index {
+                addresses.push(address);
+            }
+        }
+        Ok(addresses)
     }
 
     /// The number by which this socket's namespace knows another.
     pub fn namespace_number(&self, other: &Netns) -> Result<Option<u32>> {
-        let request = body(
-            &[0; 4],
-            &[NETNSA_FD.number(other.as_fd().as_raw_fd().cast_unsigned())],
-        );
-        let decode = |payload: &[u8]| split::<4>(payload)?.1.required(NETNSA_NSID);
-        Ok(self
-            .ask(RTM_GETNSID, Expect::Reply, request, decode)
-            .map_err(failed("identify a namespace"))?
-            .pop())
+        let descriptor = other.as_fd().as_raw_fd().cast_unsigned();
+        let request = body(&[0; 4], &[NETNSA_FD.number(descriptor)]);
+        let purpose = "identify a namespace";
+
+        let mut numbers = self.request(
+            purpose,
+            RTM_GETNSID,
+            Expect::Reply,
+            request,
+            decode_namespace_number,
+        )?;
+        Ok(numbers.pop())
     }
 
-    fn ask<T>(
+    /// Sends a request, and decodes each message of the answer. `purpose` completes "cannot".
+    fn request<T>(
         &self,
+        purpose: &str,
         kind: u16,
         expect: Expect,
-        request: io::Result<Vec<u8>>,
+        body: io::Result<Vec<u8>>,
         decode: fn(&[u8]) -> io::Result<T>,
-    ) -> io::Result<Vec<T>> {
-        self.0
-            .request(kind, expect, &request?)?
-            .iter()
-            .map(|payload| decode(payload))
-            .collect()
-    }
-}
+    ) -> Result<Vec<T>> {
+        let failed = |cause| Error::netlink(purpose, cause);
+        let body = body.map_err(failed)?;
 
-fn failed(request: &'static str) -> impl FnOnce(io::Error) -> Error {
-    move |cause| Error::Netlink {
-        request: request.into(),
-        cause,
+        let mut decoded = Vec::new();
+        for payload in self.0.request(kind, expect, &body).map_err(failed)? {
+            decoded.push(decode(&payload).map_err(failed)?);
+        }
+        Ok(decoded)
     }
 }
 
 fn link_request(index: u32, selector: Option<DefaultNla>) -> io::Result<Vec<u8>> {
+    // An `ifinfomsg` that is empty but for the index.
     let header = [[0; 4], index.to_ne_bytes(), [0; 4], [0; 4]].concat();
-    body(
-        &header,
-        &selector
-            .into_iter()
-            .chain([EXT_MASK.number(SKIP_STATISTICS)])
-            .collect::<Vec<_>>(),
-    )
+
+    let mut attributes = Vec::from_iter(selector);
+    attributes.push(EXT_MASK.number(SKIP_STATISTICS));
+    body(&header, &attributes)
 }
 
+/// Splits a payload into its header of `N` bytes and its attributes.
 fn split<const N: usize>(payload: &[u8]) -> io::Result<([u8; N], Attrs<'_>)> {
-    let (header, rest) = payload
-        .split_first_chunk()
-        .ok_or_else(|| malformed("the header is cut short"))?;
+    let Some((header, rest)) = payload.split_first_chunk() else {
+        return Err(malformed("the header is cut short"));
+    };
     Ok((*header, Attrs::new(rest)?))
 }
 
+fn decode_namespace_number(payload: &[u8]) -> io::Result<u32> {
+    let (_, attrs) = split::<4>(payload)?;
+    attrs.required(NETNSA_NSID)
+}
+
 pub(super) fn decode_link(payload: &[u8]) -> io::Result<Link> {
+    // An `ifinfomsg` holds the family, padding, the hardware type, the index and the flags.
     let ([_, _, t0, t1, i0, i1, i2, i3, f0, f1, f2, f3, ..], attrs) = split::<16>(payload)?;
-    let info: Option<Attrs<'_>> = attrs.optional(LINKINFO)?;
+    let hardware_type = u16::from_ne_bytes([t0, t1]);
+    let index = u32::from_ne_bytes([i0, i1, i2, i3]);
+    let flags = i32::from_ne_bytes([f0, f1, f2, f3]);
+
+    let kind = match attrs.optional::<Attrs<'_>>(LINKINFO)? {
+        Some(info) => info.optional(INFO_KIND)?,
+        None => None,
+    };
+    let address: Option<&[u8]> = attrs.optional(ADDRESS)?;
+    let parent: Option<String> = attrs.optional(PARENT_DEV_NAME)?;
+
     Ok(Link {
-        index: u32::from_ne_bytes([i0, i1, i2, i3]),
+        index,
         name: attrs.required(IFNAME)?,
-        kind: info
-            .map(|info| info.optional(INFO_KIND))
-            .transpose()?
-            .flatten(),
-        is_up: i32::from_ne_bytes([f0, f1, f2, f3]) & nix::libc::IFF_UP != 0,
-        is_ipoib: u16::from_ne_bytes([t0, t1]) == ARPHRD_INFINIBAND,
-        address: attrs
-            .optional::<&[u8]>(ADDRESS)?
-            .unwrap_or_default()
-            .to_vec(),
-        bus: attrs
-            .optional::<String>(PARENT_DEV_NAME)?
-            .and_then(|name| name.parse().ok()),
+        kind,
+        is_up: flags & nix::libc::IFF_UP != 0,
+        is_ipoib: hardware_type == ARPHRD_INFINIBAND,
+        address: address.unwrap_or_default().to_vec(),
+        bus: parent.and_then(|name| name.parse().ok()),
         linked_index: attrs.optional(LINK)?,
         linked_namespace: attrs.optional(LINK_NETNSID)?,
         master: attrs.optional(MASTER)?,
@@ -165,15 +180,19 @@ pub(super) fn decode_link(payload: &[u8]) -> io::Result<Link> {
 /// The interface's index and the address, unless it is of another family than IP.
 pub(super) fn decode_address(payload: &[u8]) -> io::Result<Option<(u32, Ipv6Addr)>> {
     let ([_, _, _, _, index @ ..], attrs) = split::<8>(payload)?;
-    let bytes: &[u8] = attrs
-        .optional(IFA_LOCAL)?
-        .or(attrs.optional(IFA_ADDRESS)?)
-        .unwrap_or_default();
-    let v4 = <[u8; 4]>::try_from(bytes).map(|bytes| Ipv4Addr::from(bytes).to_ipv6_mapped());
-    let address = v4.or_else(|_| <[u8; 16]>::try_from(bytes).map(Ipv6Addr::from));
-    Ok(address
-        .ok()
-        .map(|address| (u32::from_ne_bytes(index), address)))
+
+    // On a point-to-point link IFA_ADDRESS is the peer's, and IFA_LOCAL is the interface's own.
+    let local: Option<&[u8]> = attrs.optional(IFA_LOCAL)?;
+    let bytes = local.or(attrs.optional(IFA_ADDRESS)?).unwrap_or_default();
+
+    let address = if let Ok(octets) = <[u8; 4]>::try_from(bytes) {
+        Ipv4Addr::from(octets).to_ipv6_mapped()
+    } else if let Ok(octets) = <[u8; 16]>::try_from(bytes) {
+        Ipv6Addr::from(octets)
+    } else {
+        return Ok(None);
+    };
+    Ok(Some((u32::from_ne_bytes(index), address)))
 }
 
 #[cfg(test)]

@@ -56,17 +56,20 @@ impl Socket {
         Ok(answer)
     }
 
-    /// The kernel queues each datagram during our previous call, so waiting could only hang.
+    /// Receives one datagram. It never waits: the kernel queues each datagram during our previous
+    /// call, so one that is not there will not come.
     fn receive(&self, datagram: &mut Vec<u8>) -> io::Result<()> {
         datagram.clear();
+
         match uninterrupted(|| self.inner.recv(datagram, MSG_DONTWAIT | MSG_TRUNC)) {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                Err(malformed("the kernel did not answer"))
-            }
             Ok(length) if length > datagram.len() => {
                 Err(malformed(format!("a {length}-byte answer was truncated")))
             }
-            other => other.map(drop),
+            Ok(_) => Ok(()),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                Err(malformed("the kernel did not answer"))
+            }
+            Err(error) => Err(error),
         }
     }
 }

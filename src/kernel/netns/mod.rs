@@ -78,13 +78,19 @@ impl Netns {
     /// Runs `work` in this namespace, on a thread that is then thrown away.
     pub(crate) fn enter<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         let failed = |cause| Error::io("start a thread for", &self.path, cause);
+        let join_and_work = || {
+            self.join()?;
+            work()
+        };
+
         thread::scope(|scope| {
-            let thread =
-                thread::Builder::new().spawn_scoped(scope, || self.join().and_then(|()| work()));
-            thread
-                .map_err(failed)?
-                .join()
-                .map_err(|_| failed(io::Error::other("it panicked")))?
+            let thread = thread::Builder::new()
+                .spawn_scoped(scope, join_and_work)
+                .map_err(failed)?;
+            match thread.join() {
+                Ok(result) => result,
+                Err(_) => Err(failed(io::Error::other("it panicked"))),
+            }
         })
     }
 

@@ -19,7 +19,11 @@ pub(crate) fn all() -> Result<BTreeMap<u64, PathBuf>> {
         .collect();
     let path = "/proc/self/mountinfo";
     let table = fs::read(path).map_err(|cause| Error::io("read", path, cause))?;
-    found.extend(String::from_utf8_lossy(&table).lines().filter_map(mounted));
+    found.extend(
+        String::from_utf8_lossy(&table)
+            .lines()
+            .filter_map(mounted_namespace),
+    );
     Ok(found)
 }
 
@@ -30,34 +34,28 @@ pub(crate) fn inode_at(path: &Path) -> Option<u64> {
 
 /// The `/proc/PID` directories, lowest PID first.
 pub(crate) fn processes() -> Result<Vec<PathBuf>> {
-    let pid = |path: PathBuf| Some((path.file_name()?.to_str()?.parse::<u32>().ok()?, path));
-    let by_pid: BTreeMap<u32, PathBuf> = files::list("/proc".as_ref())?
-        .into_iter()
-        .filter_map(pid)
-        .collect();
+    let mut by_pid = BTreeMap::new();
+    for path in files::list(Path::new("/proc"))? {
+        if let Ok(pid) = files::name_of(&path).parse::<u32>() {
+            by_pid.insert(pid, path);
+        }
+    }
     Ok(by_pid.into_values().collect())
 }
 
-fn mounted(line: &str) -> Option<(u64, PathBuf)> {
+/// The inode and mount point in a line of `mountinfo`, if that is a network namespace's.
+fn mounted_namespace(line: &str) -> Option<(u64, PathBuf)> {
     let mut fields = line.split(' ').skip(3);
-    let inode = fields
-        .next()?
-        .strip_prefix("net:[")?
-        .strip_suffix(']')?
-        .parse()
-        .ok()?;
-    let escapes = [
-        ("\\040", " "),
-        ("\\011", "\t"),
-        ("\\012", "\n"),
-        ("\\134", "\\"),
-    ];
-    let path = escapes
-        .iter()
-        .fold(fields.next()?.to_owned(), |path, (code, plain)| {
-            path.replace(code, plain)
-        });
-    Some((inode, path.into()))
+    let root = fields.next()?;
+    let mount_point = fields.next()?;
+
+    let inode = root.strip_prefix("net:[")?.strip_suffix(']')?;
+    let path = mount_point
+        .replace("\\040", " ")
+        .replace("\\011", "\t")
+        .replace("\\012", "\n")
+        .replace("\\134", "\\");
+    Some((inode.parse().ok()?, path.into()))
 }
 
 #[cfg(test)]
@@ -67,9 +65,12 @@ mod tests {
     #[test]
     fn only_network_namespaces_are_taken_from_the_mount_table() {
         let line = r"47 46 0:4 net:[4026532198] /run/netns/a\040b rw shared:16 - nsfs nsfs rw";
-        assert_eq!(mounted(line), Some((4026532198, "/run/netns/a b".into())));
         assert_eq!(
-            mounted("47 46 0:4 uts:[4026532198] /run/utsns/a rw - nsfs nsfs rw"),
+            mounted_namespace(line),
+            Some((4026532198, "/run/netns/a b".into()))
+        );
+        assert_eq!(
+            mounted_namespace("47 46 0:4 uts:[4026532198] /run/utsns/a rw - nsfs nsfs rw"),
             None
         );
     }

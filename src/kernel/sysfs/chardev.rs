@@ -54,19 +54,19 @@ impl Sysfs {
     pub fn char_devices(&self, device: &DeviceName) -> Result<Vec<CharDevice>> {
         // A bus device holds its own few entries, which spares reading the whole node's.
         let parent = format!("{}/device", self.directory(device)?);
-        let root = if self.tree.exists(&format!("{parent}/infiniband_verbs"))? {
-            &parent
-        } else {
-            "class"
-        };
+        let parent_has_entries = self.tree.exists(&format!("{parent}/infiniband_verbs"))?;
+        let root = if parent_has_entries { &parent } else { "class" };
+
         let mut found = Vec::new();
         for (class, prefix, kind) in CLASSES {
-            for (entry, owner) in self.owners_in(&format!("{root}/{class}"))? {
+            let directory = format!("{root}/{class}");
+            for (entry, owner) in self.owners_in(&directory)? {
                 if owner == *device && entry.starts_with(prefix) {
-                    found.push(self.char_device(&format!("{root}/{class}"), &entry, kind)?);
+                    found.push(self.char_device(&directory, &entry, kind)?);
                 }
             }
         }
+
         if self.tree.exists("class/misc/rdma_cm")? {
             found.push(self.char_device("class/misc", "rdma_cm", CharDeviceKind::RdmaCm)?);
         }
@@ -75,25 +75,27 @@ impl Sysfs {
 
     /// The `uverbsN` numbers in use in all namespaces, sorted.
     pub fn verbs_numbers(&self) -> Result<Vec<u32>> {
-        let entries = self.owners_in("class/infiniband_verbs")?.into_iter();
-        Ok(entries
-            .filter_map(|(entry, _)| entry.strip_prefix("uverbs")?.parse().ok())
-            .collect())
+        let mut numbers = Vec::new();
+        for (entry, _) in self.owners_in("class/infiniband_verbs")? {
+            if let Some(digits) = entry.strip_prefix("uverbs")
+                && let Ok(number) = digits.parse()
+            {
+                numbers.push(number);
+            }
+        }
+        Ok(numbers)
     }
 
     fn char_device(&self, class: &str, entry: &str, kind: CharDeviceKind) -> Result<CharDevice> {
         let directory = format!("{class}/{entry}");
-        let numbers = self.attribute(&directory, "dev")?;
-        let (major, minor) = numbers
-            .as_deref()
-            .and_then(|numbers| numbers.split_once(':'))
-            .unwrap_or_default();
+        let port = self.attribute(&directory, "port")?.unwrap_or_default();
+        let numbers = self.attribute(&directory, "dev")?.unwrap_or_default();
+        let (major, minor) = numbers.split_once(':').unwrap_or_default();
+
         Ok(CharDevice {
             kind,
             path: Path::new("/dev/infiniband").join(entry),
-            port: self
-                .attribute(&directory, "port")?
-                .and_then(|port| port.parse().ok()),
+            port: port.parse().ok(),
             major: major.parse().ok(),
             minor: minor.parse().ok(),
         })

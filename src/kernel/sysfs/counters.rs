@@ -31,10 +31,8 @@ pub struct PortCounters {
 impl PortCounters {
     /// A standard counter, from `counters_ext` if that has a wider one.
     pub fn widest(&self, name: &str) -> Option<u64> {
-        self.counters_ext
-            .get(&format!("{name}_64"))
-            .or(self.counters.get(name))
-            .copied()
+        let wide = self.counters_ext.get(&format!("{name}_64"));
+        wide.or(self.counters.get(name)).copied()
     }
 
     /// The bytes received: `port_rcv_data` times 4.
@@ -64,16 +62,14 @@ pub struct DeviceCounters {
 impl Sysfs {
     /// The counters of a device and of all its ports.
     pub fn counters(&self, device: &DeviceName) -> Result<DeviceCounters> {
-        let ports = self
-            .ports(device)?
-            .into_iter()
-            .map(|port| self.read_port(device, port))
-            .collect();
+        let mut ports = Vec::new();
+        for port in self.ports(device)? {
+            ports.push(self.read_port(device, port));
+        }
+
         let mut errors = Vec::new();
-        let hw_counters = self.read_directory(
-            &format!("{}/hw_counters", device_directory(device)),
-            &mut errors,
-        );
+        let directory = format!("{}/hw_counters", device_directory(device));
+        let hw_counters = self.read_counters(&directory, &mut errors);
         Ok(DeviceCounters {
             hw_counters,
             ports,
@@ -88,41 +84,45 @@ impl Sysfs {
     }
 
     fn read_port(&self, device: &DeviceName, port: u32) -> PortCounters {
+        let directory = port_directory(device, port);
         let mut errors = Vec::new();
-        let [counters, counters_ext, hw_counters] = ["counters", "counters_ext", "hw_counters"]
-            .map(|name| {
-                self.read_directory(
-                    &format!("{}/{name}", port_directory(device, port)),
-                    &mut errors,
-                )
-            });
+
         PortCounters {
             port,
-            counters,
-            counters_ext,
-            hw_counters,
+            counters: self.read_counters(&format!("{directory}/counters"), &mut errors),
+            counters_ext: self.read_counters(&format!("{directory}/counters_ext"), &mut errors),
+            hw_counters: self.read_counters(&format!("{directory}/hw_counters"), &mut errors),
             errors,
         }
     }
 
-    fn read_directory(&self, directory: &str, errors: &mut Vec<Error>) -> Counters {
-        let names = self
-            .tree
-            .list(directory)
-            .map_err(|error| errors.push(error))
-            .unwrap_or_default();
-        // `lifespan` sets how long the kernel caches the others. EINVAL is the successor of the
-        // text "N/A (no PMA)": the driver has no such counter.
-        let values = names
-            .into_iter()
-            .filter(|name| name != "lifespan")
-            .filter_map(|name| {
-                let text = self
-                    .attribute(directory, &name)
-                    .map_err(|error| errors.push(error))
-                    .ok()??;
-                Some((name, text.parse().ok()?))
-            });
-        values.collect()
+    /// Reads a directory of counters. Whatever cannot be read is added to `errors`.
+    fn read_counters(&self, directory: &str, errors: &mut Vec<Error>) -> Counters {
+        let mut counters = Counters::new();
+        let names = match self.tree.list(directory) {
+            Ok(names) => names,
+            Err(error) => {
+                errors.push(error);
+                return counters;
+            }
+        };
+
+        for name in names {
+            // This file is no counter. It sets how long the kernel caches the others.
+            if name == "lifespan" {
+                continue;
+            }
+            // A counter that the driver lacks reads as "N/A (no PMA)", or on newer kernels as EINVAL.
+            match self.attribute(directory, &name) {
+                Ok(Some(text)) => {
+                    if let Ok(value) = text.parse() {
+                        counters.insert(name, value);
+                    }
+                }
+                Ok(None) => {}
+                Err(error) => errors.push(error),
+            }
+        }
+        counters
     }
 }

@@ -38,42 +38,50 @@ impl Sysfs {
     /// The used slots of a port's GID table, in order. The table has holes, so this reads every
     /// slot, of which there are up to 1024.
     pub fn gids(&self, device: &DeviceName, port: u32) -> Result<Vec<Gid>> {
-        let slots = self.numbers_in(&format!("{}/gids", self.existing_port(device, port)?))?;
-        slots
-            .into_iter()
-            .filter_map(|index| self.gid(device, port, index).transpose())
-            .collect()
+        let table = format!("{}/gids", self.existing_port(device, port)?);
+
+        let mut gids = Vec::new();
+        for index in self.numbers_in(&table)? {
+            if let Some(gid) = self.gid(device, port, index)? {
+                gids.push(gid);
+            }
+        }
+        Ok(gids)
     }
 
-    /// The used slots, read only as far as the caller goes.
-    pub(crate) fn walk_gids(
+    /// The first used slot at or after `start`. This lets a caller stop before the table's end.
+    pub(crate) fn next_gid(
         &self,
         device: &DeviceName,
         port: u32,
-    ) -> impl Iterator<Item = Result<Gid>> {
-        let in_table = move |index: &u32| {
-            self.tree
-                .exists(&format!("{}/gids/{index}", port_directory(device, port)))
-                .unwrap_or(false)
-        };
-        (0..)
-            .take_while(in_table)
-            .filter_map(move |index| self.gid(device, port, index).transpose())
+        start: u32,
+    ) -> Result<Option<Gid>> {
+        let table = format!("{}/gids", port_directory(device, port));
+
+        for index in start..u32::MAX {
+            if !self.tree.exists(&format!("{table}/{index}"))? {
+                break;
+            }
+            if let Some(gid) = self.gid(device, port, index)? {
+                return Ok(Some(gid));
+            }
+        }
+        Ok(None)
     }
 
     fn gid(&self, device: &DeviceName, port: u32, index: u32) -> Result<Option<Gid>> {
         let Some(gid) = self.gid_value(device, port, index)? else {
             return Ok(None);
         };
-        let gid_type = self.attribute(
-            &port_directory(device, port),
-            &format!("gid_attrs/types/{index}"),
-        )?;
-        let gid_type = match gid_type.as_deref() {
+
+        let type_file = format!("gid_attrs/types/{index}");
+        let type_text = self.attribute(&port_directory(device, port), &type_file)?;
+        let gid_type = match type_text.as_deref() {
             Some("RoCE v2") => Some(GidType::RoceV2),
             Some("IB/RoCE v1") => Some(GidType::IbOrRoceV1),
             _ => None,
         };
+
         Ok(Some(Gid {
             index,
             gid,
@@ -82,7 +90,7 @@ impl Sysfs {
         }))
     }
 
-    /// An unused slot is all zeros, or on InfiniBand a subnet prefix and then zeros.
+    /// The GID in a slot, or `None` if the slot is unused.
     pub(crate) fn gid_value(
         &self,
         device: &DeviceName,
@@ -90,13 +98,20 @@ impl Sysfs {
         index: u32,
     ) -> Result<Option<Ipv6Addr>> {
         let text = self.attribute(&port_directory(device, port), &format!("gids/{index}"))?;
+        let Ok(gid) = text.unwrap_or_default().parse() else {
+            return Ok(None);
+        };
+
+        // An unused slot is all zeros, or on InfiniBand the default subnet prefix and then zeros.
         let unused = [
             Ipv6Addr::UNSPECIFIED,
             Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0, 0),
         ];
-        Ok(text
-            .and_then(|text| text.parse().ok())
-            .filter(|gid| !unused.contains(gid)))
+        Ok(if unused.contains(&gid) {
+            None
+        } else {
+            Some(gid)
+        })
     }
 
     pub(crate) fn gid_interface(
@@ -111,13 +126,16 @@ impl Sysfs {
         )
     }
 
+    /// A port's GUID, which is the second half of its first GID.
     pub(crate) fn port_guid(&self, device: &DeviceName, port: u32) -> Result<Option<Guid>> {
-        let half = self
-            .gid_value(device, port, 0)?
-            .and_then(|gid| gid.octets().last_chunk().copied());
-        Ok(half
-            .map(u64::from_be_bytes)
-            .filter(|guid| *guid != 0)
-            .map(Guid))
+        let Some(gid) = self.gid_value(device, port, 0)? else {
+            return Ok(None);
+        };
+
+        let [_, _, _, _, _, _, _, _, second_half @ ..] = gid.octets();
+        match u64::from_be_bytes(second_half) {
+            0 => Ok(None),
+            guid => Ok(Some(Guid(guid))),
+        }
     }
 }

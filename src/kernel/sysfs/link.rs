@@ -12,17 +12,18 @@ impl Sysfs {
         if !self.tree.exists(&directory)? {
             return Ok(None);
         }
+
+        let hardware_type = self.attribute(&directory, "type")?.unwrap_or_default();
         let address = self.attribute(&directory, "address")?.unwrap_or_default();
-        let hardware_type = self
-            .attribute(&directory, "type")?
-            .and_then(|number| number.parse().ok());
+        let address = address
+            .split(':')
+            .filter_map(|byte| u8::from_str_radix(byte, 16).ok())
+            .collect();
+
         Ok(Some(Link {
             name: name.to_owned(),
-            is_ipoib: hardware_type == Some(ARPHRD_INFINIBAND),
-            address: address
-                .split(':')
-                .filter_map(|byte| u8::from_str_radix(byte, 16).ok())
-                .collect(),
+            is_ipoib: hardware_type.parse() == Ok(ARPHRD_INFINIBAND),
+            address,
             bus: self.bus_under(&directory),
             ..Link::default()
         }))
@@ -30,10 +31,12 @@ impl Sysfs {
 
     /// The interfaces that one is stacked on, within this view.
     pub(crate) fn lower_links(&self, name: &str) -> Result<Vec<Link>> {
-        let entries = self.tree.list(&format!("class/net/{name}"))?;
-        entries
-            .iter()
-            .filter_map(|entry| self.link(entry.strip_prefix("lower_")?).transpose())
-            .collect()
+        let mut lowers = Vec::new();
+        for entry in self.tree.list(&format!("class/net/{name}"))? {
+            if let Some(lower) = entry.strip_prefix("lower_") {
+                lowers.extend(self.link(lower)?);
+            }
+        }
+        Ok(lowers)
     }
 }

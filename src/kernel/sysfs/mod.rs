@@ -17,7 +17,7 @@ pub use self::counters::{Counters, DeviceCounters, PortCounters};
 pub use self::device::DeviceInfo;
 pub use self::gid::{Gid, GidType};
 pub use self::port::{LinkLayer, Port, PortState};
-use crate::error::{Error, Result, Unless};
+use crate::error::{Error, Result};
 use crate::kernel::netlink::nldev::NamespaceMode;
 use crate::kernel::netns::Netns;
 use crate::kernel::tree::Tree;
@@ -58,15 +58,11 @@ impl Sysfs {
 
     /// The namespace mode, read without loading `ib_core` as a netlink socket would.
     pub fn mode(&self) -> Result<NamespaceMode> {
-        match self
-            .tree
-            .read("module/ib_core/parameters/netns_mode")
-            .unless(Errno::ENOENT)?
-            .as_deref()
-        {
-            None => Err(Error::NoSubsystem),
-            Some("N") => Ok(NamespaceMode::Exclusive),
-            Some(_) => Ok(NamespaceMode::Shared),
+        match self.tree.read("module/ib_core/parameters/netns_mode") {
+            Ok(is_shared) if is_shared == "N" => Ok(NamespaceMode::Exclusive),
+            Ok(_) => Ok(NamespaceMode::Shared),
+            Err(error) if error.is(Errno::ENOENT) => Err(Error::NoSubsystem),
+            Err(error) => Err(error),
         }
     }
 
@@ -84,34 +80,33 @@ impl Sysfs {
         }
     }
 
-    /// An attribute that a driver may lack, leave empty, or refuse with EINVAL.
+    /// Reads an attribute. Returns `None` if the driver lacks it, leaves it empty, or refuses it with
+    /// EINVAL.
     fn attribute(&self, directory: &str, name: &str) -> Result<Option<String>> {
-        let text = self
-            .tree
-            .read(&format!("{directory}/{name}"))
-            .unless(Errno::ENOENT)
-            .unless(Errno::EINVAL)?;
-        Ok(text.flatten().filter(|text| !text.is_empty()))
+        match self.tree.read(&format!("{directory}/{name}")) {
+            Ok(text) if text.is_empty() => Ok(None),
+            Ok(text) => Ok(Some(text)),
+            Err(error) if error.is(Errno::ENOENT) || error.is(Errno::EINVAL) => Ok(None),
+            Err(error) => Err(error),
+        }
     }
 
     fn names_in(&self, directory: &str) -> Result<Vec<DeviceName>> {
-        let mut names: Vec<_> = self
-            .tree
-            .list(directory)?
-            .iter()
-            .map(|name| DeviceName::from_kernel(name))
-            .collect();
+        let mut names = Vec::new();
+        for entry in self.tree.list(directory)? {
+            names.push(DeviceName::from_kernel(&entry));
+        }
         names.sort();
         Ok(names)
     }
 
     fn numbers_in(&self, directory: &str) -> Result<Vec<u32>> {
-        let mut numbers: Vec<u32> = self
-            .tree
-            .list(directory)?
-            .iter()
-            .filter_map(|name| name.parse().ok())
-            .collect();
+        let mut numbers = Vec::new();
+        for entry in self.tree.list(directory)? {
+            if let Ok(number) = entry.parse() {
+                numbers.push(number);
+            }
+        }
         numbers.sort_unstable();
         Ok(numbers)
     }

@@ -94,16 +94,12 @@ impl Sysfs {
     }
 
     pub(crate) fn link_layer(&self, device: &DeviceName, port: u32) -> Result<Option<LinkLayer>> {
-        Ok(
-            match self
-                .attribute(&port_directory(device, port), "link_layer")?
-                .as_deref()
-            {
-                Some("InfiniBand") => Some(LinkLayer::InfiniBand),
-                Some("Ethernet") => Some(LinkLayer::Ethernet),
-                _ => None,
-            },
-        )
+        let text = self.attribute(&port_directory(device, port), "link_layer")?;
+        match text.as_deref() {
+            Some("InfiniBand") => Ok(Some(LinkLayer::InfiniBand)),
+            Some("Ethernet") => Ok(Some(LinkLayer::Ethernet)),
+            _ => Ok(None),
+        }
     }
 
     pub(super) fn existing_port(&self, device: &DeviceName, port: u32) -> Result<String> {
@@ -116,19 +112,23 @@ impl Sysfs {
     }
 }
 
+/// Reads `4: ACTIVE`.
 fn parse_state(text: &str) -> Option<PortState> {
-    use PortState::*;
-    [Down, Init, Armed, Active, ActiveDefer]
-        .into_iter()
-        .find(|state| state.to_string() == label(text))
+    match label(text) {
+        "DOWN" => Some(PortState::Down),
+        "INIT" => Some(PortState::Init),
+        "ARMED" => Some(PortState::Armed),
+        "ACTIVE" => Some(PortState::Active),
+        "ACTIVE_DEFER" => Some(PortState::ActiveDefer),
+        _ => None,
+    }
 }
 
-/// Reads `2.5 Gb/sec (1X SDR)`. The kernel prints one decimal at most.
+/// Reads `2.5 Gb/sec (1X SDR)` as bits per second. The kernel prints one decimal at most.
 fn parse_rate(text: &str) -> Option<u64> {
-    let gigabits = text.split_once(" Gb/sec")?.0;
-    let (whole, tenths) = gigabits.split_once('.').unwrap_or((gigabits, "0"));
-    format!("{whole}{}", tenths.get(..1)?)
-        .parse::<u64>()
-        .ok()?
-        .checked_mul(100_000_000)
+    let (gigabits, _) = text.split_once(" Gb/sec")?;
+    let (whole, decimals) = gigabits.split_once('.').unwrap_or((gigabits, "0"));
+
+    let tenths: u64 = format!("{whole}{}", decimals.get(..1)?).parse().ok()?;
+    tenths.checked_mul(100_000_000)
 }

@@ -10,7 +10,6 @@ use super::keys::*;
 use super::{NamespaceMode, Netlink};
 use crate::error::{Error, Result, Unless};
 use crate::kernel::netlink::attr::Attrs;
-use crate::kernel::netlink::message::Expect;
 use crate::kernel::netns::Netns;
 use crate::types::device::{DeviceIndex, DeviceName, Guid};
 
@@ -41,24 +40,21 @@ impl Netlink {
     /// A dump skips or repeats a device when another one moves meanwhile, and the kernel does not
     /// say so. This dumps until two agree, five times at most.
     pub fn devices(&self) -> Result<Vec<Device>> {
-        let mut devices = self.dump()?;
+        let mut devices = self.dump_devices()?;
         for _ in 1..DUMP_ATTEMPTS {
-            let previous = std::mem::replace(&mut devices, self.dump()?);
-            if previous == devices {
+            let again = self.dump_devices()?;
+            if again == devices {
                 break;
             }
+            devices = again;
         }
+
         devices.dedup_by_key(|device| device.index);
         Ok(devices)
     }
 
-    fn dump(&self) -> Result<Vec<Device>> {
-        self.ask(
-            format_args!("list RDMA devices"),
-            (CMD_GET, Expect::Dump),
-            &[],
-            decode,
-        )
+    fn dump_devices(&self) -> Result<Vec<Device>> {
+        self.dump(format_args!("list RDMA devices"), CMD_GET, &[], decode)
     }
 
     /// The device with this index; `None` if it is elsewhere, in mid-move or gone.
@@ -70,38 +66,38 @@ impl Netlink {
 
     /// The device with this name. This costs a dump, so keep the index.
     pub fn device_named(&self, name: &DeviceName) -> Result<Option<Device>> {
-        let pick = |devices: Vec<Device>| devices.into_iter().find(|device| device.name == *name);
-        match pick(self.dump()?) {
-            None => Ok(pick(self.devices()?)),
-            found => Ok(found),
+        let has_the_name = |device: &Device| device.name == *name;
+        if let Some(device) = self.dump_devices()?.into_iter().find(has_the_name) {
+            return Ok(Some(device));
         }
+
+        // One dump can skip a device, so it takes two that agree to show that there is none.
+        Ok(self.devices()?.into_iter().find(has_the_name))
     }
 
     /// Renames a device. Names are unique across all namespaces.
     pub fn rename(&self, index: DeviceIndex, name: &DeviceName) -> Result<()> {
         let purpose = format_args!("rename RDMA device {index} to {name}");
-        let renamed = self.ask(
-            purpose,
-            (CMD_SET, Expect::Ack),
-            &rename_request(index, name),
-            |_| Ok(()),
-        );
-        renamed
-            .unless(Errno::EEXIST)?
-            .map(drop)
-            .ok_or_else(|| Error::NameTaken(name.to_string()))
+        match self.set(purpose, &rename_request(index, name)) {
+            Err(error) if error.is(Errno::EEXIST) => Err(Error::NameTaken(name.to_string())),
+            result => result,
+        }
     }
 
-    /// A device that is arriving can be looked up before uverbs and the connection manager know it.
-    /// A rename to its own name changes nothing, and waits for them. False if it has left again.
+    /// Waits until a device that is arriving can be used. Returns false if it has left again.
+    ///
+    /// Such a device can be looked up before uverbs and the connection manager know it. A rename to
+    /// its own name changes nothing, and waits for them.
     pub(crate) fn await_arrival(&self, device: &Device) -> Result<bool> {
-        Ok(self
-            .rename(device.index, &device.name)
-            .unless(Errno::EINVAL)?
-            .is_some())
+        match self.rename(device.index, &device.name) {
+            Ok(()) => Ok(true),
+            Err(error) if error.is(Errno::EINVAL) => Ok(false),
+            Err(error) => Err(error),
+        }
     }
 
-    /// The calling thread must be in this socket's namespace, or the kernel says ENODEV.
+    /// Moves a device. The calling thread must be in this socket's namespace, or the kernel says
+    /// ENODEV.
     pub(crate) fn send_move(&self, device: &Device, to: &Netns) -> Result<()> {
         let request = move_request(device.index, to.as_fd().as_raw_fd());
         let purpose = format_args!(
@@ -109,13 +105,14 @@ impl Netlink {
             device.name,
             to.path().display()
         );
-        match self
-            .ask(purpose, (CMD_SET, Expect::Ack), &request, |_| Ok(()))
-            .unless(Errno::EOPNOTSUPP)?
-        {
-            Some(_) => Ok(()),
-            None if self.mode()? == NamespaceMode::Shared => Err(Error::SharedMode),
-            None => Err(Error::Immovable(device.name.to_string())),
+
+        match self.set(purpose, &request) {
+            // The kernel has one error number for both of these causes.
+            Err(error) if error.is(Errno::EOPNOTSUPP) => match self.mode()? {
+                NamespaceMode::Shared => Err(Error::SharedMode),
+                NamespaceMode::Exclusive => Err(Error::Immovable(device.name.to_string())),
+            },
+            result => result,
         }
     }
 
@@ -133,12 +130,14 @@ impl Netlink {
     pub(crate) fn port_interface(&self, index: DeviceIndex, port: u32) -> Result<Option<u32>> {
         let request = [DEV_INDEX.number(index.0), PORT_INDEX.number(port)];
         let purpose = format_args!("look up port {port} of RDMA device {index}");
-        Ok(self
-            .get(purpose, CMD_PORT_GET, &request, |attrs| {
-                attrs.optional(NDEV_INDEX)
-            })
-            .unless(Errno::EINVAL)?
-            .flatten())
+
+        match self.get(purpose, CMD_PORT_GET, &request, |attrs| {
+            attrs.optional(NDEV_INDEX)
+        }) {
+            // The device has left this namespace.
+            Err(error) if error.is(Errno::EINVAL) => Ok(None),
+            result => result,
+        }
     }
 }
 
@@ -149,14 +148,15 @@ impl Netlink {
 pub fn move_device(index: DeviceIndex, from: &Netns, to: &Netns) -> Result<()> {
     from.enter(|| {
         let netlink = Netlink::open()?;
-        let device = netlink
-            .device(index)?
-            .ok_or_else(|| Error::NoDevice(format!("with index {index}")))?;
+        let Some(device) = netlink.device(index)? else {
+            return Err(Error::NoDevice(format!("with index {index}")));
+        };
+
+        // The kernel would close the device's users even for a move to where it already is.
         if from.inode() == to.inode() {
-            Ok(())
-        } else {
-            netlink.send_move(&device, to)
+            return Ok(());
         }
+        netlink.send_move(&device, to)
     })
 }
 
@@ -188,7 +188,7 @@ mod tests {
     use super::*;
     use crate::kernel::netlink::attr::body;
     use crate::kernel::netlink::captured::{decoded, payloads, sent};
-    use crate::kernel::netlink::message::encode;
+    use crate::kernel::netlink::message::{Expect, encode};
 
     #[test]
     fn changes_are_the_bytes_that_the_kernel_acknowledged() {

@@ -63,26 +63,44 @@ impl Netlink {
         self.0.as_fd()
     }
 
-    fn ask<T>(
+    /// Sends a request, and decodes each message of the answer. `purpose` completes "cannot".
+    fn request<T>(
         &self,
         purpose: fmt::Arguments<'_>,
-        (command, expect): (u16, Expect),
+        command: u16,
+        expect: Expect,
         attributes: &[DefaultNla],
         decode: fn(Attrs<'_>) -> io::Result<T>,
     ) -> Result<Vec<T>> {
-        let payloads =
-            body(&[], attributes).and_then(|body| self.0.request(command, expect, &body));
-        let decoded = payloads.and_then(|all| {
-            all.iter()
-                .map(|payload| decode(Attrs::new(payload)?))
-                .collect()
-        });
-        decoded.map_err(|cause| Error::Netlink {
-            request: purpose.to_string(),
-            cause,
-        })
+        let failed = |cause| Error::netlink(purpose, cause);
+        let body = body(&[], attributes).map_err(failed)?;
+
+        let mut decoded = Vec::new();
+        for payload in self.0.request(command, expect, &body).map_err(failed)? {
+            let attrs = Attrs::new(&payload).map_err(failed)?;
+            decoded.push(decode(attrs).map_err(failed)?);
+        }
+        Ok(decoded)
     }
 
+    /// Sends a request that is answered with a list.
+    fn dump<T>(
+        &self,
+        purpose: fmt::Arguments<'_>,
+        command: u16,
+        attributes: &[DefaultNla],
+        decode: fn(Attrs<'_>) -> io::Result<T>,
+    ) -> Result<Vec<T>> {
+        self.request(purpose, command, Expect::Dump, attributes, decode)
+    }
+
+    /// Sends a request that changes a device.
+    fn set(&self, purpose: fmt::Arguments<'_>, attributes: &[DefaultNla]) -> Result<()> {
+        self.request(purpose, keys::CMD_SET, Expect::Ack, attributes, |_| Ok(()))?;
+        Ok(())
+    }
+
+    /// Sends a request that is answered with one message.
     fn get<T>(
         &self,
         purpose: fmt::Arguments<'_>,
@@ -90,13 +108,10 @@ impl Netlink {
         attributes: &[DefaultNla],
         decode: fn(Attrs<'_>) -> io::Result<T>,
     ) -> Result<T> {
-        let reply = self
-            .ask(purpose, (command, Expect::Reply), attributes, decode)?
-            .pop();
-        reply.ok_or_else(|| Error::Netlink {
-            request: purpose.to_string(),
-            cause: malformed("no reply"),
-        })
+        let mut replies = self.request(purpose, command, Expect::Reply, attributes, decode)?;
+        replies
+            .pop()
+            .ok_or_else(|| Error::netlink(purpose, malformed("no reply")))
     }
 }
 

@@ -11,7 +11,6 @@ use super::keys::*;
 use super::{CmState, Netlink, PortSpace, QpState, QpType};
 use crate::error::Result;
 use crate::kernel::netlink::attr::Attrs;
-use crate::kernel::netlink::message::Expect;
 use crate::types::device::DeviceIndex;
 
 /// Who made a resource. All is `None` if the thread has ended or is outside our PID namespace.
@@ -83,50 +82,39 @@ impl Netlink {
     /// The device's connection manager IDs. A host's wildcard listener shows on a pod's device too.
     pub fn cm_ids(&self, index: DeviceIndex) -> Result<Vec<CmId>> {
         let purpose = format_args!("list the connection manager IDs of RDMA device {index}");
-        let pages = self.ask(
-            purpose,
-            (CMD_RES_CM_ID_GET, Expect::Dump),
-            &[DEV_INDEX.number(index.0)],
-            decode_cm_ids,
-        );
-        Ok(pages?
-            .into_iter()
-            .flatten()
-            .map(|id| CmId {
-                owner: id.owner.with_command(),
-                ..id
-            })
-            .collect())
+        let request = [DEV_INDEX.number(index.0)];
+        let mut ids = self
+            .dump(purpose, CMD_RES_CM_ID_GET, &request, decode_cm_ids)?
+            .concat();
+
+        for id in &mut ids {
+            id.owner.look_up_command();
+        }
+        Ok(ids)
     }
 
     /// The device's queue pairs.
     pub fn queue_pairs(&self, index: DeviceIndex) -> Result<Vec<QueuePair>> {
         let purpose = format_args!("list the queue pairs of RDMA device {index}");
-        let pages = self.ask(
-            purpose,
-            (CMD_RES_QP_GET, Expect::Dump),
-            &[DEV_INDEX.number(index.0)],
-            decode_qps,
-        );
-        Ok(pages?
-            .into_iter()
-            .flatten()
-            .map(|qp| QueuePair {
-                owner: qp.owner.with_command(),
-                ..qp
-            })
-            .collect())
+        let request = [DEV_INDEX.number(index.0)];
+        let mut queue_pairs = self
+            .dump(purpose, CMD_RES_QP_GET, &request, decode_qps)?
+            .concat();
+
+        for queue_pair in &mut queue_pairs {
+            queue_pair.owner.look_up_command();
+        }
+        Ok(queue_pairs)
     }
 }
 
 impl Owner {
-    fn with_command(self) -> Self {
-        let name = self
-            .pid
-            .and_then(|pid| fs::read(format!("/proc/{pid}/comm")).ok());
-        Self {
-            command: name.map(|name| String::from_utf8_lossy(name.trim_ascii_end()).into_owned()),
-            ..self
+    /// Fills in the command name, unless the thread has ended meanwhile.
+    fn look_up_command(&mut self) {
+        if let Some(pid) = self.pid
+            && let Ok(name) = fs::read(format!("/proc/{pid}/comm"))
+        {
+            self.command = Some(String::from_utf8_lossy(name.trim_ascii_end()).into_owned());
         }
     }
 }
@@ -180,13 +168,18 @@ pub(super) fn decode_qps(attrs: Attrs<'_>) -> io::Result<Vec<QueuePair>> {
 
 /// Reads a `sockaddr_storage`.
 fn socket_address(bytes: &[u8]) -> Option<SocketAddr> {
-    let ([f0, f1, p0, p1], rest) = bytes.split_first_chunk()?;
-    let address = match i32::from(u16::from_ne_bytes([*f0, *f1])) {
+    let (family, rest) = bytes.split_first_chunk()?;
+    let (port, rest) = rest.split_first_chunk()?;
+
+    let address = match i32::from(u16::from_ne_bytes(*family)) {
         AF_INET => IpAddr::from(*rest.first_chunk::<4>()?),
-        AF_INET6 => IpAddr::from(*rest.get(4..)?.first_chunk::<16>()?),
+        AF_INET6 => {
+            let after_flow_label = rest.get(4..)?;
+            IpAddr::from(*after_flow_label.first_chunk::<16>()?)
+        }
         _ => return None,
     };
-    Some(SocketAddr::new(address, u16::from_be_bytes([*p0, *p1])))
+    Some(SocketAddr::new(address, u16::from_be_bytes(*port)))
 }
 
 #[cfg(test)]

@@ -33,11 +33,10 @@ impl Netlink {
 }
 
 pub(super) fn decode(attrs: Attrs<'_>) -> io::Result<NamespaceMode> {
-    Ok(if attrs.required::<u8>(NETNS_MODE)? == 0 {
-        NamespaceMode::Exclusive
-    } else {
-        NamespaceMode::Shared
-    })
+    match attrs.required::<u8>(NETNS_MODE)? {
+        0 => Ok(NamespaceMode::Exclusive),
+        _ => Ok(NamespaceMode::Shared),
+    }
 }
 
 #[cfg(test)]
