@@ -1,100 +1,135 @@
 //! Ordinary files, read within bounds and replaced whole.
+//!
+//! A missing file is `None` or an empty list here. Every other failure stays an error, so that no
+//! caller takes "could not look" for "is not there".
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::fs::{self, DirBuilder, File, Metadata, OpenOptions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use nix::errno::Errno;
-use nix::libc::O_NONBLOCK;
+use nix::libc::{ENAMETOOLONG, ENOENT, ENOTDIR, O_NONBLOCK};
 
-use crate::error::{Error, Result, Unless};
+use crate::error::{Error, Result};
 
+/// Enough for a record, so that one read is usually all that it takes.
+const USUAL_BYTES: usize = 2048;
 /// Far above any file of ours. Whatever is longer is cut, and then fails to parse.
 const MAX_BYTES: u64 = 1 << 20;
 
-fn read_bounded(file: &File) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(2048);
-    file.take(MAX_BYTES).read_to_end(&mut bytes)?;
-    Ok(bytes)
+/// Whether the error says that there is no such file, or that by its path there can be none.
+fn is_missing(cause: &io::Error) -> bool {
+    matches!(cause.raw_os_error(), Some(ENOENT | ENOTDIR | ENAMETOOLONG))
 }
 
-/// The file's bytes, or `None` if there is no such file and, by its path, can be none.
-pub(crate) fn read(path: &Path) -> Result<Option<Vec<u8>>> {
-    let file = OpenOptions::new()
+/// Opens a file for reading. Without `O_NONBLOCK` a FIFO would make us wait for a writer.
+pub(crate) fn open(path: &Path) -> Result<Option<File>> {
+    match OpenOptions::new()
         .read(true)
         .custom_flags(O_NONBLOCK)
-        .open(path);
-    match file
-        .and_then(|file| read_bounded(&file))
-        .map_err(|cause| Error::io("read", path, cause))
+        .open(path)
     {
-        Err(error) if error.is(Errno::ENOTDIR) || error.is(Errno::ENAMETOOLONG) => Ok(None),
-        other => other.unless(Errno::ENOENT),
+        Ok(file) => Ok(Some(file)),
+        Err(cause) if is_missing(&cause) => Ok(None),
+        Err(cause) => Err(Error::io("read", path, cause)),
     }
 }
 
-/// The paths in a directory, sorted. A missing directory is empty.
+fn read_bounded(mut file: &File) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; USUAL_BYTES];
+    let length = file.read(&mut bytes)?;
+    bytes.truncate(length);
+
+    // A file gives less than was asked for only at its end.
+    if length == USUAL_BYTES {
+        file.take(MAX_BYTES).read_to_end(&mut bytes)?;
+    }
+    Ok(bytes)
+}
+
+/// The file's bytes.
+pub(crate) fn read(path: &Path) -> Result<Option<Vec<u8>>> {
+    let Some(file) = open(path)? else {
+        return Ok(None);
+    };
+
+    let bytes = read_bounded(&file).map_err(|cause| Error::io("read", path, cause))?;
+    Ok(Some(bytes))
+}
+
+/// The status of a file, or of what a link leads to.
+pub(crate) fn status(path: &Path) -> Result<Option<Metadata>> {
+    match fs::metadata(path) {
+        Ok(status) => Ok(Some(status)),
+        Err(cause) if is_missing(&cause) => Ok(None),
+        Err(cause) => Err(Error::io("examine", path, cause)),
+    }
+}
+
+/// The paths in a directory, sorted.
 pub(crate) fn list(directory: &Path) -> Result<Vec<PathBuf>> {
-    let paths = fs::read_dir(directory)
-        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let paths = paths
-        .map_err(|cause| Error::io("list", directory, cause))
-        .unless(Errno::ENOENT)?;
-    let mut paths: Vec<PathBuf> = paths.unwrap_or_default();
+    let failed = |cause| Error::io("list", directory, cause);
+    let entries = match fs::read_dir(directory) {
+        Ok(entries) => entries,
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        Err(cause) => return Err(failed(cause)),
+    };
+
+    let mut paths = Vec::new();
+    for entry in entries {
+        paths.push(entry.map_err(failed)?.path());
+    }
     paths.sort();
     Ok(paths)
 }
 
 pub(crate) fn make_private_directory(path: &Path) -> Result<()> {
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(path)
-        .map_err(|cause| Error::io("create", path, cause))
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(path);
+    made.map_err(|cause| Error::io("create", path, cause))
 }
 
-/// Opens a file, making it and its directory if need be.
+/// Opens a file for writing, making it and its directory if need be.
 pub(crate) fn create(path: &Path, options: &mut OpenOptions) -> Result<File> {
     let options = options.write(true).create(true);
-    let open = || {
-        options
-            .open(path)
-            .map_err(|cause| Error::io("write", path, cause))
-    };
-    match (open(), path.parent()) {
-        (Err(error), Some(directory)) if error.is(Errno::ENOENT) => {
-            make_private_directory(directory).and_then(|()| open())
-        }
-        (result, _) => result,
+    let mut opened = options.open(path);
+
+    if let Err(cause) = &opened
+        && cause.kind() == io::ErrorKind::NotFound
+        && let Some(directory) = path.parent()
+    {
+        make_private_directory(directory)?;
+        opened = options.open(path);
     }
+    opened.map_err(|cause| Error::io("write", path, cause))
 }
 
 /// Replaces a file by rename, so that no reader and no kill meets half of it.
-pub(crate) fn replace(path: &Path, draft: &Path, mode: u32, bytes: &[u8]) -> Result<()> {
-    let mut file = create(draft, OpenOptions::new().truncate(true).mode(mode))?;
-    file.write_all(bytes)
-        .and_then(|()| fs::rename(draft, path))
-        .map_err(|cause| {
-            let _ = fs::remove_file(draft);
-            Error::io("write", path, cause)
-        })
+pub(crate) fn replace(path: &Path, temporary: &Path, mode: u32, bytes: &[u8]) -> Result<()> {
+    let mut file = create(temporary, OpenOptions::new().truncate(true).mode(mode))?;
+
+    let replaced = file
+        .write_all(bytes)
+        .and_then(|()| fs::rename(temporary, path));
+    if let Err(cause) = replaced {
+        let _ = fs::remove_file(temporary);
+        return Err(Error::io("write", path, cause));
+    }
+    Ok(())
 }
 
 /// Removes a file that may be gone already.
 pub(crate) fn remove(path: &Path) -> Result<()> {
-    fs::remove_file(path)
-        .map_err(|cause| Error::io("remove", path, cause))
-        .unless(Errno::ENOENT)
-        .map(drop)
+    match fs::remove_file(path) {
+        Err(cause) if !is_missing(&cause) => Err(Error::io("remove", path, cause)),
+        _ => Ok(()),
+    }
 }
 
 /// A path's last component; empty if it has none that is text.
 pub(crate) fn name_of(path: &Path) -> &str {
-    path.file_name()
-        .and_then(|name| name.to_str())
-        .unwrap_or_default()
+    let name = path.file_name().unwrap_or_default();
+    name.to_str().unwrap_or_default()
 }
 
 /// When a file was last written, if that can be learnt.

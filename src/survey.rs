@@ -34,7 +34,7 @@ pub(crate) fn sites<'a>(
     let mut paths = search::all()?;
     paths.extend(
         also.into_iter()
-            .filter_map(|path| Some((search::inode_at(path)?, path.into()))),
+            .filter_map(|path| Some((search::inode_at(path).ok()??, path.into()))),
     );
     let home = Netns::current()?.inode();
     paths.remove(&home);
@@ -75,6 +75,6 @@ pub(crate) fn by_any_path(details: &Details) -> Option<Namespace> {
 
 /// Whether the record's namespace lives. It enters none while the path looks unchanged.
 pub(crate) fn is_alive(details: &Details) -> bool {
-    search::inode_at(&details.netns_path) == Some(details.netns.inode)
+    search::inode_at(&details.netns_path).is_ok_and(|inode| inode == Some(details.netns.inode))
         || by_any_path(details).is_some()
 }

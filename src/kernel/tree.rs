@@ -11,6 +11,7 @@ use nix::unistd::{UnlinkatFlags, read, unlinkat, write};
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsmount, fsopen};
 
 use crate::error::{Error, Result};
+use crate::files;
 
 #[derive(Debug)]
 pub(crate) struct Tree {
@@ -95,10 +96,14 @@ impl Tree {
         Ok(names)
     }
 
-    /// The last component of a link's target.
-    pub fn link_name(&self, path: &str) -> Option<String> {
-        let target = readlinkat(&self.root, path).ok()?;
-        Some(Path::new(&target).file_name()?.to_str()?.to_owned())
+    /// The last component of a link's target, or `None` if there is no such link.
+    pub fn link_name(&self, path: &str) -> Result<Option<String>> {
+        match readlinkat(&self.root, path) {
+            Ok(target) => Ok(Some(files::name_of(Path::new(&target)).to_owned())),
+            // EINVAL: a copied tree has a directory where the link was.
+            Err(Errno::ENOENT | Errno::ENOTDIR | Errno::EINVAL) => Ok(None),
+            Err(errno) => Err(self.error("read the link", path, errno)),
+        }
     }
 
     /// The status of a file, or `None` if it is missing.
@@ -119,6 +124,14 @@ impl Tree {
         // Two of the links are the directory's name and its own `.` entry.
         let links = usize::try_from(status.st_nlink).unwrap_or(usize::MAX);
         Ok(Some(links.saturating_sub(2)))
+    }
+
+    /// Fails unless the path exists.
+    pub fn ensure_exists(&self, path: &str) -> Result<()> {
+        match self.status(path)? {
+            Some(_) => Ok(()),
+            None => Err(self.error("examine", path, Errno::ENOENT)),
+        }
     }
 
     pub fn exists(&self, path: &str) -> Result<bool> {

@@ -20,7 +20,7 @@ impl Node {
         let mut table = Table::default();
         let sysfs = host.namespace.sysfs()?;
         for device in host.namespace.netlink()?.devices()? {
-            table.add(sysfs.bus_of(&device.name), device, Place::Host, None);
+            table.add(sysfs.bus_of(&device.name)?, device, Place::Host, None);
         }
         let mut hidden: BTreeMap<_, _> = sysfs.verbs_owners()?.into_iter().collect();
         let mut saw_all = true;
@@ -69,17 +69,17 @@ impl Node {
         let mut table = Table::default();
         let sysfs = host.namespace.sysfs()?;
         if is_host || host.is_shared() {
-            site.devices.into_iter().for_each(|device| {
-                table.add(sysfs.bus_of(&device.name), device, Place::Host, None)
-            });
+            for device in site.devices {
+                table.add(sysfs.bus_of(&device.name)?, device, Place::Host, None);
+            }
         } else {
             let namespace = Namespace::of(Netns::open(netns.path())?);
             let sysfs = namespace.sysfs()?;
             let buses = site
                 .devices
                 .iter()
-                .map(|device| (device.name.clone(), sysfs.bus_of(&device.name)))
-                .collect();
+                .map(|device| Ok((device.name.clone(), sysfs.bus_of(&device.name)?)))
+                .collect::<Result<_>>()?;
             table.add_site(site, &buses);
         }
         let mut inventory = table.finish(&host, listing)?;

@@ -110,10 +110,10 @@ impl Inventory {
             .verbs_owners()?
             .into_iter()
             .map(|(name, bus)| (name, bus, Place::Unreachable));
-        let visible = sysfs
-            .devices()?
-            .into_iter()
-            .map(|name| (name.clone(), sysfs.bus_of(&name), Place::Host));
+        let mut visible = Vec::new();
+        for name in sysfs.devices()? {
+            visible.push((name.clone(), sysfs.bus_of(&name)?, Place::Host));
+        }
         let by_name: BTreeMap<_, _> = hidden
             .chain(visible)
             .map(|(name, bus, place)| (name.clone(), NodeDevice::unheld(name, bus, place)))

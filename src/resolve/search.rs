@@ -208,7 +208,7 @@ impl<'a> Search<'a> {
                         found.push(mapping(
                             name,
                             Some(port),
-                            sysfs.bus_of(name),
+                            sysfs.bus_of(name)?,
                             *location,
                             evidence,
                         ));

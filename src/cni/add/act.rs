@@ -36,7 +36,7 @@ impl Attempt<'_> {
     /// Our own DEL may have come and gone while we queued for the lock.
     fn confirm_pod_lives(&self) -> Result<()> {
         let path = &self.tenant.netns_path;
-        let lives = inode_at(path) == Some(self.tenant.netns.inode);
+        let lives = inode_at(path)? == Some(self.tenant.netns.inode);
         if lives {
             Ok(())
         } else {

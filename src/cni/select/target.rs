@@ -60,8 +60,10 @@ impl Search<'_> {
             parent,
             name: Some(name.clone()),
         };
-        let look_at_home =
-            || Ok::<_, CniError>(sysfs.has_device(name)?.then(|| target(sysfs.bus_of(name))));
+        let look_at_home = || {
+            let parent = sysfs.bus_of(name)?;
+            Ok::<_, CniError>(sysfs.has_device(name)?.then(|| target(parent)))
+        };
         if let Some(target) = look_at_home()? {
             return Ok(target);
         }

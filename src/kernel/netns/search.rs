@@ -5,18 +5,28 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use nix::errno::Errno;
+
 use crate::error::{Error, Result};
 use crate::files;
 
 /// A path to each namespace, by inode. A mounted path wins over a process's, since it lasts.
 pub(crate) fn all() -> Result<BTreeMap<u64, PathBuf>> {
-    let of_processes = processes()?
-        .into_iter()
-        .rev()
-        .map(|process| process.join("ns/net"));
-    let mut found: BTreeMap<u64, PathBuf> = of_processes
-        .filter_map(|path| Some((inode_at(&path)?, path)))
-        .collect();
+    let mut found = BTreeMap::new();
+
+    for process in processes()? {
+        let path = process.join("ns/net");
+        match inode_at(&path) {
+            Ok(Some(inode)) => {
+                found.entry(inode).or_insert(path);
+            }
+            Ok(None) => {}
+            // Without CAP_SYS_PTRACE, other users' processes do not show their namespaces.
+            Err(error) if error.is(Errno::EACCES) || error.is(Errno::EPERM) => {}
+            Err(error) => return Err(error),
+        }
+    }
+
     let path = "/proc/self/mountinfo";
     let table = fs::read(path).map_err(|cause| Error::io("read", path, cause))?;
     found.extend(
@@ -27,9 +37,15 @@ pub(crate) fn all() -> Result<BTreeMap<u64, PathBuf>> {
     Ok(found)
 }
 
-/// The inode number of what is at a path now. Looking does not keep a namespace alive.
-pub(crate) fn inode_at(path: &Path) -> Option<u64> {
-    fs::metadata(path).ok().map(|status| status.ino())
+/// The inode number of what is at a path now, if anything is. Looking does not keep a namespace
+/// alive.
+pub(crate) fn inode_at(path: &Path) -> Result<Option<u64>> {
+    match files::status(path) {
+        Ok(status) => Ok(status.map(|status| status.ino())),
+        // The path is in /proc, and its process has just ended.
+        Err(error) if error.is(Errno::ESRCH) => Ok(None),
+        Err(error) => Err(error),
+    }
 }
 
 /// The `/proc/PID` directories, lowest PID first.

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use nix::errno::Errno;
 use serde::Serialize;
 
 use super::Sysfs;
@@ -101,15 +102,33 @@ impl Sysfs {
         })
     }
 
-    /// Each entry of a class, sorted, with its device. An entry that cannot name its device is
-    /// not one (`abi_version`) or is being removed.
+    /// Each entry of a class, sorted, with the device that it belongs to.
     pub(super) fn owners_in(&self, class: &str) -> Result<Vec<(String, DeviceName)>> {
         let mut entries = self.tree.list(class)?;
         entries.sort_by(|a, b| natural_order(a, b));
-        let owner = |entry: &str| self.tree.read(&format!("{class}/{entry}/ibdev")).ok();
-        Ok(entries
-            .into_iter()
-            .filter_map(|entry| owner(&entry).map(|name| (entry, DeviceName::from_kernel(&name))))
-            .collect())
+
+        let mut owners = Vec::new();
+        for entry in entries {
+            if let Some(owner) = self.owner_of(&format!("{class}/{entry}"))? {
+                owners.push((entry, owner));
+            }
+        }
+        Ok(owners)
+    }
+
+    /// The device that a class entry belongs to, or `None` if the entry is being removed or is a plain
+    /// file such as `abi_version`.
+    pub(super) fn owner_of(&self, entry: &str) -> Result<Option<DeviceName>> {
+        match self.tree.read(&format!("{entry}/ibdev")) {
+            Ok(name) => Ok(Some(DeviceName::from_kernel(&name))),
+            Err(error)
+                if error.is(Errno::ENOENT)
+                    || error.is(Errno::ENODEV)
+                    || error.is(Errno::ENOTDIR) =>
+            {
+                Ok(None)
+            }
+            Err(error) => Err(error),
+        }
     }
 }

@@ -40,8 +40,8 @@ impl Sysfs {
         // An auxiliary device has no NUMA node of its own, and -1 means that there is none.
         let numa_node = text("device/numa_node")?.or(text("device/../numa_node")?);
         Ok(DeviceInfo {
-            bus_id: self.bus_of(device),
-            driver: self.tree.link_name(&format!("{directory}/device/driver")),
+            bus_id: self.bus_of(device)?,
+            driver: self.tree.link_name(&format!("{directory}/device/driver"))?,
             numa_node: numa_node.and_then(|node| node.parse().ok()),
             node_type: text("node_type")?.map(|text| label(&text).to_owned()),
             node_guid: text("node_guid")?.map(|guid| guid.parse()).transpose()?,
@@ -56,14 +56,13 @@ impl Sysfs {
         self.tree.exists(&device_directory(device))
     }
 
-    pub(crate) fn bus_of(&self, device: &DeviceName) -> Option<BusId> {
+    /// The bus device that a device sits on. A software device has none.
+    pub(crate) fn bus_of(&self, device: &DeviceName) -> Result<Option<BusId>> {
         self.bus_under(&device_directory(device))
     }
 
-    pub(super) fn bus_under(&self, directory: &str) -> Option<BusId> {
-        self.tree
-            .link_name(&format!("{directory}/device"))?
-            .parse()
-            .ok()
+    pub(super) fn bus_under(&self, directory: &str) -> Result<Option<BusId>> {
+        let name = self.tree.link_name(&format!("{directory}/device"))?;
+        Ok(name.and_then(|name| name.parse().ok()))
     }
 }

@@ -24,7 +24,7 @@ impl Sysfs {
             name: name.to_owned(),
             is_ipoib: hardware_type.parse() == Ok(ARPHRD_INFINIBAND),
             address,
-            bus: self.bus_under(&directory),
+            bus: self.bus_under(&directory)?,
             ..Link::default()
         }))
     }

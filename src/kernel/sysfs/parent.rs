@@ -25,10 +25,20 @@ impl Sysfs {
     /// How many devices the parent has in all namespaces, those in mid-move included: sysfs hides
     /// other namespaces' directories from a listing, but not from the link count.
     pub(crate) fn count_on(&self, parent: Option<&BusId>) -> Result<usize> {
-        Ok(self
+        if let Some(count) = self
             .tree
             .directory_count(&parent_directory(parent, "infiniband"))?
-            .unwrap_or(0))
+        {
+            return Ok(count);
+        }
+
+        // A missing directory means "none" only in a whole sysfs. A container may have parts masked.
+        self.tree.ensure_exists("devices/virtual")?;
+        if let Some(bus) = parent {
+            self.tree
+                .ensure_exists(&format!("bus/{}/devices", bus.bus_name()))?;
+        }
+        Ok(0)
     }
 
     /// The current names of the parent's devices in all namespaces. Verbs devices are never hidden,
@@ -41,10 +51,12 @@ impl Sysfs {
     /// As [`Self::verbs_owners_on`], for the whole node, with each device's parent.
     pub(crate) fn verbs_owners(&self) -> Result<Vec<(DeviceName, Option<BusId>)>> {
         let class = "class/infiniband_verbs";
-        let owners = self.owners_in(class)?.into_iter();
-        Ok(owners
-            .map(|(entry, device)| (device, self.bus_under(&format!("{class}/{entry}"))))
-            .collect())
+
+        let mut owners = Vec::new();
+        for (entry, device) in self.owners_in(class)? {
+            owners.push((device, self.bus_under(&format!("{class}/{entry}"))?));
+        }
+        Ok(owners)
     }
 
     pub(crate) fn has_bus_device(&self, bus: &BusId) -> Result<bool> {

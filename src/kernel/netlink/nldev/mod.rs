@@ -24,6 +24,7 @@ use super::attr::{Attrs, body, malformed};
 use super::message::Expect;
 use super::socket::Socket;
 use crate::error::{Error, Result};
+use crate::files;
 
 /// An RDMA netlink socket. It answers for the namespace that it was opened in, and keeps that
 /// namespace alive. Get one from [`Namespace::netlink`](crate::Namespace::netlink).
@@ -31,31 +32,33 @@ use crate::error::{Error, Result};
 pub struct Netlink(Socket);
 
 impl Netlink {
-    /// Opening the socket would load `ib_core`, perhaps in a mode that only a reboot can change.
+    /// Opens a socket if the RDMA subsystem is loaded. It looks first, because opening the socket
+    /// would load `ib_core`, perhaps in a mode that only a reboot can change.
     pub(crate) fn open() -> Result<Self> {
-        if !Path::new("/sys/module/ib_core").exists() {
-            return Err(Error::NoSubsystem);
+        if files::status(Path::new("/sys/class/infiniband"))?.is_some() {
+            return Self::open_loaded();
         }
-        Self::open_loaded()
+
+        // Every kernel has this class. If it is missing too, then it is sysfs that we cannot see.
+        let network_class = Path::new("/sys/class/net");
+        match files::status(network_class)? {
+            Some(_) => Err(Error::NoSubsystem),
+            None => Err(Error::io("examine", network_class, Errno::ENOENT)),
+        }
     }
 
     /// For a caller that knows the subsystem to be loaded.
     pub(crate) fn open_loaded() -> Result<Self> {
-        // The kernel's own limit for these answers. A larger buffer only makes it allocate more
-        // for each device in a dump.
-        let page = sysconf(SysconfVar::PAGE_SIZE)
-            .ok()
-            .flatten()
-            .and_then(|size| usize::try_from(size).ok());
-        match Socket::open(NETLINK_RDMA, page.unwrap_or(8192).min(8192)) {
+        // The kernel's answers have a page at most, and never more than 8 KiB. A larger buffer would
+        // only make it allocate more for each device in a dump.
+        let datagram_limit = match sysconf(SysconfVar::PAGE_SIZE) {
+            Ok(Some(4096)) => 4096,
+            _ => 8192,
+        };
+
+        match Socket::open(NETLINK_RDMA, datagram_limit) {
             Ok(socket) => Ok(Self(socket)),
-            Err(cause) if cause.raw_os_error() == Some(Errno::EPROTONOSUPPORT as i32) => {
-                Err(Error::NoSubsystem)
-            }
-            Err(cause) => Err(Error::Netlink {
-                request: "open an RDMA socket".into(),
-                cause,
-            }),
+            Err(cause) => Err(Error::netlink("open an RDMA socket", cause)),
         }
     }
 
