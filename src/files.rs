@@ -94,11 +94,13 @@ pub(crate) fn create(path: &Path, options: &mut OpenOptions) -> Result<File> {
     let options = options.write(true).create(true);
     let mut opened = options.open(path);
 
-    if let Err(cause) = &opened
-        && cause.kind() == io::ErrorKind::NotFound
-        && let Some(directory) = path.parent()
-    {
-        make_private_directory(directory)?;
+    // This takes several tries if somebody is deleting the directory at this moment.
+    for _ in 0..3 {
+        let is_missing = matches!(&opened, Err(cause) if cause.kind() == io::ErrorKind::NotFound);
+        match path.parent() {
+            Some(directory) if is_missing => make_private_directory(directory)?,
+            _ => break,
+        }
         opened = options.open(path);
     }
     opened.map_err(|cause| Error::io("write", path, cause))

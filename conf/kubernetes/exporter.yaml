@@ -28,7 +28,7 @@ spec:
           ports:
             - { name: metrics, containerPort: 9879 }
           securityContext:
-            runAsUser: 0 # the records and the lock are root's alone
+            runAsUser: 0 # the records and /run/rdma-cni are root's alone
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
@@ -45,12 +45,12 @@ spec:
             - { name: netns, mountPath: /var/run/netns, readOnly: true, mountPropagation: HostToContainer }
             # Which pod holds which device. Add any other dataDir at its own path.
             - { name: records, mountPath: /var/lib/cni/rdma, readOnly: true }
-            # The plugin's lock, which reading the type of service takes for a moment.
-            - { name: lock, mountPath: /run/rdma-cni }
+            # Which device the plugin is changing, and which configfs directories the exporter made.
+            - { name: run, mountPath: /run/rdma-cni }
       volumes:
         - name: netns
           hostPath: { path: /var/run/netns, type: DirectoryOrCreate }
         - name: records
           hostPath: { path: /var/lib/cni/rdma, type: DirectoryOrCreate }
-        - name: lock
+        - name: run
           hostPath: { path: /run/rdma-cni, type: DirectoryOrCreate }

@@ -4,8 +4,6 @@ mod collect;
 mod locate;
 mod release;
 
-use std::time::Duration;
-
 use log::{debug, warn};
 
 pub(crate) use self::collect::is_left_by_a_crash;
@@ -15,11 +13,9 @@ use crate::error::{Error, Result};
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::{Device, NamespaceMode};
 use crate::kernel::netns::{Netns, NetnsId};
-use crate::lock::Lock;
+use crate::state::lock::Lock;
 use crate::store::Store;
 use crate::{files, qos};
-
-const LOCK_PATIENCE: Duration = Duration::from_secs(60);
 
 /// The caller's namespace, which is home to the devices.
 pub(crate) struct Host {
@@ -82,8 +78,8 @@ pub(crate) struct Custodian<'a> {
 
 impl<'a> Custodian<'a> {
     pub fn begin(host: &'a Host, store: &'a Store) -> Result<Self> {
-        let lock = Lock::acquire(LOCK_PATIENCE)?;
-        qos::remove_leftover(&lock).unwrap_or_else(|error| warn!("{error}"));
+        let lock = Lock::acquire()?;
+        qos::remove_leftover(lock.file()).unwrap_or_else(|error| warn!("{error}"));
         Ok(Self { host, store, lock })
     }
 

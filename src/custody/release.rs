@@ -103,16 +103,13 @@ impl Custodian<'_> {
             attempt(
                 place
                     .sysfs()
-                    .and_then(|sysfs| qos::set_traffic_class(sysfs, name, &terms.host_qos, None))
+                    .and_then(|sysfs| qos::set_traffic_class(sysfs, name, &terms.host_qos))
                     .map(drop),
             );
         }
-        attempt(qos::set_connection_defaults(
-            &self.lock,
-            name,
-            &terms.host_qos,
-            None,
-            terms.pod_qos.tos.is_some(),
-        ));
+        attempt(
+            qos::set_connection_settings(self.lock.file(), name, &terms.host_qos, terms.pod_qos)
+                .map(drop),
+        );
     }
 }

@@ -1,41 +1,49 @@
 //! The connection manager's settings, in `rdma_cm/<device>/ports/<port>` of configfs.
 //!
-//! A device's directory exists only after `mkdir`, and is bound to nothing but the name, so we remove
-//! what we make. The name goes into the lock's note first, for the next holder if we are killed.
+//! A device's directory exists only after `mkdir` and is bound to nothing but the name, while the
+//! values belong to the device and outlive `rmdir`. So we make the directory for a moment, and
+//! leave alone one that somebody else made.
 
 use std::path::Path;
 
+use log::warn;
 use nix::errno::Errno;
 
 use crate::error::{Error, Result, Unless};
 use crate::kernel::tree::Tree;
-use crate::lock::Lock;
+use crate::state::lock::LockFile;
 use crate::types::device::DeviceName;
 
 const ROCE_V1: &str = "IB/RoCE v1";
 
+/// How often to start again when another process removes the directory under us.
+const ATTEMPTS: usize = 20;
+
+/// One device's directory.
 pub(super) struct Directory {
     tree: Tree,
     path: String,
 }
 
 impl Directory {
-    /// `None` without the `rdma_cm` module.
+    /// Returns `None` if the `rdma_cm` module is not loaded.
     fn locate(device: &DeviceName) -> Result<Option<Self>> {
-        if let Some(tree) =
-            Tree::open("/sys/kernel/config/rdma_cm".as_ref()).unless(Errno::ENOENT)?
-        {
+        let mounted = Tree::open(Path::new("/sys/kernel/config/rdma_cm"));
+        if let Some(tree) = mounted.unless(Errno::ENOENT)? {
             return Ok(Some(Self {
                 tree,
                 path: device.to_string(),
             }));
         }
-        if !Path::new("/sys/module/rdma_cm").exists() {
+
+        // configfs may just not be mounted. ENODEV means that the kernel has none.
+        let Some(tree) = Tree::mount("configfs", "[configfs]".into()).unless(Errno::ENODEV)? else {
+            return Ok(None);
+        };
+        if !tree.exists("rdma_cm")? {
             return Ok(None);
         }
-        // ENODEV: the kernel was built without configfs.
-        let tree = Tree::mount("configfs", "[configfs]".into()).unless(Errno::ENODEV)?;
-        Ok(tree.map(|tree| Self {
+        Ok(Some(Self {
             tree,
             path: format!("rdma_cm/{device}"),
         }))
@@ -63,47 +71,70 @@ impl Directory {
         self.tree.write(&self.file(port, "mode"), ROCE_V1)
     }
 
-    fn remove(&self) -> Result<()> {
+    /// Removes the directory, and then the note that names it.
+    fn remove(&self, lock: &LockFile) -> Result<()> {
         self.tree
             .remove_directory(&self.path)
-            .unless(Errno::ENOENT)
-            .map(drop)
+            .unless(Errno::ENOENT)?;
+        lock.set_note(None)
+    }
+
+    /// Makes the directory unless it exists, runs `work`, and removes what it made.
+    fn lend_to<T>(
+        &self,
+        lock: &LockFile,
+        device: &DeviceName,
+        work: impl Fn(&Self) -> Result<T>,
+    ) -> Result<T> {
+        if self.tree.exists(&self.path)? {
+            return work(self);
+        }
+
+        // If we are killed, the note tells the lock's next holder that the directory was ours.
+        lock.set_note(Some(device))?;
+        if let Err(error) = self.tree.make_directory(&self.path) {
+            lock.set_note(None)?;
+            return Err(error);
+        }
+
+        let result = work(self);
+        if let Err(error) = self.remove(lock) {
+            warn!("{error}; the next call will remove it");
+        }
+        result
     }
 }
 
-/// Runs `work` on a device's directory; `None` if the connection manager does not know the device.
+/// Runs `work` on a device's directory. Returns `None` if the `rdma_cm` module is not loaded, and
+/// fails with ENODEV if that module does not know the device.
 pub(super) fn with_directory<T>(
-    lock: &Lock,
+    lock: &LockFile,
     device: &DeviceName,
-    work: impl FnOnce(&Directory) -> Result<T>,
+    work: impl Fn(&Directory) -> Result<T>,
 ) -> Result<Option<T>> {
+    remove_leftover(lock)?;
     let Some(directory) = Directory::locate(device)? else {
         return Ok(None);
     };
-    if directory.tree.exists(&directory.path)? {
-        return work(&directory).unless(Errno::ENODEV);
+
+    // Readers share no lock with the plugin, so the directory can come and go at any moment.
+    for _ in 1..ATTEMPTS {
+        match directory.lend_to(lock, device, &work) {
+            Err(error) if error.is(Errno::EEXIST) || error.is(Errno::ENOENT) => {}
+            result => return result.map(Some),
+        }
     }
-    lock.set_note(Some(device))?;
-    let result = directory
-        .tree
-        .make_directory(&directory.path)
-        .and_then(|()| work(&directory));
-    directory.remove()?;
-    lock.set_note(None)?;
-    Ok(result
-        .unless(Errno::ENODEV)
-        .unless(Errno::ENOENT)?
-        .flatten())
+    directory.lend_to(lock, device, &work).map(Some)
 }
 
-/// Removes the directory that a killed holder of the lock left.
-pub(crate) fn remove_leftover(lock: &Lock) -> Result<()> {
+/// Removes the directory that the lock's last holder left, if it was killed.
+pub(crate) fn remove_leftover(lock: &LockFile) -> Result<()> {
     let Some(device) = lock.note()? else {
         return Ok(());
     };
-    Directory::locate(&device)?
-        .as_ref()
-        .map(Directory::remove)
-        .transpose()?;
-    lock.set_note(None)
+
+    match Directory::locate(&device)? {
+        Some(directory) => directory.remove(lock),
+        None => lock.set_note(None),
+    }
 }

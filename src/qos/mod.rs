@@ -1,140 +1,164 @@
-//! RoCE quality of service: what a move resets, and what a pod may ask for.
+//! Reads and sets RoCE quality of service.
+//!
+//! The *connection settings* are the type of service and the RoCE mode of RDMA CM connections. They
+//! live in configfs, and every move resets them. The *traffic class* lives in sysfs, and survives a
+//! move. Both are reached by the device's current name.
 
 mod configfs;
 mod traffic_class;
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use nix::errno::Errno;
 
 pub(crate) use self::configfs::remove_leftover;
-use self::configfs::with_directory;
-use crate::error::Result;
+use self::configfs::{Directory, with_directory};
+use crate::error::{Result, Unless};
 use crate::kernel::netlink::nldev::Device;
 use crate::kernel::sysfs::{LinkLayer, Sysfs};
-use crate::lock::Lock;
+use crate::state::lock::LockFile;
 use crate::types::device::DeviceName;
+use crate::types::qos::{PortQos, QosRequest};
 
-/// What a network asks for. `None` keeps the host's value.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Request {
-    pub tos: Option<u8>,
-    pub tc: Option<u8>,
-}
-
-/// One RoCE port's settings.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct PortQos {
-    pub port: u32,
-    /// `None` when the connection manager does not know the device.
-    pub tos: Option<u8>,
-    pub roce_v1: bool,
-    /// `None` when it is unset, or the driver has none.
-    pub tc: Option<u8>,
+/// What came of an attempt to change a setting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub(crate) enum Change {
+    Made,
+    /// The node has no such setting: it lacks the `rdma_cm` module, or NVIDIA's own driver.
+    Unsupported,
 }
 
 /// The RoCE type of service that RDMA CM connections get by default, for each of the ports.
 ///
 /// The device may be in any namespace. The map is empty if the connection manager does not know it.
-/// This needs root: it makes the device's directory in configfs for a moment, under the plugin's lock.
+/// This needs root, because it makes the device's directory in configfs for a moment. It never
+/// makes an ADD or a DEL wait.
 pub fn type_of_service(device: &DeviceName, ports: &[u32]) -> Result<BTreeMap<u32, u8>> {
-    let lock = Lock::poll()?;
-    remove_leftover(&lock)?;
-    let values = with_directory(&lock, device, |directory| {
-        ports
-            .iter()
-            .map(|port| Ok((*port, directory.tos(*port)?)))
-            .collect()
-    });
-    Ok(values?.unwrap_or_default())
+    let read_each_port = |directory: &Directory| {
+        let mut values = BTreeMap::new();
+        for port in ports {
+            values.insert(*port, directory.tos(*port)?);
+        }
+        Ok(values)
+    };
+
+    match with_directory(&LockFile::for_reader()?, device, read_each_port) {
+        Ok(values) => Ok(values.unwrap_or_default()),
+        Err(error) if error.is(Errno::ENODEV) => Ok(BTreeMap::new()),
+        Err(error) => Err(error),
+    }
 }
 
 /// The settings of each RoCE port of a device that `sysfs` shows.
-pub(crate) fn read(lock: &Lock, sysfs: &Sysfs, device: &Device) -> Result<Vec<PortQos>> {
+pub(crate) fn read(lock: &LockFile, sysfs: &Sysfs, device: &Device) -> Result<Vec<PortQos>> {
     let mut ports = Vec::new();
     for port in roce_ports(sysfs, device)? {
+        let tc = traffic_class::read(sysfs, &device.name, port)?;
         ports.push(PortQos {
             port,
             tos: None,
             roce_v1: false,
-            tc: traffic_class::read(sysfs, &device.name, port)?,
+            tc,
         });
     }
-    if !ports.is_empty() {
-        with_directory(lock, &device.name, |directory| {
-            ports.iter_mut().try_for_each(|qos| {
-                (qos.tos, qos.roce_v1) = (
-                    Some(directory.tos(qos.port)?),
-                    directory.is_roce_v1(qos.port)?,
-                );
-                Ok(())
-            })
-        })?;
+    if ports.is_empty() {
+        return Ok(ports);
     }
-    Ok(ports)
+
+    let add_connection_settings = |directory: &Directory| {
+        let mut ports = ports.clone();
+        for qos in &mut ports {
+            qos.tos = Some(directory.tos(qos.port)?);
+            qos.roce_v1 = directory.is_roce_v1(qos.port)?;
+        }
+        Ok(ports)
+    };
+    match with_directory(lock, &device.name, add_connection_settings) {
+        Ok(Some(complete)) => Ok(complete),
+        Ok(None) => Ok(ports),
+        Err(error) if error.is(Errno::ENODEV) => Ok(ports),
+        Err(error) => Err(error),
+    }
 }
 
 fn roce_ports(sysfs: &Sysfs, device: &Device) -> Result<Vec<u32>> {
     match (device.protocol.as_deref(), device.last_port) {
-        (Some("roce"), 1) => Ok(vec![1]),
-        // The protocol is only the first port's, and mlx4 can run one port of each kind.
-        (Some("roce" | "ib"), 2..) => {
-            let roce = |port| {
-                Ok(
-                    (sysfs.link_layer(&device.name, port)? == Some(LinkLayer::Ethernet))
-                        .then_some(port),
-                )
-            };
-            sysfs
-                .ports(&device.name)?
-                .into_iter()
-                .filter_map(|port| roce(port).transpose())
-                .collect()
-        }
-        _ => Ok(Vec::new()),
+        (Some("roce"), 1) => return Ok(vec![1]),
+        (Some("roce" | "ib"), 2..) => {}
+        _ => return Ok(Vec::new()),
     }
+
+    // The protocol is only the first port's, and mlx4 can run one port of each kind.
+    let mut ports = Vec::new();
+    for port in sysfs.ports(&device.name)? {
+        if sysfs.link_layer(&device.name, port)? == Some(LinkLayer::Ethernet) {
+            ports.push(port);
+        }
+    }
+    Ok(ports)
 }
 
-/// Gives each port the type of service `tos`, or else its own, and its RoCE mode. A device that has
-/// just moved has the defaults, so those are only written when `overwrite` is set.
-pub(crate) fn set_connection_defaults(
-    lock: &Lock,
+/// The ports as a pod is to have them: with what its network asks for, and otherwise as they were.
+pub(crate) fn overlay(original: &[PortQos], request: QosRequest) -> Vec<PortQos> {
+    let mut ports = original.to_vec();
+    for qos in &mut ports {
+        qos.tos = request.tos.or(qos.tos);
+        qos.tc = request.tc.or(qos.tc);
+    }
+    ports
+}
+
+/// Gives each port its type of service and RoCE mode. `request` is what the pod's networks ask for.
+/// Unless that has a type of service, default values are in place already and are not written.
+///
+/// Fails with ENODEV if there is a value to set and the connection manager does not know the device.
+pub(crate) fn set_connection_settings(
+    lock: &LockFile,
     device: &DeviceName,
     ports: &[PortQos],
-    tos: Option<u8>,
-    overwrite: bool,
-) -> Result<()> {
-    let new_tos = |qos: &PortQos| tos.or(qos.tos).filter(|value| overwrite || *value != 0);
-    if !ports
-        .iter()
-        .any(|qos| new_tos(qos).is_some() || qos.roce_v1)
-    {
-        return Ok(());
+    request: QosRequest,
+) -> Result<Change> {
+    let all_are_default = ports.iter().all(PortQos::has_default_connection_settings);
+    if ports.is_empty() || (all_are_default && request.tos.is_none()) {
+        return Ok(Change::Made);
     }
-    let written = with_directory(lock, device, |directory| {
-        ports.iter().try_for_each(|qos| {
-            new_tos(qos)
-                .map(|value| directory.set_tos(qos.port, value))
-                .transpose()?;
-            if qos.roce_v1 {
-                directory.set_roce_v1(qos.port)
-            } else {
-                Ok(())
+
+    let write_each_port = |directory: &Directory| {
+        for qos in ports {
+            if let Some(tos) = qos.tos {
+                directory.set_tos(qos.port, tos)?;
             }
-        })
-    });
-    written.map(drop)
+            if qos.roce_v1 {
+                directory.set_roce_v1(qos.port)?;
+            }
+        }
+        Ok(())
+    };
+    let written = with_directory(lock, device, write_each_port);
+
+    // A connection manager that does not know the device will start it with the defaults.
+    if all_are_default {
+        written.unless(Errno::ENODEV)?;
+        return Ok(Change::Made);
+    }
+    match written? {
+        Some(()) => Ok(Change::Made),
+        None => Ok(Change::Unsupported),
+    }
 }
 
-/// Gives each port the traffic class `tc`, or else its own. Returns whether the driver has one.
+/// Gives each port its traffic class, or unsets that where it has none.
 pub(crate) fn set_traffic_class(
     sysfs: &Sysfs,
     device: &DeviceName,
     ports: &[PortQos],
-    tc: Option<u8>,
-) -> Result<bool> {
-    ports.iter().try_fold(true, |all, qos| {
-        Ok(traffic_class::write(sysfs, device, qos.port, tc.or(qos.tc))? && all)
-    })
+) -> Result<Change> {
+    let mut change = Change::Made;
+    for qos in ports {
+        if traffic_class::write(sysfs, device, qos.port, qos.tc)? == Change::Unsupported {
+            change = Change::Unsupported;
+        }
+    }
+    Ok(change)
 }

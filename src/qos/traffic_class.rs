@@ -2,6 +2,7 @@
 
 use nix::errno::Errno;
 
+use super::Change;
 use crate::error::{Result, Unless};
 use crate::kernel::sysfs::{Sysfs, device_directory};
 use crate::types::device::DeviceName;
@@ -10,28 +11,32 @@ fn path(device: &DeviceName, port: u32) -> String {
     format!("{}/tc/{port}/traffic_class", device_directory(device))
 }
 
+/// The class, or `None` if it is unset or the driver has none.
 pub(super) fn read(sysfs: &Sysfs, device: &DeviceName, port: u32) -> Result<Option<u8>> {
-    Ok(sysfs
+    let text = sysfs
         .tree()
         .read(&path(device, port))
-        .unless(Errno::ENOENT)?
-        .as_deref()
-        .and_then(parse))
+        .unless(Errno::ENOENT)?;
+    Ok(text.as_deref().and_then(parse))
 }
 
-/// Sets or unsets the class. Returns whether the file exists.
+/// Sets or unsets the class.
 pub(super) fn write(
     sysfs: &Sysfs,
     device: &DeviceName,
     port: u32,
     class: Option<u8>,
-) -> Result<bool> {
-    let text = class.map_or(-1, i16::from).to_string();
-    Ok(sysfs
-        .tree()
-        .write(&path(device, port), &text)
-        .unless(Errno::ENOENT)?
-        .is_some())
+) -> Result<Change> {
+    let text = match class {
+        Some(class) => class.to_string(),
+        None => "-1".to_owned(),
+    };
+
+    match sysfs.tree().write(&path(device, port), &text) {
+        Ok(()) => Ok(Change::Made),
+        Err(error) if error.is(Errno::ENOENT) => Ok(Change::Unsupported),
+        Err(error) => Err(error),
+    }
 }
 
 /// The file is empty when unset. Its other lines are rules for single flows.

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::attachment::{Attachment, PodName};
 use crate::kernel::netns::NetnsId;
-use crate::qos::{self, PortQos};
 use crate::types::bus::BusId;
 use crate::types::device::{DeviceIndex, DeviceName};
+use crate::types::qos::PortQos;
 
 const FORMAT: u32 = 1;
 
@@ -53,7 +53,7 @@ pub(crate) struct Details {
     #[serde(rename = "hostQoS")]
     pub host_qos: Vec<PortQos>,
     #[serde(rename = "podQoS")]
-    pub pod_qos: qos::Request,
+    pub pod_qos: crate::types::qos::QosRequest,
 }
 
 /// How the pod came by the device.
@@ -84,7 +84,7 @@ pub(crate) struct Terms {
     pub host_name: DeviceName,
     pub pod_name: DeviceName,
     pub host_qos: Vec<PortQos>,
-    pub pod_qos: qos::Request,
+    pub pod_qos: crate::types::qos::QosRequest,
 }
 
 impl Record {
@@ -99,7 +99,7 @@ impl Record {
             index,
             role: terms.role,
             host_qos: Vec::new(),
-            pod_qos: qos::Request::default(),
+            pod_qos: crate::types::qos::QosRequest::default(),
         };
         Self {
             details: Some(details),
@@ -178,7 +178,7 @@ impl Record {
                     roce_v1: false,
                     tc: Some(tc).filter(|tc| *tc != 0),
                 }],
-                qos::Request {
+                crate::types::qos::QosRequest {
                     tos: None,
                     tc: Some(tc),
                 },

@@ -3,3 +3,4 @@
 pub(crate) mod bus;
 pub(crate) mod device;
 pub(crate) mod link;
+pub(crate) mod qos;

@@ -79,8 +79,10 @@ impl Attempt<'_> {
             device.name = terms.pod_name.clone();
         }
         // NVIDIA's driver takes a traffic class only on the host.
-        if let Some(tc) = self.settings.qos.tc
-            && !qos::set_traffic_class(place.sysfs()?, &device.name, &terms.host_qos, Some(tc))?
+        let ports = qos::overlay(&terms.host_qos, terms.pod_qos);
+        if self.settings.qos.tc.is_some()
+            && qos::set_traffic_class(place.sysfs()?, &device.name, &ports)?
+                == qos::Change::Unsupported
         {
             warn!(
                 "rdmaQoS.tc is not applied: {} has no tc/<port>/traffic_class, which NVIDIA's own driver adds",
@@ -90,13 +92,13 @@ impl Attempt<'_> {
         if terms.role == Role::Moved && !seen.in_pod {
             self.custodian.transfer(&device, home, pod)?;
         }
-        qos::set_connection_defaults(
-            &self.custodian.lock,
+        qos::set_connection_settings(
+            self.custodian.lock.file(),
             &device.name,
-            &terms.host_qos,
-            terms.pod_qos.tos,
-            false,
+            &ports,
+            terms.pod_qos,
         )
+        .map(drop)
     }
 
     /// A repeated ADD that fails leaves the attachment in place.

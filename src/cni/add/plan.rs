@@ -6,9 +6,10 @@ use super::super::config::Settings;
 use super::super::error::{CniError, Refusal};
 use super::Attempt;
 use super::observe::Observation;
-use crate::qos::{self, PortQos};
+use crate::qos;
 use crate::store::{Role, Terms};
 use crate::types::device::DeviceName;
+use crate::types::qos::PortQos;
 
 impl Attempt<'_> {
     /// Refuses whatever can be foreseen to fail, before anything is changed.
@@ -30,7 +31,7 @@ impl Attempt<'_> {
                 } else {
                     host.namespace.sysfs()?
                 };
-                let host_qos = qos::read(&self.custodian.lock, sysfs, device)?;
+                let host_qos = qos::read(self.custodian.lock.file(), sysfs, device)?;
                 untouched(
                     if is_there { Role::Found } else { Role::Moved },
                     &device.name,
@@ -50,7 +51,9 @@ impl Attempt<'_> {
                 terms.host_name, terms.pod_name
             );
         }
-        if self.settings.qos != qos::Request::default() && terms.host_qos.is_empty() {
+        if self.settings.qos != crate::types::qos::QosRequest::default()
+            && terms.host_qos.is_empty()
+        {
             warn!(
                 "rdmaQoS is not applied, because {} has no RoCE port",
                 terms.host_name
@@ -97,7 +100,7 @@ fn untouched(role: Role, name: &DeviceName, host_qos: Vec<PortQos>) -> Terms {
         host_name: name.clone(),
         pod_name: name.clone(),
         host_qos,
-        pod_qos: qos::Request::default(),
+        pod_qos: crate::types::qos::QosRequest::default(),
     }
 }
 
@@ -114,7 +117,7 @@ fn amend(mut terms: Terms, settings: &Settings) -> Result<Terms, Refusal> {
         return Err(Refusal::NoConnectionManager(terms.host_name));
     }
     if !terms.host_qos.is_empty() {
-        terms.pod_qos = qos::Request {
+        terms.pod_qos = crate::types::qos::QosRequest {
             tos: settings.qos.tos.or(terms.pod_qos.tos),
             tc: settings.qos.tc.or(terms.pod_qos.tc),
         };
@@ -139,7 +142,7 @@ mod tests {
     fn asks(name: &str, tos: Option<u8>, tc: Option<u8>) -> Settings {
         Settings {
             pod_name: name.parse().ok(),
-            qos: qos::Request { tos, tc },
+            qos: crate::types::qos::QosRequest { tos, tc },
             ..Settings::default()
         }
     }

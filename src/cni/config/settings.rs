@@ -6,14 +6,14 @@ use log::warn;
 
 use super::netconf::absolute_path;
 use super::{Netconf, Result};
-use crate::qos;
 use crate::store::Attachment;
 use crate::types::device::DeviceName;
+use crate::types::qos::QosRequest;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(in crate::cni) struct Settings {
     pub pod_name: Option<DeviceName>,
-    pub qos: qos::Request,
+    pub qos: QosRequest,
     pub passes_shared_mode: bool,
     pub device_info_file: Option<PathBuf>,
 }
@@ -47,7 +47,7 @@ impl Netconf<'_> {
                 None => arguments.parsed("rdmaDeviceName", name)?,
                 configured => configured,
             },
-            qos: qos::Request {
+            qos: QosRequest {
                 tos: class("tos")?,
                 tc: class("tc")?,
             },

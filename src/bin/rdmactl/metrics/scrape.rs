@@ -21,8 +21,6 @@ struct Scrape {
     samples: Samples,
     errors: usize,
     has_kernel: bool,
-    /// The plugin's lock was not to be had, and waiting again for each device would be too slow.
-    lock_is_stuck: bool,
 }
 
 pub fn run(context: &Context) -> Samples {
@@ -165,12 +163,11 @@ impl Scrape {
     }
 
     fn type_of_service(&mut self, device: &NodeDevice, ports: Vec<(u32, Labels)>) {
-        if !self.has_kernel || self.lock_is_stuck || ports.is_empty() {
+        if !self.has_kernel || ports.is_empty() {
             return;
         }
         let numbers: Vec<_> = ports.iter().map(|(port, _)| *port).collect();
         let values = rdma_cni::type_of_service(&device.name, &numbers);
-        self.lock_is_stuck = matches!(values, Err(rdma_cni::Error::Busy(_)));
         let values = self.tally(values).unwrap_or_default();
         for (port, labels) in ports {
             self.samples

@@ -1,0 +1,3 @@
+//! What we keep on the node.
+
+pub(crate) mod lock;

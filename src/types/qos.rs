@@ -1,0 +1,31 @@
+//! RoCE quality of service, as a port has it and as a network asks for it.
+
+use serde::{Deserialize, Serialize};
+
+/// What a network asks for. `None` keeps the host's value.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct QosRequest {
+    /// The type of service of RDMA CM connections.
+    pub tos: Option<u8>,
+    /// The traffic class, which NVIDIA's own driver forces on all traffic.
+    pub tc: Option<u8>,
+}
+
+/// One RoCE port's settings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct PortQos {
+    pub port: u32,
+    /// `None` when the connection manager does not know the device.
+    pub tos: Option<u8>,
+    pub roce_v1: bool,
+    /// `None` when it is unset, or the driver has none.
+    pub tc: Option<u8>,
+}
+
+impl PortQos {
+    /// Whether the type of service and the RoCE mode are those that a move resets them to.
+    pub fn has_default_connection_settings(&self) -> bool {
+        self.tos.unwrap_or(0) == 0 && !self.roce_v1
+    }
+}
