@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use nix::libc::{ENAMETOOLONG, ENOENT, ENOTDIR, O_NONBLOCK};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
 
@@ -56,6 +58,22 @@ pub(crate) fn read(path: &Path) -> Result<Option<Vec<u8>>> {
 
     let bytes = read_bounded(&file).map_err(|cause| Error::io("read", path, cause))?;
     Ok(Some(bytes))
+}
+
+/// The file's bytes, and when they were written.
+pub(crate) fn read_with_time(path: &Path) -> Result<Option<(Vec<u8>, SystemTime)>> {
+    let Some(file) = open(path)? else {
+        return Ok(None);
+    };
+    let failed = |cause| Error::io("read", path, cause);
+
+    let bytes = read_bounded(&file).map_err(failed)?;
+    let written = file
+        .metadata()
+        .map_err(failed)?
+        .modified()
+        .map_err(failed)?;
+    Ok(Some((bytes, written)))
 }
 
 /// The status of a file, or of what a link leads to.
@@ -126,6 +144,19 @@ pub(crate) fn remove(path: &Path) -> Result<()> {
         Err(cause) if !is_missing(&cause) => Err(Error::io("remove", path, cause)),
         _ => Ok(()),
     }
+}
+
+/// Encodes a value for the file at `path`.
+pub(crate) fn to_json(path: &Path, value: &impl Serialize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(USUAL_BYTES);
+    serde_json::to_writer(&mut bytes, value).map_err(|cause| Error::io("write", path, cause))?;
+    Ok(bytes)
+}
+
+/// Decodes the JSON value at the start of `bytes`. A file that is written in place may have the
+/// tail of its earlier text after that.
+pub(crate) fn first_json_value<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    T::deserialize(&mut serde_json::Deserializer::from_slice(bytes)).ok()
 }
 
 /// A path's last component; empty if it has none that is text.

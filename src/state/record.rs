@@ -1,0 +1,244 @@
+//! The record of one attachment.
+//!
+//! A record says which device a pod was given and what may have been changed on it. Only the kernel
+//! says what was changed, because a call can be killed between writing the record and acting.
+
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use nix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
+
+use super::attachment::{Attachment, PodName};
+use crate::files;
+use crate::kernel::netns::NetnsId;
+use crate::types::bus::BusId;
+use crate::types::device::{DeviceIndex, DeviceName};
+use crate::types::qos::{PortQos, QosRequest};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Record {
+    pub path: PathBuf,
+    /// When the file was written. Of two records of one device, this tells the newer.
+    pub written: SystemTime,
+    /// The bus device that the RDMA device sits on. A software device has none.
+    pub parent: Option<BusId>,
+    pub settings: DeviceSettings,
+    pub origin: Origin,
+}
+
+/// Where a record comes from, and so how much it can prove.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Origin {
+    /// We wrote it. It names its device and its namespace exactly.
+    Ours(Box<Identity>),
+    /// A Go plugin wrote it. It has only a bus ID and names, and may be from an earlier boot.
+    Go,
+    /// Its file is damaged. The device was learnt from the cache or from the configuration.
+    Damaged(DeviceIndex),
+}
+
+/// Which attachment has which device, in which namespace.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Identity {
+    pub attachment: Attachment,
+    pub pod: PodName,
+    /// Indexes and namespace IDs mean something only within this boot.
+    #[serde(rename = "bootID")]
+    pub boot_id: String,
+    pub netns_path: PathBuf,
+    pub netns: NetnsId,
+    /// The namespace that the plugin was called in. The first release did not record it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host_netns: Option<NetnsId>,
+    pub index: DeviceIndex,
+    pub role: Role,
+}
+
+/// How the pod came by the device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Role {
+    /// We move it in, and so we move it out.
+    Moved,
+    /// An earlier plugin moved it in, and expects to find it there on DEL.
+    Found,
+    /// The node is in shared mode, and nothing is moved or changed.
+    Shared,
+}
+
+/// A device's settings. All of one pod's records of a device have the same, so that whichever DEL
+/// comes last can restore it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct DeviceSettings {
+    /// What the device had before the pod, and gets back.
+    pub original: DeviceState,
+    pub requested: RequestedSettings,
+}
+
+/// A device's name and the QoS of its RoCE ports, at one moment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct DeviceState {
+    pub name: DeviceName,
+    pub ports: Vec<PortQos>,
+}
+
+/// What the pod's networks have asked for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct RequestedSettings {
+    /// The same as the original name, unless a network asked for another.
+    pub name_in_pod: DeviceName,
+    pub qos: QosRequest,
+}
+
+impl DeviceSettings {
+    /// The settings of a device of which nothing has been asked.
+    pub fn unchanged(original: DeviceState) -> Self {
+        let requested = RequestedSettings {
+            name_in_pod: original.name.clone(),
+            qos: QosRequest::default(),
+        };
+        Self {
+            original,
+            requested,
+        }
+    }
+}
+
+impl Record {
+    /// Stands in for a damaged record. The device's original QoS is lost.
+    pub fn in_place_of(
+        file: &DamagedFile,
+        parent: Option<BusId>,
+        index: DeviceIndex,
+        host_name: DeviceName,
+    ) -> Self {
+        Self {
+            path: file.path.clone(),
+            written: file.written,
+            parent,
+            settings: DeviceSettings::unchanged(DeviceState {
+                name: host_name,
+                ports: Vec::new(),
+            }),
+            origin: Origin::Damaged(index),
+        }
+    }
+
+    pub fn host_name(&self) -> &DeviceName {
+        &self.settings.original.name
+    }
+
+    pub fn name_in_pod(&self) -> &DeviceName {
+        &self.settings.requested.name_in_pod
+    }
+
+    /// The exact device and namespace, which only a record of ours has.
+    pub fn identity(&self) -> Option<&Identity> {
+        match &self.origin {
+            Origin::Ours(identity) => Some(identity),
+            Origin::Go | Origin::Damaged(_) => None,
+        }
+    }
+
+    /// As [`Self::identity`], but `None` too for a record of another boot than this one.
+    pub fn identity_in(&self, boot_id: &str) -> Option<&Identity> {
+        self.identity()
+            .filter(|identity| identity.boot_id == boot_id)
+    }
+
+    /// The device's index. A Go record has none.
+    pub fn index(&self) -> Option<DeviceIndex> {
+        match &self.origin {
+            Origin::Ours(identity) => Some(identity.index),
+            Origin::Damaged(index) => Some(*index),
+            Origin::Go => None,
+        }
+    }
+
+    pub fn role(&self) -> Role {
+        match self.identity() {
+            Some(identity) => identity.role,
+            None => Role::Moved,
+        }
+    }
+
+    /// Whose record it is, if that can be told.
+    pub fn attachment(&self) -> Option<Attachment> {
+        match self.identity() {
+            Some(identity) => Some(identity.attachment.clone()),
+            None => Attachment::from_file_name(files::name_of(&self.path)),
+        }
+    }
+
+    /// Two attachments can spell one file name, so the content decides where there is any.
+    pub fn belongs_to(&self, attachment: &Attachment) -> bool {
+        match self.identity() {
+            Some(identity) => identity.attachment == *attachment,
+            None => files::name_of(&self.path) == attachment.file_name(),
+        }
+    }
+
+    pub fn is_of_container(&self, container_id: &str) -> bool {
+        match self.identity() {
+            Some(identity) => identity.attachment.container_id == container_id,
+            None => files::name_of(&self.path).contains(&format!("-{container_id}-")),
+        }
+    }
+
+    pub fn pod(&self) -> PodName {
+        match self.identity() {
+            Some(identity) => identity.pod.clone(),
+            None => PodName::default(),
+        }
+    }
+
+    /// Names the record's pod in a message.
+    pub fn describe_pod(&self) -> String {
+        match self.attachment() {
+            Some(attachment) => self.pod().describe(&attachment.container_id),
+            None => format!("the attachment {}", files::name_of(&self.path)),
+        }
+    }
+
+    /// Whether a device that has been moved is already as this record would restore it.
+    pub fn has_nothing_to_restore(&self) -> bool {
+        let DeviceSettings {
+            original,
+            requested,
+        } = &self.settings;
+
+        requested.name_in_pod == original.name
+            && requested.qos.tc.is_none()
+            && original
+                .ports
+                .iter()
+                .all(PortQos::has_default_connection_settings)
+    }
+}
+
+/// A file in a data directory that does not decode as a record.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct DamagedFile {
+    pub path: PathBuf,
+    pub written: SystemTime,
+    /// Whether it is named like a record and holds the start of one, or nothing, or zeros.
+    pub looks_truncated: bool,
+}
+
+impl DamagedFile {
+    pub fn is_from_an_earlier_boot(&self) -> bool {
+        let age = SystemTime::now().duration_since(self.written);
+        match (age, clock_gettime(ClockId::CLOCK_BOOTTIME)) {
+            (Ok(age), Ok(uptime)) => age > Duration::from(uptime),
+            _ => false,
+        }
+    }
+
+    /// Whether this is a record that a crash in an earlier boot truncated. GC keeps other damaged
+    /// files: DEL needs this boot's, and a mistyped `dataDir` may hold unrelated files.
+    pub fn was_left_by_a_crash(&self) -> bool {
+        self.looks_truncated && self.is_from_an_earlier_boot()
+    }
+}
