@@ -5,14 +5,18 @@
 
 use std::fs::{File, OpenOptions, TryLockError};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::time::Duration;
 use std::{io, thread};
 
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::libc::{F_RDLCK, F_UNLCK, F_WRLCK, c_int, flock};
+
 use crate::error::{Error, Result};
 use crate::files;
-use crate::types::device::DeviceName;
+use crate::types::device::{DeviceIndex, DeviceName};
 
 const LOCK_PATH: &str = "/run/rdma-cni/lock";
 /// Deleting a lock file lets a second holder in, and `/run/rdma-cni` may be deleted at any time. So
@@ -23,7 +27,8 @@ const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
 const READERS_DIRECTORY: &str = "/run/rdma-cni/readers";
 const MAX_READERS: usize = 64;
 
-/// The start of a lock file is its note: a device's name, padded with zeros.
+/// A lock file starts with its note: a device's name, padded with zeros. In the node's lock, the
+/// cache's stamps follow.
 const NOTE_BYTES: usize = 64;
 
 /// The node's lock. It is held until it is dropped or the process ends.
@@ -31,6 +36,7 @@ pub(crate) struct Lock {
     // Fields are dropped in order, so the next holder does not find the guard still locked.
     _guard: LockFile,
     file: LockFile,
+    busy_device: Option<DeviceIndex>,
 }
 
 impl Lock {
@@ -42,11 +48,77 @@ impl Lock {
         Ok(Self {
             _guard: guard,
             file,
+            busy_device: None,
         })
     }
 
     pub fn file(&self) -> &LockFile {
         &self.file
+    }
+
+    /// Tells readers that we are changing this device, until we name another or unlock.
+    ///
+    /// The mark is a byte-range lock at the device's index. A reader can ask about such a lock
+    /// without taking it, and the kernel drops it if we are killed.
+    pub fn mark_busy(&mut self, index: DeviceIndex) -> Result<()> {
+        match self.busy_device.replace(index) {
+            Some(previous) if previous == index => return Ok(()),
+            Some(previous) => self.file.set_range_lock(F_UNLCK, previous)?,
+            None => {}
+        }
+        self.file.set_range_lock(F_WRLCK, index)
+    }
+
+    pub(super) fn read_stamps(&self) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        let mut chunk = [0; 1024];
+        loop {
+            let offset = (NOTE_BYTES + bytes.len()) as u64;
+            let length = self.file.read_at(&mut chunk, offset)?;
+            bytes.extend(chunk.iter().take(length));
+            if length < chunk.len() {
+                return Ok(bytes);
+            }
+        }
+    }
+
+    pub(super) fn write_stamps(&self, bytes: &[u8]) -> Result<()> {
+        self.file.write_at(bytes, NOTE_BYTES as u64)
+    }
+
+    pub(super) fn clear_stamps(&self) -> Result<()> {
+        self.write_stamps(&[0])
+    }
+}
+
+/// The device that the lock's holder is changing at this moment. Asking takes no lock. A caller
+/// without root cannot ask, and gets `None`.
+pub(crate) fn busy_device() -> Result<Option<DeviceIndex>> {
+    let file = match files::open(Path::new(LOCK_PATH)) {
+        Ok(Some(file)) => file,
+        Ok(None) => return Ok(None),
+        Err(error) if error.is(Errno::EACCES) => return Ok(None),
+        Err(error) => return Err(error),
+    };
+
+    // A length of 0 stands for the whole file. The kernel answers with the range that is locked.
+    let mut range = byte_range(F_RDLCK, 0, 0);
+    fcntl(&file, FcntlArg::F_OFD_GETLK(&mut range))
+        .map_err(|errno| Error::io("examine", LOCK_PATH, errno))?;
+    if c_int::from(range.l_type) == F_UNLCK {
+        return Ok(None);
+    }
+    Ok(u32::try_from(range.l_start).ok().map(DeviceIndex))
+}
+
+fn byte_range(lock_type: c_int, start: u32, length: u32) -> flock {
+    flock {
+        l_type: lock_type.try_into().unwrap_or_default(),
+        // The start is counted from the file's start.
+        l_whence: 0,
+        l_start: start.into(),
+        l_len: length.into(),
+        l_pid: 0,
     }
 }
 
@@ -115,9 +187,7 @@ impl LockFile {
     /// The name that the last holder noted and did not erase.
     pub fn note(&self) -> Result<Option<DeviceName>> {
         let mut bytes = [0; NOTE_BYTES];
-        self.file
-            .read_at(&mut bytes, 0)
-            .map_err(|cause| self.error(cause))?;
+        self.read_at(&mut bytes, 0)?;
 
         let text = String::from_utf8_lossy(&bytes);
         Ok(text.trim_end_matches('\0').parse().ok())
@@ -126,9 +196,24 @@ impl LockFile {
     pub fn set_note(&self, name: Option<&DeviceName>) -> Result<()> {
         let mut bytes = name.map_or("", DeviceName::as_str).as_bytes().to_vec();
         bytes.resize(NOTE_BYTES, 0);
+        self.write_at(&bytes, 0)
+    }
 
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize> {
         self.file
-            .write_all_at(&bytes, 0)
+            .read_at(buffer, offset)
             .map_err(|cause| self.error(cause))
+    }
+
+    fn write_at(&self, bytes: &[u8], offset: u64) -> Result<()> {
+        self.file
+            .write_all_at(bytes, offset)
+            .map_err(|cause| self.error(cause))
+    }
+
+    fn set_range_lock(&self, lock_type: c_int, index: DeviceIndex) -> Result<()> {
+        let range = byte_range(lock_type, index.0, 1);
+        fcntl(&self.file, FcntlArg::F_OFD_SETLK(&range)).map_err(|errno| self.error(errno))?;
+        Ok(())
     }
 }
