@@ -58,6 +58,19 @@ impl Netns {
         Self::open("/proc/self/ns/net")
     }
 
+    /// Another handle on the same namespace, whatever is at its path by now.
+    pub(crate) fn try_clone(&self) -> Result<Self> {
+        let fd = self
+            .fd
+            .try_clone()
+            .map_err(|cause| Error::io("open the namespace", &self.path, cause))?;
+        Ok(Self {
+            fd,
+            path: self.path.clone(),
+            inode: self.inode,
+        })
+    }
+
     /// The path that it was opened by.
     pub fn path(&self) -> &Path {
         &self.path

@@ -59,6 +59,25 @@ impl Sysfs {
         Ok(owners)
     }
 
+    /// The parent of a device that netlink has shown in this view's namespace.
+    pub(crate) fn parent_of(&self, device: &DeviceName) -> Result<Option<BusId>> {
+        let parent = self.bus_of(device)?;
+        if parent.is_some() || self.has_device(device)? {
+            return Ok(parent);
+        }
+
+        // No path leads to a device that has a `/` in its name, but its verbs device names it.
+        let mut owners = self.verbs_owners()?.into_iter();
+        Ok(owners
+            .find(|(owner, _)| owner == device)
+            .and_then(|(_, parent)| parent))
+    }
+
+    /// Whether the `ib_uverbs` module is loaded, without which no device has a verbs device.
+    pub(crate) fn has_verbs_class(&self) -> Result<bool> {
+        self.tree.exists("class/infiniband_verbs")
+    }
+
     pub(crate) fn has_bus_device(&self, bus: &BusId) -> Result<bool> {
         self.tree.exists(&parent_directory(Some(bus), ""))
     }
