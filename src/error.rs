@@ -71,6 +71,12 @@ pub enum Error {
     /// Another process kept the node's lock for too long.
     #[error("another process holds the lock {}", .0.display())]
     Busy(PathBuf),
+    /// The caller is inside a pod, or in some other namespace from which it cannot judge the
+    /// plugin's records.
+    #[error(
+        "this is not the host's network namespace, and only the host can tell which pods are gone"
+    )]
+    NotHost,
 }
 
 impl Error {

@@ -37,6 +37,8 @@
 // The plugin is the only user of some crate-private items.
 #![cfg_attr(not(feature = "plugin"), allow(dead_code, unused_imports))]
 
+mod attach;
+mod backoff;
 #[cfg(feature = "plugin")]
 #[doc(hidden)]
 pub mod cni;

@@ -108,6 +108,19 @@ impl Namespace {
         })
     }
 
+    /// Opens the RDMA socket on the calling thread, which must be visiting this namespace. The RDMA
+    /// subsystem must be loaded.
+    pub(crate) fn open_netlink_here(&self) -> Result<()> {
+        get_or_open(&self.netlink, Netlink::open_loaded)?;
+        Ok(())
+    }
+
+    /// Opens the rtnetlink socket on the calling thread, which must be visiting this namespace.
+    pub(crate) fn open_route_here(&self) -> Result<()> {
+        get_or_open(&self.route, Route::open)?;
+        Ok(())
+    }
+
     pub(crate) fn netns(&self) -> Result<&Netns> {
         match &self.source {
             Source::Current(netns) => get_or_open(netns, Netns::current),

@@ -1,0 +1,146 @@
+//! The host: the caller's network namespace, where free devices are.
+
+use std::path::Path;
+
+use log::warn;
+use nix::errno::Errno;
+
+use crate::error::{Error, Result};
+use crate::kernel::namespace::Namespace;
+use crate::kernel::netlink::nldev::NamespaceMode;
+use crate::kernel::netns::{Netns, NetnsId, search};
+use crate::kernel::scan::{KnownParents, Scan};
+use crate::state::record::{Identity, Record, Role};
+use crate::state::store::{LockedStore, Store};
+use crate::{files, qos};
+
+/// How work is done in a pod's namespace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Threading {
+    /// On a thread that is thrown away afterwards. Any thread of any program may ask for this.
+    NewThread,
+    /// On the calling thread, which then returns to the host. This is cheaper, but a failure can
+    /// leave the thread in the pod. It is only for the main thread of a program that exits soon.
+    MainThread,
+}
+
+impl Threading {
+    pub(super) fn open_own_netns(self) -> Result<Netns> {
+        match self {
+            Self::NewThread => Netns::current(),
+            Self::MainThread => Netns::of_process(),
+        }
+    }
+}
+
+pub(crate) struct Host {
+    pub namespace: Namespace,
+    pub id: NetnsId,
+    pub boot_id: String,
+    pub mode: NamespaceMode,
+    pub threading: Threading,
+}
+
+impl Host {
+    pub fn open(threading: Threading) -> Result<Self> {
+        Self::in_netns(threading.open_own_netns()?, threading)
+    }
+
+    /// `netns` is the calling thread's namespace.
+    pub(super) fn in_netns(netns: Netns, threading: Threading) -> Result<Self> {
+        let namespace = Namespace::current_as(netns);
+
+        Ok(Self {
+            mode: namespace.netlink()?.mode()?,
+            id: namespace.id()?,
+            boot_id: read_boot_id()?,
+            namespace,
+            threading,
+        })
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.mode == NamespaceMode::Shared
+    }
+
+    /// Fails if the records show that the caller is not in the host's namespace after all. From
+    /// inside a pod, the pod's device looks as if it had come back.
+    ///
+    /// The host need not be the initial namespace: a kind node is a container. So the host is
+    /// whichever namespace the plugin was called in, and our records say which that was.
+    pub fn ensure_is_host(&self, records: &[Record]) -> Result<()> {
+        let mut is_a_pod = false;
+        let mut is_in_doubt = false;
+
+        for record in records {
+            let Some(identity) = record.identity() else {
+                // A Go record names no namespace, so its pod could be this one.
+                is_in_doubt = true;
+                continue;
+            };
+            if identity.boot_id != self.boot_id {
+                continue;
+            }
+            if identity.host_netns == Some(self.id) {
+                return Ok(());
+            }
+            is_a_pod |= self.is_the_pod_of(identity);
+            is_in_doubt |= identity.host_netns.is_some() || identity.netns == self.id;
+        }
+
+        // The first process of a node is on its host, also where the node is a container.
+        let init_netns = Path::new("/proc/1/ns/net");
+        if is_a_pod || (is_in_doubt && search::inode_at(init_netns)? != Some(self.id.inode)) {
+            return Err(Error::NotHost);
+        }
+        Ok(())
+    }
+
+    /// Whether a record of this boot has the caller's namespace as its pod, and another as its host.
+    pub(super) fn is_the_pod_of(&self, identity: &Identity) -> bool {
+        if identity.netns != self.id {
+            return false;
+        }
+
+        // Under CNI_NETNS_OVERRIDE the pod is the host, and then nothing is moved.
+        match identity.host_netns {
+            Some(host) => host != self.id,
+            None => identity.role == Role::Moved,
+        }
+    }
+
+    /// Starts a look into other namespaces with those that the records name.
+    pub fn scan_pods_of<'a>(&self, records: impl IntoIterator<Item = &'a Record>) -> Scan {
+        let mut known = KnownParents::new();
+        let mut paths = Vec::new();
+        for record in records {
+            if let Some(identity) = record.identity_in(&self.boot_id) {
+                known.insert(identity.index, record.parent.clone());
+                paths.push(&identity.netns_path);
+            }
+        }
+
+        let mut scan = Scan::new(self.id.inode, known);
+        for path in paths {
+            scan.visit(path);
+        }
+        scan
+    }
+}
+
+/// Takes the node's lock, and removes the configfs directory that a killed holder may have left.
+pub(super) fn lock(store: &Store) -> Result<LockedStore> {
+    let store = store.lock()?;
+    if let Err(error) = qos::remove_leftover(store.lock_file()) {
+        warn!("{error}");
+    }
+    Ok(store)
+}
+
+fn read_boot_id() -> Result<String> {
+    let path = Path::new("/proc/sys/kernel/random/boot_id");
+    let Some(bytes) = files::read(path)? else {
+        return Err(Error::io("read", path, Errno::ENOENT));
+    };
+    Ok(String::from_utf8_lossy(bytes.trim_ascii()).into_owned())
+}

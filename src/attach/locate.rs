@@ -1,0 +1,336 @@
+//! Where a parent's devices are, and which of them each record is about.
+//!
+//! The kernel is asked once, and every record and every choice is then judged against that one
+//! answer. A device that returns meanwhile thus cannot be elsewhere for one step and on the host for
+//! the next.
+
+use nix::errno::Errno;
+
+use super::host::Host;
+use super::pod::Pod;
+use crate::error::{Error, Result};
+use crate::kernel::namespace::Namespace;
+use crate::kernel::netlink::nldev::Device;
+use crate::state::record::{Record, Role};
+use crate::state::store::{LockedStore, ParentRecords};
+use crate::types::bus::BusId;
+use crate::types::device::{DeviceIndex, DeviceName};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum DeviceLocation {
+    Host(Device),
+    /// In the pod that the call is about. For a record of ours, only if that is the record's own.
+    Pod(Device),
+    /// In some other namespace, or in mid-move.
+    Elsewhere,
+    /// Seen to be removed or re-created, or of an earlier boot.
+    Gone,
+}
+
+impl DeviceLocation {
+    pub fn device(&self) -> Option<&Device> {
+        match self {
+            Self::Host(device) | Self::Pod(device) => Some(device),
+            Self::Elsewhere | Self::Gone => None,
+        }
+    }
+}
+
+/// A record, and where its device is.
+#[derive(Clone, Debug)]
+pub(crate) struct Located {
+    pub record: Record,
+    pub location: DeviceLocation,
+}
+
+impl Located {
+    /// Whether no pod can still have the device through this record. A shared device is always on
+    /// the host, so there this says nothing about the pod.
+    pub fn is_stale(&self) -> bool {
+        match self.location {
+            DeviceLocation::Gone => true,
+            DeviceLocation::Host(_) => self.record.role() != Role::Shared,
+            DeviceLocation::Pod(_) | DeviceLocation::Elsewhere => false,
+        }
+    }
+
+    /// The device's index, which a Go record gets only from being located.
+    pub fn index(&self) -> Option<DeviceIndex> {
+        match self.location.device() {
+            Some(device) => Some(device.index),
+            None => self.record.index(),
+        }
+    }
+}
+
+/// The RDMA devices on one parent, at one moment. The parent is a bus device, or `None` for the
+/// software devices.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ParentDevices {
+    pub parent: Option<BusId>,
+    pub on_host: Vec<Device>,
+    pub in_pod: Vec<Device>,
+    /// How many more it has, in other namespaces or in mid-move.
+    pub hidden: usize,
+    /// The names of those, as far as they can be seen. One in mid-move shows none.
+    pub hidden_names: Vec<DeviceName>,
+}
+
+impl ParentDevices {
+    /// The records' indexes and the `hints` are tried first. They usually account for every device,
+    /// which spares a dump.
+    pub(super) fn read(
+        host: &Host,
+        pod: Option<&Pod>,
+        parent: &Option<BusId>,
+        records: &[Record],
+        hints: &[DeviceIndex],
+    ) -> Result<Self> {
+        // In shared mode every namespace sees every device, so all of them count as the host's.
+        let pod = pod.filter(|_| !host.is_shared());
+        let sysfs = host.namespace.sysfs()?;
+        let mut total = sysfs.count_on(parent.as_ref())?;
+        let mut devices = Self {
+            parent: parent.clone(),
+            ..Self::default()
+        };
+
+        devices.find_recorded(host, pod, records)?;
+        if devices.visible() < total {
+            devices.find_hinted(host, hints)?;
+        }
+        if devices.visible() < total {
+            devices
+                .on_host
+                .extend(devices.find_others_in(&host.namespace)?);
+            // A device that was added meanwhile must not be taken for one that is hidden.
+            total = total.max(sysfs.count_on(parent.as_ref())?);
+        }
+        if devices.visible() < total
+            && let Some(pod) = pod
+        {
+            devices
+                .in_pod
+                .extend(devices.find_others_in(&pod.namespace)?);
+        }
+
+        devices.hidden = total.saturating_sub(devices.visible());
+        if devices.hidden > 0 {
+            let mut names = sysfs.verbs_owners_on(parent.as_ref())?;
+            names.retain(|name| devices.named(name).is_none());
+            devices.hidden_names = names;
+        }
+        Ok(devices)
+    }
+
+    fn find_recorded(&mut self, host: &Host, pod: Option<&Pod>, records: &[Record]) -> Result<()> {
+        for record in records {
+            let Some(identity) = record.identity_in(&host.boot_id) else {
+                continue;
+            };
+            if self.with_index(identity.index).is_some() {
+                continue;
+            }
+
+            if let Some(pod) = pod
+                && pod.id == identity.netns
+                && let Some(device) = pod.namespace.netlink()?.device(identity.index)?
+            {
+                self.in_pod.push(device);
+            } else if let Some(device) = host.namespace.netlink()?.device(identity.index)? {
+                self.on_host.push(device);
+            }
+        }
+        Ok(())
+    }
+
+    fn find_hinted(&mut self, host: &Host, hints: &[DeviceIndex]) -> Result<()> {
+        for index in hints {
+            if self.with_index(*index).is_none()
+                && let Some(device) = host.namespace.netlink()?.device(*index)?
+                && host.namespace.sysfs()?.parent_of(&device.name)? == self.parent
+            {
+                self.on_host.push(device);
+            }
+        }
+        Ok(())
+    }
+
+    /// The parent's devices in a namespace that have not been found yet.
+    fn find_others_in(&self, namespace: &Namespace) -> Result<Vec<Device>> {
+        let names = match namespace.sysfs()?.devices_on(self.parent.as_ref()) {
+            Ok(names) => names,
+            // A pod can put a `/` in its device's name, and then sysfs cannot list the directory.
+            Err(error) if error.is(Errno::EIO) => {
+                namespace.sysfs()?.verbs_owners_on(self.parent.as_ref())?
+            }
+            Err(error) => return Err(error),
+        };
+
+        let mut found = Vec::new();
+        for name in names {
+            if self.named(&name).is_none()
+                && let Some(device) = namespace.netlink()?.device_named(&name)?
+                && self.with_index(device.index).is_none()
+            {
+                found.push(device);
+            }
+        }
+        Ok(found)
+    }
+
+    /// Waits until the devices on the host can be used, since one may have only just returned.
+    fn await_arrivals(&mut self, host: &Host) -> Result<()> {
+        for device in std::mem::take(&mut self.on_host) {
+            if host.namespace.netlink()?.await_arrival(&device)? {
+                self.on_host.push(device);
+            } else {
+                self.hidden += 1;
+            }
+        }
+        Ok(())
+    }
+
+    fn visible(&self) -> usize {
+        self.on_host.len() + self.in_pod.len()
+    }
+
+    pub(super) fn total(&self) -> usize {
+        self.visible() + self.hidden
+    }
+
+    /// The location of each device that is not hidden.
+    pub(super) fn locations(&self) -> Vec<DeviceLocation> {
+        let on_host = self.on_host.iter().cloned().map(DeviceLocation::Host);
+        let in_pod = self.in_pod.iter().cloned().map(DeviceLocation::Pod);
+        on_host.chain(in_pod).collect()
+    }
+
+    fn find(&self, is_wanted: impl Fn(&Device) -> bool) -> Option<DeviceLocation> {
+        if let Some(device) = self.on_host.iter().find(|device| is_wanted(device)) {
+            return Some(DeviceLocation::Host(device.clone()));
+        }
+        let device = self.in_pod.iter().find(|device| is_wanted(device))?;
+        Some(DeviceLocation::Pod(device.clone()))
+    }
+
+    fn with_index(&self, index: DeviceIndex) -> Option<DeviceLocation> {
+        self.find(|device| device.index == index)
+    }
+
+    pub(super) fn named(&self, name: &DeviceName) -> Option<DeviceLocation> {
+        self.find(|device| device.name == *name)
+    }
+
+    /// Where a record's device is. `pod` is the one that these devices were read with.
+    pub fn locate(&self, host: &Host, pod: Option<&Pod>, record: Record) -> Result<Located> {
+        let mut location = match record.index() {
+            Some(index) => self.with_index(index).unwrap_or(self.elsewhere_or_gone()),
+            None => self.locate_go_device(&record),
+        };
+
+        if let Some(identity) = record.identity() {
+            let is_its_pod = pod.is_some_and(|pod| pod.id == identity.netns);
+            if identity.boot_id != host.boot_id {
+                location = DeviceLocation::Gone;
+            } else if host.is_the_pod_of(identity) {
+                return Err(Error::NotHost);
+            } else if matches!(location, DeviceLocation::Pod(_)) && !is_its_pod {
+                location = DeviceLocation::Elsewhere;
+            }
+        }
+        Ok(Located { record, location })
+    }
+
+    /// A Go record has no index, so its device is known by its names or by being the only one.
+    fn locate_go_device(&self, record: &Record) -> DeviceLocation {
+        for name in [record.name_in_pod(), record.host_name()] {
+            if let Some(location) = self.named(name) {
+                return location;
+            }
+            if self.hidden_names.contains(name) {
+                return DeviceLocation::Elsewhere;
+            }
+        }
+
+        match self.locations().pop() {
+            Some(only) if self.total() == 1 && self.parent.is_some() => only,
+            _ => self.elsewhere_or_gone(),
+        }
+    }
+
+    /// Not seeing a device proves that it is gone only if all the parent's devices were seen.
+    fn elsewhere_or_gone(&self) -> DeviceLocation {
+        if self.hidden > 0 {
+            DeviceLocation::Elsewhere
+        } else {
+            DeviceLocation::Gone
+        }
+    }
+}
+
+/// Where one record's device is, without regard to other records.
+pub(super) fn locate_alone(host: &Host, pod: &Pod, record: &Record) -> Result<DeviceLocation> {
+    let devices = ParentDevices::read(
+        host,
+        Some(pod),
+        &record.parent,
+        std::slice::from_ref(record),
+        &[],
+    )?;
+    Ok(devices.locate(host, Some(pod), record.clone())?.location)
+}
+
+/// A parent's devices and their records, read under the lock.
+pub(super) struct ParentState {
+    pub devices: ParentDevices,
+    pub records: Vec<Located>,
+}
+
+impl ParentState {
+    /// `known` is a record of this parent that the caller has read already.
+    pub fn read(
+        host: &Host,
+        store: &mut LockedStore,
+        pod: Option<&Pod>,
+        parent: &Option<BusId>,
+        known: Option<Record>,
+    ) -> Result<Self> {
+        let ParentRecords {
+            records,
+            index_hints,
+        } = store.records_on(parent, known)?;
+        let mut devices = ParentDevices::read(host, pod, parent, &records, &index_hints)?;
+        devices.await_arrivals(host)?;
+
+        let mut located = Vec::new();
+        for record in records {
+            located.push(devices.locate(host, pod, record)?);
+        }
+        Ok(Self {
+            devices,
+            records: located,
+        })
+    }
+
+    /// The other records that are about the same device as `own`.
+    pub fn others_of_same_device(&self, own: &Located) -> Vec<Located> {
+        let mut others = self.records.clone();
+        others.retain(|other| {
+            other.record.path != own.record.path && self.is_same_device(own, other)
+        });
+        others
+    }
+
+    fn is_same_device(&self, a: &Located, b: &Located) -> bool {
+        if a.location == DeviceLocation::Gone || b.location == DeviceLocation::Gone {
+            return false;
+        }
+
+        match (a.index(), b.index()) {
+            (Some(a), Some(b)) => a == b,
+            // One is a Go record whose device is out of sight.
+            _ => self.devices.total() == 1 || a.record.host_name() == b.record.host_name(),
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! What a caller asks for.
+
+use std::path::PathBuf;
+
+use crate::state::attachment::{Attachment, PodName};
+use crate::types::bus::BusId;
+use crate::types::device::DeviceName;
+use crate::types::qos::QosRequest;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct AttachRequest {
+    pub attachment: Attachment,
+    pub pod_name: PodName,
+    pub selector: Selector,
+    /// The name that the device is to have in the pod.
+    pub name_in_pod: Option<DeviceName>,
+    pub qos: QosRequest,
+}
+
+#[derive(Debug)]
+pub(crate) struct DetachRequest {
+    pub attachment: Attachment,
+    /// Where the caller says the pod is. It may be gone, a plain file, or by now another pod.
+    pub netns_path: Option<PathBuf>,
+    /// Used only if the record is damaged.
+    pub selector: Option<Selector>,
+}
+
+/// Which device is meant. With neither a device ID nor a host name, it is the one behind `ifname`.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Selector {
+    pub ifname: String,
+    pub device_id: Option<DeviceId>,
+    pub host_name: Option<DeviceName>,
+    /// Whether the pod may take the device of an interface that its own is only stacked on.
+    pub may_take_parent: bool,
+}
+
+/// A bus ID, by who can have written it.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum DeviceId {
+    /// The network's operator, multus or an earlier plugin.
+    Trusted(BusId),
+    /// The pod's author. It counts only if the pod's interface does not contradict it.
+    Untrusted(BusId),
+}
+
+impl Selector {
+    /// Whether choosing the device starts by looking at the pod's interface.
+    pub fn needs_interface(&self) -> bool {
+        match self.device_id {
+            Some(DeviceId::Trusted(_)) => false,
+            Some(DeviceId::Untrusted(_)) => true,
+            None => self.host_name.is_none(),
+        }
+    }
+}

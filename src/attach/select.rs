@@ -1,0 +1,319 @@
+//! From a selector to one device. It never guesses, and it changes nothing.
+
+use log::debug;
+
+use super::error::{AttachError, WantedDevice};
+use super::host::Host;
+use super::locate::{DeviceLocation, Located, ParentDevices, locate_alone};
+use super::pod::Pod;
+use super::request::{AttachRequest, DeviceId, Selector};
+use crate::error::Result;
+use crate::kernel::netlink::nldev::Device;
+use crate::resolve::{self, Mapping};
+use crate::state::record::Record;
+use crate::state::record_file::Content;
+use crate::state::store::LockedStore;
+use crate::types::bus::BusId;
+use crate::types::device::DeviceName;
+use crate::types::link::Link;
+
+/// The device that was chosen.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Selected {
+    pub parent: Option<BusId>,
+    pub device: Device,
+    /// Whether it is in the pod already. Otherwise it is on the host.
+    pub is_in_pod: bool,
+}
+
+/// Chooses a device by the selector and the kernel alone, for an attachment that has no record.
+pub(super) fn without_records(
+    host: &Host,
+    pod: &Pod,
+    selector: &Selector,
+) -> Result<Selected, AttachError> {
+    let parent = parent_without_records(host, pod, selector)?;
+    let devices = ParentDevices::read(host, Some(pod), &parent, &[], &[])?;
+    device(host, pod, selector, &devices, &[])
+}
+
+/// The bus device that the wanted device sits on, or `None` for a software device.
+pub(super) fn parent(
+    host: &Host,
+    pod: &Pod,
+    store: &LockedStore,
+    request: &AttachRequest,
+) -> Result<Option<BusId>, AttachError> {
+    let selector = &request.selector;
+
+    // Only a record knows the host name of a device that a pod's network has renamed.
+    if selector.device_id.is_none()
+        && let Some(name) = &selector.host_name
+        && let Some(record) = record_with_host_name(host, pod, store, request, name)?
+    {
+        return Ok(record.parent);
+    }
+    parent_without_records(host, pod, selector)
+}
+
+fn record_with_host_name(
+    host: &Host,
+    pod: &Pod,
+    store: &LockedStore,
+    request: &AttachRequest,
+    name: &DeviceName,
+) -> Result<Option<Record>> {
+    // A repeated ADD means the device that it got before, even if another now has that name.
+    if let Content::Record(own) = store.read(&request.attachment)?
+        && own.host_name() == name
+        && matches!(locate_alone(host, pod, &own)?, DeviceLocation::Pod(_))
+    {
+        return Ok(Some(own));
+    }
+    if host.namespace.sysfs()?.has_device(name)? {
+        return Ok(None);
+    }
+
+    for record in store.read_all()? {
+        if record.host_name() == name && locate_alone(host, pod, &record)? != DeviceLocation::Gone {
+            return Ok(Some(record));
+        }
+    }
+    Ok(None)
+}
+
+fn parent_without_records(
+    host: &Host,
+    pod: &Pod,
+    selector: &Selector,
+) -> Result<Option<BusId>, AttachError> {
+    match (&selector.device_id, &selector.host_name) {
+        (Some(DeviceId::Trusted(bus)), _) => Ok(Some(bus.clone())),
+        (Some(DeviceId::Untrusted(bus)), _) => {
+            let link = pod.namespace.link(&selector.ifname)?;
+            if link.is_some_and(|link| link.bus.as_ref() != Some(bus)) {
+                return Err(AttachError::ForeignDeviceId {
+                    bus: bus.clone(),
+                    ifname: selector.ifname.clone(),
+                });
+            }
+            Ok(Some(bus.clone()))
+        }
+        (None, Some(name)) => parent_by_name(host, name),
+        (None, None) => parent_by_interface(host, pod, selector),
+    }
+}
+
+fn parent_by_name(host: &Host, name: &DeviceName) -> Result<Option<BusId>, AttachError> {
+    let sysfs = host.namespace.sysfs()?;
+
+    // A device in another namespace shows only through its verbs device.
+    if !sysfs.has_device(name)? {
+        for (owner, parent) in sysfs.verbs_owners()? {
+            if owner == *name {
+                return Ok(parent);
+            }
+        }
+    }
+
+    // This looks again, because a device that was in mid-move may have arrived by now.
+    if sysfs.has_device(name)? {
+        return Ok(sysfs.bus_of(name)?);
+    }
+    Err(AttachError::UnknownDevice(format!("RDMA device {name}")))
+}
+
+fn parent_by_interface(
+    host: &Host,
+    pod: &Pod,
+    selector: &Selector,
+) -> Result<Option<BusId>, AttachError> {
+    let ifname = &selector.ifname;
+    let Some(link) = pod.namespace.link(ifname)? else {
+        return Err(AttachError::NoInterface(ifname.clone()));
+    };
+
+    // The usual case: a VF's interface and its RDMA device sit on the same function.
+    if link.bus.is_some() && host.namespace.sysfs()?.count_on(link.bus.as_ref())? > 0 {
+        return Ok(link.bus);
+    }
+
+    match devices_behind(host, pod, &link)?.as_slice() {
+        [] => Err(AttachError::NoDeviceBehind(ifname.clone())),
+        [only] => {
+            if let Some(lower) = &only.stacked_on
+                && !selector.may_take_parent
+                && !host.is_shared()
+            {
+                return Err(AttachError::Stacked {
+                    ifname: ifname.clone(),
+                    lower: lower.clone(),
+                    device: only.device.clone(),
+                });
+            }
+            Ok(only.bus_id.clone())
+        }
+        several => Err(AttachError::Ambiguous {
+            subject: format!("interface {ifname}"),
+            devices: several
+                .iter()
+                .map(|mapping| mapping.device.to_string())
+                .collect(),
+        }),
+    }
+}
+
+/// The devices behind an interface of the pod, each of them once.
+pub(super) fn devices_behind(host: &Host, pod: &Pod, link: &Link) -> Result<Vec<Mapping>> {
+    let mut mappings =
+        resolve::Search::new(&pod.namespace, Some(&host.namespace)).devices_of(link)?;
+    mappings.dedup_by(|a, b| a.device == b.device);
+
+    debug!("interface {} leads to {mappings:?}", link.name);
+    Ok(mappings)
+}
+
+/// Chooses among a parent's devices. `records` are the parent's records that are not stale.
+pub(super) fn device(
+    host: &Host,
+    pod: &Pod,
+    selector: &Selector,
+    devices: &ParentDevices,
+    records: &[Located],
+) -> Result<Selected, AttachError> {
+    let location = match &selector.host_name {
+        Some(name) => by_host_name(name, devices, records),
+        None => the_only_candidate(host, pod, selector, devices)?,
+    };
+
+    let parent = devices.parent.clone();
+    match location {
+        DeviceLocation::Host(device) => Ok(Selected {
+            parent,
+            device,
+            is_in_pod: false,
+        }),
+        DeviceLocation::Pod(device) => Ok(Selected {
+            parent,
+            device,
+            is_in_pod: true,
+        }),
+        DeviceLocation::Elsewhere => Err(AttachError::Elsewhere(WantedDevice {
+            parent,
+            name: selector.host_name.clone(),
+        })),
+        DeviceLocation::Gone => Err(AttachError::UnknownDevice(describe_missing(
+            host, &parent, selector,
+        )?)),
+    }
+}
+
+fn by_host_name(name: &DeviceName, devices: &ParentDevices, records: &[Located]) -> DeviceLocation {
+    let mut is_recorded_elsewhere = false;
+    for Located { record, location } in records {
+        match location {
+            DeviceLocation::Pod(_) if record.host_name() == name => return location.clone(),
+            DeviceLocation::Elsewhere if record.host_name() == name => is_recorded_elsewhere = true,
+            _ => {}
+        }
+    }
+
+    if let Some(location) = devices.named(name) {
+        return location;
+    }
+    let some_have_no_name = devices.hidden > devices.hidden_names.len();
+    if is_recorded_elsewhere || devices.hidden_names.contains(name) || some_have_no_name {
+        return DeviceLocation::Elsewhere;
+    }
+    DeviceLocation::Gone
+}
+
+/// The parent's only data device, or else the one that carries the pod's interface.
+fn the_only_candidate(
+    host: &Host,
+    pod: &Pod,
+    selector: &Selector,
+    devices: &ParentDevices,
+) -> Result<DeviceLocation, AttachError> {
+    let mut candidates = data_device_names(host, devices)?;
+
+    // Software devices have nothing in common, so even a single one needs the interface's word.
+    let is_software = devices.parent.is_none();
+    if candidates.len() > 1 || is_software {
+        match device_of_interface(host, pod, &selector.ifname)? {
+            Some(name) if candidates.contains(&name) => candidates = vec![name],
+            _ if is_software => return Err(AttachError::NoDeviceBehind(selector.ifname.clone())),
+            _ => {}
+        }
+    }
+
+    match candidates.as_slice() {
+        [] if devices.hidden > 0 => Ok(DeviceLocation::Elsewhere),
+        [] => Ok(DeviceLocation::Gone),
+        [only] => match devices.named(only) {
+            Some(location) => Ok(location),
+            // The name tells this device from the parent's others.
+            None if devices.hidden > 1 => Err(AttachError::Elsewhere(WantedDevice {
+                parent: devices.parent.clone(),
+                name: Some(only.clone()),
+            })),
+            None => Ok(DeviceLocation::Elsewhere),
+        },
+        several => Err(AttachError::Ambiguous {
+            subject: format!(
+                "device {}",
+                devices.parent.as_ref().map_or("", BusId::as_str)
+            ),
+            devices: several.iter().map(DeviceName::to_string).collect(),
+        }),
+    }
+}
+
+/// The names of the parent's devices, sorted, without its management (SMI) devices.
+fn data_device_names(host: &Host, devices: &ParentDevices) -> Result<Vec<DeviceName>> {
+    let mut visible: Vec<&Device> = devices.on_host.iter().chain(&devices.in_pod).collect();
+
+    if devices.total() > 1 {
+        visible.retain(|device| !device.is_management);
+
+        // Kernels before 6.11 do not mark a management device, but it never has a verbs device.
+        let sysfs = host.namespace.sysfs()?;
+        if sysfs.has_verbs_class()? {
+            let with_verbs = sysfs.verbs_owners_on(devices.parent.as_ref())?;
+            visible.retain(|device| with_verbs.contains(&device.name));
+        }
+    }
+
+    let mut names = devices.hidden_names.clone();
+    names.extend(visible.iter().map(|device| device.name.clone()));
+    names.sort();
+    Ok(names)
+}
+
+/// The device behind an interface of the pod, if there is exactly one.
+fn device_of_interface(host: &Host, pod: &Pod, ifname: &str) -> Result<Option<DeviceName>> {
+    let Some(link) = pod.namespace.link(ifname)? else {
+        return Ok(None);
+    };
+
+    match devices_behind(host, pod, &link)?.as_slice() {
+        [only] => Ok(Some(only.device.clone())),
+        _ => Ok(None),
+    }
+}
+
+/// Completes "this node has no".
+fn describe_missing(host: &Host, parent: &Option<BusId>, selector: &Selector) -> Result<String> {
+    let device = match &selector.host_name {
+        Some(name) => format!("RDMA device {name}"),
+        None => "RDMA device".to_owned(),
+    };
+
+    match parent {
+        Some(bus) if host.namespace.sysfs()?.has_bus_device(bus)? => {
+            Ok(format!("{device} on {bus}"))
+        }
+        Some(bus) => Ok(format!("{} device {bus}", bus.bus_name())),
+        None => Ok(device),
+    }
+}
