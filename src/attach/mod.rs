@@ -3,18 +3,26 @@
 //! Start with [`attach()`] and [`detach()`], which are ADD and DEL. docs/architecture.md walks
 //! through both. Nothing here knows of CNI's input or its error codes.
 
+#[expect(clippy::module_inception, reason = "each verb has a file of its own")]
+mod attach;
 pub(crate) mod check;
 mod detach;
 mod detach_plan;
 mod error;
 pub(crate) mod gc;
+mod guard;
+mod holder;
 mod host;
 pub(crate) mod locate;
+mod plan;
 mod pod;
 mod release;
 mod request;
 mod select;
+#[cfg(test)]
+mod testing;
 
+pub(crate) use self::attach::attach;
 pub(crate) use self::detach::{Detached, Outcome, detach};
 pub(crate) use self::detach_plan::Reason;
 pub(crate) use self::error::AttachError;

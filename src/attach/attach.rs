@@ -1,0 +1,322 @@
+//! ADD: gives a pod its device.
+
+use std::time::{Duration, SystemTime};
+
+use log::{debug, info, warn};
+use nix::errno::Errno;
+
+use super::error::AttachError;
+use super::gc::{self, GcReport};
+use super::host::{Host, lock};
+use super::locate::{DeviceLocation, Located, ParentState, locate_alone};
+use super::plan::{self, Facts, Plan};
+use super::pod::Pod;
+use super::request::AttachRequest;
+use super::select::{self, Selected};
+use super::{guard, holder, release};
+use crate::backoff::Backoff;
+use crate::error::Result;
+use crate::kernel::namespace::Namespace;
+use crate::qos::{self, Change};
+use crate::state::record::{Record, Role};
+use crate::state::record_file::Content;
+use crate::state::store::{LockedStore, Store};
+use crate::types::bus::BusId;
+
+/// How long to wait for a dead pod's device to come back.
+const RETURN_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The caller's own last step, such as publishing the device's name. If it fails, ADD is undone.
+type Publish<'a> = &'a dyn Fn(&Record) -> Result<()>;
+
+/// Attaches a device and returns its record. A repeated call finishes whatever is missing, and one
+/// that fails leaves the device as it was.
+pub(crate) fn attach(
+    host: &Host,
+    pod: &Pod,
+    store: &Store,
+    request: &AttachRequest,
+    publish: Publish<'_>,
+) -> Result<Record, AttachError> {
+    let mut backoff = Backoff::new(RETURN_TIMEOUT);
+
+    loop {
+        let error = match try_attach(host, pod, store, request, publish) {
+            Ok(record) => return Ok(record),
+            // The lock is free again, so there is time to find out who is in the way.
+            Err(error) => holder::explain(host, pod, store, error),
+        };
+
+        let is_worth_waiting = matches!(error, AttachError::Returning { .. });
+        if !is_worth_waiting || backoff.has_timed_out() {
+            return Err(error);
+        }
+        backoff.pause();
+        debug!("waited: {error}");
+    }
+}
+
+fn try_attach(
+    host: &Host,
+    pod: &Pod,
+    store: &Store,
+    request: &AttachRequest,
+    publish: Publish<'_>,
+) -> Result<Record, AttachError> {
+    let mut locked = lock(store)?;
+    // Our own DEL may have come and gone while we waited for the lock.
+    pod.ensure_alive()?;
+
+    // Releasing a stale record can change a device's name, but never its parent.
+    let parent = select::parent(host, pod, &locked, request)?;
+    let state = release_stale(host, pod, &mut locked, &parent)?;
+    let selected = select::device(host, pod, &request.selector, &state.devices, &state.records)?;
+
+    // Records of other parents matter only if they have the path or the name that we need.
+    let mut records = state.records;
+    for other in other_parents_in_the_way(host, &locked, request, &parent, &records)? {
+        records.extend(release_stale(host, pod, &mut locked, &other)?.records);
+    }
+
+    let facts = gather_facts(host, pod, &locked, request, selected, records)?;
+    let plan = plan::decide(request, &facts)?;
+    debug!("decided on {plan:?}");
+    if plan.moves {
+        guard::ensure_move_is_safe(host, pod, &request.selector.ifname, &facts.selected.device)?;
+    }
+
+    if let Err(error) = apply(host, pod, &mut locked, &facts.selected, &plan, publish) {
+        if let Err(error) = roll_back(host, pod, &mut locked, request, &plan) {
+            warn!("the failed ADD is left for DEL to undo: {error}");
+        }
+        return Err(error);
+    }
+    drop(locked);
+
+    for warning in &plan.warnings {
+        warn!("{warning}");
+    }
+    if host.is_shared() {
+        forget_dead_sharers(host, store, facts.records);
+    }
+    Ok(plan.record)
+}
+
+/// Reads a parent's devices and records, and releases the records that dead pods left.
+fn release_stale(
+    host: &Host,
+    pod: &Pod,
+    store: &mut LockedStore,
+    parent: &Option<BusId>,
+) -> Result<ParentState> {
+    let mut state = ParentState::read(host, store, Some(pod), parent, None)?;
+    let mut report = GcReport::default();
+    gc::release_stale(host, store, &mut state, |_| true, &mut report);
+
+    for path in report.released {
+        info!("released the stale record {}", path.display());
+    }
+    // A device that is not restored would have the dead pod's settings taken for the host's.
+    match report.errors.pop() {
+        Some(error) => Err(error),
+        None => Ok(state),
+    }
+}
+
+/// The parents, other than `parent`, of the records and devices that have our record's path or the
+/// name that we are to give. `known` are the records of `parent`.
+fn other_parents_in_the_way(
+    host: &Host,
+    store: &LockedStore,
+    request: &AttachRequest,
+    parent: &Option<BusId>,
+    known: &[Located],
+) -> Result<Vec<Option<BusId>>> {
+    let mut parents = Vec::new();
+
+    let own_path = store.path_of(&request.attachment);
+    if known.iter().all(|located| located.record.path != own_path)
+        && let Content::Record(record) = store.read(&request.attachment)?
+    {
+        parents.push(record.parent);
+    }
+
+    if let Some(name) = &request.name_in_pod
+        && !host.is_shared()
+    {
+        let sysfs = host.namespace.sysfs()?;
+        if sysfs.has_device(name)? {
+            parents.push(sysfs.bus_of(name)?);
+        }
+        for record in store.read_all()? {
+            if record.host_name() == name && !parents.contains(&record.parent) {
+                parents.push(record.parent);
+            }
+        }
+    }
+
+    parents.dedup();
+    parents.retain(|other| other != parent);
+    Ok(parents)
+}
+
+fn gather_facts(
+    host: &Host,
+    pod: &Pod,
+    store: &LockedStore,
+    request: &AttachRequest,
+    selected: Selected,
+    records: Vec<Located>,
+) -> Result<Facts> {
+    let mut ports = Vec::new();
+    if !host.is_shared() {
+        let sysfs = namespace_of(host, pod, &selected).sysfs()?;
+        ports = qos::read(store.lock_file(), sysfs, &selected.device)?;
+    }
+
+    Ok(Facts {
+        now: SystemTime::now(),
+        boot_id: host.boot_id.clone(),
+        mode: host.mode,
+        host_netns: host.id,
+        pod_netns: pod.id,
+        pod_netns_path: pod.path()?.into(),
+        record_path: store.path_of(&request.attachment),
+        selected,
+        ports,
+        records,
+    })
+}
+
+fn namespace_of<'a>(host: &'a Host, pod: &'a Pod, selected: &Selected) -> &'a Namespace {
+    if selected.is_in_pod {
+        &pod.namespace
+    } else {
+        &host.namespace
+    }
+}
+
+/// Carries out the plan. The records come first, so that DEL can undo a call that is killed.
+fn apply(
+    host: &Host,
+    pod: &Pod,
+    store: &mut LockedStore,
+    selected: &Selected,
+    plan: &Plan,
+    publish: Publish<'_>,
+) -> Result<(), AttachError> {
+    let namespace = namespace_of(host, pod, selected);
+    let mut device = selected.device.clone();
+    let settings = &plan.record.settings;
+    let ports = qos::overlay(&settings.original.ports, settings.requested.qos);
+
+    store.mark_busy(device.index)?;
+    for record in &plan.writes {
+        debug!("writing {}", record.path.display());
+        store.save(record)?;
+    }
+
+    // Renaming before the move means that a name which is taken costs the device's users nothing.
+    if let Some(name) = &plan.rename {
+        debug!("renaming {} to {name}", device.name);
+        namespace.netlink()?.rename(device.index, name)?;
+        device.name = name.clone();
+    }
+
+    // NVIDIA's driver takes a traffic class only on the host.
+    if plan.sets_traffic_class
+        && qos::set_traffic_class(namespace.sysfs()?, &device.name, &ports)? == Change::Unsupported
+    {
+        warn!(
+            "rdmaQoS.tc is not applied: {} has no tc/<port>/traffic_class, which NVIDIA's own \
+             driver adds",
+            device.name
+        );
+    }
+
+    if plan.moves {
+        pod.take_from(host, &device)?;
+    }
+
+    // The move has reset the type of service and the RoCE mode, so these are set after it.
+    let change = match qos::set_connection_settings(
+        store.lock_file(),
+        &device.name,
+        &ports,
+        settings.requested.qos,
+    ) {
+        Err(error) if error.is(Errno::ENODEV) => Change::Unsupported,
+        result => result?,
+    };
+    if change == Change::Unsupported {
+        if settings.requested.qos.tos.is_some() {
+            return Err(AttachError::NoConnectionManager(
+                settings.original.name.clone(),
+            ));
+        }
+        warn!(
+            "{} does not keep the host's type of service and RoCE mode, because the RDMA connection \
+             manager no longer knows it",
+            settings.original.name
+        );
+    }
+
+    Ok(publish(&plan.record)?)
+}
+
+/// Puts the device back as it was, and then the records. The kernel is asked where the device is,
+/// because a request can take effect and still end in an error.
+fn roll_back(
+    host: &Host,
+    pod: &Pod,
+    store: &mut LockedStore,
+    request: &AttachRequest,
+    plan: &Plan,
+) -> Result<()> {
+    let before = &plan.device_before;
+
+    match locate_alone(host, pod, &plan.record)? {
+        _ if plan.record.role() == Role::Shared => {}
+        DeviceLocation::Pod(mut device) if plan.moves => {
+            if !release::move_to_host(host, pod, &device)? {
+                return Ok(());
+            }
+            release::restore(store, &host.namespace, &mut device, before, request.qos)?;
+        }
+        DeviceLocation::Pod(mut device) => {
+            release::restore(store, &pod.namespace, &mut device, before, request.qos)?
+        }
+        DeviceLocation::Host(mut device) => {
+            release::restore(store, &host.namespace, &mut device, before, request.qos)?
+        }
+        // The device cannot be restored now, so its record has to stay.
+        DeviceLocation::Elsewhere => return Ok(()),
+        DeviceLocation::Gone => {}
+    }
+
+    for written in plan.writes.iter().rev() {
+        match plan
+            .records_before
+            .iter()
+            .find(|record| record.path == written.path)
+        {
+            Some(previous) => store.save(previous)?,
+            None => store.remove(written)?,
+        }
+    }
+    Ok(())
+}
+
+/// Runtimes seldom send GC, and a shared device's dead pods are in no later pod's way. Without this
+/// their records would pile up.
+fn forget_dead_sharers(host: &Host, store: &Store, records: Vec<Located>) {
+    let records: Vec<Record> = records.into_iter().map(|located| located.record).collect();
+    let report = gc::release_dead_sharers(host, store, &records);
+
+    for path in report.released {
+        info!("released the stale record {}", path.display());
+    }
+    for error in report.errors {
+        warn!("{error}");
+    }
+}

@@ -1,0 +1,34 @@
+//! Refuses a move that would do harm. This runs before anything is changed.
+
+use super::error::AttachError;
+use super::host::Host;
+use super::pod::Pod;
+use super::select::devices_behind;
+use crate::kernel::netlink::nldev::Device;
+
+/// A move destroys the device's IPoIB interfaces and makes new ones, so the pod would lose its own.
+pub(super) fn ensure_move_is_safe(
+    host: &Host,
+    pod: &Pod,
+    ifname: &str,
+    device: &Device,
+) -> Result<(), AttachError> {
+    // This saves the usual device, which cannot have IPoIB, a look at the interface.
+    let is_roce_only = device.protocol.as_deref() == Some("roce") && device.last_port == 1;
+    if is_roce_only {
+        return Ok(());
+    }
+
+    if let Some(link) = pod.namespace.link(ifname)?
+        && link.is_ipoib
+    {
+        let mappings = devices_behind(host, pod, &link)?;
+        if mappings.iter().any(|mapping| mapping.device == device.name) {
+            return Err(AttachError::Ipoib {
+                ifname: link.name,
+                device: device.name.clone(),
+            });
+        }
+    }
+    Ok(())
+}

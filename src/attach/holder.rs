@@ -1,0 +1,266 @@
+//! Finds out who has the device or the name that an ADD could not get.
+//!
+//! That decides whether ADD waits, since a dead pod's device comes back and a running pod's does
+//! not. It can take a look into every namespace, so it is done without the lock. A running pod is
+//! named only if the device is seen in that pod's own namespace.
+
+use super::error::{AttachError, WantedDevice};
+use super::host::Host;
+use super::locate::{DeviceLocation, locate_alone};
+use super::pod::Pod;
+use super::select::devices_behind;
+use crate::error::{Error, Result};
+use crate::kernel::netlink::nldev::Device;
+use crate::kernel::scan::{NetnsDevices, Scan, open_if_same};
+use crate::resolve;
+use crate::state::record::{Record, Role};
+use crate::state::store::Store;
+use crate::types::bus::BusId;
+use crate::types::device::DeviceName;
+
+/// Who has a device. `device` is its host name, if that is known.
+enum Holder {
+    Running { device: DeviceName, who: String },
+    Dead { device: DeviceName, who: String },
+    Unknown,
+}
+
+enum Wanted<'a> {
+    Device(&'a WantedDevice),
+    /// Whichever device has this name now.
+    Name(&'a str),
+}
+
+impl Wanted<'_> {
+    fn matches(&self, parent: &Option<BusId>, name: &DeviceName, host_name: &DeviceName) -> bool {
+        match self {
+            Self::Device(wanted) => {
+                let name_fits = wanted
+                    .name
+                    .as_ref()
+                    .is_none_or(|wanted| wanted == name || wanted == host_name);
+                wanted.parent == *parent && name_fits
+            }
+            Self::Name(wanted) => name.as_str() == *wanted,
+        }
+    }
+}
+
+/// Replaces an error that says what is in the way with one that says who is.
+pub(super) fn explain(host: &Host, pod: &Pod, store: &Store, error: AttachError) -> AttachError {
+    match try_explain(host, pod, store, &error) {
+        Ok(Some(explained)) => explained,
+        Ok(None) => error,
+        Err(failure) => failure.into(),
+    }
+}
+
+fn try_explain(
+    host: &Host,
+    pod: &Pod,
+    store: &Store,
+    error: &AttachError,
+) -> Result<Option<AttachError>> {
+    let explained = match error {
+        AttachError::Elsewhere(wanted) => {
+            match find_holder(host, store, &Wanted::Device(wanted))? {
+                Holder::Running { device, who } => held(&device, who),
+                Holder::Dead { device, who } => returning(&device, who),
+                Holder::Unknown => AttachError::Returning {
+                    device: wanted.to_string(),
+                    holder: "another namespace".into(),
+                },
+            }
+        }
+
+        AttachError::NameReserved { name, parent } => {
+            let wanted = WantedDevice {
+                parent: parent.clone(),
+                name: Some(name.clone()),
+            };
+            match find_holder(host, store, &Wanted::Device(&wanted))? {
+                Holder::Running { who, .. } => AttachError::NameClash {
+                    name: name.to_string(),
+                    reason: format!("the host name of a device that {who} holds"),
+                },
+                Holder::Dead { device, who } => returning(&device, who),
+                Holder::Unknown => return Ok(None),
+            }
+        }
+
+        AttachError::System(Error::NameTaken(name)) => {
+            match find_holder(host, store, &Wanted::Name(name))? {
+                Holder::Running { device, who } => AttachError::NameClash {
+                    name: name.clone(),
+                    reason: format!("already taken by RDMA device {device} of {who}"),
+                },
+                Holder::Dead { device, who } => AttachError::Returning {
+                    device: format!("RDMA device {device}, named {name},"),
+                    holder: who,
+                },
+                Holder::Unknown => return Ok(None),
+            }
+        }
+
+        AttachError::NoDeviceBehind(ifname) => return explain_absence(host, pod, store, ifname),
+        _ => return Ok(None),
+    };
+    Ok(Some(explained))
+}
+
+fn held(device: &DeviceName, holder: String) -> AttachError {
+    AttachError::Held {
+        device: format!("RDMA device {device}"),
+        holder,
+    }
+}
+
+fn returning(device: &DeviceName, holder: String) -> AttachError {
+    AttachError::Returning {
+        device: format!("RDMA device {device}"),
+        holder,
+    }
+}
+
+/// The records that can be about a device in a pod, the newest first.
+fn read_records(host: &Host, store: &Store) -> Vec<Record> {
+    let mut records = store.list_all().records;
+    records.retain(|record| match record.identity() {
+        Some(identity) => identity.boot_id == host.boot_id && identity.role != Role::Shared,
+        None => true,
+    });
+    records.sort_by_key(|record| std::cmp::Reverse(record.written));
+    records
+}
+
+fn find_holder(host: &Host, store: &Store, wanted: &Wanted<'_>) -> Result<Holder> {
+    let records = read_records(host, store);
+    let mut likely = records.clone();
+    likely
+        .retain(|record| wanted.matches(&record.parent, record.name_in_pod(), record.host_name()));
+
+    if let Some(holder) = find_in(&host.scan_pods_of(&likely), &records, wanted)? {
+        return Ok(holder);
+    }
+    let mut everywhere = host.scan_pods_of(&records);
+    everywhere.visit_all()?;
+    if let Some(holder) = find_in(&everywhere, &records, wanted)? {
+        return Ok(holder);
+    }
+
+    // No path leads to the device. It is in a namespace that is dying, or that a descriptor holds.
+    for record in likely {
+        if !is_running(&record)? {
+            return Ok(Holder::Dead {
+                device: record.host_name().clone(),
+                who: record.describe_pod(),
+            });
+        }
+    }
+    Ok(Holder::Unknown)
+}
+
+fn find_in(scan: &Scan, records: &[Record], wanted: &Wanted<'_>) -> Result<Option<Holder>> {
+    for namespace in scan.namespaces.values() {
+        for (device, parent) in &namespace.devices {
+            let record = records
+                .iter()
+                .find(|record| is_record_of(record, namespace, device, parent));
+            let host_name = record.map_or(&device.name, Record::host_name);
+            if wanted.matches(parent, &device.name, host_name) {
+                return Ok(Some(describe(namespace, host_name.clone(), record)?));
+            }
+        }
+    }
+    Ok(None)
+}
+
+fn is_record_of(
+    record: &Record,
+    namespace: &NetnsDevices,
+    device: &Device,
+    parent: &Option<BusId>,
+) -> bool {
+    match record.identity() {
+        Some(identity) => identity.index == device.index && identity.netns == namespace.id,
+        None => record.parent == *parent && *record.name_in_pod() == device.name,
+    }
+}
+
+fn describe(
+    namespace: &NetnsDevices,
+    device: DeviceName,
+    record: Option<&Record>,
+) -> Result<Holder> {
+    let place = format!("the namespace {}", namespace.path.display());
+    let Some(record) = record else {
+        return Ok(Holder::Running { device, who: place });
+    };
+
+    let who = record.describe_pod();
+    if record.identity().is_none() {
+        // A Go record cannot prove that this namespace is its own.
+        Ok(Holder::Running {
+            device,
+            who: format!("{place} (last recorded for {who})"),
+        })
+    } else if is_running(record)? {
+        Ok(Holder::Running { device, who })
+    } else {
+        Ok(Holder::Dead { device, who })
+    }
+}
+
+/// Whether the record's namespace is still at its path, which the runtime removes with the pod.
+fn is_running(record: &Record) -> Result<bool> {
+    match record.identity() {
+        Some(identity) => Ok(open_if_same(&identity.netns_path, identity.netns)?.is_some()),
+        None => Ok(false),
+    }
+}
+
+/// The interface may have a device all the same. The host sees nothing of a software device that is
+/// in a pod, nor of any device in mid-move.
+fn explain_absence(
+    host: &Host,
+    pod: &Pod,
+    store: &Store,
+    ifname: &str,
+) -> Result<Option<AttachError>> {
+    let Some(link) = pod.namespace.link(ifname)? else {
+        return Ok(None);
+    };
+    let mut explained = None;
+
+    for record in read_records(host, store) {
+        let Some(identity) = record.identity() else {
+            continue;
+        };
+        let is_in_sight = record.parent.is_some()
+            && !host
+                .namespace
+                .sysfs()?
+                .verbs_owners_on(record.parent.as_ref())?
+                .is_empty();
+        if is_in_sight || locate_alone(host, pod, &record)? != DeviceLocation::Elsewhere {
+            continue;
+        }
+
+        let Some(other_pod) = open_if_same(&identity.netns_path, identity.netns)? else {
+            explained = Some(returning(record.host_name(), record.describe_pod()));
+            continue;
+        };
+        let search = resolve::Search::new(&pod.namespace, Some(&host.namespace)).within(&other_pod);
+        if !search.devices_of(&link)?.is_empty() {
+            return Ok(Some(held(record.host_name(), record.describe_pod())));
+        }
+    }
+
+    // The device may also have come back since ADD looked.
+    if explained.is_none()
+        && let Some(mapping) = devices_behind(host, pod, &link)?.first()
+    {
+        explained = Some(returning(&mapping.device, "another namespace".into()));
+    }
+    Ok(explained)
+}

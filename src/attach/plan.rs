@@ -1,0 +1,263 @@
+//! Decides what ADD records and changes, or why it cannot go on. This does no I/O.
+
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use super::error::{AttachError, WantedDevice};
+use super::locate::{DeviceLocation, Located};
+use super::request::AttachRequest;
+use super::select::Selected;
+use crate::kernel::netlink::nldev::NamespaceMode;
+use crate::kernel::netns::NetnsId;
+use crate::state::record::{DeviceSettings, DeviceState, Identity, Origin, Record, Role};
+use crate::types::device::DeviceName;
+use crate::types::qos::{PortQos, QosRequest};
+
+/// What ADD has found out.
+pub(super) struct Facts {
+    pub now: SystemTime,
+    pub boot_id: String,
+    pub mode: NamespaceMode,
+    pub host_netns: NetnsId,
+    pub pod_netns: NetnsId,
+    pub pod_netns_path: PathBuf,
+    /// Where this attachment's record goes.
+    pub record_path: PathBuf,
+    pub selected: Selected,
+    /// The QoS that the selected device has now.
+    pub ports: Vec<PortQos>,
+    /// The records that could matter, none of them stale.
+    pub records: Vec<Located>,
+}
+
+/// What ADD is going to do, in the order of the fields.
+#[derive(Debug)]
+pub(super) struct Plan {
+    /// The attachment's record.
+    pub record: Record,
+    /// The records to write: the pod's other records of the device if they change, and then the
+    /// attachment's own.
+    pub writes: Vec<Record>,
+    pub rename: Option<DeviceName>,
+    pub sets_traffic_class: bool,
+    pub moves: bool,
+
+    /// The device and the pod's records of it as they are now, for a failed ADD to put back.
+    pub device_before: DeviceState,
+    pub records_before: Vec<Record>,
+    pub warnings: Vec<String>,
+}
+
+pub(super) fn decide(request: &AttachRequest, facts: &Facts) -> Result<Plan, AttachError> {
+    let device = &facts.selected.device;
+    let device_before = DeviceState {
+        name: device.name.clone(),
+        ports: facts.ports.clone(),
+    };
+    let records_before = records_of_this_pod(request, facts)?;
+
+    // A pod's attachments to one device all go by the first one's role and original settings.
+    let (role, mut settings) = match records_before.first() {
+        Some(first) => (first.role(), first.settings.clone()),
+        None => (
+            role_of_first_attachment(facts),
+            DeviceSettings::unchanged(device_before.clone()),
+        ),
+    };
+    // The upstream Go plugin records no QoS, and sets none.
+    if settings.original.ports.is_empty() {
+        settings.original.ports = facts.ports.clone();
+    }
+
+    let mut warnings = Vec::new();
+    let mut rename = None;
+    if role != Role::Shared {
+        add_requested_name(request, &mut settings, &mut warnings);
+        add_requested_qos(request, &mut settings, &mut warnings)?;
+
+        let name_in_pod = &settings.requested.name_in_pod;
+        if request.name_in_pod.is_some() && *name_in_pod != device.name {
+            ensure_name_is_not_reserved(name_in_pod, facts)?;
+            rename = Some(name_in_pod.clone());
+        }
+    }
+    if device.node_guid.0 == 0 {
+        warnings.push(format!(
+            "{} has an all-zero node GUID, so RDMA CM will fail on it: set the VF's MAC address, \
+             then unbind and rebind its driver",
+            settings.original.name
+        ));
+    }
+
+    let record = new_record(request, facts, role, settings);
+    Ok(Plan {
+        writes: records_to_write(&record, &records_before),
+        record,
+        rename,
+        sets_traffic_class: role != Role::Shared && request.qos.tc.is_some(),
+        moves: role == Role::Moved && !facts.selected.is_in_pod,
+        device_before,
+        records_before,
+        warnings,
+    })
+}
+
+/// This pod's records of the selected device. If ADD is repeated, its own record is among them.
+/// Fails if any other record is at the path that this attachment needs.
+fn records_of_this_pod(request: &AttachRequest, facts: &Facts) -> Result<Vec<Record>, AttachError> {
+    let attachment = &request.attachment;
+    let mut records = Vec::new();
+
+    for located in &facts.records {
+        let Located { record, location } = located;
+
+        // A record that names no namespace is located in whichever pod has its device.
+        let is_in_this_pod = matches!(location, DeviceLocation::Pod(_))
+            && (record.identity().is_some() || record.is_of_container(&attachment.container_id));
+        let is_of_selected_device = located.index() == Some(facts.selected.device.index);
+
+        if record.path == facts.record_path {
+            if !record.belongs_to(attachment) || (is_in_this_pod && !is_of_selected_device) {
+                return Err(AttachError::RecordInUse {
+                    path: record.path.clone(),
+                    holder: record.describe_pod(),
+                    device: record.host_name().clone(),
+                });
+            }
+            // An earlier container had this ID. Its record is needed until its device is back.
+            if *location == DeviceLocation::Elsewhere {
+                return Err(AttachError::Elsewhere(WantedDevice {
+                    parent: record.parent.clone(),
+                    name: Some(record.host_name().clone()),
+                }));
+            }
+        }
+
+        if is_in_this_pod && is_of_selected_device {
+            records.push(record.clone());
+        }
+    }
+    Ok(records)
+}
+
+fn role_of_first_attachment(facts: &Facts) -> Role {
+    // Under CNI_NETNS_OVERRIDE the pod is the host, and a move would only close the device's users.
+    let is_there_already = facts.selected.is_in_pod || facts.pod_netns == facts.host_netns;
+
+    match facts.mode {
+        NamespaceMode::Shared => Role::Shared,
+        NamespaceMode::Exclusive if is_there_already => Role::Found,
+        NamespaceMode::Exclusive => Role::Moved,
+    }
+}
+
+/// The first name that one of the pod's networks asks for stays.
+fn add_requested_name(
+    request: &AttachRequest,
+    settings: &mut DeviceSettings,
+    warnings: &mut Vec<String>,
+) {
+    let Some(wanted) = &request.name_in_pod else {
+        return;
+    };
+    let host_name = &settings.original.name;
+    let name_in_pod = &mut settings.requested.name_in_pod;
+
+    if name_in_pod == host_name {
+        *name_in_pod = wanted.clone();
+    } else if name_in_pod != wanted {
+        warnings.push(format!(
+            "{host_name} keeps the name {name_in_pod}, which this pod's first attachment gave it"
+        ));
+    }
+}
+
+/// The last value that one of the pod's networks asks for wins.
+fn add_requested_qos(
+    request: &AttachRequest,
+    settings: &mut DeviceSettings,
+    warnings: &mut Vec<String>,
+) -> Result<(), AttachError> {
+    let DeviceState { name, ports } = &settings.original;
+    if request.qos == QosRequest::default() {
+        return Ok(());
+    }
+    if ports.is_empty() {
+        warnings.push(format!(
+            "rdmaQoS is not applied, because {name} has no RoCE port"
+        ));
+        return Ok(());
+    }
+    if request.qos.tos.is_some() && ports.iter().any(|port| port.tos.is_none()) {
+        return Err(AttachError::NoConnectionManager(name.clone()));
+    }
+
+    let qos = &mut settings.requested.qos;
+    qos.tos = request.qos.tos.or(qos.tos);
+    qos.tc = request.qos.tc.or(qos.tc);
+    Ok(())
+}
+
+/// A device in a pod needs its host name back. Whether a name is in use now is left to the kernel,
+/// since a pod can rename its device behind its record's back.
+fn ensure_name_is_not_reserved(name: &DeviceName, facts: &Facts) -> Result<(), AttachError> {
+    for located in &facts.records {
+        let is_another_device = located.index() != Some(facts.selected.device.index);
+        if is_another_device && located.record.host_name() == name {
+            return Err(AttachError::NameReserved {
+                name: name.clone(),
+                parent: located.record.parent.clone(),
+            });
+        }
+    }
+    Ok(())
+}
+
+fn new_record(
+    request: &AttachRequest,
+    facts: &Facts,
+    role: Role,
+    settings: DeviceSettings,
+) -> Record {
+    let identity = Identity {
+        attachment: request.attachment.clone(),
+        pod: request.pod_name.clone(),
+        boot_id: facts.boot_id.clone(),
+        netns_path: facts.pod_netns_path.clone(),
+        netns: facts.pod_netns,
+        host_netns: Some(facts.host_netns),
+        index: facts.selected.device.index,
+        role,
+    };
+
+    Record {
+        path: facts.record_path.clone(),
+        written: facts.now,
+        parent: facts.selected.parent.clone(),
+        settings,
+        origin: Origin::Ours(Box::new(identity)),
+    }
+}
+
+/// Whichever of the pod's attachments is deleted last restores the device, so all their records
+/// need the new settings. A record that has them already is not written again.
+fn records_to_write(own: &Record, before: &[Record]) -> Vec<Record> {
+    let mut writes = Vec::new();
+    let mut own_is_unchanged = false;
+
+    for record in before {
+        if record.path == own.path {
+            own_is_unchanged = record.settings == own.settings && record.origin == own.origin;
+        } else if record.settings != own.settings {
+            writes.push(Record {
+                settings: own.settings.clone(),
+                ..record.clone()
+            });
+        }
+    }
+
+    if !own_is_unchanged {
+        writes.push(own.clone());
+    }
+    writes
+}
