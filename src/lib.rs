@@ -83,7 +83,8 @@ pub mod fuzz {
     }
 
     pub fn record(bytes: &[u8]) {
-        let _ = crate::store::Record::decode(bytes).map(|record| (record.bus(), record.terms()));
+        let path = std::path::Path::new("record");
+        let _ = crate::state::record_file::decode(path, std::time::SystemTime::UNIX_EPOCH, bytes);
     }
 }
 

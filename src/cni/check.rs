@@ -1,59 +1,31 @@
-//! CHECK: asks the kernel whether the device is in the pod. A false alarm stops pods from starting,
-//! so a name or a setting that the pod has changed is none.
+//! CHECK: whether the attachment's device is in the pod.
 
 use log::info;
 
-use super::config::Request;
-use super::error::{CniError, Refusal};
-use super::select::{self, Place, Search};
-use crate::custody::Whereabouts;
-use crate::error::Error;
-use crate::store::Slot;
+use super::call::Call;
+use super::error::CniError;
+use crate::attach::{Sockets, check};
+use crate::state::record_file::Content;
 
-pub(super) fn run(request: &Request<'_>) -> Result<(), CniError> {
-    let (attachment, store) = (request.attachment()?, request.netconf.store()?);
-    let (host, pod) = select::open_both(request, false)?;
-    if host.is_shared() && !request.netconf.passes_shared_mode()? {
-        return Err(Error::SharedMode.into());
+pub(super) fn run(call: &Call<'_>) -> Result<(), CniError> {
+    let attachment = call.attachment()?;
+    let store = call.netconf.store()?;
+    let (host, pod) = call.open_host_and_pod(Sockets::Rdma)?;
+    if host.is_shared() {
+        call.netconf.on_shared_mode()?.ensure_allows(&host)?;
     }
-    let claim = Slot::read(&store.path_of(&attachment))?
-        .claim()
-        .filter(|claim| claim.belongs_to(&attachment));
-    let (name, present) = match claim {
-        Some(claim) => {
-            let present = match host.locate(&claim.record, Some(&pod))? {
-                Whereabouts::InPod(_) => true,
-                Whereabouts::Home(_) => host.is_shared(),
-                Whereabouts::Away | Whereabouts::Gone => false,
-            };
-            (claim.record.host_name.to_string(), present)
+
+    let device = match store.read(&attachment)? {
+        Content::Record(record) if record.belongs_to(&attachment) => {
+            check::recorded(&host, &pod, &record)?
         }
-        None => {
-            let selector = request.netconf.selector(&attachment.ifname)?;
-            match (Search {
-                selector: &selector,
-                host: &host,
-                pod: &pod,
-                store: &store,
-            })
-            .without_records()?
-            .1
-            {
-                Place::InPod(device) => (device.name.to_string(), true),
-                Place::Home(device) => (device.name.to_string(), host.is_shared()),
-                Place::Away(name) => (name, false),
-            }
-        }
+        _ => check::selected(&host, &pod, &call.netconf.selector(&attachment.ifname)?)?,
     };
-    if !present {
-        return Err(Refusal::NotInPod(format!("RDMA device {name}")).into());
-    }
-    info!(
-        "CHECK found {name} in {}",
-        request
-            .environment
-            .pod_name()
-            .describe(&attachment.container_id)
-    );
+
+    let pod = call
+        .environment
+        .pod_name()
+        .describe(&attachment.container_id);
+    info!("CHECK found {device} in {pod}");
     Ok(())
 }

@@ -1,194 +1,72 @@
-//! DEL. Its error would stop the chain and leak the VF and its address, so whatever the kernel or a
-//! later call can finish is a warning.
+//! DEL. An error from it would stop the chain and leak the VF and its address, so it fails only for
+//! input that does not say which attachment is meant. Whatever else goes wrong is a warning: the
+//! record then stays, and a later call finishes the work.
 
-use std::path::Path;
-use std::time::Duration;
+use log::{info, warn};
 
-use log::{debug, info, warn};
-
-use super::backoff::Backoff;
-use super::config::Request;
+use super::call::Call;
 use super::device_info;
 use super::error::CniError;
-use super::select::{Place, Search};
-use crate::custody::{Custodian, Host, Outcome, Pod};
-use crate::error::{Error, Result};
-use crate::kernel::netns::Netns;
-use crate::store::{Attachment, Claim, Record, Slot, Store};
-use crate::{files, survey};
+use crate::attach::{self, DetachRequest, Detached, Outcome, Reason};
+use crate::state::record::Record;
 
-/// A device that is not back by then is worth a look into every namespace.
-const USUAL_RETURN: Duration = Duration::from_millis(250);
+const FINISHED_LATER: &str = "The record stays, and the next ADD or GC will finish this DEL";
 
-pub(super) fn run(request: &Request<'_>) -> Result<(), CniError> {
-    let (attachment, store) = (request.attachment()?, request.netconf.store()?);
-    let path = store.path_of(&attachment);
-    if let Ok(Some(file)) = request.netconf.device_info_file() {
-        device_info::discard_draft(&file);
-    }
-    let finished = match Host::open_at(Netns::of_process()?) {
-        // With no subsystem, every device is gone.
-        Err(Error::NoSubsystem) => match Slot::read(&path)? {
-            Slot::Empty => Ok(()),
-            Slot::Filled(claim) if !claim.belongs_to(&attachment) => Ok(()),
-            _ => files::remove(&path),
-        },
-        host => Teardown {
-            request,
-            attachment,
-            host: &host?,
-            store: &store,
-            path: &path,
-        }
-        .run(),
+pub(super) fn run(call: &Call<'_>) -> Result<(), CniError> {
+    let attachment = call.attachment()?;
+    let store = call.netconf.store()?;
+
+    // A wrong value in any other key must not keep a pod from being deleted.
+    let request = DetachRequest {
+        netns_path: call.environment.netns().ok(),
+        selector: call.netconf.selector(&attachment.ifname).ok(),
+        attachment,
     };
-    match finished {
-        Err(error @ Error::Busy(_)) => warn!("{error}; the next ADD or GC will finish this DEL"),
-        other => other?,
+    if let Ok(Some(path)) = call.netconf.device_info_file() {
+        device_info::remove_temporary_file(&path);
+    }
+
+    match attach::detach(call.threading, &store, &request) {
+        Ok(None) => {
+            let path = store.directory.join(request.attachment.file_name());
+            info!("DEL has no record {}, and so nothing to do", path.display());
+        }
+        Ok(Some(Detached { record, outcome })) => log_outcome(&record, &outcome),
+        Err(error) => warn!("{error}. {FINISHED_LATER}"),
     }
     Ok(())
 }
 
-struct Teardown<'a> {
-    request: &'a Request<'a>,
-    attachment: Attachment,
-    host: &'a Host,
-    store: &'a Store,
-    path: &'a Path,
-}
+fn log_outcome(record: &Record, outcome: &Outcome) {
+    let device = record.host_name();
+    let pod = record.describe_pod();
 
-impl Teardown<'_> {
-    fn run(&self) -> Result<()> {
-        let mut backoff = Backoff::of_seconds(5);
-        let mut surveyed = false;
-        loop {
-            let custodian = Custodian::begin(self.host, self.store)?;
-            self.store.discard_draft();
-            let Some(claim) = self.claim()? else {
-                return Ok(());
-            };
-            let mut outcome = self.release(&custodian, &claim, backoff.waited().is_zero())?;
-            if matches!(outcome, Outcome::Away) && !surveyed && backoff.waited() > USUAL_RETURN {
-                surveyed = true;
-                if self.has_moved_on(&custodian, &claim)? {
-                    outcome = Outcome::of_removing(&claim);
-                }
-            }
-            drop(custodian);
-            let (device, holder) = (&claim.record.host_name, claim.describe_holder());
-            match outcome {
-                Outcome::Away if backoff.pause() => continue,
-                Outcome::Away => warn!(
-                    "{device} has not come back from {holder}: something keeps it in a namespace. The record stays, \
-                     and the next ADD or GC will finish this DEL"
-                ),
-                Outcome::RecordStuck(error) => {
-                    warn!("DEL released {device} from {holder}, but {error}")
-                }
-                Outcome::Released => info!("DEL released {device} from {holder}"),
-            }
-            return Ok(());
+    match outcome {
+        Outcome::Released(name) if name == device => info!("DEL released {device} from {pod}"),
+        Outcome::Released(name) => {
+            info!("DEL released the device of {pod}, which is now named {name}")
         }
-    }
-
-    /// The attachment's record, or what can be learnt in place of a damaged one.
-    fn claim(&self) -> Result<Option<Claim>> {
-        match Slot::read(self.path)? {
-            Slot::Filled(claim) if claim.belongs_to(&self.attachment) => Ok(Some(*claim)),
-            Slot::Damaged => {
-                warn!(
-                    "the record {} is damaged, so the device is found from the configuration",
-                    self.path.display()
-                );
-                let record = self.reconstruct();
-                if record.is_none() {
-                    files::remove(self.path).unwrap_or_else(|error| warn!("{error}"));
-                }
-                Ok(record.map(|record| Claim {
-                    path: self.path.into(),
-                    record,
-                }))
-            }
-            _ => {
-                info!(
-                    "DEL has no record {}, and so nothing to do",
-                    self.path.display()
-                );
-                Ok(None)
-            }
+        Outcome::RestoredInPod => {
+            info!("DEL restored {device}, and left it in {pod} for the plugin that moved it there")
         }
-    }
-
-    fn reconstruct(&self) -> Option<Record> {
-        let (selector, pod) = (
-            self.request
-                .netconf
-                .selector(&self.attachment.ifname)
-                .ok()?,
-            self.given_pod()?,
-        );
-        match (Search {
-            selector: &selector,
-            host: self.host,
-            pod: &pod,
-            store: self.store,
-        })
-        .without_records()
-        .ok()?
-        {
-            (parent, Place::InPod(device)) => Some(Record::bare(parent.as_ref(), &device.name)),
-            _ => None,
+        Outcome::RecordRemoved(Reason::Gone) => {
+            info!("DEL removed the record of {pod}, whose device no longer exists")
         }
-    }
-
-    /// `CNI_NETNS` may be empty, gone, a plain file, or by now another pod's.
-    fn given_pod(&self) -> Option<Pod> {
-        let netns = Netns::open(self.request.environment.netns().ok()?);
-        netns
-            .and_then(|netns| Pod::open(netns, self.host, false))
-            .inspect_err(|error| debug!("{error}"))
-            .ok()
-    }
-
-    /// Holds the pod's namespace only for this moment, since that keeps the kernel from sending the
-    /// device home.
-    fn release(
-        &self,
-        custodian: &Custodian<'_>,
-        claim: &Claim,
-        may_search: bool,
-    ) -> Result<Outcome> {
-        let outcome = custodian.release(claim, self.given_pod().as_ref())?;
-        let details = claim
-            .record
-            .details
-            .as_ref()
-            .filter(|_| may_search && matches!(outcome, Outcome::Away));
-        match details.and_then(survey::by_any_path) {
-            Some(namespace) => custodian.release(claim, Some(&Pod::of(namespace)?)),
-            None => Ok(outcome),
+        Outcome::RecordRemoved(Reason::Shared) => {
+            info!("DEL removed the record of {pod}, which shared {device}")
         }
-    }
-
-    /// Whether the device is gone, or with a newer pod and in need of nothing that the record knows.
-    fn has_moved_on(&self, custodian: &Custodian<'_>, claim: &Claim) -> Result<bool> {
-        let Some(details) = &claim.record.details else {
-            return custodian.is_still_used(claim);
-        };
-        let given = self.request.environment.netns().ok();
-        let (sites, _) = survey::sites(given.as_deref())?;
-        let others = sites.into_iter().filter(|site| site.id != details.netns);
-        let abroad: Vec<_> = others.flat_map(|site| site.devices).collect();
-        let is_plain = details.pod_qos.tc.is_none()
-            && details
-                .host_qos
-                .iter()
-                .all(|qos| qos.tos.unwrap_or(0) == 0 && !qos.roce_v1);
-        match abroad.iter().find(|device| device.index == details.index) {
-            Some(device) => Ok(is_plain && device.name == claim.record.host_name),
-            None => self
-                .host
-                .is_gone(claim.record.bus().as_ref(), details.index, &abroad),
+        Outcome::RecordRemoved(Reason::StillInUse) => {
+            info!("DEL left {device} in {pod}, where another attachment uses it")
         }
+        Outcome::RecordRemoved(Reason::NewerOwner) => {
+            info!("DEL of {pod} left {device} with a newer pod")
+        }
+        Outcome::RecordKept => info!(
+            "DEL of {pod} left {device} with a newer pod. The record stays, so that the device gets \
+             its name and QoS back after that pod"
+        ),
+        Outcome::NotBack => warn!(
+            "{device} has not come back from {pod}: something keeps it in a namespace. {FINISHED_LATER}"
+        ),
     }
 }

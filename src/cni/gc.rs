@@ -1,77 +1,57 @@
-//! GC: clears this network's unlisted records whose device is home or gone.
+//! GC: releases this network's stale records, except those that the caller lists as valid.
 
 use std::collections::HashSet;
-use std::path::Path;
 
 use log::info;
 
-use super::config::Request;
+use super::call::Call;
 use super::error::CniError;
-use crate::custody::{Custodian, Host, is_left_by_a_crash};
+use crate::attach::{Host, gc};
 use crate::error::Error;
-use crate::files;
-use crate::store::{Attachment, Listing};
+use crate::state::attachment::Attachment;
 
-pub(super) fn run(request: &Request<'_>) -> Result<(), CniError> {
-    let (network, store) = (request.netconf.network()?, request.netconf.store()?);
-    let scope = Scope {
-        valid: request.netconf.valid_attachments()?,
-        network,
-    };
-    let cleared = match Host::open() {
-        // With no subsystem, every device is gone.
+pub(super) fn run(call: &Call<'_>) -> Result<(), CniError> {
+    let network = call.netconf.network()?;
+    let store = call.netconf.store()?;
+    let valid = call.netconf.valid_attachments(&network)?;
+    let is_in_scope =
+        |file_name: &str, attachment| is_unlisted(&network, &valid, file_name, attachment);
+
+    let report = match Host::open(call.threading) {
+        Ok(host) => gc::collect(&host, &store, store.list_own(), &is_in_scope)?,
         Err(Error::NoSubsystem) => {
-            let Listing {
-                claims, damaged, ..
-            } = scope.narrow(store.list()?);
-            let damaged = damaged.into_iter().filter(|path| is_left_by_a_crash(path));
-            let paths = claims.into_iter().map(|claim| claim.path).chain(damaged);
-            paths
-                .map(|path| files::remove(&path).map(|()| path))
-                .collect::<Result<_, _>>()?
+            gc::collect_without_subsystem(&store, store.list_own(), &is_in_scope)
         }
-        host => Custodian::begin(&host?, &store)?.collect(scope.narrow(store.list()?))?,
+        Err(error) => return Err(error.into()),
     };
-    cleared
+
+    for path in &report.released {
+        info!("GC released {}", path.display());
+    }
+    let mut errors = report.errors.into_iter();
+    match errors.next() {
+        Some(first) => Err(CniError::Several {
+            first,
+            others: errors.collect(),
+        }),
+        None => Ok(()),
+    }
+}
+
+/// Whether a record is this network's, and is not among the `valid` ones.
+fn is_unlisted(
+    network: &str,
+    valid: &HashSet<Attachment>,
+    file_name: &str,
+    attachment: Option<Attachment>,
+) -> bool {
+    if let Some(attachment) = attachment {
+        return attachment.network == network && !valid.contains(&attachment);
+    }
+
+    // Hyphens make this file's name ambiguous, so it is compared whole.
+    let is_valid = valid
         .iter()
-        .for_each(|path| info!("GC cleared {}", path.display()));
-    Ok(())
-}
-
-struct Scope {
-    network: String,
-    valid: HashSet<(String, String)>,
-}
-
-impl Scope {
-    fn narrow(&self, mut listing: Listing) -> Listing {
-        listing
-            .claims
-            .retain(|claim| self.covers(&claim.path, claim.attachment()));
-        listing
-            .damaged
-            .retain(|path| self.covers(path, Attachment::from_file_name(files::name_of(path))));
-        listing
-    }
-
-    fn covers(&self, path: &Path, attachment: Option<Attachment>) -> bool {
-        match attachment {
-            Some(Attachment {
-                network,
-                container_id,
-                ifname,
-            }) => network == self.network && !self.valid.contains(&(container_id, ifname)),
-            None => {
-                let rest = files::name_of(path)
-                    .strip_prefix(&self.network)
-                    .and_then(|rest| rest.strip_prefix('-'));
-                rest.is_some_and(|rest| {
-                    !self
-                        .valid
-                        .iter()
-                        .any(|(id, ifname)| rest == format!("{id}-{ifname}"))
-                })
-            }
-        }
-    }
+        .any(|attachment| attachment.file_name() == file_name);
+    file_name.starts_with(&format!("{network}-")) && !is_valid
 }

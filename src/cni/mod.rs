@@ -1,8 +1,8 @@
-//! The CNI plugin. This is the inside of the `rdma-cni` binary, and no part of the library's
-//! interface.
+//! The CNI plugin: turns a call into a request for `attach`, and the outcome into a reply. This is
+//! the inside of the `rdma-cni` binary, and no part of the library's interface.
 
 mod add;
-mod backoff;
+mod call;
 mod check;
 mod config;
 mod del;
@@ -10,15 +10,16 @@ mod device_info;
 mod error;
 mod gc;
 mod reply;
-mod select;
 mod status;
 
 use std::ffi::OsString;
 use std::io::Read;
 
+use self::call::Call;
 pub use self::config::Logging;
-use self::config::{Environment, Netconf, Request, Verb};
+use self::config::{ConfigError, Environment, Netconf, SpecVersion, Verb};
 use self::error::CniError;
+use crate::attach::Threading;
 
 /// What to print on stdout, and whether to exit with 0.
 pub struct Reply {
@@ -26,65 +27,99 @@ pub struct Reply {
     pub success: bool,
 }
 
-/// Serves one call, on the main thread. `start_log` is called once the configuration has said how to log.
-pub fn run(
-    variable: &dyn Fn(&str) -> Option<OsString>,
+/// Looks up an environment variable.
+pub type Variables<'a> = &'a dyn Fn(&str) -> Option<OsString>;
+
+/// Serves one call, from any thread. `start_log` is called once the configuration has said how to
+/// log.
+pub fn run(variables: Variables<'_>, stdin: impl Read, start_log: impl FnOnce(Logging)) -> Reply {
+    respond(
+        Threading::NewThread,
+        Environment(variables),
+        stdin,
+        start_log,
+    )
+}
+
+/// As [`run`], but faster, because the calling thread itself enters the pod. This is only for the
+/// main thread of a program that exits afterwards.
+pub fn run_on_main_thread(
+    variables: Variables<'_>,
     stdin: impl Read,
     start_log: impl FnOnce(Logging),
 ) -> Reply {
-    let environment = Environment(variable);
+    respond(
+        Threading::MainThread,
+        Environment(variables),
+        stdin,
+        start_log,
+    )
+}
+
+fn respond(
+    threading: Threading,
+    environment: Environment<'_>,
+    stdin: impl Read,
+    start_log: impl FnOnce(Logging),
+) -> Reply {
+    // An error is written in the caller's version, once that is known.
     let mut version = reply::LATEST;
-    let verb = environment.verb();
-    let is_del = matches!(verb, Ok(Verb::Del));
-    let outcome = verb.map_err(CniError::from).and_then(|verb| {
-        let text = config::read_text(stdin);
-        let netconf = text
-            .as_ref()
-            .map_err(Clone::clone)
-            .and_then(|text| Netconf::parse(text));
-        if verb == Verb::Version {
-            return Ok(Some(reply::versions(
-                netconf.and_then(|netconf| netconf.version()).ok(),
-            )));
-        }
-        let netconf = netconf?;
-        start_log(netconf.logging());
-        version = netconf.version()?;
-        verb.check_version(version)?;
-        serve(
-            verb,
-            &Request {
-                environment,
-                netconf,
-                version,
-            },
-        )
-    });
-    match outcome {
+
+    match serve(threading, environment, stdin, start_log, &mut version) {
         Ok(stdout) => Reply {
             stdout,
             success: true,
         },
-        Err(failure) => {
-            log::error!("{failure}");
+        Err(error) => {
+            log::error!("{error}");
+            let stdout = reply::error(version, &error, environment.verb().ok());
             Reply {
-                stdout: Some(reply::error(version, &failure, is_del)),
+                stdout: Some(stdout),
                 success: false,
             }
         }
     }
 }
 
-fn serve(verb: Verb, request: &Request<'_>) -> Result<Option<String>, CniError> {
+/// Returns what to print, if anything.
+fn serve(
+    threading: Threading,
+    environment: Environment<'_>,
+    stdin: impl Read,
+    start_log: impl FnOnce(Logging),
+    version: &mut SpecVersion,
+) -> Result<Option<String>, CniError> {
+    let verb = environment.verb()?;
+    if verb == Verb::Version {
+        return Ok(Some(reply::versions(read_version(stdin).ok())));
+    }
+
+    let text = config::read_text(stdin)?;
+    let netconf = Netconf::parse(&text)?;
+    start_log(netconf.logging());
+    *version = netconf.version()?;
+    verb.check_version(*version)?;
+
+    let call = Call {
+        environment,
+        netconf,
+        version: *version,
+        threading,
+    };
     match verb {
-        Verb::Add => return add::run(request).map(Some),
-        Verb::Del => del::run(request)?,
-        Verb::Check => check::run(request)?,
-        Verb::Gc => gc::run(request)?,
-        Verb::Status => status::run(request)?,
+        Verb::Add => return Ok(Some(add::run(&call)?)),
+        Verb::Del => del::run(&call)?,
+        Verb::Check => check::run(&call)?,
+        Verb::Gc => gc::run(&call)?,
+        Verb::Status => status::run(&call)?,
         Verb::Version => {}
     }
     Ok(None)
+}
+
+fn read_version(stdin: impl Read) -> Result<SpecVersion, ConfigError> {
+    let text = config::read_text(stdin)?;
+    Netconf::parse(&text)?.version()
 }
 
 /// Reads every key of a configuration, which may not panic.
@@ -96,23 +131,22 @@ pub(crate) fn decode_any(bytes: &[u8]) {
     let Ok(netconf) = Netconf::parse(&text) else {
         return;
     };
-    let attachment = crate::store::Attachment {
+    let attachment = crate::state::attachment::Attachment {
         network: "n".into(),
         container_id: "c".into(),
         ifname: "net1".into(),
     };
-    let _ = (
-        netconf.version(),
-        netconf.logging(),
-        netconf.network(),
-        netconf.store(),
-        netconf.valid_attachments(),
-    );
-    let _ = (netconf.selector("net1"), netconf.settings(&attachment));
+
+    let _ = netconf.version();
+    let _ = netconf.logging();
+    let _ = netconf.network();
+    let _ = netconf.store();
+    let _ = netconf.valid_attachments("n");
+    let _ = netconf.selector("net1");
+    let _ = netconf.settings(&attachment);
+
     if let Ok(result) = netconf.result(reply::LATEST) {
-        assert!(
-            serde_json::from_str::<&serde_json::value::RawValue>(&result).is_ok(),
-            "the result is not JSON"
-        );
+        let parsed = serde_json::from_str::<&serde_json::value::RawValue>(&result);
+        assert!(parsed.is_ok(), "the result is not JSON");
     }
 }

@@ -5,7 +5,7 @@
 
 use cni_plugin::reply::{ErrorReply, VersionReply};
 
-use super::config::SpecVersion;
+use super::config::{SpecVersion, Verb};
 use super::error::CniError;
 
 pub(super) const LATEST: SpecVersion = SpecVersion(1, 1, 0);
@@ -23,13 +23,13 @@ pub(super) fn versions(asked: Option<SpecVersion>) -> String {
     serde_json::to_string(&reply).unwrap_or_default()
 }
 
-pub(super) fn error(version: SpecVersion, failure: &CniError, is_del: bool) -> String {
-    let (code, remedy) = failure.explain();
-    let message = if is_del {
-        retryable(failure.to_string())
-    } else {
-        failure.to_string()
-    };
+pub(super) fn error(version: SpecVersion, error: &CniError, verb: Option<Verb>) -> String {
+    let (code, remedy) = error.explain();
+    let mut message = error.to_string();
+    if verb == Some(Verb::Del) {
+        message = without_success_phrases(message);
+    }
+
     let reply = ErrorReply {
         cni_version: convert(version),
         code,
@@ -40,13 +40,10 @@ pub(super) fn error(version: SpecVersion, failure: &CniError, is_del: bool) -> S
 }
 
 /// containerd and multus take a DEL error that holds one of these phrases for a success.
-fn retryable(mut message: String) -> String {
-    for (phrase, instead) in [
-        ("not found", "missing"),
-        ("no such file or directory", "missing"),
-    ] {
-        while let Some(at) = message.to_ascii_lowercase().find(phrase) {
-            message.replace_range(at..at + phrase.len(), instead);
+fn without_success_phrases(mut message: String) -> String {
+    for phrase in ["not found", "no such file or directory"] {
+        while let Some(start) = message.to_ascii_lowercase().find(phrase) {
+            message.replace_range(start..start + phrase.len(), "missing");
         }
     }
     message
@@ -61,8 +58,9 @@ mod tests {
     fn a_del_error_never_reads_as_success() {
         let failure = CniError::from(Error::io("read", "/not found", nix::errno::Errno::ENOENT));
         assert!(
-            error(LATEST, &failure, true).contains("cannot read /missing: missing (os error 2)")
+            error(LATEST, &failure, Some(Verb::Del))
+                .contains("cannot read /missing: missing (os error 2)")
         );
-        assert!(error(LATEST, &failure, false).contains("No such file or directory"));
+        assert!(error(LATEST, &failure, Some(Verb::Add)).contains("No such file or directory"));
     }
 }

@@ -1,28 +1,28 @@
 //! STATUS: whether an ADD could succeed. A node with no free device is ready all the same.
 
 use std::io::Write;
+use std::path::Path;
 
-use super::config::Request;
+use super::call::Call;
+use super::config::OnSharedMode;
 use super::error::CniError;
-use crate::custody::Host;
+use crate::attach::{Host, Threading};
 use crate::error::{Error, Result};
 use crate::files;
-use crate::store::Store;
 
-pub(super) fn run(request: &Request<'_>) -> Result<(), CniError> {
-    let (store, passes_shared_mode) = (
-        request.netconf.store()?,
-        request.netconf.passes_shared_mode()?,
-    );
-    readiness(&store, passes_shared_mode).map_err(CniError::NotReady)
+pub(super) fn run(call: &Call<'_>) -> Result<(), CniError> {
+    let store = call.netconf.store()?;
+    let on_shared_mode = call.netconf.on_shared_mode()?;
+
+    ensure_ready(call.threading, on_shared_mode, &store.directory).map_err(CniError::NotReady)
 }
 
-fn readiness(store: &Store, passes_shared_mode: bool) -> Result<()> {
-    if Host::open()?.is_shared() && !passes_shared_mode {
-        return Err(Error::SharedMode);
-    }
-    files::make_private_directory(&store.directory)?;
+fn ensure_ready(threading: Threading, on_shared_mode: OnSharedMode, data_dir: &Path) -> Result<()> {
+    on_shared_mode.ensure_allows(&Host::open(threading)?)?;
+    files::make_private_directory(data_dir)?;
+
     // Only a write shows a full disk. The file has no name, so nothing is left.
-    let probe = tempfile::tempfile_in(&store.directory).and_then(|mut file| file.write_all(b"?"));
-    probe.map_err(|cause| Error::io("write in", &store.directory, cause))
+    let failed = |cause| Error::io("write in", data_dir, cause);
+    let mut probe = tempfile::tempfile_in(data_dir).map_err(failed)?;
+    probe.write_all(b"?").map_err(failed)
 }

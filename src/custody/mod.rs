@@ -55,12 +55,6 @@ pub(crate) struct Pod {
 }
 
 impl Pod {
-    pub fn open(netns: Netns, host: &Host, with_route: bool) -> Result<Self> {
-        let namespace = Namespace::of(netns);
-        namespace.open_sockets(host.namespace.netns()?, with_route)?;
-        Self::of(namespace)
-    }
-
     pub fn of(namespace: Namespace) -> Result<Self> {
         Ok(Self {
             id: namespace.id()?,

@@ -95,19 +95,6 @@ impl Namespace {
         }
     }
 
-    /// Opens the sockets now and on this thread, for the plugin: see [`Netns::visit`]. The RDMA
-    /// subsystem must be loaded.
-    pub(crate) fn open_sockets(&self, home: &Netns, with_route: bool) -> Result<()> {
-        self.netns()?.visit(home, || {
-            get_or_open(&self.netlink, Netlink::open_loaded)?;
-            if with_route {
-                get_or_open(&self.route, Route::open).map(drop)
-            } else {
-                Ok(())
-            }
-        })
-    }
-
     /// Opens the RDMA socket on the calling thread, which must be visiting this namespace. The RDMA
     /// subsystem must be loaded.
     pub(crate) fn open_netlink_here(&self) -> Result<()> {

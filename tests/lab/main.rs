@@ -4,9 +4,11 @@
 mod fixture;
 
 mod adapters;
+mod cache;
 mod chains;
 mod cluster;
 mod doctor;
+mod errno;
 mod finding;
 mod gc;
 mod kill;

@@ -142,3 +142,46 @@ fn an_add_that_fails_at_its_last_step_is_undone() {
     assert_clean(&["mlx5_0"]);
     assert_eq!(roce("mlx5_0", 1, "tos"), "106");
 }
+
+#[test]
+fn a_failed_second_attachment_leaves_the_pods_device_as_it_was() {
+    for (first_keys, name, qos) in [
+        (json!({}), "mlx5_0", ["106", ""]),
+        (tuned("first"), "first", ["96", "Global tclass=8"]),
+    ] {
+        tuned_node(1);
+        let pod = Pod::new("a");
+        let first = pod.attach(0, first_keys);
+        let record = read(&pod.record_path());
+
+        let failing = json!({
+            "rdmaDeviceName": "rail",
+            "rdmaQoS": {"tos": 32, "tc": 16},
+            "runtimeConfig": {"CNIDeviceInfoFile": "/proc/info"},
+        });
+        for ifname in ["net2", "net1"] {
+            let second = pod.wants(0).with(failing.clone()).env("CNI_IFNAME", ifname);
+            second.add().fails(5, &["/proc/info"]);
+            assert_eq!(pod.devices(), [name]);
+            assert_eq!(pod.qos(name), qos);
+            assert_eq!(
+                (records().len(), read(&pod.record_path())),
+                (1, record.clone())
+            );
+        }
+
+        first.del().quietly();
+        assert_restored(&["mlx5_0"]);
+    }
+}
+
+#[test]
+fn a_pod_is_not_blamed_for_a_name_that_its_device_no_longer_has() {
+    fresh_node(2);
+    let (holder, pod) = (Pod::new("a"), Pod::new("b"));
+    holder.attach(1, named("rail1"));
+    holder.inside(|| run("rdma dev set rail1 name mine"));
+
+    pod.attach(0, named("rail1"));
+    assert_eq!([holder.devices(), pod.devices()], [["mine"], ["rail1"]]);
+}

@@ -148,3 +148,27 @@ fn a_device_that_is_still_arriving_gets_its_type_of_service() {
     pods[2].attach(0, json!({"rdmaQoS": {"tos": 96}}));
     assert_eq!(roce("mlx5_0", 1, "tos"), "96");
 }
+
+#[test]
+fn a_type_of_service_that_cannot_be_set_is_reported() {
+    tuned_node(1);
+    let pod = Pod::new("a");
+
+    // configfs says ENODEV of a device that the connection manager does not know. The first mkdirat
+    // of ADD is to read the host's value, and the second to set the pod's.
+    let add = |keys| {
+        pod.wants(0)
+            .with(keys)
+            .run_with_fault("ADD", "mkdirat", "error=ENODEV", 2)
+    };
+    add(tuned("rail")).fails(110, &["mlx5_0"]);
+    assert_restored(&["mlx5_0"]);
+    add(json!({})).warns(&["type of service", "mlx5_0"]);
+
+    let _reload = Afterwards("modprobe rdma_ucm");
+    run("rmmod rdma_ucm rdma_cm");
+    pod.wants(0)
+        .del()
+        .warns(&["type of service", "mlx5_0", "rdma_cm"]);
+    assert_clean(&["mlx5_0"]);
+}

@@ -240,3 +240,27 @@ fn a_recreated_device_and_a_recurring_container_id_start_afresh() {
     call.del().ok();
     assert_clean(&["mlx5_0"]);
 }
+
+/// ADD is held up after each of its netlink requests in turn, and the device returns meanwhile.
+#[test]
+fn a_device_that_returns_in_the_middle_of_add_is_restored_first() {
+    for nth in 1..=6 {
+        tuned_node(1);
+        let (old, new) = (Pod::new("a"), Pod::new("b"));
+        old.attach(0, json!({"rdmaQoS": {"tos": 96, "tc": 8}}));
+        let descriptor = File::open(&old.path).unwrap();
+        old.delete();
+
+        let call = new.wants(0);
+        let add = Stopped::start("recvfrom", nth, |strace| {
+            call.start_as("ADD", &format!("{strace} {PLUGIN}"))
+        });
+        drop(descriptor);
+        await_home("mlx5_0");
+        add.resume().ok();
+
+        assert_eq!(new.qos("mlx5_0"), ["106", ""], "stopped at answer {nth}");
+        call.del().quietly();
+        assert_restored(&["mlx5_0"]);
+    }
+}

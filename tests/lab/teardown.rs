@@ -216,11 +216,97 @@ fn late_del_spares_the_next_pod() {
 }
 
 #[test]
-fn del_warns_when_the_host_name_has_been_taken() {
-    let (_, call) = attached(renamed());
+fn a_device_whose_host_name_has_been_taken_gets_a_neutral_one() {
+    tuned_node(1);
+    let neutral = format!("ibdev{}", index_of("mlx5_0"));
+    let call = Pod::new("a").attach(0, tuned("rail"));
     add_adapter(&format!("name=mlx5_0 pci={}", pci(1)));
-    call.del().warns(&["already named mlx5_0"]);
-    assert_clean(&["mlx5_0", "rail1"]);
+
+    call.del().warns(&["already named mlx5_0", &neutral]);
+    assert_clean(&[&neutral, "mlx5_0"]);
+    assert_eq!(host_qos(&neutral), ["106", ""]);
+
+    // The pod's name is free for the network's next pod.
+    Pod::new("b").attach(1, tuned("rail"));
+}
+
+#[test]
+fn the_neutral_name_is_a_free_one() {
+    tuned_node(1);
+    let neutral = format!("ibdev{}", index_of("mlx5_0"));
+    let call = Pod::new("a").attach(0, tuned("rail"));
+    add_adapter(&format!("name=mlx5_0 pci={}", pci(1)));
+    add_adapter(&format!("name={neutral} pci={}", pci(2)));
+
+    call.del().ok();
+    assert_clean(&[&neutral, &format!("{neutral}_1"), "mlx5_0"]);
+}
+
+#[test]
+fn the_late_del_of_a_damaged_record_spares_the_next_pod() {
+    tuned_node(1);
+    let old = Pod::new("a");
+    let late = old.attach(0, json!({}));
+    old.delete();
+    await_home("mlx5_0");
+    set_roce("mlx5_0", 1, "tos", "106");
+    old.write_record("");
+    fs::remove_dir_all(RUN_DIR).unwrap();
+    let new = Pod::new("a");
+    let call = new.attach(0, tuned("rail"));
+
+    late.del().ok();
+    new.assert_tuned("rail");
+    call.del().quietly();
+    assert_restored(&["mlx5_0"]);
+}
+
+#[test]
+fn del_says_released_only_of_a_device_that_it_released() {
+    // Another attachment of the pod still uses the device.
+    let (pod, first) = attached(json!({}));
+    let second = first.env("CNI_IFNAME", "net2");
+    second.add().ok();
+    let log = first.del().quietly().stderr;
+    assert_eq!(pod.devices(), ["mlx5_0"]);
+    assert!(log.contains("left") && !log.contains("released"), "{log}");
+
+    // The name is by now another device's.
+    remove_adapter("mlx5_0");
+    add_device(0);
+    let log = second.del().quietly().stderr;
+    assert!(
+        log.contains("no longer exists") && !log.contains("released"),
+        "{log}"
+    );
+}
+
+#[test]
+fn add_and_del_leave_a_programs_thread_in_its_namespace() {
+    tuned_node(1);
+    let pod = Pod::new("a");
+    let call = pod.wants(0).with(tuned("rail"));
+    let thread = fs::read_link("/proc/thread-self").unwrap();
+    let thread = thread.file_name().unwrap().display();
+    let trace = format!("{SCRATCH}/trace");
+    let strace = Background::start(&format!(
+        "strace -e trace=setns,sendto -o {trace} -p {thread}"
+    ));
+    eventually("strace has attached", || {
+        !read("/proc/thread-self/status").contains("TracerPid:\t0")
+    });
+
+    assert!(call.run_in_this_process("ADD"));
+    pod.assert_tuned("rail");
+    assert!(call.run_in_this_process("DEL"));
+    assert_restored(&["mlx5_0"]);
+
+    drop(strace);
+    let trace = read(&trace);
+    assert!(
+        trace.contains("sendto") && !trace.contains("setns"),
+        "{trace}"
+    );
 }
 
 #[test]

@@ -42,7 +42,8 @@ fn main() -> ExitCode {
         let is_typed = env::var_os("CNI_COMMAND").is_some_and(|verb| verb == "VERSION")
             && io::stdin().is_terminal();
         let stdin = io::stdin().take(if is_typed { 0 } else { u64::MAX });
-        let reply = rdma_cni::cni::run(&|name| env::var_os(name), stdin, logger::start);
+        let reply =
+            rdma_cni::cni::run_on_main_thread(&|name| env::var_os(name), stdin, logger::start);
         let printed = reply.stdout.is_none_or(|json| print(&(json + "\n")));
         return ExitCode::from(u8::from(!(printed && reply.success)));
     }

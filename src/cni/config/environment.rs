@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::{ConfigError, Result, SpecVersion, check_identifier};
-use crate::store::PodName;
+use crate::state::attachment::PodName;
 use crate::types::link::check_interface_name;
 
 /// Kubernetes' longest name. It keeps a record small whatever `CNI_ARGS` holds.

@@ -1,5 +1,4 @@
-//! What the caller sends. Each verb asks only for what it needs, so that a key which only ADD
-//! reads cannot fail a DEL.
+//! Reads what the caller sends: the `CNI_*` variables and the network configuration.
 
 mod environment;
 mod json;
@@ -15,11 +14,9 @@ pub(super) use self::environment::{Environment, Verb};
 pub(super) use self::json::read_text;
 pub use self::netconf::Logging;
 pub(super) use self::netconf::Netconf;
-pub(super) use self::selector::Selector;
-pub(super) use self::settings::Settings;
+pub(super) use self::settings::OnSharedMode;
 pub(super) use self::version::SpecVersion;
 use crate::error::Error;
-use crate::store::Attachment;
 
 /// Input that we cannot act on.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -35,23 +32,6 @@ pub(super) enum ConfigError {
 }
 
 type Result<T> = std::result::Result<T, ConfigError>;
-
-pub(super) struct Request<'a> {
-    pub environment: Environment<'a>,
-    pub netconf: Netconf<'a>,
-    pub version: SpecVersion,
-}
-
-impl Request<'_> {
-    pub fn attachment(&self) -> Result<Attachment> {
-        let (container_id, ifname) = (self.environment.container_id()?, self.environment.ifname()?);
-        Ok(Attachment {
-            network: self.netconf.network()?,
-            container_id,
-            ifname,
-        })
-    }
-}
 
 /// The spec's rule for container IDs and network names, which also makes one safe in a path.
 fn check_identifier(what: &'static str, text: &str) -> crate::Result<()> {

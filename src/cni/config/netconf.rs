@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use super::json::Object;
 use super::{ConfigError, Result, SpecVersion, check_identifier};
 use crate::error::Error;
-use crate::store::{DEFAULT_DATA_DIR, Store};
+use crate::state::attachment::Attachment;
+use crate::state::store::{DEFAULT_DATA_DIR, Store};
 
 pub(in crate::cni) struct Netconf<'a>(pub(super) Object<'a>);
 
@@ -80,17 +81,6 @@ impl<'a> Netconf<'a> {
         }
     }
 
-    pub fn passes_shared_mode(&self) -> Result<bool> {
-        let passes = self.0.parsed("onSharedMode", |text| {
-            match text.to_ascii_lowercase().as_str() {
-                "pass" => Ok(true),
-                "fail" => Ok(false),
-                _ => Err(Error::invalid("choice", text, "\"fail\" or \"pass\"")),
-            }
-        });
-        Ok(passes?.unwrap_or(false))
-    }
-
     /// `prevResult` as it was written, with a `cniVersion` if it had none.
     pub fn result(&self, version: SpecVersion) -> Result<String> {
         let previous = self.0.object("prevResult")?;
@@ -102,18 +92,20 @@ impl<'a> Netconf<'a> {
         )
     }
 
-    /// GC's list, in either spelling, as pairs of container ID and interface name.
-    pub fn valid_attachments(&self) -> Result<HashSet<(String, String)>> {
-        let items = self
-            .0
-            .objects("cni.dev/valid-attachments")?
-            .chain(self.0.objects("cni.dev/attachments")?);
-        let pair = |item: Object<'_>| {
-            Ok((
-                item.text("containerID")?.unwrap_or_default(),
-                item.text("ifname")?.unwrap_or_default(),
-            ))
-        };
-        items.map(|item| pair(item?)).collect()
+    /// The attachments that GC is to keep. Callers spell the key in two ways, and often send both.
+    pub fn valid_attachments(&self, network: &str) -> Result<HashSet<Attachment>> {
+        let mut valid = HashSet::new();
+
+        for key in ["cni.dev/valid-attachments", "cni.dev/attachments"] {
+            for item in self.0.objects(key)? {
+                let item = item?;
+                valid.insert(Attachment {
+                    network: network.to_owned(),
+                    container_id: item.text("containerID")?.unwrap_or_default(),
+                    ifname: item.text("ifname")?.unwrap_or_default(),
+                });
+            }
+        }
+        Ok(valid)
     }
 }

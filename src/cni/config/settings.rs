@@ -1,64 +1,117 @@
-//! The keys that only ADD reads: what to do with the device.
+//! The keys that say what to do with the device.
 
 use std::path::PathBuf;
 
 use log::warn;
 
+use super::json::Object;
 use super::netconf::absolute_path;
 use super::{Netconf, Result};
-use crate::store::Attachment;
+use crate::attach::Host;
+use crate::error::Error;
+use crate::state::attachment::Attachment;
 use crate::types::device::DeviceName;
 use crate::types::qos::QosRequest;
 
-#[derive(Debug, Default, PartialEq, Eq)]
+/// How much of a container's ID runtimes show.
+const SHORT_ID_CHARS: usize = 12;
+
+#[derive(Debug, PartialEq, Eq)]
 pub(in crate::cni) struct Settings {
-    pub pod_name: Option<DeviceName>,
+    pub name_in_pod: Option<DeviceName>,
     pub qos: QosRequest,
-    pub passes_shared_mode: bool,
+    pub on_shared_mode: OnSharedMode,
     pub device_info_file: Option<PathBuf>,
+}
+
+/// What a network does on a node where devices cannot move.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::cni) enum OnSharedMode {
+    Fail,
+    Pass,
+}
+
+impl OnSharedMode {
+    fn parse(text: &str) -> crate::Result<Self> {
+        match text.to_ascii_lowercase().as_str() {
+            "fail" => Ok(Self::Fail),
+            "pass" => Ok(Self::Pass),
+            _ => Err(Error::invalid("choice", text, "\"fail\" or \"pass\"")),
+        }
+    }
+
+    pub fn ensure_allows(self, host: &Host) -> crate::Result<()> {
+        if host.is_shared() && self == Self::Fail {
+            return Err(Error::SharedMode);
+        }
+        Ok(())
+    }
 }
 
 impl Netconf<'_> {
     pub fn settings(&self, attachment: &Attachment) -> Result<Settings> {
+        // Logging has started already and passed over a wrong value. ADD reports it.
         self.log_file()?;
         self.debug()?;
-        let arguments = self.pod_arguments()?;
-        if !matches!(arguments.raw("rdmaQoS"), Ok(None)) {
-            warn!(
-                "args.cni.rdmaQoS is ignored: put rdmaQoS at the top level of the plugin's configuration"
-            );
-        }
-        let name = |template: &str| {
-            let container: String = attachment.container_id.chars().take(12).collect();
-            DeviceName::portable(
-                &template
-                    .replace("{container}", &container)
-                    .replace("{ifname}", &attachment.ifname),
-            )
-        };
-        let qos = self.0.object("rdmaQoS")?;
-        let class = |key| {
-            Ok(qos
-                .get::<u8>(key, "a number from 0 to 255")?
-                .filter(|value| *value != 0))
-        };
+
         Ok(Settings {
-            pod_name: match self.0.parsed("rdmaDeviceName", name)? {
-                None => arguments.parsed("rdmaDeviceName", name)?,
-                configured => configured,
-            },
-            qos: QosRequest {
-                tos: class("tos")?,
-                tc: class("tc")?,
-            },
-            passes_shared_mode: self.passes_shared_mode()?,
+            name_in_pod: self.name_in_pod(attachment)?,
+            qos: self.qos()?,
+            on_shared_mode: self.on_shared_mode()?,
             device_info_file: self.device_info_file()?,
         })
     }
 
+    /// The network's `rdmaDeviceName` wins over the pod's.
+    fn name_in_pod(&self, attachment: &Attachment) -> Result<Option<DeviceName>> {
+        let fill_in = |template: &str| {
+            let container: String = attachment
+                .container_id
+                .chars()
+                .take(SHORT_ID_CHARS)
+                .collect();
+            let name = template
+                .replace("{container}", &container)
+                .replace("{ifname}", &attachment.ifname);
+            DeviceName::portable(&name)
+        };
+
+        match self.0.parsed("rdmaDeviceName", fill_in)? {
+            Some(name) => Ok(Some(name)),
+            None => self.pod_arguments()?.parsed("rdmaDeviceName", fill_in),
+        }
+    }
+
+    fn qos(&self) -> Result<QosRequest> {
+        if !matches!(self.pod_arguments()?.raw("rdmaQoS"), Ok(None)) {
+            warn!(
+                "args.cni.rdmaQoS is ignored: put rdmaQoS at the top level of the plugin's \
+                 configuration"
+            );
+        }
+
+        let qos = self.0.object("rdmaQoS")?;
+        Ok(QosRequest {
+            tos: qos_value(&qos, "tos")?,
+            tc: qos_value(&qos, "tc")?,
+        })
+    }
+
+    pub fn on_shared_mode(&self) -> Result<OnSharedMode> {
+        let choice = self.0.parsed("onSharedMode", OnSharedMode::parse)?;
+        Ok(choice.unwrap_or(OnSharedMode::Fail))
+    }
+
     pub fn device_info_file(&self) -> Result<Option<PathBuf>> {
-        self.0
-            .object("runtimeConfig")?
-            .parsed("CNIDeviceInfoFile", absolute_path)
+        let runtime_config = self.0.object("runtimeConfig")?;
+        runtime_config.parsed("CNIDeviceInfoFile", absolute_path)
+    }
+}
+
+/// As in NVIDIA's fork, 0 means the same as no value.
+fn qos_value(qos: &Object<'_>, key: &str) -> Result<Option<u8>> {
+    match qos.get(key, "a number from 0 to 255")? {
+        Some(0) => Ok(None),
+        value => Ok(value),
     }
 }

@@ -1,7 +1,10 @@
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
+use super::settings::Settings;
 use super::*;
+use crate::attach::{DeviceId, Selector};
+use crate::state::attachment::Attachment;
 
 fn decode(bytes: &[u8]) -> Result<(Selector, Settings)> {
     let text = read_text(bytes)?;
@@ -24,10 +27,12 @@ const CLEAN: &str = r#"{"name":"rail","deviceID":"0000:af:00.2","rdmaQoS":{"tos"
 #[test]
 fn configurations_as_people_write_them_mean_the_same() {
     let clean = decode(CLEAN.as_bytes()).unwrap();
+    let (selector, settings) = &clean;
     assert_eq!(
-        (clean.0.bus.as_ref().unwrap().as_str(), clean.1.qos.tos),
-        ("0000:af:00.2", Some(96))
+        selector.device_id,
+        Some(DeviceId::Trusted("0000:af:00.2".parse().unwrap()))
     );
+    assert_eq!(settings.qos.tos, Some(96));
     for written in [
         format!("\u{feff}{CLEAN}"),
         CLEAN.replace(',', ",\r\n"),
@@ -61,11 +66,12 @@ fn the_device_id_falls_back_in_order() {
     });
     for (number, key) in (1..).zip(["deviceID", "pciBusID", "runtimeConfig", "prevResult"]) {
         let (selector, _) = decode_keys(keys.clone());
-        assert_eq!(
-            selector.bus.unwrap().as_str(),
-            format!("0000:0{number}:00.0")
-        );
-        assert_eq!(selector.bus_is_untrusted, key == "runtimeConfig");
+        let bus = format!("0000:0{number}:00.0").parse().unwrap();
+        let expected = match key {
+            "runtimeConfig" => DeviceId::Untrusted(bus),
+            _ => DeviceId::Trusted(bus),
+        };
+        assert_eq!(selector.device_id, Some(expected));
         keys[key] = Value::Null;
     }
 }
@@ -84,7 +90,7 @@ fn a_pods_author_chooses_no_device_path_or_qos() {
 fn the_networks_name_template_wins_over_the_pods() {
     let keys = json!({"rdmaDeviceName": "{ifname}-{container}", "args": {"cni": {"rdmaDeviceName": "mine"}}});
     assert_eq!(
-        decode_keys(keys).1.pod_name.unwrap().as_str(),
+        decode_keys(keys).1.name_in_pod.unwrap().as_str(),
         "net1-0123456789ab"
     );
 }

@@ -1,0 +1,84 @@
+//! ADD: turns the call into a request, and the outcome into a reply.
+
+use log::info;
+
+use super::call::Call;
+use super::config::ConfigError;
+use super::device_info::DeviceInfoFile;
+use super::error::CniError;
+use crate::attach::{self, AttachRequest, Sockets};
+use crate::state::attachment::Attachment;
+use crate::state::record::{Record, Role};
+
+const MAX_FILE_NAME_BYTES: usize = 255;
+
+/// Returns the result to print.
+pub(super) fn run(call: &Call<'_>) -> Result<String, CniError> {
+    // All input is read first, so that a mistake in it changes nothing.
+    let attachment = call.attachment()?;
+    let store = call.netconf.store()?;
+    let selector = call.netconf.selector(&attachment.ifname)?;
+    let settings = call.netconf.settings(&attachment)?;
+    let result = call.netconf.result(call.version)?;
+    ensure_file_name_fits(&attachment)?;
+
+    let sockets = if selector.needs_interface() {
+        Sockets::RdmaAndRoute
+    } else {
+        Sockets::Rdma
+    };
+    let (host, pod) = call.open_host_and_pod(sockets)?;
+    settings.on_shared_mode.ensure_allows(&host)?;
+
+    let device_info = match &settings.device_info_file {
+        Some(path) => Some(DeviceInfoFile::read(path)?),
+        None => None,
+    };
+    let publish = |record: &Record| match &device_info {
+        Some(file) => file.publish(record.parent.as_ref(), record.name_in_pod()),
+        None => Ok(()),
+    };
+
+    let request = AttachRequest {
+        attachment,
+        pod_name: call.environment.pod_name(),
+        selector,
+        name_in_pod: settings.name_in_pod,
+        qos: settings.qos,
+    };
+    let record = attach::attach(&host, &pod, &store, &request, &publish)?;
+
+    log_outcome(&record, &request.attachment);
+    Ok(result)
+}
+
+fn ensure_file_name_fits(attachment: &Attachment) -> Result<(), ConfigError> {
+    if attachment.file_name().len() <= MAX_FILE_NAME_BYTES {
+        return Ok(());
+    }
+
+    let problem =
+        "is too long: with CNI_CONTAINERID and CNI_IFNAME it names a file, of 255 bytes at most";
+    Err(ConfigError::Key {
+        key: "name".into(),
+        problem: problem.into(),
+    })
+}
+
+fn log_outcome(record: &Record, attachment: &Attachment) {
+    let action = match record.role() {
+        Role::Moved => "moved",
+        Role::Found => "found",
+        Role::Shared => "shared",
+    };
+    let mut device = record.host_name().to_string();
+    if record.name_in_pod() != record.host_name() {
+        device += &format!(" as {}", record.name_in_pod());
+    }
+
+    let Attachment {
+        network, ifname, ..
+    } = attachment;
+    let pod = record.describe_pod();
+    info!("ADD {action} {device} for {ifname} of {pod} on network {network}");
+}

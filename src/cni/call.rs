@@ -1,0 +1,41 @@
+//! One call of the plugin.
+
+use super::config::{ConfigError, Environment, Netconf, SpecVersion};
+use super::error::CniError;
+use crate::attach::{self, Host, HostNetns, Pod, Sockets, Threading};
+use crate::state::attachment::Attachment;
+
+/// The caller's input. Each verb asks only for what it needs, so that a key which only ADD reads
+/// cannot fail a DEL.
+pub(super) struct Call<'a> {
+    pub environment: Environment<'a>,
+    pub netconf: Netconf<'a>,
+    pub version: SpecVersion,
+    pub threading: Threading,
+}
+
+impl Call<'_> {
+    pub fn attachment(&self) -> Result<Attachment, ConfigError> {
+        Ok(Attachment {
+            container_id: self.environment.container_id()?,
+            ifname: self.environment.ifname()?,
+            network: self.netconf.network()?,
+        })
+    }
+
+    pub fn open_host_and_pod(&self, sockets: Sockets) -> Result<(Host, Pod), CniError> {
+        let path = self.environment.netns()?;
+        let host_netns = if self.environment.allows_own_netns() {
+            HostNetns::Allow
+        } else {
+            HostNetns::Refuse
+        };
+
+        Ok(attach::open_host_and_pod(
+            self.threading,
+            &path,
+            host_netns,
+            sockets,
+        )?)
+    }
+}

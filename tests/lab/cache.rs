@@ -1,0 +1,138 @@
+//! The records are the only truth. Nothing that happens to the cache in `/run` changes an answer.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use crate::fixture::*;
+
+/// Shell commands that lose or tear some of the cache.
+const DAMAGE: [&str; 7] = [
+    "rm -r /run/rdma-cni",
+    "rm -r /run/rdma-cni/devices",
+    "rm /run/rdma-cni/devices/*",
+    "rm -f /run/rdma-cni/data-dirs /run/rdma-cni/lock",
+    "truncate -s 0 /run/rdma-cni/devices/*",
+    "truncate -s 20 /run/rdma-cni/devices/*",
+    "find /run/rdma-cni -type f -exec truncate -s 70 {} +",
+];
+
+#[test]
+fn a_dead_pods_device_is_restored_whatever_happened_to_the_cache() {
+    for damage in DAMAGE {
+        for data_dir in [DATA_DIR, "/run/scratch/records"] {
+            println!("{damage}, with the dead pod's record in {data_dir}");
+            tuned_node(1);
+            let (old, new) = (Pod::new("a"), Pod::new("b"));
+            new.attach(0, json!({})).del().ok();
+            old.wants(0)
+                .with(tuned("rail"))
+                .with(json!({"dataDir": data_dir}))
+                .add()
+                .ok();
+            old.delete();
+            await_home("rail");
+            sh(damage);
+
+            let call = new.attach(0, json!({}));
+            assert_eq!(new.devices(), ["mlx5_0"]);
+            call.del().quietly();
+            assert_restored(&["mlx5_0"]);
+        }
+    }
+}
+
+#[test]
+fn a_device_stays_for_the_pods_other_attachment_whatever_happened_to_the_cache() {
+    for damage in DAMAGE {
+        println!("{damage}");
+        tuned_node(1);
+        let pod = Pod::new("a");
+        let first = pod.attach(0, tuned("rail"));
+        let second = first.with(json!({"name": "other", "dataDir": "/run/scratch/records"}));
+        second.add().quietly();
+        sh(damage);
+
+        first.del().quietly();
+        pod.assert_tuned("rail");
+        second.del().quietly();
+        assert_restored(&["mlx5_0"]);
+    }
+}
+
+#[test]
+fn two_spellings_of_a_data_directory_are_one_directory() {
+    for first_out in [0, 1] {
+        tuned_node(2);
+        let link = format!("{SCRATCH}/link");
+        fs::create_dir_all(DATA_DIR).unwrap();
+        symlink(DATA_DIR, &link).unwrap();
+        let pods = Pod::many(2);
+        let calls = [
+            pods[0].attach(0, tuned("rail0")),
+            pods[1]
+                .wants(1)
+                .with(tuned("rail1"))
+                .with(json!({"name": "other", "dataDir": link})),
+        ];
+        calls[1].add().quietly();
+
+        calls[first_out].del().quietly();
+        assert_eq!(devices(), [format!("mlx5_{first_out}")]);
+        calls[1 - first_out].del().quietly();
+        assert_restored(&["mlx5_0", "mlx5_1"]);
+    }
+}
+
+#[test]
+fn a_record_that_another_plugin_writes_just_after_ours_is_seen() {
+    // The fork's record of a pod that it gave a traffic class, and no other name.
+    let record = json!({
+        "version": "1.0",
+        "deviceID": pci(0),
+        "sandboxRdmaDevName": "mlx5_0",
+        "containerRdmaDevName": "mlx5_0",
+        "rdmaQoS": {"tos": 106, "tc": 0},
+    });
+    // The Go plugins create the file and then write it, so a call of ours can come in between.
+    for is_seen_empty in [false, true] {
+        tuned_node(2);
+        let [dead, bystander, new] = Pod::many(3).try_into().ok().unwrap();
+        new.attach(0, json!({})).del().ok();
+        fs::write(tc_file("mlx5_0", 1), "96").unwrap();
+        dead.grab("mlx5_0");
+        if is_seen_empty {
+            dead.write_record("");
+        }
+        bystander.attach(1, json!({})).del().ok();
+        dead.write_record(&record.to_string());
+        dead.delete();
+        await_home("mlx5_0");
+
+        new.attach(0, json!({})).del().quietly();
+        assert_restored(&["mlx5_0", "mlx5_1"]);
+    }
+}
+
+#[test]
+fn deleting_the_lock_file_lets_no_second_call_in() {
+    tuned_node(1);
+    let pod = Pod::new("a");
+    let call = pod.wants(0).with(tuned("rail"));
+    // The record is written and the device has not moved yet, so GC would take the record for stale.
+    call.del().ok();
+    let add = Stopped::start("rename", 1, |strace| {
+        call.start_as("ADD", &format!("{strace} {PLUGIN}"))
+    });
+    fs::remove_dir_all(RUN_DIR).unwrap();
+
+    let mut gc = network_call(json!({})).start("GC");
+    eventually("GC queues or ends", || {
+        read("/proc/locks").contains("->") || gc.try_wait().unwrap().is_some()
+    });
+    add.resume().ok();
+    finish(gc).ok();
+
+    pod.assert_tuned("rail");
+    call.del().quietly();
+    assert_restored(&["mlx5_0"]);
+}

@@ -1,0 +1,118 @@
+//! An error is not evidence: whatever fails, no record is lost before its device is restored.
+
+use std::fs;
+
+use crate::fixture::*;
+
+/// Fails each system call of `verb` in turn with ENOMEM. One clean DEL must then restore everything.
+///
+/// `prepare` must bring the node to the same state each time, so that the calls are the same.
+/// `judge` sees how the call with the fault ended.
+fn fail_everywhere(call: &Call, verb: &str, prepare: impl Fn(), judge: impl Fn(&str, Ran)) {
+    prepare();
+    let trace = call.trace(verb);
+    call.del().ok();
+    assert!(
+        trace.iter().any(|line| line.starts_with("sendto")),
+        "{trace:?}"
+    );
+
+    for (line, (name, nth)) in trace.iter().zip(system_calls_of(&trace)) {
+        // The C library tries for ever to exit.
+        if name == "exit_group" {
+            continue;
+        }
+        println!("failing {verb} at {line}");
+        prepare();
+        judge(line, call.run_with_fault(verb, name, "error=ENOMEM", nth));
+
+        call.del().quietly();
+        assert_restored(&["mlx5_0"]);
+    }
+}
+
+/// A tuned attachment that has been added and deleted once, so that the cache is in its usual state.
+fn tuned_call() -> (Pod, Call) {
+    tuned_node(1);
+    let pod = Pod::new("a");
+    let runtime = json!({"runtimeConfig": {"CNIDeviceInfoFile": format!("{SCRATCH}/info")}});
+    let call = pod.wants(0).with(tuned("rail")).with(runtime);
+    call.add().ok();
+    call.del().ok();
+    (pod, call)
+}
+
+/// An ADD that says it succeeded has done all its work, and one that gives an error has undone it.
+fn judge_add(pod: &Pod, add: &Ran) {
+    if add.exit == Some(0) {
+        assert_eq!(pod.devices(), ["rail"]);
+        // A failed rmdir leaves the directory until the next call.
+        let _ = fs::remove_dir(format!("{CONFIGFS}/rail"));
+        pod.assert_tuned("rail");
+    } else if add.stdout.contains("\"code\"") {
+        assert_eq!(pod.devices(), NOTHING, "{add:?}");
+    }
+}
+
+#[test]
+fn one_error_anywhere_in_add() {
+    let (pod, call) = tuned_call();
+    fail_everywhere(&call, "ADD", || (), |_, add| judge_add(&pod, &add));
+}
+
+#[test]
+fn one_error_anywhere_in_del() {
+    let (_, call) = tuned_call();
+    let add = || _ = call.add().quietly();
+    fail_everywhere(&call, "DEL", add, |line, del| {
+        // DEL may only fail if it cannot start or read its input.
+        let has_error = del.stdout.contains("\"code\"");
+        assert!(!has_error || line.starts_with("read(0,"), "{del:?}");
+    });
+}
+
+#[test]
+fn one_error_anywhere_in_an_add_that_rebuilds_the_cache_and_releases_a_stale_record() {
+    let (pod, call) = tuned_call();
+    let leave_a_stale_record = || {
+        let dead = Pod::new("dead");
+        dead.attach(0, tuned("old"));
+        dead.delete();
+        await_home("old");
+        fs::remove_dir_all(RUN_DIR).unwrap();
+    };
+    fail_everywhere(&call, "ADD", leave_a_stale_record, |_, add| {
+        judge_add(&pod, &add);
+        // The stale record is not this attachment's, so it takes a GC to finish with it.
+        network_call(json!({})).run("GC").ok();
+    });
+}
+
+#[test]
+fn a_part_of_sysfs_that_cannot_be_seen_costs_no_live_pod_its_record() {
+    tuned_node(1);
+    let pod = Pod::new("a");
+    let call = pod.attach(0, tuned("rail"));
+    let script = format!("{SCRATCH}/masked");
+
+    for masked in [
+        "/sys/module",
+        "/sys/class",
+        "/sys/bus",
+        "/sys/devices",
+        "/sys",
+    ] {
+        fs::write(
+            &script,
+            format!("mount -t tmpfs tmpfs {masked} && exec \"$@\""),
+        )
+        .unwrap();
+        let behind_the_mask = format!("unshare --mount sh {script}");
+        finish(network_call(json!({})).start_as("GC", &format!("{behind_the_mask} {PLUGIN}")));
+        attempt(&format!("{behind_the_mask} rdmactl gc"));
+        assert_eq!(records().len(), 1, "with {masked} masked");
+    }
+
+    call.del().quietly();
+    assert_restored(&["mlx5_0"]);
+}
