@@ -77,6 +77,9 @@ pub enum Error {
         "this is not the host's network namespace, and only the host can tell which pods are gone"
     )]
     NotHost,
+    /// The device moved each time that it was being read.
+    #[error("RDMA device {0} kept moving while it was being read")]
+    KeptMoving(String),
 }
 
 impl Error {

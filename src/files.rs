@@ -164,8 +164,3 @@ pub(crate) fn name_of(path: &Path) -> &str {
     let name = path.file_name().unwrap_or_default();
     name.to_str().unwrap_or_default()
 }
-
-/// When a file was last written, if that can be learnt.
-pub(crate) fn modified(path: &Path) -> Option<SystemTime> {
-    fs::metadata(path).and_then(|status| status.modified()).ok()
-}

@@ -42,7 +42,6 @@ mod backoff;
 #[cfg(feature = "plugin")]
 #[doc(hidden)]
 pub mod cni;
-mod custody;
 mod error;
 mod files;
 mod kernel;
@@ -50,10 +49,9 @@ mod node;
 mod qos;
 pub mod resolve;
 mod state;
-mod store;
-mod survey;
 mod types;
 
+pub use attach::gc::GcReport;
 pub use error::{Error, Result};
 pub use kernel::namespace::Namespace;
 pub use kernel::netlink::nldev::{

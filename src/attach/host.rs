@@ -110,21 +110,27 @@ impl Host {
     }
 
     /// Starts a look into other namespaces with those that the records name.
-    pub fn scan_pods_of<'a>(&self, records: impl IntoIterator<Item = &'a Record>) -> Scan {
+    pub fn scan_pods_of<'a>(&self, records: impl IntoIterator<Item = &'a Record> + Clone) -> Scan {
+        let mut scan = Scan::new(self.id.inode, self.known_parents(records.clone()));
+
+        for record in records {
+            if let Some(identity) = record.identity_in(&self.boot_id) {
+                scan.visit(&identity.netns_path);
+            }
+        }
+        scan
+    }
+
+    /// The parent of each device that one of this boot's records names.
+    pub fn known_parents<'a>(&self, records: impl IntoIterator<Item = &'a Record>) -> KnownParents {
         let mut known = KnownParents::new();
-        let mut paths = Vec::new();
+
         for record in records {
             if let Some(identity) = record.identity_in(&self.boot_id) {
                 known.insert(identity.index, record.parent.clone());
-                paths.push(&identity.netns_path);
             }
         }
-
-        let mut scan = Scan::new(self.id.inode, known);
-        for path in paths {
-            scan.visit(path);
-        }
-        scan
+        known
     }
 }
 

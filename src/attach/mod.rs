@@ -19,8 +19,6 @@ mod pod;
 mod release;
 mod request;
 mod select;
-#[cfg(test)]
-mod testing;
 
 pub(crate) use self::attach::attach;
 pub(crate) use self::detach::{Detached, Outcome, detach};

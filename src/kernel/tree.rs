@@ -126,6 +126,11 @@ impl Tree {
         Ok(Some(links.saturating_sub(2)))
     }
 
+    /// A file's inode number, or `None` if it is missing.
+    pub fn inode(&self, path: &str) -> Result<Option<u64>> {
+        Ok(self.status(path)?.map(|status| status.st_ino))
+    }
+
     /// Fails unless the path exists.
     pub fn ensure_exists(&self, path: &str) -> Result<()> {
         match self.status(path)? {

@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use super::Node;
 use crate::error::{Error, Result};
 use crate::kernel::netns::{Netns, search};
-use crate::survey;
+use crate::kernel::scan::NamespaceFinder;
+use crate::state::record::Record;
 
 impl Node {
     /// The network namespace of the container whose ID starts with `prefix`: by the plugin's
@@ -20,66 +21,78 @@ impl Node {
                 "at least one character",
             ));
         }
-        let records = self.store.list_node();
-        let mut matches = BTreeMap::new();
-        for details in records
-            .iter()
-            .flat_map(|all| &all.claims)
-            .filter_map(|claim| claim.record.details.as_ref())
-        {
-            let id = &details.attachment.container_id;
-            if let Some(namespace) = id
-                .starts_with(prefix)
-                .then(|| survey::by_any_path(details))
-                .flatten()
-            {
-                matches.insert(id.clone(), namespace.netns()?.path().to_owned());
-            }
-        }
+
+        let listing = self.store.list_all();
+        let mut matches = by_record(&listing.records, prefix)?;
         if matches.is_empty() {
             matches = by_control_group(prefix)?;
         }
-        match (
-            matches
-                .get(prefix)
-                .or(matches.values().next().filter(|_| matches.len() == 1)),
-            records,
-        ) {
-            (Some(path), _) => Netns::open(path),
-            (None, _) if matches.len() > 1 => {
-                Err(Error::AmbiguousContainer(matches.into_keys().collect()))
-            }
-            (None, Err(unreadable)) => Err(unreadable),
-            (None, Ok(_)) => Err(Error::NoContainer(prefix.to_owned())),
+
+        // A whole ID is never ambiguous, though it may be the start of another.
+        if let Some(path) = matches.get(prefix) {
+            return Netns::open(path);
         }
+        if matches.len() > 1 {
+            return Err(Error::AmbiguousContainer(matches.into_keys().collect()));
+        }
+        if let Some(path) = matches.values().next() {
+            return Netns::open(path);
+        }
+
+        // Its record may be one that could not be read.
+        listing.complete()?;
+        Err(Error::NoContainer(prefix.to_owned()))
     }
 }
 
-fn by_control_group(prefix: &str) -> Result<BTreeMap<String, PathBuf>> {
+/// A path to the namespace of each container whose ID starts with `prefix`, by that ID.
+fn by_record(records: &[Record], prefix: &str) -> Result<BTreeMap<String, PathBuf>> {
+    let mut finder = NamespaceFinder::default();
     let mut matches = BTreeMap::new();
-    for process in search::processes()? {
-        let groups = fs::read_to_string(process.join("cgroup")).unwrap_or_default();
-        if let Some(id) = groups
-            .lines()
-            .find_map(container_id)
-            .filter(|id| id.starts_with(prefix))
+
+    for identity in records.iter().filter_map(Record::identity) {
+        let id = &identity.attachment.container_id;
+        if id.starts_with(prefix)
+            && let Some(namespace) = finder.open(&identity.netns_path, identity.netns)?
         {
-            matches
-                .entry(id.to_owned())
-                .or_insert_with(|| process.join("ns/net"));
+            matches.insert(id.clone(), namespace.netns()?.path().to_owned());
         }
     }
     Ok(matches)
 }
 
-/// The innermost ID in a control group's path. conmon's group bears its container's ID, but conmon
-/// runs on the host.
+fn by_control_group(prefix: &str) -> Result<BTreeMap<String, PathBuf>> {
+    let mut matches = BTreeMap::new();
+
+    for process in search::processes()? {
+        // The process may have ended since it was listed.
+        let groups = fs::read_to_string(process.join("cgroup")).unwrap_or_default();
+        if let Some(id) = groups.lines().find_map(container_id)
+            && id.starts_with(prefix)
+        {
+            matches
+                .entry(id.to_owned())
+                .or_insert(process.join("ns/net"));
+        }
+    }
+    Ok(matches)
+}
+
+/// The innermost container ID in a control group's path.
 fn container_id(group: &str) -> Option<&str> {
     let is_id = |word: &&str| word.len() == 64 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
-    let (directory, id) = group
-        .rsplit('/')
-        .find_map(|directory| Some((directory, directory.split(['-', '.', ':']).find(is_id)?)))?;
-    (!directory.contains("conmon")).then_some(id)
+
+    for directory in group.rsplit('/') {
+        if let Some(id) = directory.split(['-', '.', ':']).find(is_id) {
+            // conmon's group bears its container's ID, but conmon runs on the host.
+            return if directory.contains("conmon") {
+                None
+            } else {
+                Some(id)
+            };
+        }
+    }
+    None
 }
 
 #[cfg(test)]

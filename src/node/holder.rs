@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::store::{Claim, Role};
+use crate::state::record::{Record, Role};
 
 /// One attachment of a pod to a device. What the runtime or a Go plugin did not record is `None`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -24,26 +24,18 @@ pub struct Holder {
 }
 
 impl Holder {
-    pub(super) fn of(claim: &Claim) -> Self {
-        let pod = claim.pod();
-        let (container_id, network, interface) = claim
-            .attachment()
-            .map(|attachment| {
-                (
-                    Some(attachment.container_id),
-                    Some(attachment.network),
-                    Some(attachment.ifname),
-                )
-            })
-            .unwrap_or_default();
-        let shared = claim.record.role() == Role::Shared;
+    pub(super) fn of(record: &Record) -> Self {
+        let pod = record.pod();
+        let attachment = record.attachment();
+        let attachment = attachment.as_ref();
+
         Self {
             namespace: pod.namespace,
             pod: pod.name,
-            container_id,
-            network,
-            interface,
-            shared,
+            container_id: attachment.map(|attachment| attachment.container_id.clone()),
+            network: attachment.map(|attachment| attachment.network.clone()),
+            interface: attachment.map(|attachment| attachment.ifname.clone()),
+            shared: record.role() == Role::Shared,
         }
     }
 }

@@ -1,17 +1,16 @@
 //! What a look at the node finds.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::Holder;
 use crate::error::{Error, Result};
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netns::Netns;
-use crate::store::Claim;
+use crate::kernel::sysfs::VerbsDevice;
 use crate::types::bus::BusId;
 use crate::types::device::{DeviceIndex, DeviceName};
 
-/// What a node had at one moment. It keeps no namespace alive.
+/// What a node had. Each device is as it was at one moment. This keeps no namespace alive.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Inventory {
@@ -29,7 +28,7 @@ pub struct Inventory {
 pub struct NodeDevice {
     /// Its current name.
     pub name: DeviceName,
-    /// Its name on the host, which differs while a pod has renamed it.
+    /// Its name on the host. This differs while it has a pod's name, also after that pod has died.
     pub host_name: DeviceName,
     /// Its index, unless it is out of reach.
     pub index: Option<DeviceIndex>,
@@ -41,6 +40,8 @@ pub struct NodeDevice {
     pub holders: Vec<Holder>,
     /// Whether it is in a namespace whose pod is gone, or that nothing leads to.
     pub stranded: bool,
+    /// Shows later whether the device has moved since.
+    pub(super) verbs: Option<VerbsDevice>,
 }
 
 /// The namespace that a device is in.
@@ -65,10 +66,13 @@ impl Place {
     pub fn open(&self) -> Result<Option<Namespace>> {
         match self {
             Self::Host => Ok(Some(Namespace::current())),
-            Self::Namespace { path, inode } => match Netns::open(path)? {
-                netns if netns.inode() == *inode => Ok(Some(Namespace::of(netns))),
-                _ => Err(Error::NoNamespace(path.clone())),
-            },
+            Self::Namespace { path, inode } => {
+                let netns = Netns::open(path)?;
+                if netns.inode() != *inode {
+                    return Err(Error::NoNamespace(path.clone()));
+                }
+                Ok(Some(Namespace::of(netns)))
+            }
             Self::Unreachable => Ok(None),
         }
     }
@@ -84,12 +88,8 @@ impl NodeDevice {
             place,
             holders: Vec::new(),
             stranded: false,
+            verbs: None,
         }
-    }
-
-    pub(super) fn hold(&mut self, claim: &Claim) {
-        self.host_name = claim.record.host_name.clone();
-        self.holders.push(Holder::of(claim));
     }
 }
 
@@ -106,20 +106,33 @@ impl Inventory {
                 "the directory that holds class/infiniband",
             ));
         }
-        let hidden = sysfs
-            .verbs_owners()?
-            .into_iter()
-            .map(|(name, bus)| (name, bus, Place::Unreachable));
-        let mut visible = Vec::new();
-        for name in sysfs.devices()? {
-            visible.push((name.clone(), sysfs.bus_of(&name)?, Place::Host));
+
+        let visible = sysfs.devices()?;
+        let mut devices = Vec::new();
+        for name in &visible {
+            devices.push(NodeDevice::unheld(
+                name.clone(),
+                sysfs.bus_of(name)?,
+                Place::Host,
+            ));
         }
-        let by_name: BTreeMap<_, _> = hidden
-            .chain(visible)
-            .map(|(name, bus, place)| (name.clone(), NodeDevice::unheld(name, bus, place)))
-            .collect();
+
+        // A device that was in a pod shows only through its verbs device. A copied tree may have lost
+        // the link to that one's bus device.
+        for (name, bus) in sysfs.verbs_owners()? {
+            let is_listed = |device: &NodeDevice| {
+                let is_on_another_bus =
+                    bus.is_some() && device.bus_id.is_some() && device.bus_id != bus;
+                device.name == name && !is_on_another_bus
+            };
+            if !devices.iter().any(is_listed) {
+                devices.push(NodeDevice::unheld(name, bus, Place::Unreachable));
+            }
+        }
+
+        devices.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(Self {
-            devices: by_name.into_values().collect(),
+            devices,
             ..Self::default()
         })
     }

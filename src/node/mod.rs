@@ -1,20 +1,29 @@
 //! The whole node: every device, wherever it is, and who holds it.
+//!
+//! Only garbage collection takes the plugin's lock. Everything else reads beside the plugin's calls:
+//! `snapshot` reads once, `view` matches the records to the devices, and `observe` reads again
+//! whatever moved meanwhile.
 
-mod census;
 mod container;
 mod holder;
 mod inventory;
-mod table;
+mod observe;
+mod snapshot;
+mod view;
 
 use std::path::PathBuf;
 
 pub use self::holder::Holder;
 pub use self::inventory::{Inventory, NodeDevice, Place};
-use crate::custody::{Custodian, Host};
-use crate::error::Result;
-use crate::store::{DEFAULT_DATA_DIR, Store};
+use crate::attach::gc::{self, GcReport};
+use crate::attach::{Host, Threading};
+use crate::error::{Error, Result};
+use crate::state::store::{DEFAULT_DATA_DIR, Store};
 
-/// The node that the caller runs on. The caller must be in the host's network namespace.
+/// The node that the caller runs on.
+///
+/// The caller must be in the host's network namespace. Where the plugin's records show that it is
+/// not, nothing is judged stale or stranded, and [`Error::NotHost`] says why.
 ///
 /// ```no_run
 /// for device in rdma_cni::Node::default().inventory()?.devices {
@@ -36,8 +45,8 @@ impl Default for Node {
 }
 
 impl Node {
-    /// A node whose plugin has this `dataDir`. Any other that an ADD has used since the boot is
-    /// read as well.
+    /// A node whose plugin has this `dataDir`. The default one, and any other that an ADD has used,
+    /// are read as well.
     pub fn new(data_dir: impl Into<PathBuf>) -> Self {
         Self {
             store: Store {
@@ -46,18 +55,32 @@ impl Node {
         }
     }
 
-    /// The records that [`Self::collect_garbage`] would clear.
+    /// The records that [`Self::release_stale_records`] would release.
     pub fn garbage(&self) -> Result<Vec<PathBuf>> {
-        let garbage = Host::open()?.garbage_in(self.store.list_node()?);
-        let paths = garbage.paths();
-        garbage.errors.into_iter().next().map_or(Ok(paths), Err)
+        let inventory = self.inventory()?;
+        or_first_error(inventory.stale_records, inventory.gaps)
     }
 
-    /// Clears each record whose device is home or gone, and restores that device's name and QoS, as
-    /// the plugin's GC does. It takes no device out of a namespace. Returns the records' paths.
+    /// Releases each record whose device is on the host or gone, and restores that device's name and
+    /// QoS, as the plugin's GC does. It takes no device out of a namespace.
+    ///
+    /// It fails only if it cannot start. Every later failure is in the report.
+    pub fn release_stale_records(&self) -> Result<GcReport> {
+        let host = Host::open(Threading::NewThread)?;
+        gc::collect(&host, &self.store, self.store.list_all(), &|_, _| true)
+    }
+
+    /// As [`Self::release_stale_records`], but it returns only the released records' paths, or else
+    /// only the first failure.
     pub fn collect_garbage(&self) -> Result<Vec<PathBuf>> {
-        let host = Host::open()?;
-        let custodian = Custodian::begin(&host, &self.store)?;
-        custodian.collect(self.store.list_node()?)
+        let report = self.release_stale_records()?;
+        or_first_error(report.released, report.errors)
+    }
+}
+
+fn or_first_error(paths: Vec<PathBuf>, errors: Vec<Error>) -> Result<Vec<PathBuf>> {
+    match errors.into_iter().next() {
+        Some(error) => Err(error),
+        None => Ok(paths),
     }
 }

@@ -14,14 +14,20 @@
 mod gid;
 mod search;
 
+use std::time::Duration;
+
 use serde::Serialize;
 
 pub use self::gid::roce_v2_gid;
 pub(crate) use self::search::Search;
+use crate::backoff::Backoff;
 use crate::error::{Error, Result};
 use crate::kernel::namespace::Namespace;
 use crate::types::bus::BusId;
 use crate::types::device::DeviceName;
+
+/// How long to wait for a device that is in mid-move.
+const MOVE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// One RDMA device that an interface or a bus device leads to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -74,11 +80,10 @@ pub enum Evidence {
 /// The devices behind an interface: Ethernet, IPoIB, or a VLAN, macvlan, ipvlan or bond on those.
 /// The list is empty if there are none; a missing interface is [`Error::NoInterface`].
 pub fn interface(namespace: &Namespace, name: &str) -> Result<Vec<Mapping>> {
-    let link = namespace
-        .link(name)?
-        .ok_or_else(|| Error::NoInterface(name.to_owned()))?;
-    let host = namespace.is_foreign()?.then(Namespace::current);
-    Search::new(namespace, host.as_ref()).devices_of(&link)
+    let Some(link) = namespace.link(name)? else {
+        return Err(Error::NoInterface(name.to_owned()));
+    };
+    search_between_moves(namespace, |search| search.devices_of(&link))
 }
 
 /// Whether an interface has an RDMA device behind it.
@@ -89,6 +94,23 @@ pub fn has_device(namespace: &Namespace, name: &str) -> Result<bool> {
 /// Each port of each device on a PCI function or an auxiliary device, and its devices in other
 /// namespaces. A scalable function's device belongs to that function and not to its parent.
 pub fn bus(namespace: &Namespace, bus: &BusId) -> Result<Vec<Mapping>> {
+    search_between_moves(namespace, |search| search.ports_on(bus))
+}
+
+/// Searches again while a device is in mid-move, since no namespace shows it then.
+fn search_between_moves(
+    namespace: &Namespace,
+    find: impl Fn(&Search<'_>) -> Result<Vec<Mapping>>,
+) -> Result<Vec<Mapping>> {
     let host = namespace.is_foreign()?.then(Namespace::current);
-    Search::new(namespace, host.as_ref()).ports_on(bus)
+    let mut backoff = Backoff::new(MOVE_TIMEOUT);
+
+    loop {
+        let search = Search::new(namespace, host.as_ref());
+        let found = find(&search)?;
+        if !search.saw_a_move() || backoff.has_timed_out() {
+            return Ok(found);
+        }
+        backoff.pause();
+    }
 }

@@ -1,5 +1,8 @@
 //! Follows an interface to its devices.
 
+use std::cell::Cell;
+use std::collections::HashSet;
+
 use super::{Evidence, Location, Mapping};
 use crate::error::{Error, Result};
 use crate::kernel::namespace::Namespace;
@@ -18,6 +21,7 @@ pub(crate) struct Search<'a> {
     asked: &'a Namespace,
     host: Option<&'a Namespace>,
     scopes: Vec<Scope<'a>>,
+    saw_a_move: Cell<bool>,
 }
 
 impl<'a> Search<'a> {
@@ -31,6 +35,7 @@ impl<'a> Search<'a> {
             asked,
             host,
             scopes,
+            saw_a_move: Cell::new(false),
         }
     }
 
@@ -40,6 +45,11 @@ impl<'a> Search<'a> {
             scopes: vec![(other, Location::Elsewhere)],
             ..self
         }
+    }
+
+    /// Whether an answer so far has missed a device or had it twice, because that was in mid-move.
+    pub fn saw_a_move(&self) -> bool {
+        self.saw_a_move.get()
     }
 
     /// The devices of an interface in the namespace that was asked about.
@@ -120,6 +130,12 @@ impl<'a> Search<'a> {
             if !found.iter().any(|known| known.device == device) {
                 found.push(on_the_bus(&device, None, Location::Elsewhere));
             }
+        }
+
+        // A copied tree's link counts say nothing, and nothing moves in it.
+        let devices: HashSet<&DeviceName> = found.iter().map(|mapping| &mapping.device).collect();
+        if !self.asked.is_files() && devices.len() != self.asked.sysfs()?.count_on(Some(bus))? {
+            self.saw_a_move.set(true);
         }
         Ok(found)
     }

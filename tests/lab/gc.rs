@@ -83,3 +83,36 @@ fn gc_in_the_wrong_directory_deletes_nothing() {
     run(&format!("rdmactl gc --data-dir {SCRATCH}"));
     assert_eq!(entries(SCRATCH), ["empty", "rail-a-net1", "rail-b-net1"]);
 }
+
+#[test]
+fn gc_reports_every_failure_and_all_that_it_released() {
+    for program in ["plugin", "rdmactl"] {
+        fresh_node(3);
+        let pods = Pod::many(3);
+        for (number, pod) in pods.iter().enumerate() {
+            pod.attach(number, json!({}));
+            pod.delete();
+            await_home(&format!("mlx5_{number}"));
+        }
+        // A mount point cannot be removed.
+        let [stuck, released, also_stuck] = [0, 1, 2].map(|number| pods[number].record_path());
+        let _unmount = Afterwards("umount -q /var/lib/cni/rdma/* || true");
+        for path in [&stuck, &also_stuck] {
+            run(&format!("mount --bind {path} {path}"));
+        }
+
+        if program == "plugin" {
+            let gc = network_call(json!({})).run("GC");
+            assert_has(&gc.stderr, &[&released]);
+            gc.fails(5, &[&stuck, &also_stuck]);
+        } else {
+            let gc = attempt("rdmactl gc --json");
+            assert_eq!(
+                (gc.exit, &gc.json()["records"]),
+                (Some(1), &json!([released]))
+            );
+            assert_has(&gc.stderr, &[&stuck, &also_stuck]);
+        }
+        assert_eq!(records().len(), 2);
+    }
+}

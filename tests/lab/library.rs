@@ -217,3 +217,21 @@ fn a_container_is_found_by_its_record_or_else_its_control_group() {
         Netns::open(&pods[2].path).unwrap().inode()
     );
 }
+
+#[test]
+fn a_namespaces_inventory_is_that_of_the_handle_and_not_of_its_path() {
+    fresh_node(2);
+    let old = Pod::new("a");
+    old.attach(0, json!({}));
+    let handle = Netns::open(&old.path).unwrap();
+    old.delete();
+    Pod::new("a").attach(1, json!({}));
+
+    let inventory = Node::default().inventory_of(&handle).unwrap();
+    let names: Vec<_> = inventory
+        .devices
+        .iter()
+        .map(|device| &device.name)
+        .collect();
+    assert_eq!(names, [&name("mlx5_0")]);
+}

@@ -129,3 +129,80 @@ fn our_record_has_the_fields_that_the_go_plugins_read() {
     );
     assert_eq!(record, serde_json::from_str::<Value>(FORK).unwrap());
 }
+
+#[test]
+fn our_dead_pods_record_does_not_keep_the_device_in_a_go_pod() {
+    for (keys, name) in [(json!({}), "mlx5_0"), (tuned("rail"), "rail")] {
+        tuned_node(1);
+        let old = Pod::new("a");
+        old.attach(0, keys);
+        old.delete();
+        await_home(name);
+        let new = Pod::new("b");
+        new.attach_as_go(0, name);
+
+        let refusal = Pod::new("c").wants(0).add();
+        assert!(!refusal.stdout.contains(&old.id), "{refusal:?}");
+        refusal.fails(107, &[&new.id]);
+
+        new.wants(0).del().quietly();
+        assert_restored(&["mlx5_0"]);
+    }
+}
+
+/// Attaches a pod with the keys of `tuned`, and leaves the files that the first release would.
+fn attached_by_the_first_release(pod: &Pod, data_dir: &str) -> Call {
+    let call = pod
+        .attach(0, tuned("rail"))
+        .with(json!({"dataDir": data_dir}));
+    let mut record: Value = serde_json::from_str(&read(&pod.record_path())).unwrap();
+    record["rdma-cni"]
+        .as_object_mut()
+        .unwrap()
+        .remove("hostNetns");
+    fs::remove_dir_all(DATA_DIR).unwrap();
+    fs::remove_dir_all(RUN_DIR).unwrap();
+
+    let path = pod.record_path().replace(DATA_DIR, data_dir);
+    let hint = json!([[path, "mlx5_0", record["rdma-cni"]["index"]]]);
+    fs::create_dir_all(data_dir).unwrap();
+    fs::write(path, record.to_string()).unwrap();
+    fs::create_dir_all(format!("{RUN_DIR}/devices")).unwrap();
+    fs::write(
+        format!("{RUN_DIR}/devices/{}", pci(0)),
+        format!("{hint}[{record}]"),
+    )
+    .unwrap();
+    fs::write(
+        format!("{RUN_DIR}/data-dirs"),
+        json!([data_dir]).to_string(),
+    )
+    .unwrap();
+    fs::write(format!("{RUN_DIR}/lock"), [0; 64]).unwrap();
+    call
+}
+
+#[test]
+fn the_first_releases_pods_and_run_directory_keep_working() {
+    for data_dir in [DATA_DIR, "/run/scratch/records"] {
+        for dies in [false, true] {
+            tuned_node(1);
+            let (old, new) = (Pod::new("a"), Pod::new("b"));
+            let call = attached_by_the_first_release(&old, data_dir);
+
+            call.check().quietly();
+            assert_eq!(rdmactl("list")["devices"][0]["holders"][0]["pod"], "a");
+            assert_eq!(attempt(&old.exec("rdmactl gc")).exit, Some(1));
+            new.wants(0).add().fails(107, &["team/a"]);
+
+            if dies {
+                old.delete();
+                new.attach(0, json!({})).del().quietly();
+            } else {
+                call.del().quietly();
+            }
+            assert_restored(&["mlx5_0"]);
+            assert_eq!(entries(data_dir), NOTHING);
+        }
+    }
+}

@@ -1,9 +1,10 @@
 //! `rdmactl cdi`
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use rdma_cni::NodeDevice;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::context::{Context, Filter};
 use crate::error::Result;
@@ -19,42 +20,72 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<()> {
-    let mut devices = Vec::new();
-    for device in context.select(&Filter::default())? {
-        devices.extend(entry(context, &device)?);
+    let mut readings = context.read_each(&Filter::default(), |namespace, device| {
+        namespace.sysfs()?.char_devices(&device.name)
+    })?;
+
+    // Of two devices with one host name, the one that has it now keeps it.
+    let mut names = HashSet::new();
+    readings.sort_by_key(|(device, _)| device.name != device.host_name);
+
+    let mut entries = Vec::new();
+    for (device, char_devices) in readings {
+        let name = unused_name(&device, &names);
+        if !is_valid_name(&name) {
+            output::note(format_args!(
+                "{name} is left out, because CDI does not allow that name"
+            ));
+            continue;
+        }
+
+        // A device that cannot be read fails the command, since a spec without it would break its
+        // next pod. The nodes have no numbers, because the runtime looks those up at each start.
+        let nodes: Vec<_> = char_devices?
+            .iter()
+            .map(|node| json!({"path": node.path}))
+            .collect();
+        if !nodes.is_empty() {
+            let entry = json!({"name": name, "containerEdits": {"deviceNodes": nodes}});
+            entries.push((device.name, entry));
+            names.insert(name);
+        }
     }
+
     // A spec without devices is invalid.
-    if devices.is_empty() {
+    if entries.is_empty() {
         return Err(rdma_cni::Error::NoDevice("with character devices".into()).into());
     }
+    entries.sort_by(|(a, _), (b, _)| a.cmp(b));
+    let devices: Vec<_> = entries.into_iter().map(|(_, entry)| entry).collect();
+
     let spec = json!({"cdiVersion": "0.3.0", "kind": KIND, "devices": devices});
     output::deliver(&output::json_text(&spec), args.output.as_deref())
 }
 
-/// A device that cannot be read fails the command: a spec without it would break its next pod.
-fn entry(context: &Context, device: &NodeDevice) -> Result<Option<Value>> {
-    let name = device.host_name.as_str();
-    let valid = name.starts_with(|c: char| c.is_ascii_alphabetic())
+/// The device's host name. A name that comes twice would spoil the whole spec, so if another device
+/// has taken it, this is the name that the plugin will give the device when it returns.
+fn unused_name(device: &NodeDevice, used: &HashSet<String>) -> String {
+    let mut name = device.host_name.to_string();
+    let neutral = match device.index {
+        Some(index) => format!("ibdev{index}"),
+        None => "ibdev".to_owned(),
+    };
+
+    let mut attempt = 0;
+    while used.contains(&name) {
+        name = match attempt {
+            0 => neutral.clone(),
+            _ => format!("{neutral}_{attempt}"),
+        };
+        attempt += 1;
+    }
+    name
+}
+
+fn is_valid_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphabetic())
         && name.ends_with(|c: char| c.is_ascii_alphanumeric())
         && name
             .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "_-.:".contains(c));
-    if !valid {
-        output::note(format_args!(
-            "{name} is left out, because CDI does not allow that name"
-        ));
-        return Ok(None);
-    }
-    let found = context.read(device, |namespace| {
-        namespace.sysfs()?.char_devices(&device.name)
-    })?;
-    // No numbers: the runtime looks them up when it starts the container.
-    let nodes: Vec<_> = found
-        .iter()
-        .map(|node| json!({"path": node.path}))
-        .collect();
-    Ok(
-        (!nodes.is_empty())
-            .then(|| json!({"name": name, "containerEdits": {"deviceNodes": nodes}})),
-    )
+            .all(|c| c.is_ascii_alphanumeric() || "_-.:".contains(c))
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use rdma_cni::{DeviceName, Inventory, Namespace, Netns, Node, NodeDevice, Place};
+use rdma_cni::{DeviceName, Inventory, Namespace, Netns, Node, NodeDevice, Place, Port};
 
 use crate::error::{Error, Result};
 use crate::output;
@@ -39,101 +39,146 @@ pub struct PodFilter {
     netns: Option<PathBuf>,
 }
 
+/// A device, and what was read of it while it was in just that state.
+pub type Reading<T> = (NodeDevice, Result<T>);
+
 impl Context {
     pub fn node(&self) -> Node {
-        self.data_dir.as_ref().map_or_else(Node::default, Node::new)
+        match &self.data_dir {
+            Some(directory) => Node::new(directory),
+            None => Node::default(),
+        }
     }
 
     pub fn need_kernel(&self, what: &'static str) -> Result<()> {
-        if self.sysfs.is_some() {
-            Err(Error::NeedsKernel(what))
-        } else {
-            Ok(())
+        match self.sysfs {
+            Some(_) => Err(Error::NeedsKernel(what)),
+            None => Ok(()),
         }
     }
 
     pub fn host(&self) -> rdma_cni::Result<Namespace> {
-        self.sysfs
-            .as_ref()
-            .map_or_else(|| Ok(Namespace::current()), Namespace::from_sysfs)
-    }
-
-    pub fn netns(&self, filter: &PodFilter) -> Result<Option<Netns>> {
-        match (&filter.container, &filter.netns) {
-            (Some(id), _) => self
-                .need_kernel("--container")
-                .and_then(|()| Ok(Some(self.node().container(id)?))),
-            (_, Some(path)) => self
-                .need_kernel("--netns")
-                .and_then(|()| Ok(Some(Netns::open(path)?))),
-            _ => Ok(None),
+        match &self.sysfs {
+            Some(root) => Namespace::from_sysfs(root),
+            None => Ok(Namespace::current()),
         }
     }
 
+    /// The namespace that the filter names, if it names one.
+    pub fn netns(&self, filter: &PodFilter) -> Result<Option<Netns>> {
+        if let Some(id) = &filter.container {
+            self.need_kernel("--container")?;
+            return Ok(Some(self.node().container(id)?));
+        }
+        if let Some(path) = &filter.netns {
+            self.need_kernel("--netns")?;
+            return Ok(Some(Netns::open(path)?));
+        }
+        Ok(None)
+    }
+
     pub fn inventory(&self) -> rdma_cni::Result<Inventory> {
-        self.sysfs
-            .as_ref()
-            .map_or_else(|| self.node().inventory(), Inventory::of_sysfs)
+        match &self.sysfs {
+            Some(root) => Inventory::of_sysfs(root),
+            None => self.node().inventory(),
+        }
     }
 
     /// The devices that the filter allows. What could not be seen goes to stderr.
     pub fn select(&self, filter: &Filter) -> Result<Vec<NodeDevice>> {
-        let Inventory {
-            mut devices, gaps, ..
-        } = match self.netns(&filter.pod)? {
+        let inventory = match self.netns(&filter.pod)? {
             Some(netns) => self.node().inventory_of(&netns)?,
             None => self.inventory()?,
         };
-        gaps.into_iter().for_each(|gap| {
+        for gap in inventory.gaps {
             output::note(format_args!(
                 "some of the node is unseen: {}",
                 Error::from(gap)
-            ))
-        });
-        if let Some(name) = &filter.device {
-            devices.retain(|device| device.name == *name || device.host_name == *name);
-            match devices.first() {
-                None => return Err(rdma_cni::Error::NoDevice(name.to_string()).into()),
-                Some(device) if device.place == Place::Unreachable => {
-                    return Err(Error::OutOfReach(name.clone()));
-                }
-                Some(_) => {}
-            }
+            ));
         }
-        Ok(devices)
+
+        let mut devices = inventory.devices;
+        let Some(name) = &filter.device else {
+            return Ok(devices);
+        };
+        devices.retain(|device| device.name == *name || device.host_name == *name);
+
+        match devices.first() {
+            None => Err(rdma_cni::Error::NoDevice(name.to_string()).into()),
+            Some(device) if device.place == Place::Unreachable => {
+                Err(Error::OutOfReach(name.clone()))
+            }
+            Some(_) => Ok(devices),
+        }
     }
 
-    /// Reads one device in its namespace, which is closed again at once.
+    /// Reads each device that the filter allows.
+    pub fn read_each<T>(
+        &self,
+        filter: &Filter,
+        read: impl Fn(&Namespace, &NodeDevice) -> rdma_cni::Result<T>,
+    ) -> Result<Vec<Reading<T>>> {
+        let is_about_a_pod = filter.pod.container.is_some() || filter.pod.netns.is_some();
+        let mut readings = Vec::new();
+
+        for selected in self.select(filter)? {
+            let Some((device, value)) = self.read(&selected, &read) else {
+                continue;
+            };
+            let has_left_the_pod = is_about_a_pod && device.place != selected.place;
+            if !has_left_the_pod {
+                readings.push((device, value));
+            }
+        }
+        Ok(readings)
+    }
+
+    /// Reads one device, and again if it moves meanwhile. Returns `None` if it has been removed.
     pub fn read<T>(
         &self,
         device: &NodeDevice,
-        read: impl FnOnce(&Namespace) -> rdma_cni::Result<T>,
-    ) -> Result<T> {
-        let namespace = if device.place == Place::Host {
-            Some(self.host()?)
-        } else {
-            device.place.open()?
-        };
-        Ok(read(
-            &namespace.ok_or_else(|| Error::OutOfReach(device.name.clone()))?,
-        )?)
+        read: impl Fn(&Namespace, &NodeDevice) -> rdma_cni::Result<T>,
+    ) -> Option<Reading<T>> {
+        // The namespace is closed again at once, since it would keep a dead pod's device.
+        let read_in_its_namespace =
+            |device: &NodeDevice| Ok(read(&self.namespace_of(device)?, device)?);
+
+        if self.sysfs.is_some() {
+            return Some((device.clone(), read_in_its_namespace(device)));
+        }
+        match self.node().read_device(device, read_in_its_namespace) {
+            Ok(reading) => reading,
+            Err(error) => Some((device.clone(), Err(error.into()))),
+        }
     }
 
-    /// As [`Self::read`], but a failure costs only this device, and is told on stderr.
-    pub fn try_read<T>(
-        &self,
-        device: &NodeDevice,
-        read: impl FnOnce(&Namespace) -> rdma_cni::Result<T>,
-    ) -> Option<T> {
-        self.read(device, read).map_err(output::note).ok()
+    fn namespace_of(&self, device: &NodeDevice) -> Result<Namespace> {
+        if device.place == Place::Host {
+            return Ok(self.host()?);
+        }
+        let namespace = device.place.open()?;
+        namespace.ok_or_else(|| Error::OutOfReach(device.name.clone()))
     }
 }
 
-pub fn ports(namespace: &Namespace, device: &NodeDevice) -> rdma_cni::Result<Vec<rdma_cni::Port>> {
+/// The readings that succeeded. A failure costs only its own device, and is told on stderr.
+pub fn successful<T>(readings: Vec<Reading<T>>) -> Vec<(NodeDevice, T)> {
+    let mut successful = Vec::new();
+    for (device, value) in readings {
+        match value {
+            Ok(value) => successful.push((device, value)),
+            Err(error) => output::note(error),
+        }
+    }
+    successful
+}
+
+pub fn read_ports(namespace: &Namespace, device: &NodeDevice) -> rdma_cni::Result<Vec<Port>> {
     let sysfs = namespace.sysfs()?;
-    sysfs
-        .ports(&device.name)?
-        .into_iter()
-        .map(|port| sysfs.port(&device.name, port))
-        .collect()
+
+    let mut ports = Vec::new();
+    for number in sysfs.ports(&device.name)? {
+        ports.push(sysfs.port(&device.name, number)?);
+    }
+    Ok(ports)
 }

@@ -18,6 +18,8 @@ pub enum Error {
     OutOfReach(rdma_cni::DeviceName),
     #[error("{0} of the checks failed")]
     Unhealthy(usize),
+    #[error("gc could not finish, because of the errors above ({0} in all)")]
+    NotAllReleased(usize),
     #[error("cannot write {}: {cause}", path.display())]
     File { path: PathBuf, cause: io::Error },
     #[error("cannot serve on {address}: {cause}")]
@@ -32,6 +34,7 @@ pub enum Error {
 fn hint(error: &rdma_cni::Error) -> &'static str {
     match error {
         rdma_cni::Error::NoSubsystem => "; see rdmactl doctor",
+        rdma_cni::Error::NotHost => "; run rdmactl on the host",
         rdma_cni::Error::NoDevice(_) => "; see rdmactl list",
         _ if error
             .io_error()

@@ -3,26 +3,41 @@
 use rdma_cni::{Holder, NodeDevice, Port};
 use serde_json::json;
 
-use crate::context::{Context, Filter, ports};
+use crate::context::{Context, Filter, read_ports};
 use crate::describe::{device_json, owner, pod_name, short_id};
 use crate::error::Result;
 use crate::output::{self, cell};
 
 pub fn run(context: &Context) -> Result<()> {
-    let devices = context.select(&Filter::default())?;
-    let listed = devices.iter().map(|device| {
-        (
-            device,
-            context
-                .try_read(device, |namespace| ports(namespace, device))
-                .unwrap_or_default(),
-        )
-    });
+    // A device whose ports cannot be read is listed all the same.
+    let mut devices = Vec::new();
+    for (device, ports) in context.read_each(&Filter::default(), read_ports)? {
+        match ports {
+            Ok(ports) => devices.push((device, ports)),
+            Err(error) => {
+                output::note(error);
+                devices.push((device, Vec::new()));
+            }
+        }
+    }
+
     if context.json {
-        let devices: Vec<_> = listed
+        let devices: Vec<_> = devices
+            .iter()
             .map(|(device, ports)| device_json(device, json!({"ports": ports})))
             .collect();
         return output::json(&json!({"devices": devices}));
+    }
+
+    // A device has one row for each attachment.
+    let mut rows = Vec::new();
+    for (device, ports) in &devices {
+        if device.holders.is_empty() {
+            rows.push(row(device, ports, None));
+        }
+        for holder in &device.holders {
+            rows.push(row(device, ports, Some(holder)));
+        }
     }
     let header = [
         "DEVICE",
@@ -33,50 +48,42 @@ pub fn run(context: &Context) -> Result<()> {
         "CONTAINER",
         "NETWORK",
     ];
-    output::table(
-        header,
-        listed.flat_map(|(device, ports)| rows(device, &ports)),
-    )
+    output::table(header, rows)
 }
 
-/// One row for each attachment.
-fn rows(device: &NodeDevice, ports: &[Port]) -> Vec<[String; 7]> {
-    let each_port = |field: fn(&Port) -> String| {
-        cell(
-            Some(ports.iter().map(field).collect::<Vec<_>>().join(","))
-                .filter(|all| !all.is_empty()),
-        )
-    };
-    let row = |holder: Option<&Holder>| {
-        let renamed = if device.name == device.host_name {
-            String::new()
-        } else {
-            format!(" ({})", device.host_name)
-        };
-        let who = match holder {
-            Some(holder) if holder.shared => format!("{} (shared)", cell(pod_name(holder))),
-            Some(holder) => cell(pod_name(holder)),
-            None => owner(device),
-        };
-        [
-            format!("{}{renamed}", device.name),
-            cell(device.bus_id.as_ref()),
-            each_port(|port| cell(port.state)),
-            holder
-                .and_then(|holder| holder.interface.clone())
-                .unwrap_or_else(|| each_port(|port| cell(port.interface.as_ref()))),
-            if device.stranded {
-                who + " (stranded)"
-            } else {
-                who
-            },
-            cell(holder.and_then(short_id)),
-            cell(holder.and_then(|holder| holder.network.as_ref())),
-        ]
-    };
-    if device.holders.is_empty() {
-        vec![row(None)]
-    } else {
-        device.holders.iter().map(Some).map(row).collect()
+fn row(device: &NodeDevice, ports: &[Port], holder: Option<&Holder>) -> [String; 7] {
+    let mut name = device.name.to_string();
+    if device.name != device.host_name {
+        name += &format!(" ({})", device.host_name);
     }
+
+    let interface = match holder.and_then(|holder| holder.interface.clone()) {
+        Some(interface) => interface,
+        None => cell_of_each(ports, |port| cell(port.interface.as_ref())),
+    };
+
+    let mut who = match holder {
+        Some(holder) if holder.shared => format!("{} (shared)", cell(pod_name(holder))),
+        Some(holder) => cell(pod_name(holder)),
+        None => owner(device),
+    };
+    if device.stranded {
+        who += " (stranded)";
+    }
+
+    [
+        name,
+        cell(device.bus_id.as_ref()),
+        cell_of_each(ports, |port| cell(port.state)),
+        interface,
+        who,
+        cell(holder.and_then(short_id)),
+        cell(holder.and_then(|holder| holder.network.as_ref())),
+    ]
+}
+
+/// One cell with a value of each port.
+fn cell_of_each(ports: &[Port], value: fn(&Port) -> String) -> String {
+    let values: Vec<String> = ports.iter().map(value).collect();
+    output::list_cell(&values, ",")
 }

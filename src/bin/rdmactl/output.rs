@@ -55,6 +55,11 @@ pub fn cell(value: Option<impl Display>) -> String {
     value.map_or_else(|| "-".into(), |value| value.to_string())
 }
 
+/// A cell for a list that may be empty.
+pub fn list_cell(values: &[String], separator: &str) -> String {
+    cell((!values.is_empty()).then(|| values.join(separator)))
+}
+
 /// Prints aligned columns under a header.
 pub fn table<const N: usize>(
     header: [&str; N],

@@ -4,7 +4,7 @@ use rdma_cni::{DeviceIndex, DeviceName, Netlink, NodeDevice, Owner};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::context::{Context, Filter};
+use crate::context::{Context, Filter, successful};
 use crate::describe::{device_json, owner};
 use crate::error::Result;
 use crate::output::{self, cell};
@@ -28,54 +28,56 @@ enum Kind {
 
 pub fn run(context: &Context, args: &Args) -> Result<()> {
     context.need_kernel("res")?;
-    let only = |device: &Option<DeviceName>| Filter {
+
+    // The device may stand on either side of `cm-id` or `qp`.
+    let filter_with = |device: &Option<DeviceName>| Filter {
         device: device.clone().or(args.filter.device.clone()),
         pod: args.filter.pod.clone(),
     };
     match &args.kind {
-        None => summary(context, &args.filter),
-        Some(Kind::CmId { device }) => cm_ids(context, &only(device)),
-        Some(Kind::Qp { device }) => queue_pairs(context, &only(device)),
+        None => show_counts(context, &args.filter),
+        Some(Kind::CmId { device }) => show_cm_ids(context, &filter_with(device)),
+        Some(Kind::Qp { device }) => show_queue_pairs(context, &filter_with(device)),
     }
 }
 
-fn summary(context: &Context, filter: &Filter) -> Result<()> {
-    report(
-        context,
-        filter,
-        "counts",
-        Netlink::resource_counts,
-        |found| {
-            let rows = found.iter().map(|(device, counts)| {
-                let [pd, cq, qp, cm_id, mr, ctx, srq] =
-                    ["pd", "cq", "qp", "cm_id", "mr", "ctx", "srq"]
-                        .map(|kind| cell(counts.get(kind)));
-                [
-                    device.name.to_string(),
-                    owner(device),
-                    pd,
-                    cq,
-                    qp,
-                    cm_id,
-                    mr,
-                    ctx,
-                    srq,
-                ]
-            });
-            output::table(
-                [
-                    "DEVICE", "HOLDER", "PD", "CQ", "QP", "CM_ID", "MR", "CTX", "SRQ",
-                ],
-                rows,
-            )
-        },
-    )
+fn show_counts(context: &Context, filter: &Filter) -> Result<()> {
+    let devices = ask_each(context, filter, Netlink::resource_counts)?;
+    if context.json {
+        return print_json("counts", &devices);
+    }
+
+    let mut rows = Vec::new();
+    for (device, counts) in &devices {
+        let count = |kind: &str| cell(counts.get(kind));
+        rows.push([
+            device.name.to_string(),
+            owner(device),
+            count("pd"),
+            count("cq"),
+            count("qp"),
+            count("cm_id"),
+            count("mr"),
+            count("ctx"),
+            count("srq"),
+        ]);
+    }
+    let header = [
+        "DEVICE", "HOLDER", "PD", "CQ", "QP", "CM_ID", "MR", "CTX", "SRQ",
+    ];
+    output::table(header, rows)
 }
 
-fn cm_ids(context: &Context, filter: &Filter) -> Result<()> {
-    report(context, filter, "cm_ids", Netlink::cm_ids, |found| {
-        let rows = each(found).map(|(device, id)| {
-            [
+fn show_cm_ids(context: &Context, filter: &Filter) -> Result<()> {
+    let devices = ask_each(context, filter, Netlink::cm_ids)?;
+    if context.json {
+        return print_json("cm_ids", &devices);
+    }
+
+    let mut rows = Vec::new();
+    for (device, ids) in &devices {
+        for id in ids {
+            rows.push([
                 link(device, id.port),
                 owner(device),
                 id.state.to_string(),
@@ -86,30 +88,34 @@ fn cm_ids(context: &Context, filter: &Filter) -> Result<()> {
                 cell(id.qp_type),
                 cell(id.owner.pid),
                 command(&id.owner),
-            ]
-        });
-        output::table(
-            [
-                "LINK",
-                "HOLDER",
-                "STATE",
-                "SPACE",
-                "SOURCE",
-                "DESTINATION",
-                "QP",
-                "TYPE",
-                "PID",
-                "COMMAND",
-            ],
-            rows,
-        )
-    })
+            ]);
+        }
+    }
+    let header = [
+        "LINK",
+        "HOLDER",
+        "STATE",
+        "SPACE",
+        "SOURCE",
+        "DESTINATION",
+        "QP",
+        "TYPE",
+        "PID",
+        "COMMAND",
+    ];
+    output::table(header, rows)
 }
 
-fn queue_pairs(context: &Context, filter: &Filter) -> Result<()> {
-    report(context, filter, "qps", Netlink::queue_pairs, |found| {
-        let rows = each(found).map(|(device, qp)| {
-            [
+fn show_queue_pairs(context: &Context, filter: &Filter) -> Result<()> {
+    let devices = ask_each(context, filter, Netlink::queue_pairs)?;
+    if context.json {
+        return print_json("qps", &devices);
+    }
+
+    let mut rows = Vec::new();
+    for (device, queue_pairs) in &devices {
+        for qp in queue_pairs {
+            rows.push([
                 link(device, qp.port),
                 owner(device),
                 qp.qp_number.to_string(),
@@ -118,71 +124,52 @@ fn queue_pairs(context: &Context, filter: &Filter) -> Result<()> {
                 qp.state.to_string(),
                 cell(qp.owner.pid),
                 command(&qp.owner),
-            ]
-        });
-        output::table(
-            [
-                "LINK",
-                "HOLDER",
-                "QP",
-                "REMOTE-QP",
-                "TYPE",
-                "STATE",
-                "PID",
-                "COMMAND",
-            ],
-            rows,
-        )
-    })
+            ]);
+        }
+    }
+    let header = [
+        "LINK",
+        "HOLDER",
+        "QP",
+        "REMOTE-QP",
+        "TYPE",
+        "STATE",
+        "PID",
+        "COMMAND",
+    ];
+    output::table(header, rows)
 }
 
-/// Asks each device, and prints the answers under `field` or as a table.
-fn report<T: Serialize>(
+/// Puts one question to each device that the filter allows.
+fn ask_each<T>(
     context: &Context,
     filter: &Filter,
-    field: &str,
     ask: fn(&Netlink, DeviceIndex) -> rdma_cni::Result<T>,
-    print_table: impl FnOnce(&[(NodeDevice, T)]) -> Result<()>,
-) -> Result<()> {
-    let answer = |device: NodeDevice| {
-        let answer = context.try_read(&device, |namespace| {
-            device
-                .index
-                .map(|index| ask(namespace.netlink()?, index))
-                .transpose()
-        });
-        Some((device, answer??))
-    };
-    let found: Vec<_> = context
-        .select(filter)?
-        .into_iter()
-        .filter_map(answer)
-        .collect();
-    if !context.json {
-        return print_table(&found);
-    }
-    let devices: Vec<_> = found
+) -> Result<Vec<(NodeDevice, T)>> {
+    let readings = context.read_each(filter, |namespace, device| match device.index {
+        Some(index) => ask(namespace.netlink()?, index),
+        None => Err(rdma_cni::Error::NoDevice(device.name.to_string())),
+    })?;
+    Ok(successful(readings))
+}
+
+/// Prints each device with its answer under `field`.
+fn print_json<T: Serialize>(field: &str, devices: &[(NodeDevice, T)]) -> Result<()> {
+    let devices: Vec<_> = devices
         .iter()
         .map(|(device, answer)| device_json(device, json!({field: answer})))
         .collect();
     output::json(&json!({"devices": devices}))
 }
 
-fn each<T>(found: &[(NodeDevice, Vec<T>)]) -> impl Iterator<Item = (&NodeDevice, &T)> {
-    found
-        .iter()
-        .flat_map(|(device, items)| items.iter().map(move |item| (device, item)))
-}
-
 fn link(device: &NodeDevice, port: Option<u32>) -> String {
     format!("{}/{}", device.name, cell(port))
 }
 
+/// A process's name, or a kernel module's in brackets.
 fn command(owner: &Owner) -> String {
-    cell(
-        owner
-            .command
-            .clone()
-            .or_else(|| owner.module.as_ref().map(|module| format!("[{module}]"))),
-    )
+    match (&owner.command, &owner.module) {
+        (None, Some(module)) => format!("[{module}]"),
+        (command, _) => cell(command.as_ref()),
+    }
 }

@@ -4,7 +4,7 @@ use rdma_cni::{CharDevice, DeviceInfo, DeviceName, Gid, GidType, Namespace, Node
 use serde::Serialize;
 use serde_json::json;
 
-use crate::context::{Context, Filter, ports};
+use crate::context::{Context, Filter, read_ports};
 use crate::describe::{device_json, owner};
 use crate::error::Result;
 use crate::output::{self, cell};
@@ -30,53 +30,55 @@ struct PortDetails {
     gids: Vec<Gid>,
 }
 
-pub fn run(context: &Context, Args { device }: Args) -> Result<()> {
-    let devices = context.select(&Filter {
-        device: Some(device.clone()),
+pub fn run(context: &Context, args: Args) -> Result<()> {
+    let name = args.device;
+    let filter = Filter {
+        device: Some(name.clone()),
         ..Filter::default()
-    })?;
-    let Some(device) = devices.iter().min_by_key(|found| found.name != device) else {
-        return Ok(());
     };
-    let details = context.read(device, |namespace| read(namespace, device))?;
+
+    // A device that has the name now comes before one that had it on the host.
+    let mut readings = context.read_each(&filter, read_details)?;
+    readings.sort_by_key(|(device, _)| device.name != name);
+    let Some((device, details)) = readings.into_iter().next() else {
+        return Err(rdma_cni::Error::NoDevice(name.to_string()).into());
+    };
+    let details = details?;
+
     if context.json {
-        output::json(&device_json(device, json!(details)))
-    } else {
-        print(device, &details)
+        return output::json(&device_json(&device, json!(details)));
     }
+    print_facts(&device, &details)?;
+    output::print("\n")?;
+    print_ports(&details.ports)?;
+    output::print("\n")?;
+    print_gids(&details.ports)
 }
 
-fn read(namespace: &Namespace, device: &NodeDevice) -> rdma_cni::Result<Details> {
-    let (sysfs, name) = (namespace.sysfs()?, &device.name);
-    let with_gids = |port: Port| {
-        Ok(PortDetails {
-            gids: sysfs.gids(name, port.port)?,
-            port,
-        })
-    };
-    let ports = ports(namespace, device)?
-        .into_iter()
-        .map(with_gids)
-        .collect::<rdma_cni::Result<_>>()?;
+fn read_details(namespace: &Namespace, device: &NodeDevice) -> rdma_cni::Result<Details> {
+    let sysfs = namespace.sysfs()?;
+
+    let mut ports = Vec::new();
+    for port in read_ports(namespace, device)? {
+        let gids = sysfs.gids(&device.name, port.port)?;
+        ports.push(PortDetails { port, gids });
+    }
+
     Ok(Details {
-        info: sysfs.device(name)?,
+        info: sysfs.device(&device.name)?,
         ports,
-        char_devices: sysfs.char_devices(name)?,
+        char_devices: sysfs.char_devices(&device.name)?,
     })
 }
 
-fn print(
-    device: &NodeDevice,
-    Details {
-        info,
-        ports,
-        char_devices,
-    }: &Details,
-) -> Result<()> {
-    let paths: Vec<_> = char_devices
+fn print_facts(device: &NodeDevice, details: &Details) -> Result<()> {
+    let info = &details.info;
+    let paths: Vec<_> = details
+        .char_devices
         .iter()
         .map(|found| found.path.display().to_string())
         .collect();
+
     let facts = [
         ("host name", device.host_name.to_string()),
         ("holder", owner(device)),
@@ -87,63 +89,60 @@ fn print(
         ("node type", cell(info.node_type.as_ref())),
         ("node GUID", cell(info.node_guid)),
         ("system image GUID", cell(info.sys_image_guid)),
-        (
-            "character devices",
-            cell(Some(paths.join(" ")).filter(|all| !all.is_empty())),
-        ),
+        ("character devices", output::list_cell(&paths, " ")),
     ];
-    output::table(
-        ["DEVICE", &output::printable(device.name.as_str())],
-        facts.map(|(name, value)| [name.into(), value]),
-    )?;
+    let header = ["DEVICE", &output::printable(device.name.as_str())];
+    output::table(header, facts.map(|(name, value)| [name.into(), value]))
+}
 
-    output::print("\n")?;
-    let port_rows = ports.iter().map(|PortDetails { port, .. }| {
-        [
+fn print_ports(ports: &[PortDetails]) -> Result<()> {
+    let mut rows = Vec::new();
+    for PortDetails { port, .. } in ports {
+        let link_layer = port.link_layer.map(|layer| format!("{layer:?}"));
+        let rate = port
+            .bits_per_second
+            .map(|rate| format!("{} Gb/s", rate as f64 / 1e9));
+        rows.push([
             port.port.to_string(),
             cell(port.state),
             cell(port.physical_state.as_ref()),
-            cell(port.link_layer.map(|layer| format!("{layer:?}"))),
-            cell(
-                port.bits_per_second
-                    .map(|rate| format!("{} Gb/s", rate as f64 / 1e9)),
-            ),
+            cell(link_layer),
+            cell(rate),
             cell(port.guid),
             cell(port.interface.as_ref()),
-        ]
-    });
-    output::table(
-        [
-            "PORT",
-            "STATE",
-            "PHYSICAL",
-            "LAYER",
-            "RATE",
-            "GUID",
-            "INTERFACE",
-        ],
-        port_rows,
-    )?;
+        ]);
+    }
 
-    output::print("\n")?;
-    let gids = ports
-        .iter()
-        .flat_map(|details| details.gids.iter().map(|gid| (details.port.port, gid)));
-    let gid_rows = gids.map(|(port, gid)| {
-        let kind = gid.gid_type.map(|kind| {
-            if kind == GidType::RoceV2 {
-                "RoCE v2"
-            } else {
-                "IB/RoCE v1"
-            }
-        });
-        [
-            port.to_string(),
-            gid.index.to_string(),
-            gid.gid.to_string(),
-            cell(kind),
-            cell(gid.interface.as_ref()),
-        ]
-    });
-    output::table(["PORT", "INDEX", "GID", "TYPE", "INTERFACE"], gid_rows)
+    let header = [
+        "PORT",
+        "STATE",
+        "PHYSICAL",
+        "LAYER",
+        "RATE",
+        "GUID",
+        "INTERFACE",
+    ];
+    output::table(header, rows)
+}
+
+fn print_gids(ports: &[PortDetails]) -> Result<()> {
+    let mut rows = Vec::new();
+    for PortDetails { port, gids } in ports {
+        for gid in gids {
+            let gid_type = match gid.gid_type {
+                Some(GidType::RoceV2) => Some("RoCE v2"),
+                Some(_) => Some("IB/RoCE v1"),
+                None => None,
+            };
+            rows.push([
+                port.port.to_string(),
+                gid.index.to_string(),
+                gid.gid.to_string(),
+                cell(gid_type),
+                cell(gid.interface.as_ref()),
+            ]);
+        }
+    }
+
+    output::table(["PORT", "INDEX", "GID", "TYPE", "INTERFACE"], rows)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rdma_cni::{DeviceCounters, NodeDevice};
 use serde_json::{Value, json};
 
-use crate::context::{Context, Filter};
+use crate::context::{Context, Filter, successful};
 use crate::describe::{device_json, owner};
 use crate::error::Result;
 use crate::output::{self, cell};
@@ -56,19 +56,18 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
 }
 
 fn read(context: &Context, filter: &Filter) -> Result<Vec<(NodeDevice, DeviceCounters)>> {
-    let devices = context.select(filter)?.into_iter().filter_map(|device| {
-        let counters = context.try_read(&device, |namespace| {
-            namespace.sysfs()?.counters(&device.name)
-        })?;
-        counters
-            .ports
-            .iter()
-            .flat_map(|port| &port.errors)
-            .chain(&counters.errors)
-            .for_each(output::note);
-        Some((device, counters))
-    });
-    Ok(devices.collect())
+    let readings = context.read_each(filter, |namespace, device| {
+        namespace.sysfs()?.counters(&device.name)
+    })?;
+    let devices = successful(readings);
+
+    for (_, counters) in &devices {
+        let port_errors = counters.ports.iter().flat_map(|port| &port.errors);
+        for error in port_errors.chain(&counters.errors) {
+            output::note(error);
+        }
+    }
+    Ok(devices)
 }
 
 fn counters_json(counters: &DeviceCounters) -> Value {

@@ -7,6 +7,7 @@ mod gid;
 mod link;
 mod parent;
 mod port;
+mod verbs;
 
 use std::path::Path;
 
@@ -17,6 +18,7 @@ pub use self::counters::{Counters, DeviceCounters, PortCounters};
 pub use self::device::DeviceInfo;
 pub use self::gid::{Gid, GidType};
 pub use self::port::{LinkLayer, Port, PortState};
+pub(crate) use self::verbs::VerbsDevice;
 use crate::error::{Error, Result};
 use crate::kernel::netlink::nldev::NamespaceMode;
 use crate::kernel::netns::Netns;

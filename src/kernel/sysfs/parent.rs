@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::types::bus::BusId;
 use crate::types::device::DeviceName;
 
-fn parent_directory(parent: Option<&BusId>, class: &str) -> String {
+pub(super) fn parent_directory(parent: Option<&BusId>, class: &str) -> String {
     match parent {
         Some(bus) => format!("bus/{}/devices/{bus}/{class}", bus.bus_name()),
         None => format!("devices/virtual/{class}"),
@@ -39,6 +39,23 @@ impl Sysfs {
                 .ensure_exists(&format!("bus/{}/devices", bus.bus_name()))?;
         }
         Ok(0)
+    }
+
+    /// Every bus device that has RDMA devices, in whichever namespace they are.
+    pub(crate) fn buses_with_devices(&self) -> Result<Vec<BusId>> {
+        let mut buses = Vec::new();
+        for directory in ["bus/pci/devices", "bus/auxiliary/devices"] {
+            for name in self.tree.list(directory)? {
+                if let Ok(bus) = name.parse()
+                    && self
+                        .tree
+                        .exists(&parent_directory(Some(&bus), "infiniband"))?
+                {
+                    buses.push(bus);
+                }
+            }
+        }
+        Ok(buses)
     }
 
     /// The current names of the parent's devices in all namespaces. Verbs devices are never hidden,

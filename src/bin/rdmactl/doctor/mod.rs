@@ -42,14 +42,16 @@ struct Finding {
     remedy: Option<&'static str>,
 }
 
-/// A check's name and its remedy.
-struct Check(&'static str, &'static str);
+struct Check {
+    name: &'static str,
+    remedy: &'static str,
+}
 
 impl Check {
     fn finds(&self, status: Status, message: impl ToString) -> Finding {
-        let remedy = matches!(status, Status::Warn | Status::Fail).then_some(self.1);
+        let remedy = matches!(status, Status::Warn | Status::Fail).then_some(self.remedy);
         Finding {
-            check: self.0,
+            check: self.name,
             status,
             message: message.to_string(),
             remedy,
@@ -74,7 +76,7 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
     {
         findings.extend([
             node::connection_manager(context),
-            node::verbs_numbers(host.sysfs()?)?,
+            node::verbs_numbers(context, host.sysfs()?)?,
         ]);
         findings.extend(devices::check(context)?);
     }

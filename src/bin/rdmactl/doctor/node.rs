@@ -3,6 +3,8 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use rdma_cni::{NamespaceMode, Sysfs};
 
@@ -12,24 +14,32 @@ use crate::error::Result;
 
 const EXCLUSIVE: &str =
     "put `options ib_core netns_mode=0` in /etc/modprobe.d, rebuild the initramfs and reboot";
-const SUBSYSTEM: Check = Check(
-    "subsystem",
-    "load the adapter's RDMA driver, such as mlx5_ib",
-);
-const MODE: Check = Check("mode", EXCLUSIVE);
-const AFTER_REBOOT: Check = Check("mode_after_reboot", EXCLUSIVE);
-const RDMA_CM: Check = Check(
-    "rdma_cm",
-    "run `modprobe rdma_ucm`, and add it to /etc/modules-load.d",
-);
-const VERBS: Check = Check(
-    "uverbs_numbers",
-    "a move will renumber a device: re-create the VFs, then restart the device plugin",
-);
-const PLUGIN: Check = Check(
-    "plugin",
-    "apply the DaemonSet, or run `rdma-cni install --no-sleep --cni-bin-dir=DIR`",
-);
+const SUBSYSTEM: Check = Check {
+    name: "subsystem",
+    remedy: "load the adapter's RDMA driver, such as mlx5_ib",
+};
+const MODE: Check = Check {
+    name: "mode",
+    remedy: EXCLUSIVE,
+};
+const AFTER_REBOOT: Check = Check {
+    name: "mode_after_reboot",
+    remedy: EXCLUSIVE,
+};
+const RDMA_CM: Check = Check {
+    name: "rdma_cm",
+    remedy: "run `modprobe rdma_ucm`, and add it to /etc/modules-load.d",
+};
+const VERBS: Check = Check {
+    name: "uverbs_numbers",
+    remedy: "a move will renumber a device: re-create the VFs, then restart the device plugin",
+};
+const PLUGIN: Check = Check {
+    name: "plugin",
+    remedy: "apply the DaemonSet, or run `rdma-cni install --no-sleep --cni-bin-dir=DIR`",
+};
+
+const MOVE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) const NOT_IN_SYSFS: &str = "a sysfs tree does not show this";
 
@@ -97,15 +107,27 @@ pub(super) fn connection_manager(context: &Context) -> Finding {
     }
 }
 
-pub(super) fn verbs_numbers(sysfs: &Sysfs) -> Result<Finding> {
-    let numbers = sysfs.verbs_numbers()?;
-    let gaps = (0..numbers.last().copied().unwrap_or(0))
-        .filter(|number| numbers.binary_search(number).is_err());
-    let gaps: Vec<_> = gaps
+pub(super) fn verbs_numbers(context: &Context, sysfs: &Sysfs) -> Result<Finding> {
+    let mut gaps = gaps_in(&sysfs.verbs_numbers()?);
+
+    // A device in mid-move leaves a gap for a moment, so only one that lasts counts.
+    let deadline = Instant::now() + MOVE_TIMEOUT;
+    while !gaps.is_empty() && context.sysfs.is_none() && Instant::now() < deadline {
+        sleep(MOVE_TIMEOUT / 50);
+        let gaps_now = gaps_in(&sysfs.verbs_numbers()?);
+        gaps.retain(|gap| gaps_now.contains(gap));
+    }
+    Ok(VERBS.blames(Status::Warn, "gap in the numbers", &gaps))
+}
+
+/// The first few verbs devices that are missing below the highest of these sorted numbers.
+fn gaps_in(numbers: &[u32]) -> Vec<String> {
+    let highest = numbers.last().copied().unwrap_or(0);
+    let missing = (0..highest).filter(|number| numbers.binary_search(number).is_err());
+    missing
         .take(16)
         .map(|number| format!("uverbs{number}"))
-        .collect();
-    Ok(VERBS.blames(Status::Warn, "gap in the numbers", &gaps))
+        .collect()
 }
 
 pub(super) fn plugin(context: &Context, directory: &Path) -> Finding {

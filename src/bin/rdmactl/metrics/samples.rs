@@ -38,6 +38,14 @@ impl Samples {
         }
     }
 
+    pub fn add_all(&mut self, other: Self) {
+        for (metric, series) in other.0 {
+            for (labels, value) in series {
+                self.add(metric, labels, Some(value));
+            }
+        }
+    }
+
     pub fn into_text(self) -> String {
         let mut registry = Registry::default();
         registry.register_collector(Box::new(self));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use rdma_cni::{Counters, Holder, LinkLayer, Namespace, NodeDevice, Port, PortCounters};
+use rdma_cni::{Counters, Holder, Inventory, LinkLayer, Namespace, NodeDevice, Port, PortCounters};
 
 use super::catalogue::*;
 use super::samples::{Labels, Samples};
@@ -16,131 +16,133 @@ const TRAFFIC: [&str; 4] = [
     "port_xmit_packets",
 ];
 
+/// The samples of the node or of one device, and how many reads failed.
 #[derive(Default)]
 struct Scrape {
     samples: Samples,
     errors: usize,
-    has_kernel: bool,
 }
 
 pub fn run(context: &Context) -> Samples {
-    let mut scrape = Scrape {
-        has_kernel: context.sysfs.is_none(),
-        ..Scrape::default()
-    };
+    let mut scrape = Scrape::default();
     let inventory = context.inventory();
-    let loaded = !matches!(inventory, Err(rdma_cni::Error::NoSubsystem));
-    scrape
-        .samples
-        .add(LOADED, Labels::default(), Some(loaded.into()));
-    if loaded && let Some(inventory) = scrape.tally(inventory) {
-        scrape.errors += inventory.gaps.len();
-        let stale = scrape
-            .has_kernel
-            .then_some(inventory.stale_records.len() as u64);
-        scrape.samples.add(STALE_RECORDS, Labels::default(), stale);
-        for device in &inventory.devices {
-            scrape.holders(device);
-            let read = context.read(device, |namespace| scrape.device(namespace, device));
-            scrape.tally(read);
-        }
+    let is_loaded = !matches!(inventory, Err(rdma_cni::Error::NoSubsystem));
+
+    if is_loaded && let Some(inventory) = scrape.count_failure(inventory) {
+        scrape.add_inventory(context, &inventory);
     }
-    scrape
-        .samples
-        .add(READ_ERRORS, Labels::default(), Some(scrape.errors as u64));
-    scrape.samples
-}
 
-fn with_holder(labels: &Labels, holder: Option<&Holder>) -> Labels {
-    let Some(holder) = holder else {
-        return labels.clone();
-    };
-    let pod = labels
-        .and("namespace", holder.namespace.as_ref())
-        .and("pod", holder.pod.as_ref());
-    pod.and("network", holder.network.as_ref())
-        .and("interface", holder.interface.as_ref())
-}
-
-/// The host name, which stays the same from pod to pod.
-fn device_label(device: &NodeDevice) -> Labels {
-    Labels::default().and("device", Some(&device.host_name))
-}
-
-/// A shared device's totals are no one pod's. Of a pod's two attachments to one device, each has
-/// its own port.
-fn labels(device: &NodeDevice, port: Option<&Port>) -> Labels {
-    let holders = device.holders.iter().filter(|holder| !holder.shared);
-    let holder =
-        holders.min_by_key(|holder| port.is_some_and(|port| port.interface != holder.interface));
-    with_holder(&device_label(device), holder)
+    let mut samples = scrape.samples;
+    samples.add(LOADED, Labels::default(), Some(is_loaded.into()));
+    samples.add(READ_ERRORS, Labels::default(), Some(scrape.errors as u64));
+    samples
 }
 
 impl Scrape {
-    fn tally<T, E>(&mut self, result: Result<T, E>) -> Option<T> {
-        self.errors += usize::from(result.is_err());
+    fn count_failure<T, E>(&mut self, result: Result<T, E>) -> Option<T> {
+        if result.is_err() {
+            self.errors += 1;
+        }
         result.ok()
     }
 
-    fn holders(&mut self, device: &NodeDevice) {
-        self.samples
-            .add(STRANDED, labels(device, None), Some(device.stranded.into()));
-        for sharer in device.holders.iter().filter(|holder| holder.shared) {
-            self.samples.add(
-                SHARERS,
-                with_holder(&device_label(device), Some(sharer)),
-                Some(1),
-            );
+    fn add_inventory(&mut self, context: &Context, inventory: &Inventory) {
+        self.errors += inventory.gaps.len();
+        if context.sysfs.is_none() {
+            let stale_records = inventory.stale_records.len() as u64;
+            self.samples
+                .add(STALE_RECORDS, Labels::default(), Some(stale_records));
         }
-    }
 
-    fn device(&mut self, namespace: &Namespace, device: &NodeDevice) -> rdma_cni::Result<()> {
-        let (sysfs, own) = (namespace.sysfs()?, labels(device, None));
-        let counters = sysfs.counters(&device.name)?;
-        self.errors += counters.errors.len();
-        self.named(DEVICE_HW, &own, "counter", &counters.hw_counters);
-        if let Some(info) = self.tally(sysfs.device(&device.name)) {
-            let described = own.and("bus_id", info.bus_id).and("driver", info.driver);
-            self.samples.add(
-                INFO,
-                described
-                    .and("firmware", info.firmware)
-                    .and("node_guid", info.node_guid),
-                Some(1),
-            );
-        }
-        let resources = device
-            .index
-            .map(|index| namespace.netlink()?.resource_counts(index))
-            .transpose();
-        if let Some(counts) = self.tally(resources).flatten() {
-            self.named(RESOURCES, &own, "kind", &counts);
-        }
-        let mut ethernet = Vec::new();
-        for counters in &counters.ports {
-            let port = self.tally(sysfs.port(&device.name, counters.port));
-            let labels = labels(device, port.as_ref()).and("port", Some(counters.port));
-            self.port(&labels, port.as_ref(), counters);
-            if port.is_some_and(|port| port.link_layer == Some(LinkLayer::Ethernet)) {
-                ethernet.push((counters.port, labels));
+        // Each device is scraped apart, because one that moves meanwhile is scraped again.
+        for device in &inventory.devices {
+            let reading = context.read(device, |namespace, device| {
+                Self::of_device(context, namespace, device)
+            });
+            let Some((device, scrape)) = reading else {
+                continue;
+            };
+
+            self.add_holders(&device);
+            if let Some(scrape) = self.count_failure(scrape) {
+                self.samples.add_all(scrape.samples);
+                self.errors += scrape.errors;
             }
         }
-        self.type_of_service(device, ethernet);
-        Ok(())
     }
 
-    fn port(&mut self, labels: &Labels, port: Option<&Port>, counters: &PortCounters) {
+    fn add_holders(&mut self, device: &NodeDevice) {
+        self.samples
+            .add(STRANDED, labels(device, None), Some(device.stranded.into()));
+
+        for holder in &device.holders {
+            if holder.shared {
+                self.samples
+                    .add(SHARERS, holder_labels(device, holder), Some(1));
+            }
+        }
+    }
+
+    fn of_device(
+        context: &Context,
+        namespace: &Namespace,
+        device: &NodeDevice,
+    ) -> rdma_cni::Result<Self> {
+        let sysfs = namespace.sysfs()?;
+        let counters = sysfs.counters(&device.name)?;
+        let device_labels = labels(device, None);
+
+        let mut scrape = Self {
+            errors: counters.errors.len(),
+            ..Self::default()
+        };
+        scrape.add_each(DEVICE_HW, &device_labels, "counter", &counters.hw_counters);
+
+        if let Some(info) = scrape.count_failure(sysfs.device(&device.name)) {
+            let labels = device_labels
+                .and("bus_id", info.bus_id)
+                .and("driver", info.driver)
+                .and("firmware", info.firmware)
+                .and("node_guid", info.node_guid);
+            scrape.samples.add(INFO, labels, Some(1));
+        }
+
+        // A device of a sysfs tree has no index, and no kernel to ask.
+        if let Some(index) = device.index {
+            let counts = namespace
+                .netlink()
+                .and_then(|netlink| netlink.resource_counts(index));
+            if let Some(counts) = scrape.count_failure(counts) {
+                scrape.add_each(RESOURCES, &device_labels, "kind", &counts);
+            }
+        }
+
+        let mut ethernet_ports = Vec::new();
+        for port_counters in &counters.ports {
+            let number = port_counters.port;
+            let port = scrape.count_failure(sysfs.port(&device.name, number));
+            let labels = labels(device, port.as_ref()).and("port", Some(number));
+
+            scrape.add_port(&labels, port.as_ref(), port_counters);
+            if port.is_some_and(|port| port.link_layer == Some(LinkLayer::Ethernet)) {
+                ethernet_ports.push((number, labels));
+            }
+        }
+
+        if context.sysfs.is_none() && !ethernet_ports.is_empty() {
+            scrape.add_type_of_service(device, ethernet_ports);
+        }
+        Ok(scrape)
+    }
+
+    fn add_port(&mut self, labels: &Labels, port: Option<&Port>, counters: &PortCounters) {
         self.errors += counters.errors.len();
+
+        let state = port.and_then(|port| port.state);
+        let bits_per_second = port.and_then(|port| port.bits_per_second);
         for (metric, value) in [
-            (
-                STATE,
-                port.and_then(|port| port.state).map(|state| state as u64),
-            ),
-            (
-                RATE,
-                port.and_then(|port| port.bits_per_second)
-                    .map(|bits| bits / 8),
-            ),
+            (STATE, state.map(|state| state as u64)),
+            (RATE, bits_per_second.map(|bits| bits / 8)),
             (RX_BYTES, counters.received_bytes()),
             (TX_BYTES, counters.transmitted_bytes()),
             (RX_PACKETS, counters.widest("port_rcv_packets")),
@@ -148,37 +150,78 @@ impl Scrape {
         ] {
             self.samples.add(metric, labels.clone(), value);
         }
-        let names = counters.counters.keys().chain(counters.counters_ext.keys());
-        let names: BTreeSet<_> = names
-            .map(|name| name.strip_suffix("_64").unwrap_or(name))
-            .collect();
-        for name in names.into_iter().filter(|name| !TRAFFIC.contains(name)) {
-            let value = counters
-                .widest(name)
-                .or(counters.counters_ext.get(name).copied());
-            self.samples
-                .add(PORT_EVENTS, labels.and("counter", Some(name)), value);
+
+        // A 64-bit counter stands in for its 32-bit twin, under that one's name.
+        let mut names = BTreeSet::new();
+        for name in counters.counters.keys().chain(counters.counters_ext.keys()) {
+            names.insert(name.strip_suffix("_64").unwrap_or(name));
         }
-        self.named(PORT_HW, labels, "counter", &counters.hw_counters);
+        for name in names {
+            if !TRAFFIC.contains(&name) {
+                let value = counters
+                    .widest(name)
+                    .or(counters.counters_ext.get(name).copied());
+                self.samples
+                    .add(PORT_EVENTS, labels.and("counter", Some(name)), value);
+            }
+        }
+
+        self.add_each(PORT_HW, labels, "counter", &counters.hw_counters);
     }
 
-    fn type_of_service(&mut self, device: &NodeDevice, ports: Vec<(u32, Labels)>) {
-        if !self.has_kernel || ports.is_empty() {
-            return;
-        }
-        let numbers: Vec<_> = ports.iter().map(|(port, _)| *port).collect();
+    fn add_type_of_service(&mut self, device: &NodeDevice, ports: Vec<(u32, Labels)>) {
+        let numbers: Vec<u32> = ports.iter().map(|(number, _)| *number).collect();
         let values = rdma_cni::type_of_service(&device.name, &numbers);
-        let values = self.tally(values).unwrap_or_default();
-        for (port, labels) in ports {
-            self.samples
-                .add(TOS, labels, values.get(&port).map(|tos| u64::from(*tos)));
+        let values = self.count_failure(values).unwrap_or_default();
+
+        for (number, labels) in ports {
+            let value = values.get(&number).map(|tos| u64::from(*tos));
+            self.samples.add(TOS, labels, value);
         }
     }
 
-    fn named(&mut self, metric: Metric, labels: &Labels, label: &'static str, values: &Counters) {
-        values.iter().for_each(|(name, value)| {
+    /// Adds a series for each value, with the value's name as `label`.
+    fn add_each(
+        &mut self,
+        metric: Metric,
+        labels: &Labels,
+        label: &'static str,
+        values: &Counters,
+    ) {
+        for (name, value) in values {
             self.samples
-                .add(metric, labels.and(label, Some(name)), Some(*value))
-        });
+                .add(metric, labels.and(label, Some(name)), Some(*value));
+        }
     }
+}
+
+/// The labels of a device, or of one of its ports. A shared device's totals are no one pod's, so it
+/// gets no pod labels.
+fn labels(device: &NodeDevice, port: Option<&Port>) -> Labels {
+    let holders: Vec<&Holder> = device
+        .holders
+        .iter()
+        .filter(|holder| !holder.shared)
+        .collect();
+
+    // Of a pod's two attachments to one device, each has its own port.
+    let has_the_port =
+        |holder: &&&Holder| port.is_some_and(|port| port.interface == holder.interface);
+    match holders.iter().find(has_the_port).or(holders.first()) {
+        Some(holder) => holder_labels(device, holder),
+        None => device_label(device),
+    }
+}
+
+fn holder_labels(device: &NodeDevice, holder: &Holder) -> Labels {
+    device_label(device)
+        .and("namespace", holder.namespace.as_ref())
+        .and("pod", holder.pod.as_ref())
+        .and("network", holder.network.as_ref())
+        .and("interface", holder.interface.as_ref())
+}
+
+/// The host name, which stays the same from pod to pod.
+fn device_label(device: &NodeDevice) -> Labels {
+    Labels::default().and("device", Some(&device.host_name))
 }

@@ -1,0 +1,262 @@
+//! Reads the node beside the plugin's calls. Whatever moved while it was being read is read again,
+//! so that each device is reported in a state that it really had.
+
+use std::time::{Duration, Instant};
+
+use super::snapshot::{Parents, Reach, Snapshot};
+use super::view::{ParentView, Viewer};
+use super::{Holder, Inventory, Node, NodeDevice, Place};
+use crate::attach::{Host, Threading};
+use crate::backoff::Backoff;
+use crate::error::{Error, Result};
+use crate::kernel::namespace::Namespace;
+use crate::kernel::netns::{Netns, search};
+use crate::kernel::scan::{KnownParents, NamespaceFinder, NetnsDevices};
+use crate::kernel::sysfs::Sysfs;
+use crate::state::lock::busy_device;
+use crate::state::record::DamagedFile;
+use crate::types::bus::BusId;
+
+/// How long to go on reading a device that keeps changing, or whose ADD or DEL is stuck.
+const CHANGE_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long a device has to stay missing or stranded before that is believed. A dead pod's device
+/// looks so until the kernel has returned it.
+const TRANSIT_TIMEOUT: Duration = Duration::from_secs(1);
+
+impl Node {
+    /// Every device on the node, whoever moved it. Without root, devices in pods are
+    /// [`Place::Unreachable`] and have no holders, and [`Inventory::gaps`] says why.
+    pub fn inventory(&self) -> Result<Inventory> {
+        let host = Host::open(Threading::NewThread)?;
+        self.observe(&host, Parents::All, Reach::All)
+    }
+
+    /// The devices of one namespace, or in shared mode those that its pod is attached to. This
+    /// looks into no other namespace.
+    pub fn inventory_of(&self, netns: &Netns) -> Result<Inventory> {
+        let host = Host::open(Threading::NewThread)?;
+
+        let mut inventory = if netns.inode() == host.id.inode {
+            self.host_inventory(&host)?
+        } else if host.is_shared() {
+            self.shared_inventory(&host, &Namespace::of(netns.try_clone()?))?
+        } else {
+            self.pod_inventory(&host, &Namespace::of(netns.try_clone()?))?
+        };
+        inventory.stale_records.clear();
+        Ok(inventory)
+    }
+
+    fn host_inventory(&self, host: &Host) -> Result<Inventory> {
+        let mut inventory = self.observe(host, Parents::All, Reach::None)?;
+        inventory
+            .devices
+            .retain(|device| device.place == Place::Host);
+        Ok(inventory)
+    }
+
+    fn pod_inventory(&self, host: &Host, pod: &Namespace) -> Result<Inventory> {
+        let devices = NetnsDevices::read(pod, &KnownParents::new())?.devices;
+        let parents = devices.into_iter().map(|(_, parent)| parent).collect();
+
+        let mut inventory = self.observe(host, Parents::Only(parents), Reach::Only(pod))?;
+        inventory
+            .devices
+            .retain(|device| matches!(device.place, Place::Namespace { .. }));
+        Ok(inventory)
+    }
+
+    /// In shared mode every namespace sees every device, so only the records say which are a pod's.
+    fn shared_inventory(&self, host: &Host, pod: &Namespace) -> Result<Inventory> {
+        let pod_id = pod.id()?;
+        let mut parents = Vec::new();
+        let mut holders = Vec::new();
+        for record in self.store.list_all().records {
+            if record
+                .identity_in(&host.boot_id)
+                .is_some_and(|identity| identity.netns == pod_id)
+            {
+                holders.push(Holder::of(&record));
+                parents.push(record.parent);
+            }
+        }
+
+        let mut inventory = self.observe(host, Parents::Only(parents), Reach::None)?;
+        for device in &mut inventory.devices {
+            device.holders.retain(|holder| holders.contains(holder));
+        }
+        inventory
+            .devices
+            .retain(|device| !device.holders.is_empty());
+        Ok(inventory)
+    }
+
+    /// Runs `read` on a device of an inventory, and makes sure that the device stood still for it.
+    ///
+    /// If the device has moved or been renamed since the inventory, it is looked up and `read` runs
+    /// again. The result comes with the device as `read` saw it, or is `None` if the device no longer
+    /// exists. After 5 seconds of this it gives up with [`Error::KeptMoving`].
+    ///
+    /// ```no_run
+    /// let node = rdma_cni::Node::default();
+    /// for device in node.inventory()?.devices {
+    ///     let read = node.read_device(&device, |device| match device.place.open()? {
+    ///         Some(namespace) => namespace.sysfs()?.counters(&device.name).map(Some),
+    ///         None => Ok(None),
+    ///     })?;
+    ///     if let Some((device, counters)) = read {
+    ///         println!("{}: {:?}", device.host_name, counters?);
+    ///     }
+    /// }
+    /// # Ok::<(), rdma_cni::Error>(())
+    /// ```
+    pub fn read_device<T>(
+        &self,
+        device: &NodeDevice,
+        mut read: impl FnMut(&NodeDevice) -> T,
+    ) -> Result<Option<(NodeDevice, T)>> {
+        let mut device = device.clone();
+        let deadline = Instant::now() + CHANGE_TIMEOUT;
+
+        loop {
+            let value = read(&device);
+            let is_busy = device.index.is_some() && busy_device()? == device.index;
+            let has_moved = has_moved(&device)?;
+            let is_last_try = Instant::now() >= deadline;
+
+            // A call that is busy for this long is stuck, and then its device does stand still.
+            if !has_moved && (!is_busy || is_last_try) {
+                return Ok(Some((device, value)));
+            }
+            if is_last_try {
+                return Err(Error::KeptMoving(device.host_name.to_string()));
+            }
+
+            match self.look_up_again(&device)? {
+                Some(current) => device = current,
+                None => return Ok(None),
+            }
+        }
+    }
+
+    fn look_up_again(&self, device: &NodeDevice) -> Result<Option<NodeDevice>> {
+        let host = Host::open(Threading::NewThread)?;
+        let inventory = self.observe(
+            &host,
+            Parents::Only(vec![device.bus_id.clone()]),
+            Reach::All,
+        )?;
+
+        // A device that is out of reach shows no index.
+        let is_same = |other: &NodeDevice| match other.index {
+            Some(_) => other.index == device.index,
+            None => other.host_name == device.host_name,
+        };
+        Ok(inventory.devices.into_iter().find(is_same))
+    }
+
+    /// Takes snapshots until each parent has been seen at rest. Each one covers only the parents
+    /// that are left.
+    fn observe(&self, host: &Host, mut parents: Parents, reach: Reach<'_>) -> Result<Inventory> {
+        let mut inventory = Inventory::default();
+        let mut backoff = Backoff::new(CHANGE_TIMEOUT);
+
+        loop {
+            let snapshot = Snapshot::take(host, &self.store, &parents, reach)?;
+            let left = add_parents_at_rest(host, &snapshot, &backoff, &mut inventory)?;
+
+            // Each snapshot meets the same unreadable files, and one mention of each is enough.
+            for gap in snapshot.gaps {
+                if inventory
+                    .gaps
+                    .iter()
+                    .all(|known| known.to_string() != gap.to_string())
+                {
+                    inventory.gaps.push(gap);
+                }
+            }
+
+            if left.is_empty() {
+                return Ok(finish(inventory, snapshot.damaged));
+            }
+            parents = Parents::Only(left);
+            backoff.pause();
+        }
+    }
+}
+
+/// Adds to the inventory each parent that was at rest or whose time is up, and returns the others.
+fn add_parents_at_rest(
+    host: &Host,
+    snapshot: &Snapshot,
+    backoff: &Backoff,
+    inventory: &mut Inventory,
+) -> Result<Vec<Option<BusId>>> {
+    let mut viewer = Viewer {
+        host,
+        looked_everywhere: snapshot.looked_everywhere,
+        taken_names: snapshot.names_on_host.clone(),
+        finder: NamespaceFinder::default(),
+    };
+    let mut left = Vec::new();
+
+    for (parent, parent_snapshot) in &snapshot.parents {
+        let mut view = viewer.view(parent, parent_snapshot)?;
+        let was_changing = parent_snapshot.has_moved || parent_snapshot.was_busy;
+        let is_in_transit = view.may_be_in_transit && backoff.waited() < TRANSIT_TIMEOUT;
+        if (was_changing && !backoff.has_timed_out()) || is_in_transit {
+            left.push(parent.clone());
+            continue;
+        }
+
+        if was_changing {
+            withdraw_judgements(&mut view);
+        }
+        if parent_snapshot.has_moved {
+            let parent = parent.as_ref().map_or("no bus device", BusId::as_str);
+            view.gaps.push(Error::KeptMoving(format!("on {parent}")));
+        }
+        inventory.devices.extend(view.devices);
+        inventory.stale_records.extend(view.stale_records);
+        inventory.gaps.extend(view.gaps);
+    }
+    Ok(left)
+}
+
+/// Halfway through an ADD or a DEL, its record looks stale and its device may look stranded.
+fn withdraw_judgements(view: &mut ParentView) {
+    view.stale_records.clear();
+    for device in &mut view.devices {
+        device.stranded = false;
+    }
+}
+
+/// Adds the files that a crash left, which belong to no parent, and sorts.
+fn finish(mut inventory: Inventory, damaged: Vec<DamagedFile>) -> Inventory {
+    for file in damaged {
+        if file.was_left_by_a_crash() {
+            inventory.stale_records.push(file.path);
+        }
+    }
+
+    inventory
+        .devices
+        .sort_by(|a, b| (&a.name, a.index).cmp(&(&b.name, b.index)));
+    inventory.stale_records.sort();
+    inventory
+}
+
+/// Whether a device has moved or been renamed since its inventory.
+fn has_moved(device: &NodeDevice) -> Result<bool> {
+    // A dead pod's path goes some time before its device does.
+    if let Place::Namespace { path, inode } = &device.place
+        && search::inode_at(path)? != Some(*inode)
+    {
+        return Ok(true);
+    }
+
+    match &device.verbs {
+        Some(verbs) => Ok(!Sysfs::open("/sys")?.is_unchanged(verbs)?),
+        None => Ok(false),
+    }
+}

@@ -1,0 +1,69 @@
+//! Only the host judges records, and the host need not be the initial namespace.
+
+use crate::fixture::*;
+
+const NOT_THE_HOST: &str = "not the host's network namespace";
+
+#[test]
+fn inside_a_pod_nothing_is_released_or_advised() {
+    tuned_node(2);
+    let [ours, of_go, without_device] = Pod::many(3).try_into().ok().unwrap();
+    let call = ours.attach(0, tuned("rail"));
+    of_go.attach_as_go(1, "mlx5_1");
+
+    for pod in [&ours, &of_go, &without_device] {
+        let doctor = attempt(&pod.exec("rdmactl doctor")).stdout;
+        assert!(
+            doctor.contains(NOT_THE_HOST) && !doctor.contains("rdmactl gc"),
+            "{doctor}"
+        );
+        for command in ["gc", "gc --dry-run"] {
+            let gc = attempt(&pod.exec(&format!("rdmactl {command}")));
+            assert_eq!((gc.exit, gc.stdout.as_str()), (Some(1), ""));
+            assert_has(&gc.stderr, &[NOT_THE_HOST]);
+        }
+        let gc = network_call(json!({})).start_as("GC", &pod.exec(PLUGIN));
+        finish(gc).fails(8, &[NOT_THE_HOST]);
+    }
+    finish(call.start_as("DEL", &ours.exec(PLUGIN))).warns(&[NOT_THE_HOST]);
+    finish(of_go.wants(1).start_as("DEL", &of_go.exec(PLUGIN))).warns(&[NOT_THE_HOST]);
+
+    assert_eq!(records().len(), 2);
+    ours.assert_tuned("rail");
+    call.del().quietly();
+    assert_eq!(host_qos("mlx5_0"), ["106", ""]);
+}
+
+#[test]
+fn a_go_pod_is_not_the_host_though_no_record_says_what_is() {
+    fresh_node(1);
+    let pod = Pod::new("a");
+    pod.attach_as_go(0, "mlx5_0");
+
+    assert_has(&attempt(&pod.exec("rdmactl gc")).stderr, &[NOT_THE_HOST]);
+    assert_eq!(records().len(), 1);
+}
+
+#[test]
+fn a_node_that_is_itself_a_namespace_is_the_host_of_its_pods() {
+    fresh_node(1);
+    let (node, pod) = (Pod::new("node"), Pod::new("a"));
+    node.grab("mlx5_0");
+    set_roce("mlx5_0", 1, "tos", "106");
+    let call = pod.wants(0).with(tuned("rail"));
+    let on_the_node = |verb| finish(call.start_as(verb, &node.exec(PLUGIN))).quietly();
+    let rdmactl = |arguments| attempt(&node.exec(&format!("rdmactl --json {arguments}"))).ok();
+
+    on_the_node("ADD");
+    let list = rdmactl("list");
+    assert_eq!(list.json()["devices"][0]["holders"][0]["pod"], "a");
+    assert_eq!(list.stderr, "");
+    on_the_node("DEL");
+    assert_eq!(node.devices(), ["mlx5_0"]);
+
+    on_the_node("ADD");
+    pod.inside(|| node.grab("rail"));
+    assert_eq!(rdmactl("gc").json()["records"], json!([pod.record_path()]));
+    assert_eq!(node.devices(), ["mlx5_0"]);
+    assert_eq!(node.qos("mlx5_0"), ["106", ""]);
+}

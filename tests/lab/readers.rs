@@ -1,0 +1,205 @@
+//! Commands that only read block no move, and report only states that existed.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::Duration;
+
+use crate::fixture::*;
+
+fn cdi_names() -> Vec<Value> {
+    column(&rdmactl("cdi")["devices"], "name")
+}
+
+/// The `device` label of each series of `rdma_device_info`.
+fn metric_names() -> Vec<Value> {
+    let metrics = rdmactl("metrics");
+    let series = samples(&metrics, "rdma_device_info");
+    series
+        .iter()
+        .map(|sample| sample["labels"]["device"].clone())
+        .collect()
+}
+
+#[test]
+fn a_dead_pods_device_goes_by_its_host_name() {
+    tuned_node(1);
+    let pod = Pod::new("a");
+    pod.attach(0, tuned("rail"));
+    pod.delete();
+    await_home("rail");
+
+    assert_eq!(cdi_names(), ["mlx5_0"]);
+    assert_eq!(metric_names(), ["mlx5_0"]);
+    let shown = rdmactl("show mlx5_0");
+    assert_eq!([&shown["name"], &shown["host_name"]], ["rail", "mlx5_0"]);
+    assert_eq!(shown["holders"], json!([]));
+}
+
+#[test]
+fn a_device_whose_host_name_has_been_taken_is_told_from_the_new_one() {
+    tuned_node(1);
+    let neutral = format!("ibdev{}", index_of("mlx5_0"));
+    let pod = Pod::new("a");
+    pod.attach(0, tuned("rail"));
+    add_adapter(&format!("name=mlx5_0 pci={}", pci(1)));
+
+    let spec = rdmactl("cdi");
+    assert_eq!(column(&spec["devices"], "name"), ["mlx5_0", &neutral]);
+    let nodes = &spec["devices"][0]["containerEdits"]["deviceNodes"];
+    assert_eq!(nodes[0]["path"], "/dev/infiniband/uverbs1");
+
+    pod.delete();
+    await_home("rail");
+    assert_eq!(cdi_names(), ["mlx5_0", &neutral]);
+    assert_eq!(metric_names(), [&neutral, "mlx5_0"]);
+}
+
+#[test]
+fn a_stopped_scrape_holds_up_no_add_and_no_other_scrape() {
+    tuned_node(1);
+    let pod = Pod::new("a");
+    let scrape = Stopped::start("mkdirat", 1, |strace| {
+        start_with_input(
+            &mut command(&format!("{strace} rdmactl --json metrics")),
+            "",
+        )
+    });
+
+    let call = pod.attach(0, tuned("rail"));
+    let metrics = rdmactl("metrics");
+    assert_eq!(
+        samples(&metrics, "rdma_port_type_of_service")[0]["value"],
+        96
+    );
+
+    // The stopped scrape notices the move, and reads the device again.
+    let metrics = scrape.resume().ok().json();
+    let type_of_service = samples(&metrics, "rdma_port_type_of_service")[0];
+    assert_eq!(type_of_service["labels"]["pod"], "a");
+    assert_eq!(type_of_service["value"], 96);
+    call.del().quietly();
+    assert_restored(&["mlx5_0"]);
+}
+
+#[test]
+fn the_configfs_directory_of_a_killed_scrape_is_removed_by_the_next() {
+    tuned_node(1);
+    drop(Stopped::start("mkdirat", 1, |strace| {
+        start_with_input(&mut command(&format!("{strace} rdmactl metrics")), "")
+    }));
+    assert_eq!(entries(CONFIGFS), ["mlx5_0"]);
+
+    rdmactl("metrics");
+    assert_restored(&["mlx5_0"]);
+}
+
+#[test]
+fn an_add_in_progress_is_no_stale_record() {
+    tuned_node(1);
+    let call = Pod::new("a").wants(0);
+    call.del().ok();
+    let add = Stopped::start("rename", 1, |strace| {
+        call.start_as("ADD", &format!("{strace} {PLUGIN}"))
+    });
+
+    assert_eq!((records().len(), devices().len()), (1, 1));
+    assert_eq!(rdmactl("gc --dry-run")["records"], json!([]));
+    add.resume().ok();
+}
+
+/// Asserts that each command shows `mlx5_0` either as the host has it or as pod `a` has it.
+fn assert_every_answer_is_right() {
+    let assert_is_whole = |device: &Value| {
+        let state = json!([
+            device["name"],
+            device["location"],
+            column(&device["holders"], "pod")
+        ]);
+        let states = [
+            json!(["mlx5_0", "host", []]),
+            json!(["rail", "namespace", ["a"]]),
+        ];
+        assert!(
+            states.contains(&state) && device["stranded"] == false,
+            "{device}"
+        );
+        assert_eq!(
+            [&device["host_name"], &device["bus_id"]],
+            ["mlx5_0", &pci(0)]
+        );
+    };
+    let only_device = |command| {
+        let ran = attempt(&format!("rdmactl --json {command}")).ok();
+        assert_eq!(ran.stderr, "", "{command}");
+        let devices = ran.json()["devices"].take();
+        assert_eq!(devices.as_array().unwrap().len(), 1, "{command}: {devices}");
+        assert_is_whole(&devices[0]);
+        devices[0].clone()
+    };
+
+    assert_eq!(only_device("list")["ports"][0]["state"], "ACTIVE");
+    assert_eq!(only_device("stats")["ports"][0]["received_bytes"], 4000);
+    assert_eq!(only_device("res")["counts"]["qp"], 0);
+
+    let shown = rdmactl("show mlx5_0");
+    assert_is_whole(&shown);
+    assert_eq!(shown["char_devices"][0]["path"], "/dev/infiniband/uverbs0");
+
+    let nodes = json!([{"path": "/dev/infiniband/uverbs0"}, {"path": "/dev/infiniband/rdma_cm"}]);
+    let entry = json!({"name": "mlx5_0", "containerEdits": {"deviceNodes": nodes}});
+    assert_eq!(rdmactl("cdi")["devices"], json!([entry]));
+
+    let matches = rdmactl(&format!("resolve {}", pci(0)))["matches"].take();
+    assert_eq!(column(&matches, "bus_id"), [pci(0)]);
+
+    let metrics = rdmactl("metrics");
+    for name in [
+        "rdma_device_stranded",
+        "rdma_stale_records",
+        "rdma_read_errors",
+    ] {
+        assert_eq!(samples(&metrics, name)[0]["value"], 0, "{name}");
+    }
+    let type_of_service = samples(&metrics, "rdma_port_type_of_service")[0];
+    let is_in_pod = type_of_service["labels"]["pod"] == "a";
+    assert_eq!(type_of_service["labels"]["device"], "mlx5_0");
+    assert_eq!(type_of_service["value"], if is_in_pod { 96 } else { 106 });
+
+    let doctor = rdmactl("doctor");
+    assert_eq!(column(&doctor["checks"], "status"), ["ok"; 10], "{doctor}");
+}
+
+#[test]
+fn every_answer_is_right_while_a_device_comes_and_goes() {
+    tuned_node(1);
+    let call = Pod::new("a").wants(0).with(tuned("rail"));
+    let is_done = AtomicBool::new(false);
+
+    let moves = thread::scope(|scope| {
+        let reader = scope.spawn(|| {
+            for _ in 0..25 {
+                assert_every_answer_is_right();
+            }
+        });
+        let mover = scope.spawn(|| {
+            let mut random = fastrand::Rng::with_seed(1);
+            let mut moves = 0;
+            while !is_done.load(Ordering::Relaxed) {
+                for verb in ["ADD", "DEL"] {
+                    call.run(verb).quietly();
+                    moves += 1;
+                    // About five calls a second, at uneven intervals.
+                    thread::sleep(Duration::from_millis(random.u64(..350)));
+                }
+            }
+            moves
+        });
+        let read = reader.join();
+        is_done.store(true, Ordering::Relaxed);
+        read.unwrap();
+        mover.join().unwrap()
+    });
+
+    assert!(moves >= 25, "{moves}");
+    assert_restored(&["mlx5_0"]);
+}
