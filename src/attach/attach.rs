@@ -171,7 +171,7 @@ fn gather_facts(
     let mut ports = Vec::new();
     if !host.is_shared() {
         let sysfs = namespace_of(host, pod, &selected).sysfs()?;
-        ports = qos::read(store.lock_file(), sysfs, &selected.device)?;
+        ports = qos::read(store.note_file(), sysfs, &selected.device)?;
     }
 
     Ok(Facts {
@@ -240,7 +240,7 @@ fn apply(
 
     // The move has reset the type of service and the RoCE mode, so these are set after it.
     let change = match qos::set_connection_settings(
-        store.lock_file(),
+        store.note_file(),
         &device.name,
         &ports,
         settings.requested.qos,

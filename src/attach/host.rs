@@ -137,8 +137,11 @@ impl Host {
 /// Takes the node's lock, and removes the configfs directory that a killed holder may have left.
 pub(super) fn lock(store: &Store) -> Result<LockedStore> {
     let store = store.lock()?;
-    if let Err(error) = qos::remove_leftover(store.lock_file()) {
-        warn!("{error}");
+
+    for file in [store.note_file(), store.old_note_file()] {
+        if let Err(error) = qos::remove_leftover(file) {
+            warn!("{error}");
+        }
     }
     Ok(store)
 }

@@ -161,7 +161,7 @@ fn restore_connection_settings(
     changed: QosRequest,
 ) -> Result<()> {
     let change =
-        qos::set_connection_settings(store.lock_file(), &device.name, &state.ports, changed)?;
+        qos::set_connection_settings(store.note_file(), &device.name, &state.ports, changed)?;
 
     // These settings go when the module does, so a later try would have nothing more to restore.
     if change == Change::Unsupported {

@@ -6,8 +6,6 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use log::debug;
-
 use crate::error::Result;
 use crate::files;
 
@@ -72,12 +70,11 @@ pub(super) fn add_to_lists(directory: &Path) -> Result<()> {
     }
     directories.retain(|listed| listed != Path::new(DEFAULT_DATA_DIR));
 
-    // A network may have chosen its own dataDir because /var/lib/cni is read-only. That must not
-    // fail its calls, so the list in /run is enough.
-    if let Err(error) = write_list(Path::new(LASTING_LIST), &directories) {
-        debug!("{error}");
-    }
-    write_list(Path::new(LIST_IN_RUN), &directories)
+    // One list is enough. A network may have its own dataDir because /var/lib/cni is read-only, and
+    // /run/rdma-cni may be being deleted.
+    let lasting = write_list(Path::new(LASTING_LIST), &directories);
+    let in_run = write_list(Path::new(LIST_IN_RUN), &directories);
+    lasting.or(in_run)
 }
 
 fn write_list(list: &Path, directories: &[PathBuf]) -> Result<()> {

@@ -27,14 +27,14 @@ const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
 const READERS_DIRECTORY: &str = "/run/rdma-cni/readers";
 const MAX_READERS: usize = 64;
 
-/// A lock file starts with its note: a device's name, padded with zeros. In the node's lock, the
-/// cache's stamps follow.
+/// A lock file starts with its note: a device's name, padded with zeros. In the file at
+/// `LOCK_PATH`, the cache's stamps follow.
 const NOTE_BYTES: usize = 64;
 
 /// The node's lock. It is held until it is dropped or the process ends.
 pub(crate) struct Lock {
     // Fields are dropped in order, so the next holder does not find the guard still locked.
-    _guard: LockFile,
+    guard: LockFile,
     file: LockFile,
     busy_device: Option<DeviceIndex>,
 }
@@ -46,13 +46,19 @@ impl Lock {
         let guard = LockFile::open(GUARD_PATH.into())?.lock()?;
 
         Ok(Self {
-            _guard: guard,
+            guard,
             file,
             busy_device: None,
         })
     }
 
-    pub fn file(&self) -> &LockFile {
+    /// The file for our note. It is the guard, so that deleting the cache loses no note.
+    pub fn note_file(&self) -> &LockFile {
+        &self.guard
+    }
+
+    /// The file in which the first release left its note.
+    pub fn old_note_file(&self) -> &LockFile {
         &self.file
     }
 

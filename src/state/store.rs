@@ -167,8 +167,12 @@ impl LockedStore {
     }
 
     /// The file that notes which configfs directory is ours.
-    pub fn lock_file(&self) -> &LockFile {
-        self.lock.file()
+    pub fn note_file(&self) -> &LockFile {
+        self.lock.note_file()
+    }
+
+    pub fn old_note_file(&self) -> &LockFile {
+        self.lock.old_note_file()
     }
 }
 
