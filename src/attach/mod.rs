@@ -19,6 +19,8 @@ mod pod;
 mod release;
 mod request;
 mod select;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use self::attach::attach;
 pub(crate) use self::detach::{Detached, Outcome, detach};
