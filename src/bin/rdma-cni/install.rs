@@ -22,7 +22,10 @@ pub enum Error {
 
 impl Error {
     pub fn exit_code(&self) -> ExitCode {
-        ExitCode::from(if matches!(self, Self::Usage(_)) { 2 } else { 1 })
+        match self {
+            Self::Usage(_) => ExitCode::from(2),
+            _ => ExitCode::FAILURE,
+        }
     }
 }
 
@@ -40,61 +43,68 @@ impl Options {
             program: "/proc/self/exe".into(),
             sleep: true,
         };
-        let mut arguments = arguments
+        let mut words = arguments
             .iter()
             .map(OsString::as_os_str)
             .skip_while(|word| *word == "install");
-        while let Some(argument) = arguments.next() {
-            let mut parts = argument
-                .as_bytes()
-                .splitn(2, |byte| *byte == b'=')
-                .map(OsStr::from_bytes);
-            let (flag, attached) = (parts.next().unwrap_or_default(), parts.next());
-            let mut value = || {
-                let value = attached
-                    .or_else(|| arguments.next())
-                    .filter(|value| !value.is_empty());
-                value
-                    .map(PathBuf::from)
-                    .ok_or_else(|| Error::Usage(format!("{flag:?} needs a value")))
+
+        while let Some(word) = words.next() {
+            // A value follows its flag after `=`, or as the next word.
+            let (flag, attached) = split_at_equals(word);
+            let mut value = || match attached.or_else(|| words.next()) {
+                Some(value) if !value.is_empty() => Ok(PathBuf::from(value)),
+                _ => Err(Error::Usage(format!("{flag:?} needs a value"))),
             };
+
             match flag.to_str() {
                 Some("--cni-bin-dir") => options.directory = value()?,
                 Some("--rdma-cni-bin-file") => options.program = value()?,
                 Some("--no-sleep") if attached.is_none() => options.sleep = false,
-                _ => return Err(Error::Usage(format!("unknown argument {argument:?}"))),
+                _ => return Err(Error::Usage(format!("unknown argument {word:?}"))),
             }
         }
         Ok(options)
     }
 }
 
+fn split_at_equals(word: &OsStr) -> (&OsStr, Option<&OsStr>) {
+    let mut parts = word.as_bytes().splitn(2, |byte| *byte == b'=');
+    let flag = parts.next().unwrap_or_default();
+    (OsStr::from_bytes(flag), parts.next().map(OsStr::from_bytes))
+}
+
 pub fn run(arguments: &[OsString]) -> Result<(), Error> {
     let options = Options::parse(arguments)?;
-    // Blocked before the copy: a container's first process would otherwise ignore an early signal.
+
+    // The signals are blocked before the copy, because a container's first process would otherwise
+    // ignore an early one.
     let stop = SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT]);
     stop.thread_block()?;
+
     let installed = options.directory.join("rdma");
     if let Err(cause) = copy(&options.program, &options.directory, &installed) {
         return Err(Error::Copy { options, cause });
     }
     let _ = writeln!(io::stderr(), "rdma-cni: installed {}", installed.display());
+
     if options.sleep {
         stop.wait()?;
     }
     Ok(())
 }
 
+/// Replaces the plugin by rename, so that a pod which starts meanwhile never runs half of it.
 fn copy(program: &Path, directory: &Path, installed: &Path) -> io::Result<()> {
     let mut source = File::open(program)?;
-    let mut draft = tempfile::Builder::new()
+    let mut temporary = tempfile::Builder::new()
         .prefix(".rdma-")
         .tempfile_in(directory)?;
-    io::copy(&mut source, &mut draft)?;
-    draft
-        .as_file()
-        .set_permissions(Permissions::from_mode(0o755))?;
-    draft.as_file().sync_all()?;
-    // Closed before the rename, because a file that is open for writing cannot be run.
-    Ok(draft.into_temp_path().persist(installed)?)
+
+    io::copy(&mut source, &mut temporary)?;
+    let file = temporary.as_file();
+    file.set_permissions(Permissions::from_mode(0o755))?;
+    file.sync_all()?;
+
+    // This closes the file before the rename, because one that is open for writing cannot be run.
+    Ok(temporary.into_temp_path().persist(installed)?)
 }

@@ -3,37 +3,50 @@
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
 use std::time::SystemTime;
 
 use log::{LevelFilter, Log, Metadata, Record};
 use rdma_cni::cni::Logging;
 
-struct Logger(Option<File>);
+struct Logger {
+    file: Option<File>,
+}
 
-pub fn start(Logging { file, debug }: Logging) {
-    // Without O_NONBLOCK, a FIFO at that path would hang every pod's start.
-    let open = |path| {
-        OpenOptions::new()
-            .append(true)
-            .create(true)
-            .mode(0o600)
-            .custom_flags(nix::libc::O_NONBLOCK)
-            .open(path)
-    };
-    let (opened, failure) = match file.as_ref().map(open).transpose() {
-        Ok(opened) => (opened, None),
-        Err(cause) => (None, Some(cause)),
-    };
-    if log::set_logger(Box::leak(Box::new(Logger(opened)))).is_ok() {
-        log::set_max_level(if debug {
-            LevelFilter::Debug
-        } else {
-            LevelFilter::Info
-        });
+pub fn start(logging: Logging) {
+    let mut file = None;
+    let mut complaint = None;
+    if let Some(path) = &logging.file {
+        match open(path) {
+            Ok(opened) => file = Some(opened),
+            Err(cause) => {
+                complaint = Some(format!("cannot open logFile {}: {cause}", path.display()))
+            }
+        }
     }
-    if let Some((path, cause)) = file.zip(failure) {
-        log::warn!("cannot open logFile {}: {cause}", path.display());
+
+    let level = if logging.debug {
+        LevelFilter::Debug
+    } else {
+        LevelFilter::Info
+    };
+    if log::set_logger(Box::leak(Box::new(Logger { file }))).is_ok() {
+        log::set_max_level(level);
     }
+
+    if let Some(complaint) = complaint {
+        log::warn!("{complaint}");
+    }
+}
+
+/// Without `O_NONBLOCK`, a FIFO at that path would hang every pod's start.
+fn open(path: &Path) -> io::Result<File> {
+    OpenOptions::new()
+        .append(true)
+        .create(true)
+        .mode(0o600)
+        .custom_flags(nix::libc::O_NONBLOCK)
+        .open(path)
 }
 
 impl Log for Logger {
@@ -45,9 +58,11 @@ impl Log for Logger {
     fn log(&self, record: &Record<'_>) {
         let line = format!("{} {}", record.level(), record.args()).replace(char::is_control, "?");
         let _ = io::stderr().write_all(format!("rdma-cni: {line}\n").as_bytes());
-        if let Some(mut file) = self.0.as_ref() {
-            let time =
-                humantime::format_rfc3339_millis(SystemTime::now().max(SystemTime::UNIX_EPOCH));
+
+        if let Some(mut file) = self.file.as_ref() {
+            // humantime panics on a time before 1970.
+            let now = SystemTime::now().max(SystemTime::UNIX_EPOCH);
+            let time = humantime::format_rfc3339_millis(now);
             let _ = file.write_all(format!("{time} [{}] {line}\n", std::process::id()).as_bytes());
         }
     }

@@ -4,6 +4,7 @@ mod install;
 mod logger;
 
 use std::env;
+use std::ffi::OsString;
 use std::io::{self, IsTerminal, Read, Write};
 use std::process::ExitCode;
 
@@ -24,32 +25,14 @@ Options, which also work without the word `install`:
 ";
 
 fn main() -> ExitCode {
-    let arguments: Vec<_> = env::args_os().skip(1).collect();
-    let has = |names: &[&str]| {
-        arguments
-            .iter()
-            .any(|argument| names.iter().any(|name| argument == name))
-    };
-    let is_called = || {
-        ["CNI_COMMAND", "CNI_CONTAINERID", "CNI_NETNS", "CNI_IFNAME"]
-            .map(env::var_os)
-            .iter()
-            .flatten()
-            .any(|value| !value.is_empty())
-    };
-    if arguments.is_empty() && is_called() {
-        // VERSION is the one verb that people type, and it needs no input.
-        let is_typed = env::var_os("CNI_COMMAND").is_some_and(|verb| verb == "VERSION")
-            && io::stdin().is_terminal();
-        let stdin = io::stdin().take(if is_typed { 0 } else { u64::MAX });
-        let reply =
-            rdma_cni::cni::run_on_main_thread(&|name| env::var_os(name), stdin, logger::start);
-        let printed = reply.stdout.is_none_or(|json| print(&(json + "\n")));
-        return ExitCode::from(u8::from(!(printed && reply.success)));
+    let arguments: Vec<OsString> = env::args_os().skip(1).collect();
+    if arguments.is_empty() && has_cni_variables() {
+        return serve_call();
     }
-    if has(&["-v", "-version", "--version"]) {
+
+    if has_flag(&arguments, &["-v", "-version", "--version"]) {
         print(concat!("rdma-cni ", env!("CARGO_PKG_VERSION"), "\n"));
-    } else if arguments.is_empty() || has(&["-h", "-help", "--help"]) {
+    } else if arguments.is_empty() || has_flag(&arguments, &["-h", "-help", "--help"]) {
         print(USAGE);
     } else if let Err(error) = install::run(&arguments) {
         let _ = writeln!(io::stderr(), "rdma-cni: {error}");
@@ -58,7 +41,39 @@ fn main() -> ExitCode {
     ExitCode::SUCCESS
 }
 
-/// Unlike `print!`, this does not panic on a closed pipe.
+fn has_cni_variables() -> bool {
+    let is_set = |name: &&str| env::var_os(name).is_some_and(|value| !value.is_empty());
+    ["CNI_COMMAND", "CNI_CONTAINERID", "CNI_NETNS", "CNI_IFNAME"]
+        .iter()
+        .any(is_set)
+}
+
+fn has_flag(arguments: &[OsString], spellings: &[&str]) -> bool {
+    spellings
+        .iter()
+        .any(|flag| arguments.contains(&flag.into()))
+}
+
+fn serve_call() -> ExitCode {
+    // VERSION is the one verb that people type, and it needs no input.
+    let is_version = env::var_os("CNI_COMMAND").is_some_and(|verb| verb == "VERSION");
+    let is_typed = is_version && io::stdin().is_terminal();
+    let stdin = io::stdin().take(if is_typed { 0 } else { u64::MAX });
+
+    let reply = rdma_cni::cni::run_on_main_thread(&|name| env::var_os(name), stdin, logger::start);
+    let is_printed = match reply.stdout {
+        Some(json) => print(&(json + "\n")),
+        None => true,
+    };
+
+    if reply.success && is_printed {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
+}
+
+/// Returns whether the text was written. Unlike `print!`, this does not panic on a closed pipe.
 fn print(text: &str) -> bool {
     io::stdout().write_all(text.as_bytes()).is_ok()
 }

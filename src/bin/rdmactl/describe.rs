@@ -6,38 +6,43 @@ use serde_json::{Value, json};
 use crate::output;
 
 /// The JSON fields that every command gives for a device, followed by the command's own.
-pub fn device_json(device: &NodeDevice, own: Value) -> Value {
+pub fn device_json(device: &NodeDevice, own_fields: Value) -> Value {
     let (location, netns) = match &device.place {
         Place::Host => ("host", None),
         Place::Namespace { path, .. } => ("namespace", Some(path.to_string_lossy())),
         _ => ("unreachable", None),
     };
+
     let mut fields = json!({
-        "name": device.name, "host_name": device.host_name, "bus_id": device.bus_id, "location": location,
-        "netns": netns, "stranded": device.stranded, "holders": device.holders,
+        "name": device.name,
+        "host_name": device.host_name,
+        "bus_id": device.bus_id,
+        "location": location,
+        "netns": netns,
+        "stranded": device.stranded,
+        "holders": device.holders,
     });
-    if let (Value::Object(fields), Value::Object(own)) = (&mut fields, own) {
-        fields.extend(own);
+    if let (Value::Object(fields), Value::Object(own_fields)) = (&mut fields, own_fields) {
+        fields.extend(own_fields);
     }
     fields
 }
 
 pub fn pod_name(holder: &Holder) -> Option<String> {
     let pod = holder.pod.as_ref()?;
-    Some(
-        holder
-            .namespace
-            .as_ref()
-            .map_or_else(|| pod.clone(), |namespace| format!("{namespace}/{pod}")),
-    )
+    match &holder.namespace {
+        Some(namespace) => Some(format!("{namespace}/{pod}")),
+        None => Some(pod.clone()),
+    }
 }
 
 /// Runtimes show 12 characters of a 64-character ID. Any other ID may need all of its own.
 pub fn short_id(holder: &Holder) -> Option<&str> {
-    holder
-        .container_id
-        .as_deref()
-        .map(|id| id.get(..12).filter(|_| id.len() == 64).unwrap_or(id))
+    let id = holder.container_id.as_deref()?;
+    match id.get(..12) {
+        Some(start) if id.len() == 64 => Some(start),
+        _ => Some(id),
+    }
 }
 
 /// Whose a device's totals are. Those of a shared device are no one pod's.

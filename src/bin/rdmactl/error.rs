@@ -31,17 +31,15 @@ pub enum Error {
     Stdout(io::Error),
 }
 
+/// What to do about a library error, to follow its message.
 fn hint(error: &rdma_cni::Error) -> &'static str {
+    let cause = error.io_error().map(io::Error::kind);
+
     match error {
         rdma_cni::Error::NoSubsystem => "; see rdmactl doctor",
         rdma_cni::Error::NotHost => "; run rdmactl on the host",
         rdma_cni::Error::NoDevice(_) => "; see rdmactl list",
-        _ if error
-            .io_error()
-            .is_some_and(|cause| cause.kind() == io::ErrorKind::PermissionDenied) =>
-        {
-            "; run as root"
-        }
+        _ if cause == Some(io::ErrorKind::PermissionDenied) => "; run as root",
         _ => "",
     }
 }

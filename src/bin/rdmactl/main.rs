@@ -15,6 +15,7 @@ mod show;
 mod stats;
 mod watch;
 
+use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -85,18 +86,18 @@ fn run(Cli { command, context }: Cli) -> Result<()> {
 
 fn main() -> ExitCode {
     output::forward_warnings();
-    match run(Cli::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(Error::Stdout(cause)) if cause.kind() == std::io::ErrorKind::BrokenPipe => {
-            ExitCode::SUCCESS
-        }
-        Err(error) => {
-            output::note(&error);
-            ExitCode::from(if matches!(error, Error::NeedsKernel(_)) {
-                2
-            } else {
-                1
-            })
-        }
+    let Err(error) = run(Cli::parse()) else {
+        return ExitCode::SUCCESS;
+    };
+
+    // The reader has had enough, as `head` does.
+    if matches!(&error, Error::Stdout(cause) if cause.kind() == ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+
+    output::note(&error);
+    match error {
+        Error::NeedsKernel(_) => ExitCode::from(2),
+        _ => ExitCode::FAILURE,
     }
 }

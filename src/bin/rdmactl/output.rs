@@ -16,20 +16,18 @@ fn is_unsafe(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// The escapes are JSON's, so that this serves JSON too: serde_json leaves DEL and C1 controls raw.
-fn escape(text: &str, keep: fn(char) -> bool) -> String {
-    text.chars().fold(String::new(), |mut safe, c| {
-        if is_unsafe(c) && !keep(c) {
-            safe += &format!("\\u{:04x}", u32::from(c))
-        } else {
-            safe.push(c)
-        }
-        safe
-    })
-}
-
+/// Escapes what is unsafe on a terminal. The escapes are JSON's, so that this serves JSON too:
+/// serde_json leaves DEL and the C1 controls raw.
 pub fn printable(text: &str) -> String {
-    escape(text, |_| false)
+    let mut safe = String::new();
+    for c in text.chars() {
+        if is_unsafe(c) {
+            safe += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            safe.push(c);
+        }
+    }
+    safe
 }
 
 pub fn print(text: &str) -> Result<()> {
@@ -39,7 +37,12 @@ pub fn print(text: &str) -> Result<()> {
 }
 
 pub fn json_text(value: &Value) -> String {
-    escape(&format!("{value:#}\n"), |c| c == '\n')
+    let mut text = String::new();
+    for line in format!("{value:#}").lines() {
+        text += &printable(line);
+        text.push('\n');
+    }
+    text
 }
 
 pub fn json(value: &Value) -> Result<()> {
@@ -52,7 +55,10 @@ pub fn note(message: impl Display) {
 
 /// A cell for a value that may be absent.
 pub fn cell(value: Option<impl Display>) -> String {
-    value.map_or_else(|| "-".into(), |value| value.to_string())
+    match value {
+        Some(value) => value.to_string(),
+        None => "-".into(),
+    }
 }
 
 /// A cell for a list that may be empty.
@@ -67,28 +73,34 @@ pub fn table<const N: usize>(
 ) -> Result<()> {
     let mut table = comfy_table::Table::new();
     table.load_style(NOTHING).set_header(header);
-    table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
-    table
-        .column_iter_mut()
-        .for_each(|column| _ = column.set_padding((0, 2)));
+
+    for row in rows {
+        table.add_row(row.map(|cell| printable(&cell)));
+    }
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
     print(&(table.trim_fmt() + "\n"))
 }
 
-/// Prints the text, or replaces a file with it by rename, so that its reader never meets half.
+/// Prints the text, or writes it to a file if one is given.
 pub fn deliver(text: &str, file: Option<&Path>) -> Result<()> {
     let Some(path) = file else { return print(text) };
-    let replace = || -> io::Result<()> {
-        let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-        draft.write_all(text.as_bytes())?;
-        draft
-            .as_file()
-            .set_permissions(Permissions::from_mode(0o644))?;
-        Ok(draft.into_temp_path().persist(path)?)
-    };
-    replace().map_err(|cause| Error::File {
+    replace(path, text).map_err(|cause| Error::File {
         path: path.into(),
         cause,
     })
+}
+
+/// Replaces a file by rename, so that its reader never meets half of it.
+fn replace(path: &Path, text: &str) -> io::Result<()> {
+    let mut temporary = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    temporary.write_all(text.as_bytes())?;
+    temporary
+        .as_file()
+        .set_permissions(Permissions::from_mode(0o644))?;
+
+    Ok(temporary.into_temp_path().persist(path)?)
 }
 
 /// Shows the library's warnings, such as a name that GC could not restore.

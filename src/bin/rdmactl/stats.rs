@@ -24,21 +24,23 @@ pub struct Args {
 }
 
 fn interval(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text
-        .parse()
-        .ok()
-        .filter(|seconds| (0.01..=86400.0).contains(seconds));
-    seconds
-        .map(Duration::from_secs_f64)
-        .ok_or("expected a number from 0.01 to 86400")
+    match text.parse() {
+        Ok(seconds @ 0.01..=86400.0) => Ok(Duration::from_secs_f64(seconds)),
+        _ => Err("expected a number from 0.01 to 86400"),
+    }
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<()> {
-    let sample = || read(context, &args.filter);
     if let Some(interval) = args.watch {
-        return watch::run(sample, interval, args.count, context.json);
+        return watch::run(
+            context,
+            || read(context, &args.filter),
+            interval,
+            args.count,
+        );
     }
-    let devices = sample()?;
+    let devices = read(context, &args.filter)?;
+
     if context.json {
         let devices: Vec<_> = devices
             .iter()
@@ -46,13 +48,13 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
             .collect();
         return output::json(&json!({"devices": devices}));
     }
+
+    let mut all_rows = Vec::new();
+    for (device, counters) in &devices {
+        all_rows.extend(rows(device, counters));
+    }
     let header = ["DEVICE", "PORT", "HOLDER", "GROUP", "COUNTER", "VALUE"];
-    output::table(
-        header,
-        devices
-            .iter()
-            .flat_map(|(device, counters)| rows(device, counters)),
-    )
+    output::table(header, all_rows)
 }
 
 fn read(context: &Context, filter: &Filter) -> Result<Vec<(NodeDevice, DeviceCounters)>> {
@@ -71,51 +73,54 @@ fn read(context: &Context, filter: &Filter) -> Result<Vec<(NodeDevice, DeviceCou
 }
 
 fn counters_json(counters: &DeviceCounters) -> Value {
-    let ports = counters.ports.iter().map(|port| {
-        json!({
-            "port": port.port, "counters": port.counters, "counters_ext": port.counters_ext,
-            "hw_counters": port.hw_counters, "received_bytes": port.received_bytes(),
+    let mut ports = Vec::new();
+    for port in &counters.ports {
+        ports.push(json!({
+            "port": port.port,
+            "counters": port.counters,
+            "counters_ext": port.counters_ext,
+            "hw_counters": port.hw_counters,
+            "received_bytes": port.received_bytes(),
             "transmitted_bytes": port.transmitted_bytes(),
-        })
-    });
-    json!({"hw_counters": counters.hw_counters, "ports": ports.collect::<Vec<_>>()})
+        }));
+    }
+    json!({"hw_counters": counters.hw_counters, "ports": ports})
 }
 
 fn rows(device: &NodeDevice, counters: &DeviceCounters) -> Vec<[String; 6]> {
-    let owner = owner(device);
-    let mut rows = Vec::new();
-    let mut add = |port: Option<u32>, group: &str, name: &str, value: u64| {
-        rows.push([
+    let row = |port: Option<u32>, group: &str, name: &str, value: u64| {
+        [
             device.name.to_string(),
             cell(port),
-            owner.clone(),
+            owner(device),
             group.into(),
             name.into(),
             value.to_string(),
-        ]);
+        ]
     };
-    counters
-        .hw_counters
-        .iter()
-        .for_each(|(name, value)| add(None, "hw_counters", name, *value));
+    let mut rows = Vec::new();
+
+    for (name, value) in &counters.hw_counters {
+        rows.push(row(None, "hw_counters", name, *value));
+    }
+
     for port in &counters.ports {
-        for (name, bytes) in [
-            ("received", port.received_bytes()),
-            ("transmitted", port.transmitted_bytes()),
-        ] {
-            bytes
-                .into_iter()
-                .for_each(|bytes| add(Some(port.port), "bytes", name, bytes));
+        let number = Some(port.port);
+        if let Some(bytes) = port.received_bytes() {
+            rows.push(row(number, "bytes", "received", bytes));
         }
-        let groups = [
+        if let Some(bytes) = port.transmitted_bytes() {
+            rows.push(row(number, "bytes", "transmitted", bytes));
+        }
+
+        for (group, values) in [
             ("counters", &port.counters),
             ("counters_ext", &port.counters_ext),
             ("hw_counters", &port.hw_counters),
-        ];
-        for (group, values) in groups {
-            values
-                .iter()
-                .for_each(|(name, value)| add(Some(port.port), group, name, *value));
+        ] {
+            for (name, value) in values {
+                rows.push(row(number, group, name, *value));
+            }
         }
     }
     rows

@@ -51,14 +51,17 @@ impl Environment<'_> {
         name: &'static str,
         check: impl Fn(&str) -> crate::Result<()>,
     ) -> Result<String> {
-        let bad = |problem: String| ConfigError::Variable { name, problem };
-        let value = self
-            .optional(name)
-            .ok_or_else(|| bad("is not set".into()))?;
-        let text = value
-            .into_string()
-            .map_err(|_| bad("is not UTF-8".into()))?;
-        check(&text).map_err(|error| bad(format!("is wrong: {error}")))?;
+        let wrong = |problem: String| Err(ConfigError::Variable { name, problem });
+
+        let Some(value) = self.optional(name) else {
+            return wrong("is not set".into());
+        };
+        let Ok(text) = value.into_string() else {
+            return wrong("is not UTF-8".into());
+        };
+        if let Err(error) = check(&text) {
+            return wrong(format!("is wrong: {error}"));
+        }
         Ok(text)
     }
 
@@ -88,7 +91,7 @@ impl Environment<'_> {
         self.required("CNI_IFNAME", check_interface_name)
     }
 
-    /// Absolute, since the record outlives the caller's working directory.
+    /// `CNI_NETNS` as an absolute path, since the record outlives the caller's working directory.
     pub fn netns(self) -> Result<PathBuf> {
         let path = self.required("CNI_NETNS", |_| Ok(()))?;
         Ok(std::path::absolute(&path).unwrap_or_else(|_| path.into()))
@@ -99,21 +102,29 @@ impl Environment<'_> {
             .is_some_and(|value| value == "1" || value.eq_ignore_ascii_case("true"))
     }
 
-    /// `CNI_ARGS` never fails a call. The first value of a key counts, since the runtime's own come
-    /// before whatever a pod's annotations add.
+    /// The pod's name, from `CNI_ARGS`, which never fails a call.
     pub fn pod_name(self) -> PodName {
         let arguments = self.optional("CNI_ARGS").unwrap_or_default();
         let arguments = arguments.to_string_lossy();
-        let value = |key: &str| {
-            let mut pairs = arguments.split(';').filter_map(|pair| pair.split_once('='));
-            let (_, value) =
-                pairs.find(|(name, value)| name.trim() == key && !value.trim().is_empty())?;
-            Some(value.trim().chars().take(MAX_NAME_CHARS).collect())
-        };
+
         PodName {
-            namespace: value("K8S_POD_NAMESPACE"),
-            name: value("K8S_POD_NAME"),
-            uid: value("K8S_POD_UID"),
+            namespace: first_value(&arguments, "K8S_POD_NAMESPACE"),
+            name: first_value(&arguments, "K8S_POD_NAME"),
+            uid: first_value(&arguments, "K8S_POD_UID"),
         }
     }
+}
+
+/// The first value of a key in `KEY=value;KEY=value`. That one counts, since the runtime's own come
+/// before whatever a pod's annotations add.
+fn first_value(arguments: &str, key: &str) -> Option<String> {
+    for pair in arguments.split(';') {
+        if let Some((name, value)) = pair.split_once('=')
+            && name.trim() == key
+            && !value.trim().is_empty()
+        {
+            return Some(value.trim().chars().take(MAX_NAME_CHARS).collect());
+        }
+    }
+    None
 }

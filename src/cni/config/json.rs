@@ -13,31 +13,46 @@ use super::{ConfigError, Result};
 const MAX_BYTES: usize = 4 << 20;
 const MAX_DEPTH: usize = 128;
 const MAX_KEYS: usize = 10_000;
+const UTF8_BYTE_ORDER_MARK: &[u8] = &[0xef, 0xbb, 0xbf];
 
 /// Reads stdin within the limits. Bytes that are not UTF-8 become U+FFFD, as in Go.
 pub(in crate::cni) fn read_text(stdin: impl Read) -> Result<String> {
     let undecodable = |reason: &str| Err(ConfigError::Undecodable(reason.into()));
+
     let mut bytes = Vec::with_capacity(4096);
     if let Err(error) = stdin.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes) {
         return undecodable(&error.to_string());
     }
-    match bytes.as_slice() {
-        _ if bytes.len() > MAX_BYTES => undecodable("it is larger than 4 MiB"),
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [_, 0, ..] | [0, ..] => {
-            undecodable("it is UTF-16; save it as UTF-8")
-        }
-        _ if depth(&bytes) > MAX_DEPTH => undecodable("it is nested deeper than 128 levels"),
-        [0xef, 0xbb, 0xbf, text @ ..] | text => Ok(String::from_utf8_lossy(text).into_owned()),
+
+    if bytes.len() > MAX_BYTES {
+        return undecodable("it is larger than 4 MiB");
     }
+    // UTF-16 starts with its byte order mark, or has a zero byte in its first character.
+    if matches!(
+        bytes.as_slice(),
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [_, 0, ..] | [0, ..]
+    ) {
+        return undecodable("it is UTF-16; save it as UTF-8");
+    }
+    if depth(&bytes) > MAX_DEPTH {
+        return undecodable("it is nested deeper than 128 levels");
+    }
+
+    let text = bytes.strip_prefix(UTF8_BYTE_ORDER_MARK).unwrap_or(&bytes);
+    Ok(String::from_utf8_lossy(text).into_owned())
 }
 
-/// serde_json does not limit the depth of what it skips.
+/// How deeply JSON text is nested. serde_json does not limit the depth of what it skips.
 fn depth(bytes: &[u8]) -> usize {
-    let (mut level, mut deepest, mut in_string, mut escaped) = (0usize, 0, false, false);
+    let mut level: usize = 0;
+    let mut deepest = 0;
+    let mut in_string = false;
+    let mut is_escaped = false;
+
     for byte in bytes {
         match byte {
-            _ if escaped => escaped = false,
-            b'\\' => escaped = in_string,
+            _ if is_escaped => is_escaped = false,
+            b'\\' => is_escaped = in_string,
             b'"' => in_string = !in_string,
             b'{' | b'[' if !in_string => level += 1,
             b'}' | b']' if !in_string => level = level.saturating_sub(1),
@@ -46,6 +61,13 @@ fn depth(bytes: &[u8]) -> usize {
         deepest = deepest.max(level);
     }
     deepest
+}
+
+fn differ_beyond_white_space(a: &RawValue, b: &RawValue) -> bool {
+    let is_significant = |byte: &u8| !byte.is_ascii_whitespace();
+    let a = a.get().bytes().filter(is_significant);
+    let b = b.get().bytes().filter(is_significant);
+    a.ne(b)
 }
 
 /// A JSON object, which knows where in the configuration it is.
@@ -60,65 +82,74 @@ impl<'a> Object<'a> {
         serde_json::from_str(text)
     }
 
-    pub fn bad(&self, key: &str, problem: impl fmt::Display) -> ConfigError {
+    /// An error that names the key by its whole path.
+    pub fn error(&self, key: &str, problem: impl fmt::Display) -> ConfigError {
         ConfigError::Key {
             key: format!("{}{key}", self.prefix),
             problem: problem.to_string(),
         }
     }
 
-    /// A key's value, unless that is `null` or the empty string.
+    /// A key's value, unless that is `null` or the empty string. Two spellings of the key must agree.
     pub fn raw(&self, key: &str) -> Result<Option<&'a RawValue>> {
-        let spellings = self
-            .entries
-            .iter()
-            .filter(|(name, _)| name.eq_ignore_ascii_case(key));
-        let mut present = spellings.filter(|(_, value)| !matches!(value.get(), "null" | "\"\""));
-        let Some((first_name, first)) = present.next() else {
-            return Ok(None);
-        };
-        let tokens = |value: &'a RawValue| {
-            value
-                .get()
-                .bytes()
-                .filter(|byte| !byte.is_ascii_whitespace())
-        };
-        match present.find(|(_, value)| !tokens(value).eq(tokens(first))) {
-            Some((name, _)) => Err(self.bad(
-                key,
-                format!("has two values, as {first_name:?} and as {name:?}"),
-            )),
-            None => Ok(Some(first)),
+        let mut first: Option<(&str, &'a RawValue)> = None;
+
+        for (name, value) in &self.entries {
+            if !name.eq_ignore_ascii_case(key) || matches!(value.get(), "null" | "\"\"") {
+                continue;
+            }
+            match first {
+                None => first = Some((name, value)),
+                Some((first_name, first_value))
+                    if differ_beyond_white_space(first_value, value) =>
+                {
+                    let problem = format!("has two values, as {first_name:?} and as {name:?}");
+                    return Err(self.error(key, problem));
+                }
+                Some(_) => {}
+            }
         }
+        Ok(first.map(|(_, value)| value))
     }
 
-    /// `expected` completes "must be".
+    /// Decodes a key's value. `expected` completes "must be".
     pub fn get<T: Deserialize<'a>>(&self, key: &str, expected: &str) -> Result<Option<T>> {
-        let decode = |value: &'a RawValue| {
-            serde_json::from_str(value.get()).map_err(|_| {
-                let shown: String = value.get().chars().take(60).collect();
-                self.bad(key, format!("must be {expected}, not {shown}"))
-            })
+        let Some(value) = self.raw(key)? else {
+            return Ok(None);
         };
-        self.raw(key)?.map(decode).transpose()
+
+        match serde_json::from_str(value.get()) {
+            Ok(decoded) => Ok(Some(decoded)),
+            Err(_) => {
+                let shown: String = value.get().chars().take(60).collect();
+                Err(self.error(key, format!("must be {expected}, not {shown}")))
+            }
+        }
     }
 
     /// A string without the spaces around it. An empty one is absent.
     pub fn text(&self, key: &str) -> Result<Option<String>> {
-        let text: Option<String> = self.get(key, "a string")?;
-        Ok(text
-            .map(|text| text.trim().to_owned())
-            .filter(|text| !text.is_empty()))
+        let text: String = self.get(key, "a string")?.unwrap_or_default();
+        match text.trim() {
+            "" => Ok(None),
+            trimmed => Ok(Some(trimmed.to_owned())),
+        }
     }
 
+    /// A string, checked and converted by `parse`.
     pub fn parsed<T>(
         &self,
         key: &str,
         parse: impl FnOnce(&str) -> crate::Result<T>,
     ) -> Result<Option<T>> {
-        self.text(key)?
-            .map(|text| parse(&text).map_err(|error| self.bad(key, format!("is wrong: {error}"))))
-            .transpose()
+        let Some(text) = self.text(key)? else {
+            return Ok(None);
+        };
+
+        match parse(&text) {
+            Ok(value) => Ok(Some(value)),
+            Err(error) => Err(self.error(key, format!("is wrong: {error}"))),
+        }
     }
 
     pub fn flag(&self, key: &str) -> Result<bool> {
@@ -137,29 +168,28 @@ impl<'a> Object<'a> {
     /// A list of objects, each decoded in its turn. An absent list is empty.
     pub fn objects(&self, key: &str) -> Result<impl Iterator<Item = Result<Self>>> {
         let items: Vec<Option<&'a RawValue>> = self.get(key, "a list")?.unwrap_or_default();
-        Ok(items.into_iter().flatten().map(move |item| {
-            let object =
-                Self::parse(item.get()).map_err(|_| self.bad(key, "must hold only objects"))?;
-            Ok(Self {
+
+        let decode = move |item: &'a RawValue| match Self::parse(item.get()) {
+            Ok(object) => Ok(Self {
                 prefix: format!("{}{key}[].", self.prefix),
                 ..object
-            })
-        }))
+            }),
+            Err(_) => Err(self.error(key, "must hold only objects")),
+        };
+        Ok(items.into_iter().flatten().map(decode))
     }
 
     /// The object again, with `key` set to the JSON text `value` and all else as it was written.
     pub fn with(&self, key: &str, value: &str) -> String {
-        let others = self
-            .entries
-            .iter()
-            .filter(|(name, _)| !name.eq_ignore_ascii_case(key));
-        let entries = [(key, value)]
-            .into_iter()
-            .chain(others.map(|(name, value)| (name.as_str(), value.get())));
-        let entries: Vec<_> = entries
-            .map(|(name, value)| format!("{}:{value}", serde_json::Value::from(name)))
-            .collect();
-        format!("{{{}}}", entries.join(","))
+        let member = |name: &str, value: &str| format!("{}:{value}", serde_json::Value::from(name));
+
+        let mut members = vec![member(key, value)];
+        for (name, value) in &self.entries {
+            if !name.eq_ignore_ascii_case(key) {
+                members.push(member(name, value.get()));
+            }
+        }
+        format!("{{{}}}", members.join(","))
     }
 }
 

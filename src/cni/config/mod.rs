@@ -35,18 +35,11 @@ type Result<T> = std::result::Result<T, ConfigError>;
 
 /// The spec's rule for container IDs and network names, which also makes one safe in a path.
 fn check_identifier(what: &'static str, text: &str) -> crate::Result<()> {
-    let mut bytes = text.bytes();
-    let valid = bytes
-        .next()
-        .is_some_and(|first| first.is_ascii_alphanumeric())
-        && bytes.all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte));
-    if valid {
-        Ok(())
-    } else {
-        Err(Error::invalid(
-            what,
-            text,
-            "a letter or digit, then letters, digits and _ . -",
-        ))
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c);
+    if text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.chars().all(is_allowed) {
+        return Ok(());
     }
+
+    let rule = "a letter or digit, then letters, digits and _ . -";
+    Err(Error::invalid(what, text, rule))
 }

@@ -19,21 +19,27 @@ pub struct Logging {
 }
 
 pub(super) fn absolute_path(text: &str) -> crate::Result<PathBuf> {
-    let valid = text.starts_with('/') && !text.contains('\0');
-    if valid {
-        Ok(text.into())
-    } else {
-        Err(Error::invalid("path", text, "an absolute path"))
+    if !text.starts_with('/') || text.contains('\0') {
+        return Err(Error::invalid("path", text, "an absolute path"));
     }
+    Ok(text.into())
+}
+
+fn network_name(text: &str) -> crate::Result<String> {
+    check_identifier("network name", text)?;
+    Ok(text.to_owned())
 }
 
 impl<'a> Netconf<'a> {
     pub fn parse(text: &'a str) -> Result<Self> {
-        // serde_json quotes a misplaced string whole.
-        let undecodable = |error: serde_json::Error| {
-            ConfigError::Undecodable(error.to_string().chars().take(200).collect())
-        };
-        Object::parse(text).map(Self).map_err(undecodable)
+        match Object::parse(text) {
+            Ok(object) => Ok(Self(object)),
+            Err(error) => {
+                // serde_json quotes a misplaced string whole, however long it is.
+                let reason = error.to_string().chars().take(200).collect();
+                Err(ConfigError::Undecodable(reason))
+            }
+        }
     }
 
     pub fn version(&self) -> Result<SpecVersion> {
@@ -45,18 +51,14 @@ impl<'a> Netconf<'a> {
     }
 
     pub fn network(&self) -> Result<String> {
-        let name = self.0.parsed("name", |name| {
-            check_identifier("network name", name).map(|()| name.to_owned())
-        })?;
-        name.ok_or_else(|| self.0.bad("name", "is missing"))
+        let name = self.0.parsed("name", network_name)?;
+        name.ok_or_else(|| self.0.error("name", "is missing"))
     }
 
     pub fn store(&self) -> Result<Store> {
+        let directory = self.0.parsed("dataDir", absolute_path)?;
         Ok(Store {
-            directory: self
-                .0
-                .parsed("dataDir", absolute_path)?
-                .unwrap_or_else(|| DEFAULT_DATA_DIR.into()),
+            directory: directory.unwrap_or_else(|| DEFAULT_DATA_DIR.into()),
         })
     }
 
@@ -73,7 +75,7 @@ impl<'a> Netconf<'a> {
         self.pod_arguments()?.flag("debug")
     }
 
-    /// Never fails: only ADD reports a wrong value.
+    /// How to log. This never fails, because only ADD reports a wrong value.
     pub fn logging(&self) -> Logging {
         Logging {
             file: self.log_file().unwrap_or_default(),
@@ -84,12 +86,13 @@ impl<'a> Netconf<'a> {
     /// `prevResult` as it was written, with a `cniVersion` if it had none.
     pub fn result(&self, version: SpecVersion) -> Result<String> {
         let previous = self.0.object("prevResult")?;
-        Ok(
-            match (self.0.raw("prevResult")?, previous.raw("cniVersion")?) {
-                (Some(whole), Some(_)) => whole.get().to_owned(),
-                _ => previous.with("cniVersion", &format!("\"{version}\"")),
-            },
-        )
+
+        if let Some(whole) = self.0.raw("prevResult")?
+            && previous.raw("cniVersion")?.is_some()
+        {
+            return Ok(whole.get().to_owned());
+        }
+        Ok(previous.with("cniVersion", &format!("\"{version}\"")))
     }
 
     /// The attachments that GC is to keep. Callers spell the key in two ways, and often send both.

@@ -17,13 +17,18 @@ impl SpecVersion {
         Self(1, 1, 0),
     ];
 
+    /// Returns `None` for anything but a supported version, spelled as the specification spells it.
     pub fn parse(text: &str) -> Option<Self> {
-        let spelt = |Self(major, minor, patch): &Self| {
-            [b'0' + major, b'.', b'0' + minor, b'.', b'0' + patch]
+        let [major, b'.', minor, b'.', patch] = *text.as_bytes() else {
+            return None;
         };
-        Self::ALL
-            .into_iter()
-            .find(|version| spelt(version) == text.as_bytes())
+
+        let version = Self(
+            major.checked_sub(b'0')?,
+            minor.checked_sub(b'0')?,
+            patch.checked_sub(b'0')?,
+        );
+        Self::ALL.contains(&version).then_some(version)
     }
 }
 

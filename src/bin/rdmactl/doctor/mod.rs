@@ -49,16 +49,17 @@ struct Check {
 
 impl Check {
     fn finds(&self, status: Status, message: impl ToString) -> Finding {
-        let remedy = matches!(status, Status::Warn | Status::Fail).then_some(self.remedy);
+        let needs_remedy = matches!(status, Status::Warn | Status::Fail);
+
         Finding {
             check: self.name,
             status,
             message: message.to_string(),
-            remedy,
+            remedy: needs_remedy.then_some(self.remedy),
         }
     }
 
-    /// `status` if anything is at fault, which `fault` then introduces.
+    /// Lists what has this `fault`, under `status`. If nothing has it, the check is ok.
     fn blames(&self, status: Status, fault: &str, at_fault: &[String]) -> Finding {
         match at_fault {
             [] => self.finds(Status::Ok, format!("no {fault}")),
@@ -68,50 +69,57 @@ impl Check {
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<()> {
-    let host = context.host()?;
-    let mut findings = node::subsystem(context, host.sysfs()?, args.allow_shared)?;
-    if findings
-        .first()
-        .is_some_and(|loaded| loaded.status == Status::Ok)
-    {
-        findings.extend([
-            node::connection_manager(context),
-            node::verbs_numbers(context, host.sysfs()?)?,
-        ]);
-        findings.extend(devices::check(context)?);
-    }
-    findings.push(node::plugin(context, &args.cni_bin_dir));
-
+    let findings = examine(context, args)?;
     let failures = findings
         .iter()
         .filter(|finding| finding.status == Status::Fail)
         .count();
+
     let printed = if context.json {
         output::json(&json!({"ok": failures == 0, "checks": findings}))
     } else {
         print(&findings)
     };
+
+    // A closed pipe must not turn a failure into exit status 0.
     if failures > 0 {
-        Err(Error::Unhealthy(failures))
-    } else {
-        printed
+        return Err(Error::Unhealthy(failures));
     }
+    printed
+}
+
+fn examine(context: &Context, args: &Args) -> Result<Vec<Finding>> {
+    let host = context.host()?;
+    let sysfs = host.sysfs()?;
+    let mut findings = node::subsystem(context, sysfs, args)?;
+
+    let is_loaded = findings
+        .first()
+        .is_some_and(|first| first.status == Status::Ok);
+    if is_loaded {
+        findings.push(node::connection_manager(context));
+        findings.push(node::verbs_numbers(context, sysfs)?);
+        findings.extend(devices::check(context)?);
+    }
+
+    findings.push(node::plugin(context, &args.cni_bin_dir));
+    Ok(findings)
 }
 
 fn print(findings: &[Finding]) -> Result<()> {
-    let rows = findings.iter().flat_map(|finding| {
+    let mut rows = Vec::new();
+
+    for finding in findings {
         let status = match finding.status {
             Status::Ok => "ok",
             Status::Unknown => "unknown",
             Status::Warn => "WARN",
             Status::Fail => "FAIL",
         };
-        let remedy = finding
-            .remedy
-            .map(|remedy| [String::new(), String::new(), format!("-> {remedy}")]);
-        [[status.into(), finding.check.into(), finding.message.clone()]]
-            .into_iter()
-            .chain(remedy)
-    });
+        rows.push([status.into(), finding.check.into(), finding.message.clone()]);
+        if let Some(remedy) = finding.remedy {
+            rows.push([String::new(), String::new(), format!("-> {remedy}")]);
+        }
+    }
     output::table(["STATUS", "CHECK", "FINDING"], rows)
 }

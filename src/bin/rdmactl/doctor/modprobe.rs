@@ -12,43 +12,55 @@ const DIRECTORIES: [&str; 4] = [
 ];
 
 pub(super) fn boots_exclusive() -> bool {
-    let entries = DIRECTORIES
-        .iter()
-        .flat_map(fs::read_dir)
-        .flatten()
-        .flatten();
-    let files: BTreeMap<_, _> = entries
-        .map(|entry| (entry.file_name(), entry.path()))
-        .collect();
-    let read = files
-        .values()
-        .filter(|path| path.extension().is_some_and(|ending| ending == "conf"))
-        .flat_map(fs::read_to_string);
-    is_exclusive(
-        &read.collect::<Vec<_>>().join("\n"),
-        &fs::read_to_string("/proc/cmdline").unwrap_or_default(),
-    )
+    let mut files = BTreeMap::new();
+    for directory in DIRECTORIES {
+        let Ok(entries) = fs::read_dir(directory) else {
+            continue;
+        };
+        for entry in entries.flatten() {
+            files.insert(entry.file_name(), entry.path());
+        }
+    }
+
+    let mut configuration = String::new();
+    for path in files.values() {
+        if path.extension().is_some_and(|ending| ending == "conf") {
+            configuration += &fs::read_to_string(path).unwrap_or_default();
+            configuration.push('\n');
+        }
+    }
+
+    let command_line = fs::read_to_string("/proc/cmdline").unwrap_or_default();
+    is_exclusive(&configuration, &command_line)
 }
 
 /// The last setting counts, and the kernel's command line comes last.
 fn is_exclusive(configuration: &str, command_line: &str) -> bool {
-    let [configuration, command_line] =
-        [configuration, command_line].map(|text| text.replace("\\\n", " ").replace('-', "_"));
-    let from_files = configuration.lines().flat_map(|line| {
-        let mut words = line.split_whitespace();
-        let is_ours = words.next() == Some("options") && words.next() == Some("ib_core");
-        words.filter(move |_| is_ours)
-    });
-    let from_boot = command_line
-        .split_whitespace()
-        .filter_map(|word| word.strip_prefix("ib_core."));
-    let value = from_files
-        .chain(from_boot)
-        .filter_map(|word| word.strip_prefix("netns_mode="))
-        .next_back();
-    value.is_some_and(|value| {
-        value.starts_with(['0', 'n', 'N', 'f', 'F']) || value.eq_ignore_ascii_case("off")
-    })
+    // modprobe joins continued lines, and takes `-` and `_` for the same.
+    let configuration = configuration.replace("\\\n", " ").replace('-', "_");
+    let command_line = command_line.replace('-', "_");
+
+    let mut options = Vec::new();
+    for line in configuration.lines() {
+        let words: Vec<&str> = line.split_whitespace().collect();
+        if let ["options", "ib_core", rest @ ..] = words.as_slice() {
+            options.extend_from_slice(rest);
+        }
+    }
+    for word in command_line.split_whitespace() {
+        options.extend(word.strip_prefix("ib_core."));
+    }
+
+    let last_value = options
+        .iter()
+        .rev()
+        .find_map(|option| option.strip_prefix("netns_mode="));
+    last_value.is_some_and(is_false)
+}
+
+/// How the kernel reads a boolean parameter.
+fn is_false(value: &str) -> bool {
+    value.starts_with(['0', 'n', 'N', 'f', 'F']) || value.eq_ignore_ascii_case("off")
 }
 
 #[cfg(test)]

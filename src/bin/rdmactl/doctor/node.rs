@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use rdma_cni::{NamespaceMode, Sysfs};
 
-use super::{Check, Finding, Status, modprobe};
+use super::{Args, Check, Finding, Status, modprobe};
 use crate::context::Context;
 use crate::error::Result;
 
@@ -43,32 +43,28 @@ const MOVE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) const NOT_IN_SYSFS: &str = "a sysfs tree does not show this";
 
-pub(super) fn subsystem(
-    context: &Context,
-    sysfs: &Sysfs,
-    allow_shared: bool,
-) -> Result<Vec<Finding>> {
-    let loaded = SUBSYSTEM.finds(Status::Ok, "ib_core is loaded");
-    Ok(match sysfs.mode() {
-        Ok(NamespaceMode::Exclusive) => vec![
-            loaded,
-            MODE.finds(Status::Ok, "exclusive"),
-            after_reboot(context),
-        ],
-        Ok(_) if allow_shared => vec![loaded, MODE.finds(Status::Ok, "shared")],
-        Ok(_) => vec![
-            loaded,
-            MODE.finds(Status::Fail, "shared, so no device can move into a pod"),
-        ],
-        Err(rdma_cni::Error::NoSubsystem) if sysfs.devices()?.is_empty() => {
-            vec![SUBSYSTEM.finds(Status::Fail, "ib_core is not loaded")]
+/// Whether the RDMA subsystem is loaded, which is the first finding, and in which mode.
+pub(super) fn subsystem(context: &Context, sysfs: &Sysfs, args: &Args) -> Result<Vec<Finding>> {
+    let mode = sysfs.mode();
+    if matches!(mode, Err(rdma_cni::Error::NoSubsystem)) && sysfs.devices()?.is_empty() {
+        return Ok(vec![SUBSYSTEM.finds(Status::Fail, "ib_core is not loaded")]);
+    }
+
+    let mut findings = vec![SUBSYSTEM.finds(Status::Ok, "ib_core is loaded")];
+    findings.push(match &mode {
+        Ok(NamespaceMode::Exclusive) => MODE.finds(Status::Ok, "exclusive"),
+        Ok(_) if args.allow_shared => MODE.finds(Status::Ok, "shared"),
+        Ok(_) => MODE.finds(Status::Fail, "shared, so no device can move into a pod"),
+        Err(rdma_cni::Error::NoSubsystem) => {
+            MODE.finds(Status::Unknown, "the tree lacks module/ib_core")
         }
-        Err(rdma_cni::Error::NoSubsystem) => vec![
-            loaded,
-            MODE.finds(Status::Unknown, "the tree lacks module/ib_core"),
-        ],
-        Err(error) => vec![loaded, MODE.finds(Status::Unknown, error)],
-    })
+        Err(error) => MODE.finds(Status::Unknown, error),
+    });
+
+    if matches!(mode, Ok(NamespaceMode::Exclusive)) {
+        findings.push(after_reboot(context));
+    }
+    Ok(findings)
 }
 
 fn after_reboot(context: &Context) -> Finding {
@@ -85,26 +81,19 @@ fn after_reboot(context: &Context) -> Finding {
 }
 
 pub(super) fn connection_manager(context: &Context) -> Finding {
-    let path = context
-        .sysfs
-        .as_ref()
-        .map_or("/dev/infiniband/rdma_cm".into(), |root| {
-            root.join("class/misc/rdma_cm")
-        });
+    let path = match &context.sysfs {
+        Some(root) if !root.join("class/misc").exists() => {
+            return RDMA_CM.finds(Status::Unknown, "the tree lacks class/misc");
+        }
+        Some(root) => root.join("class/misc/rdma_cm"),
+        None => "/dev/infiniband/rdma_cm".into(),
+    };
+
     if path.exists() {
-        RDMA_CM.finds(Status::Ok, format!("{} exists", path.display()))
-    } else if context
-        .sysfs
-        .as_ref()
-        .is_some_and(|root| !root.join("class/misc").exists())
-    {
-        RDMA_CM.finds(Status::Unknown, "the tree lacks class/misc")
-    } else {
-        RDMA_CM.finds(
-            Status::Fail,
-            format!("{} is missing, so pods cannot use RDMA CM", path.display()),
-        )
+        return RDMA_CM.finds(Status::Ok, format!("{} exists", path.display()));
     }
+    let message = format!("{} is missing, so pods cannot use RDMA CM", path.display());
+    RDMA_CM.finds(Status::Fail, message)
 }
 
 pub(super) fn verbs_numbers(context: &Context, sysfs: &Sysfs) -> Result<Finding> {
@@ -131,17 +120,17 @@ fn gaps_in(numbers: &[u32]) -> Vec<String> {
 }
 
 pub(super) fn plugin(context: &Context, directory: &Path) -> Finding {
-    let path = directory.join("rdma");
     if context.sysfs.is_some() {
-        PLUGIN.finds(Status::Unknown, NOT_IN_SYSFS)
-    } else if fs::metadata(&path)
-        .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-    {
-        PLUGIN.finds(Status::Ok, format!("{} is installed", path.display()))
-    } else {
-        PLUGIN.finds(
-            Status::Fail,
-            format!("{} is missing or not executable", path.display()),
-        )
+        return PLUGIN.finds(Status::Unknown, NOT_IN_SYSFS);
     }
+
+    let path = directory.join("rdma");
+    if let Ok(file) = fs::metadata(&path)
+        && file.is_file()
+        && file.permissions().mode() & 0o111 != 0
+    {
+        return PLUGIN.finds(Status::Ok, format!("{} is installed", path.display()));
+    }
+    let message = format!("{} is missing or not executable", path.display());
+    PLUGIN.finds(Status::Fail, message)
 }

@@ -5,7 +5,7 @@ mod samples;
 mod scrape;
 mod server;
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
 use crate::context::Context;
@@ -23,34 +23,30 @@ pub struct Args {
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let whole = if text.starts_with(':') {
-        format!("0.0.0.0{text}")
-    } else {
-        text.to_owned()
-    };
+    if let Ok(address) = text.parse() {
+        return Ok(address);
+    }
+
+    let expected = "expected IP:PORT or :PORT";
+    let (ip, port) = text.rsplit_once(':').ok_or(expected)?;
+    let port = port.parse().map_err(|_| expected)?;
+    if ip.is_empty() {
+        return Ok(SocketAddr::new(Ipv4Addr::UNSPECIFIED.into(), port));
+    }
+
     // Kubernetes fills in a node's IPv6 address without brackets.
-    let bare = || {
-        whole
-            .rsplit_once(':')
-            .and_then(|(ip, port)| Some(SocketAddr::new(ip.parse().ok()?, port.parse().ok()?)))
-    };
-    whole
-        .parse()
-        .ok()
-        .or_else(bare)
-        .ok_or("expected IP:PORT or :PORT")
+    Ok(SocketAddr::new(ip.parse().map_err(|_| expected)?, port))
 }
 
 pub fn run(context: Context, args: &Args) -> Result<()> {
     // A scrape only counts its errors, and a wrong tree deserves a message.
-    context
-        .sysfs
-        .as_ref()
-        .map(rdma_cni::Inventory::of_sysfs)
-        .transpose()?;
+    if let Some(root) = &context.sysfs {
+        rdma_cni::Inventory::of_sysfs(root)?;
+    }
     if let Some(address) = args.listen {
         return server::serve(address, move || scrape::run(&context).into_text());
     }
+
     let samples = scrape::run(&context);
     let text = if context.json {
         output::json_text(&samples.to_json())

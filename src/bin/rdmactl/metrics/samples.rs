@@ -20,8 +20,11 @@ pub struct Labels(Vec<(&'static str, String)>);
 impl Labels {
     /// These labels and one more, unless that has no value.
     pub fn and(&self, name: &'static str, value: Option<impl fmt::Display>) -> Self {
-        let label = value.map(|value| (name, printable(&value.to_string())));
-        Self(self.0.iter().cloned().chain(label).collect())
+        let mut labels = self.0.clone();
+        if let Some(value) = value {
+            labels.push((name, printable(&value.to_string())));
+        }
+        Self(labels)
     }
 }
 
@@ -56,33 +59,33 @@ impl Samples {
     }
 
     pub fn to_json(&self) -> Value {
-        let samples = self.0.iter().flat_map(|(metric, series)| {
-            series.iter().map(|(Labels(labels), value)| {
-                json!({"name": metric.name, "labels": Value::from_iter(labels.iter().cloned()), "value": value})
-            })
-        });
-        json!({"samples": samples.collect::<Vec<_>>()})
+        let mut samples = Vec::new();
+        for (metric, series) in &self.0 {
+            for (Labels(labels), value) in series {
+                let labels = Value::from_iter(labels.iter().cloned());
+                samples.push(json!({"name": metric.name, "labels": labels, "value": value}));
+            }
+        }
+        json!({"samples": samples})
     }
 }
 
 impl Collector for Samples {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         for (metric, series) in &self.0 {
-            let stem = metric.name.strip_suffix("_total");
-            let kind = if stem.is_some() {
-                MetricType::Counter
-            } else {
-                MetricType::Gauge
+            // The encoder adds `_total` to a counter's name itself.
+            let (name, kind) = match metric.name.strip_suffix("_total") {
+                Some(stem) => (stem, MetricType::Counter),
+                None => (metric.name, MetricType::Gauge),
             };
-            let mut family =
-                encoder.encode_descriptor(stem.unwrap_or(metric.name), metric.help, None, kind)?;
+            let mut family = encoder.encode_descriptor(name, metric.help, None, kind)?;
+
             for (Labels(labels), value) in series {
                 let sample = family.encode_family(labels)?;
-                match stem {
-                    Some(_) => ConstCounter::new(*value).encode(sample)?,
-                    None => {
-                        ConstGauge::new(i64::try_from(*value).unwrap_or(i64::MAX)).encode(sample)?
-                    }
+                if matches!(kind, MetricType::Counter) {
+                    ConstCounter::new(*value).encode(sample)?;
+                } else {
+                    ConstGauge::new(i64::try_from(*value).unwrap_or(i64::MAX)).encode(sample)?;
                 }
             }
         }

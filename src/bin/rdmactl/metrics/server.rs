@@ -31,19 +31,21 @@ pub fn serve(
     address: SocketAddr,
     scrape: impl Fn() -> String + Send + Sync + 'static,
 ) -> Result<()> {
+    let failed = |cause| Error::Serve { address, cause };
+
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .max_blocking_threads(1)
-        .build();
-    let served = runtime.and_then(|runtime| runtime.block_on(listen(address, Arc::new(scrape))));
-    served.map_err(|cause| Error::Serve { address, cause })
+        .build()
+        .map_err(failed)?;
+    runtime
+        .block_on(listen(address, Arc::new(scrape)))
+        .map_err(failed)
 }
 
 async fn listen(address: SocketAddr, scrape: Scraper) -> io::Result<()> {
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let listener = TcpListener::bind(address).await?;
     output::note(format_args!(
         "serving http://{}/metrics",
@@ -58,45 +60,50 @@ async fn listen(address: SocketAddr, scrape: Scraper) -> io::Result<()> {
 }
 
 async fn accept(listener: TcpListener, scrape: Scraper) {
-    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    while let Ok(place) = places.clone().acquire_owned().await {
+    let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+
+    while let Ok(permit) = permits.clone().acquire_owned().await {
         match listener.accept().await {
             Ok((stream, _)) => {
-                _ = tokio::spawn(timeout(
-                    CONNECTION_TIMEOUT,
-                    converse(stream, scrape.clone(), place),
-                ))
+                let connection = serve_connection(stream, scrape.clone(), permit);
+                tokio::spawn(timeout(CONNECTION_TIMEOUT, connection));
             }
-            // Out of descriptors, or the client is gone already.
+            // We are out of descriptors, or the client is gone already.
             Err(_) => sleep(Duration::from_millis(100)).await,
         }
     }
 }
 
-async fn converse(stream: TcpStream, scrape: Scraper, place: OwnedSemaphorePermit) {
-    let place = Arc::new(place);
-    let service = service_fn(|request| answer(request, scrape.clone(), place.clone()));
+async fn serve_connection(stream: TcpStream, scrape: Scraper, permit: OwnedSemaphorePermit) {
+    let permit = Arc::new(permit);
+    let service = service_fn(|request| answer(request, scrape.clone(), permit.clone()));
+
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new())
         .header_read_timeout(REQUEST_TIMEOUT)
-        .max_buf_size(MAX_REQUEST_BYTES);
-    // A client's fault is the client's to report.
-    let _ = http
+        .max_buf_size(MAX_REQUEST_BYTES)
         .keep_alive(false)
-        .half_close(true)
-        .serve_connection(TokioIo::new(stream), service)
-        .await;
+        .half_close(true);
+
+    // A client's fault is the client's to report.
+    let _ = http.serve_connection(TokioIo::new(stream), service).await;
 }
 
 async fn answer<B>(
     request: Request<B>,
     scrape: Scraper,
-    place: Arc<OwnedSemaphorePermit>,
+    permit: Arc<OwnedSemaphorePermit>,
 ) -> Result<Response<String>, Infallible> {
+    // The scrape keeps the connection's permit even if its client leaves, which bounds the queue.
+    let scrape_with_permit = move || {
+        let text = scrape();
+        drop(permit);
+        text
+    };
+
     let (status, body) = match (request.method(), request.uri().path()) {
-        // The scrape keeps its place even if its client leaves, which bounds the queue.
         (&Method::GET | &Method::HEAD, "/metrics") => {
-            match tokio::task::spawn_blocking(move || (scrape(), place).0).await {
+            match tokio::task::spawn_blocking(scrape_with_permit).await {
                 Ok(text) => (StatusCode::OK, text),
                 Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
             }
@@ -107,11 +114,10 @@ async fn answer<B>(
             "The metrics are at /metrics.\n".into(),
         ),
     };
+
     let mut response = Response::new(body);
     *response.status_mut() = status;
-    response.headers_mut().insert(
-        CONTENT_TYPE,
-        HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8"),
-    );
+    let content_type = HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8");
+    response.headers_mut().insert(CONTENT_TYPE, content_type);
     Ok(response)
 }
