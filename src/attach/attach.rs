@@ -255,8 +255,8 @@ fn apply(
             ));
         }
         warn!(
-            "{} does not keep the host's type of service and RoCE mode, because the RDMA connection \
-             manager no longer knows it",
+            "{} does not keep the host's type of service and RoCE mode, because the RDMA \
+             connection manager no longer knows it",
             settings.original.name
         );
     }

@@ -96,7 +96,8 @@ impl Host {
         Ok(())
     }
 
-    /// Whether a record of this boot has the caller's namespace as its pod, and another as its host.
+    /// Whether a record of this boot has the caller's namespace as its pod, and another as its
+    /// host.
     pub(super) fn is_the_pod_of(&self, identity: &Identity) -> bool {
         if identity.netns != self.id {
             return false;

@@ -1,8 +1,8 @@
 //! Where a parent's devices are, and which of them each record is about.
 //!
 //! The kernel is asked once, and every record and every choice is then judged against that one
-//! answer. A device that returns meanwhile thus cannot be elsewhere for one step and on the host for
-//! the next.
+//! answer. A device that returns meanwhile thus cannot be elsewhere for one step and on the host
+//! for the next.
 
 use nix::errno::Errno;
 

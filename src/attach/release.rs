@@ -22,7 +22,8 @@ use crate::state::store::LockedStore;
 use crate::types::device::{DeviceIndex, DeviceName};
 use crate::types::qos::QosRequest;
 
-/// How many neutral names to try. A pod can take any name, but it has few devices to take them with.
+/// How many neutral names to try. A pod can take any name, but it has few devices to take them
+/// with.
 const NEUTRAL_NAMES: u32 = 1000;
 
 /// Moves a device out of a pod. Returns false if it is no longer there, because it was removed or
@@ -115,7 +116,8 @@ fn restore_name(namespace: &Namespace, device: &mut Device, name: &DeviceName) -
         let neutral = neutral_name(device.index, attempt);
         if try_rename(namespace, device, &neutral)? {
             warn!(
-                "another RDMA device is already named {name}, so the device that had that name is now {neutral}"
+                "another RDMA device is already named {name}, so the device that had that name is \
+                 now {neutral}"
             );
             return Ok(());
         }
@@ -166,7 +168,8 @@ fn restore_connection_settings(
     // These settings go when the module does, so a later try would have nothing more to restore.
     if change == Change::Unsupported {
         warn!(
-            "the type of service and RoCE mode of {} are not restored, because the rdma_cm module is not loaded",
+            "the type of service and RoCE mode of {} are not restored, because the rdma_cm module \
+             is not loaded",
             device.name
         );
     }

@@ -62,11 +62,12 @@ fn log_outcome(record: &Record, outcome: &Outcome) {
             info!("DEL of {pod} left {device} with a newer pod")
         }
         Outcome::RecordKept => info!(
-            "DEL of {pod} left {device} with a newer pod. The record stays, so that the device gets \
-             its name and QoS back after that pod"
+            "DEL of {pod} left {device} with a newer pod. The record stays, so that the device \
+             gets its name and QoS back after that pod"
         ),
         Outcome::NotBack => warn!(
-            "{device} has not come back from {pod}: something keeps it in a namespace. {FINISHED_LATER}"
+            "{device} has not come back from {pod}: something keeps it in a namespace. \
+             {FINISHED_LATER}"
         ),
     }
 }

@@ -34,8 +34,8 @@ impl DeviceInfoFile {
         })
     }
 
-    /// Writes the device's name into the file, and keeps the other fields. Only the `pci` type has a
-    /// place for the name, so any other file is left alone.
+    /// Writes the device's name into the file, and keeps the other fields. Only the `pci` type has
+    /// a place for the name, so any other file is left alone.
     pub fn publish(&self, bus: Option<&BusId>, name: &DeviceName) -> Result<()> {
         let mut fields = self.fields.clone();
 

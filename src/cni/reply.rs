@@ -1,7 +1,7 @@
 //! The version and error objects.
 //!
-//! These two types are all that we take from `cni-plugin`. The rest of it refuses version 0.3.1, GC,
-//! STATUS and upper-case container IDs, loses result fields, and exits the process.
+//! These two types are all that we take from `cni-plugin`. The rest of it refuses version 0.3.1,
+//! GC, STATUS and upper-case container IDs, loses result fields, and exits the process.
 
 use cni_plugin::reply::{ErrorReply, VersionReply};
 

@@ -117,8 +117,8 @@ impl Inventory {
             ));
         }
 
-        // A device that was in a pod shows only through its verbs device. A copied tree may have lost
-        // the link to that one's bus device.
+        // A device that was in a pod shows only through its verbs device. A copied tree may have
+        // lost the link to that one's bus device.
         for (name, bus) in sysfs.verbs_owners()? {
             let is_listed = |device: &NodeDevice| {
                 let is_on_another_bus =

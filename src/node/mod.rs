@@ -1,8 +1,8 @@
 //! The whole node: every device, wherever it is, and who holds it.
 //!
-//! Only garbage collection takes the plugin's lock. Everything else reads beside the plugin's calls:
-//! `snapshot` reads once, `view` matches the records to the devices, and `observe` reads again
-//! whatever moved meanwhile.
+//! Only garbage collection takes the plugin's lock. Everything else reads beside the plugin's
+//! calls: `snapshot` reads once, `view` matches the records to the devices, and `observe` reads
+//! again whatever moved meanwhile.
 
 mod container;
 mod holder;
@@ -61,8 +61,8 @@ impl Node {
         or_first_error(inventory.stale_records, inventory.gaps)
     }
 
-    /// Releases each record whose device is on the host or gone, and restores that device's name and
-    /// QoS, as the plugin's GC does. It takes no device out of a namespace.
+    /// Releases each record whose device is on the host or gone, and restores that device's name
+    /// and QoS, as the plugin's GC does. It takes no device out of a namespace.
     ///
     /// It fails only if it cannot start. Every later failure is in the report.
     pub fn release_stale_records(&self) -> Result<GcReport> {

@@ -94,8 +94,8 @@ impl Node {
     /// Runs `read` on a device of an inventory, and makes sure that the device stood still for it.
     ///
     /// If the device has moved or been renamed since the inventory, it is looked up and `read` runs
-    /// again. The result comes with the device as `read` saw it, or is `None` if the device no longer
-    /// exists. After 5 seconds of this it gives up with [`Error::KeptMoving`].
+    /// again. The result comes with the device as `read` saw it, or is `None` if the device no
+    /// longer exists. After 5 seconds of this it gives up with [`Error::KeptMoving`].
     ///
     /// ```no_run
     /// let node = rdma_cni::Node::default();

@@ -69,7 +69,8 @@ impl ParentSnapshot {
         let sysfs = host.namespace.sysfs()?;
         let verbs = sysfs.verbs_devices_on(parent.as_ref())?;
 
-        // The count leaves out a device on a bus that we do not know, but its verbs device does not.
+        // The count leaves out a device on a bus that we do not know, but its verbs device does
+        // not.
         let count = sysfs.count_on(parent.as_ref())?.max(verbs.len());
         Ok(Self {
             count,

@@ -24,8 +24,8 @@ pub(super) struct ParentView {
     pub stale_records: Vec<PathBuf>,
     /// The records that could not be judged.
     pub gaps: Vec<Error>,
-    /// Whether this is what a move that the plugin did not make looks like halfway through: a device
-    /// that is missing, stranded or not yet usable.
+    /// Whether this is what a move that the plugin did not make looks like halfway through: a
+    /// device that is missing, stranded or not yet usable.
     pub may_be_in_transit: bool,
 }
 

@@ -112,7 +112,8 @@ pub(crate) fn overlay(original: &[PortQos], request: QosRequest) -> Vec<PortQos>
 /// Gives each port its type of service and RoCE mode. `request` is what the pod's networks ask for.
 /// Unless that has a type of service, default values are in place already and are not written.
 ///
-/// Fails with ENODEV if there is a value to set and the connection manager does not know the device.
+/// Fails with ENODEV if there is a value to set and the connection manager does not know the
+/// device.
 pub(crate) fn set_connection_settings(
     lock: &LockFile,
     device: &DeviceName,

@@ -65,8 +65,8 @@ impl<'a> Search<'a> {
         Ok(found)
     }
 
-    /// Follows an interface, which is in `link_namespace`, to its devices. The steps are in order of
-    /// cost, and only the last one reads every device on the node.
+    /// Follows an interface, which is in `link_namespace`, to its devices. The steps are in order
+    /// of cost, and only the last one reads every device on the node.
     fn follow(
         &self,
         link: &Link,
@@ -210,8 +210,8 @@ impl<'a> Search<'a> {
                         _ => None,
                     };
 
-                    // The kernel's word is final, because a pod can copy a host interface's name and
-                    // MAC address.
+                    // The kernel's word is final, because a pod can copy a host interface's name
+                    // and MAC address.
                     let is_in_this_scope = std::ptr::eq(*namespace, link_namespace);
                     let evidence = match ports_own {
                         Some(index) if is_in_this_scope && index == link.index => {

@@ -3,9 +3,9 @@
 //! `/run/rdma-cni/devices` has a file for each bus device, which lists the paths of its records. A
 //! path is listed before its record is written, and may stay listed after it is removed.
 //!
-//! **The cache is believed only while the [`Stamp`] of each directory involved is intact.** Whenever
-//! it is not believed, or a file of it does not decode, it is rebuilt from the records. So a failure
-//! to write the cache is never an error: it costs the next call a rebuild.
+//! **The cache is believed only while the [`Stamp`] of each directory involved is intact.**
+//! Whenever it is not believed, or a file of it does not decode, it is rebuilt from the records. So
+//! a failure to write the cache is never an error: it costs the next call a rebuild.
 
 use std::collections::HashMap;
 use std::fs::OpenOptions;

@@ -14,7 +14,11 @@ use nix::sys::signal::{SigSet, Signal};
 pub enum Error {
     #[error("{0}; see rdma-cni --help")]
     Usage(String),
-    #[error("cannot install {} into {}: {cause}", .options.program.display(), .options.directory.display())]
+    #[error(
+        "cannot install {} into {}: {cause}",
+        .options.program.display(),
+        .options.directory.display()
+    )]
     Copy { options: Options, cause: io::Error },
     #[error("cannot wait for a signal: {0}")]
     Wait(#[from] nix::Error),

@@ -72,8 +72,8 @@ fn rates_between<'a>(before: &Sample, after: &'a Sample, seconds: f64) -> Vec<De
     devices
 }
 
-/// A port's counters in an earlier sample. A device that has changed hands since has none, and so no
-/// rate for this interval.
+/// A port's counters in an earlier sample. A device that has changed hands since has none, and so
+/// no rate for this interval.
 fn earlier_port<'a>(
     sample: &'a Sample,
     device: &NodeDevice,

@@ -1,5 +1,5 @@
-//! JSON read as Go reads it: keys in any case, `null` for absent, unknown keys ignored. A value stays
-//! raw text until it is asked for, so no input builds a large tree.
+//! JSON read as Go reads it: keys in any case, `null` for absent, unknown keys ignored. A value
+//! stays raw text until it is asked for, so no input builds a large tree.
 
 use std::fmt;
 use std::io::Read;
@@ -90,7 +90,8 @@ impl<'a> Object<'a> {
         }
     }
 
-    /// A key's value, unless that is `null` or the empty string. Two spellings of the key must agree.
+    /// A key's value, unless that is `null` or the empty string. Two spellings of the key must
+    /// agree.
     pub fn raw(&self, key: &str) -> Result<Option<&'a RawValue>> {
         let mut first: Option<(&str, &'a RawValue)> = None;
 

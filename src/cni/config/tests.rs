@@ -88,7 +88,10 @@ fn a_pods_author_chooses_no_device_path_or_qos() {
 
 #[test]
 fn the_networks_name_template_wins_over_the_pods() {
-    let keys = json!({"rdmaDeviceName": "{ifname}-{container}", "args": {"cni": {"rdmaDeviceName": "mine"}}});
+    let keys = json!({
+        "rdmaDeviceName": "{ifname}-{container}",
+        "args": {"cni": {"rdmaDeviceName": "mine"}},
+    });
     assert_eq!(
         decode_keys(keys).1.name_in_pod.unwrap().as_str(),
         "net1-0123456789ab"

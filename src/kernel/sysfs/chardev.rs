@@ -116,8 +116,8 @@ impl Sysfs {
         Ok(owners)
     }
 
-    /// The device that a class entry belongs to, or `None` if the entry is being removed or is a plain
-    /// file such as `abi_version`.
+    /// The device that a class entry belongs to, or `None` if the entry is being removed or is a
+    /// plain file such as `abi_version`.
     pub(super) fn owner_of(&self, entry: &str) -> Result<Option<DeviceName>> {
         match self.tree.read(&format!("{entry}/ibdev")) {
             Ok(name) => Ok(Some(DeviceName::from_kernel(&name))),

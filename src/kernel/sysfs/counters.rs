@@ -112,7 +112,8 @@ impl Sysfs {
             if name == "lifespan" {
                 continue;
             }
-            // A counter that the driver lacks reads as "N/A (no PMA)", or on newer kernels as EINVAL.
+            // A counter that the driver lacks reads as "N/A (no PMA)", or on newer kernels as
+            // EINVAL.
             match self.attribute(directory, &name) {
                 Ok(Some(text)) => {
                     if let Ok(value) = text.parse() {

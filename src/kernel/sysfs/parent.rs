@@ -32,7 +32,8 @@ impl Sysfs {
             return Ok(count);
         }
 
-        // A missing directory means "none" only in a whole sysfs. A container may have parts masked.
+        // A missing directory means "none" only in a whole sysfs. A container may have parts
+        // masked.
         self.tree.ensure_exists("devices/virtual")?;
         if let Some(bus) = parent {
             self.tree

@@ -20,8 +20,8 @@ pub(crate) struct VerbsDevice {
 }
 
 impl Sysfs {
-    /// The verbs devices of a parent's RDMA devices. For `None`, they are those of every device that
-    /// is neither on a PCI function nor on an auxiliary device.
+    /// The verbs devices of a parent's RDMA devices. For `None`, they are those of every device
+    /// that is neither on a PCI function nor on an auxiliary device.
     pub(crate) fn verbs_devices_on(&self, parent: Option<&BusId>) -> Result<Vec<VerbsDevice>> {
         let class = match parent {
             Some(_) => parent_directory(parent, "infiniband_verbs"),

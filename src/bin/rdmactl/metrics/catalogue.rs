@@ -7,28 +7,87 @@ pub struct Metric {
     pub help: &'static str,
 }
 
-macro_rules! metrics {
-    ($($constant:ident $name:literal $help:literal)*) => {$(
-        pub const $constant: Metric = Metric { name: $name, help: $help };
-    )*};
-}
+pub const LOADED: Metric = Metric {
+    name: "rdma_subsystem_loaded",
+    help: "Whether the kernel's RDMA subsystem is loaded.",
+};
 
-metrics! {
-    LOADED "rdma_subsystem_loaded" "Whether the kernel's RDMA subsystem is loaded."
-    STALE_RECORDS "rdma_stale_records" "Records of the plugin that no pod needs any longer."
-    READ_ERRORS "rdma_read_errors" "Reads that failed during this scrape."
-    INFO "rdma_device_info" "Always 1; the labels describe the device."
-    STRANDED "rdma_device_stranded" "Whether the device is in a namespace whose pod is gone."
-    SHARERS "rdma_device_sharers" "Attachments that share the device on a node in shared mode."
-    RESOURCES "rdma_device_resources" "Resources that are open on the device, by kind."
-    DEVICE_HW "rdma_device_hw_events_total" "The driver's counters for the whole device, raw."
-    STATE "rdma_port_state" "The port's state: 1 down, 2 init, 3 armed, 4 active, 5 active and recovering."
-    RATE "rdma_port_rate_bytes_per_second" "The link's data rate."
-    TOS "rdma_port_type_of_service" "The RoCE type of service that RDMA CM connections get by default."
-    RX_BYTES "rdma_port_receive_bytes_total" "Bytes received."
-    TX_BYTES "rdma_port_transmit_bytes_total" "Bytes sent."
-    RX_PACKETS "rdma_port_receive_packets_total" "Packets received."
-    TX_PACKETS "rdma_port_transmit_packets_total" "Packets sent."
-    PORT_EVENTS "rdma_port_events_total" "The port's other standard counters."
-    PORT_HW "rdma_port_hw_events_total" "The driver's counters for the port, raw."
-}
+pub const STALE_RECORDS: Metric = Metric {
+    name: "rdma_stale_records",
+    help: "Records of the plugin that no pod needs any longer.",
+};
+
+pub const READ_ERRORS: Metric = Metric {
+    name: "rdma_read_errors",
+    help: "Reads that failed during this scrape.",
+};
+
+pub const INFO: Metric = Metric {
+    name: "rdma_device_info",
+    help: "Always 1; the labels describe the device.",
+};
+
+pub const STRANDED: Metric = Metric {
+    name: "rdma_device_stranded",
+    help: "Whether the device is in a namespace whose pod is gone.",
+};
+
+pub const SHARERS: Metric = Metric {
+    name: "rdma_device_sharers",
+    help: "Attachments that share the device on a node in shared mode.",
+};
+
+pub const RESOURCES: Metric = Metric {
+    name: "rdma_device_resources",
+    help: "Resources that are open on the device, by kind.",
+};
+
+pub const DEVICE_HW: Metric = Metric {
+    name: "rdma_device_hw_events_total",
+    help: "The driver's counters for the whole device, raw.",
+};
+
+pub const STATE: Metric = Metric {
+    name: "rdma_port_state",
+    help: "The port's state: 1 down, 2 init, 3 armed, 4 active, 5 active and recovering.",
+};
+
+pub const RATE: Metric = Metric {
+    name: "rdma_port_rate_bytes_per_second",
+    help: "The link's data rate.",
+};
+
+pub const TOS: Metric = Metric {
+    name: "rdma_port_type_of_service",
+    help: "The RoCE type of service that RDMA CM connections get by default.",
+};
+
+pub const RX_BYTES: Metric = Metric {
+    name: "rdma_port_receive_bytes_total",
+    help: "Bytes received.",
+};
+
+pub const TX_BYTES: Metric = Metric {
+    name: "rdma_port_transmit_bytes_total",
+    help: "Bytes sent.",
+};
+
+pub const RX_PACKETS: Metric = Metric {
+    name: "rdma_port_receive_packets_total",
+    help: "Packets received.",
+};
+
+pub const TX_PACKETS: Metric = Metric {
+    name: "rdma_port_transmit_packets_total",
+    help: "Packets sent.",
+};
+
+pub const PORT_EVENTS: Metric = Metric {
+    name: "rdma_port_events_total",
+    help: "The port's other standard counters.",
+};
+
+pub const PORT_HW: Metric = Metric {
+    name: "rdma_port_hw_events_total",
+    help: "The driver's counters for the port, raw.",
+};

@@ -49,8 +49,8 @@ impl Netlink {
 
     /// For a caller that knows the subsystem to be loaded.
     pub(crate) fn open_loaded() -> Result<Self> {
-        // The kernel's answers have a page at most, and never more than 8 KiB. A larger buffer would
-        // only make it allocate more for each device in a dump.
+        // The kernel's answers have a page at most, and never more than 8 KiB. A larger buffer
+        // would only make it allocate more for each device in a dump.
         let datagram_limit = match sysconf(SysconfVar::PAGE_SIZE) {
             Ok(Some(4096)) => 4096,
             _ => 8192,
