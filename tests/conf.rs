@@ -21,9 +21,9 @@ fn the_plugin_accepts_each_examples_keys() {
     lists.push(embedded(
         &load("kubernetes/network-attachment.yaml")["spec"]["config"],
     ));
-    lists.push(
-        json!({"name": "n", "plugins": [embedded(&load("kubernetes/sriov-network.yaml")["spec"]["metaPlugins"])]}),
-    );
+    let meta_plugin = embedded(&load("kubernetes/sriov-network.yaml")["spec"]["metaPlugins"]);
+    lists.push(json!({"name": "n", "plugins": [meta_plugin]}));
+
     for list in lists {
         let mut ours = list["plugins"]
             .as_array()
@@ -32,7 +32,9 @@ fn the_plugin_accepts_each_examples_keys() {
             .find(|plugin| plugin["type"] == "rdma")
             .unwrap()
             .clone();
-        (ours["name"], ours["cniVersion"]) = (list["name"].clone(), list["cniVersion"].clone());
+        ours["name"] = list["name"].clone();
+        ours["cniVersion"] = list["cniVersion"].clone();
+
         let variable = |name: &str| {
             Some(
                 if name == "CNI_COMMAND" {
@@ -46,6 +48,7 @@ fn the_plugin_accepts_each_examples_keys() {
         let reply = rdma_cni::cni::run(&variable, ours.to_string().as_bytes(), drop)
             .stdout
             .unwrap();
+
         // The namespace is opened only once every key has been read.
         assert_eq!(
             serde_json::from_str::<Value>(&reply).unwrap()["code"],
@@ -67,6 +70,7 @@ fn the_daemon_sets_run_this_version_with_the_least_privilege() {
             container["image"],
             concat!("localhost/rdma-cni:", env!("CARGO_PKG_VERSION"))
         );
+
         let security = &container["securityContext"];
         assert_eq!(
             (
@@ -81,14 +85,13 @@ fn the_daemon_sets_run_this_version_with_the_least_privilege() {
 
 #[test]
 fn the_test_pod_asks_for_the_example_network_and_its_resource() {
-    let (pod, network) = (
-        load("kubernetes/test-pod.yaml"),
-        load("kubernetes/network-attachment.yaml"),
-    );
+    let pod = load("kubernetes/test-pod.yaml");
+    let network = load("kubernetes/network-attachment.yaml");
     assert_eq!(
         pod["metadata"]["annotations"]["k8s.v1.cni.cncf.io/networks"],
         network["metadata"]["name"]
     );
+
     let resource = network["metadata"]["annotations"]["k8s.v1.cni.cncf.io/resourceName"]
         .as_str()
         .unwrap();

@@ -37,6 +37,7 @@ fn by_hand_it_explains_itself_and_gives_its_version() {
         exit == Some(0) && usage.contains("CNI_COMMAND") && usage.contains("--cni-bin-dir"),
         "{usage}"
     );
+
     for flag in ["-v", "-version", "--version"] {
         assert_eq!(
             run(PLUGIN, &[flag]),
@@ -48,14 +49,11 @@ fn by_hand_it_explains_itself_and_gives_its_version() {
 #[test]
 fn it_installs_over_a_running_plugin_and_waits_for_sigterm() {
     let directory = tempfile::tempdir().unwrap();
-    let (path, installed) = (
-        directory.path().to_str().unwrap(),
-        directory.path().join("rdma"),
-    );
-    assert_eq!(
-        run(PLUGIN, &["install", "--no-sleep", "--cni-bin-dir", path]).0,
-        Some(0)
-    );
+    let path = directory.path().to_str().unwrap();
+    let installed = directory.path().join("rdma");
+    let (exit, _) = run(PLUGIN, &["install", "--no-sleep", "--cni-bin-dir", path]);
+    assert_eq!(exit, Some(0));
+
     let first = fs::metadata(&installed).unwrap();
     assert_eq!(first.mode() & 0o777, 0o755);
 
@@ -65,25 +63,16 @@ fn it_installs_over_a_running_plugin_and_waits_for_sigterm() {
         .stderr(Stdio::piped())
         .spawn()
         .unwrap();
-    assert!(
-        BufReader::new(sleeper.stderr.take().unwrap())
-            .lines()
-            .next()
-            .unwrap()
-            .unwrap()
-            .contains("installed")
-    );
+    let mut messages = BufReader::new(sleeper.stderr.take().unwrap()).lines();
+    assert!(messages.next().unwrap().unwrap().contains("installed"));
     assert_ne!(fs::metadata(&installed).unwrap().ino(), first.ino());
     assert_eq!(fs::read(&installed).unwrap(), fs::read(PLUGIN).unwrap());
 
-    assert_eq!(
-        run(
-            PLUGIN,
-            &[&flag, "--rdma-cni-bin-file=/etc/passwd", "--no-sleep"]
-        )
-        .0,
-        Some(0)
+    let (exit, _) = run(
+        PLUGIN,
+        &[&flag, "--rdma-cni-bin-file=/etc/passwd", "--no-sleep"],
     );
+    assert_eq!(exit, Some(0));
     assert_eq!(
         fs::read(&installed).unwrap(),
         fs::read("/etc/passwd").unwrap()
@@ -100,6 +89,7 @@ fn a_failed_install_says_why_and_leaves_the_old_plugin() {
     let directory = tempfile::tempdir().unwrap();
     fs::write(directory.path().join("rdma"), "old").unwrap();
     let flag = format!("--cni-bin-dir={}", directory.path().display());
+
     for (arguments, exit, named) in [
         (&["--cni-bin-dir=/nonexistent"][..], 1, "/nonexistent"),
         (&[&flag, "--rdma-cni-bin-file=/"], 1, "directory"),
@@ -109,6 +99,7 @@ fn a_failed_install_says_why_and_leaves_the_old_plugin() {
         let (status, message) = run(PLUGIN, arguments);
         assert!(status == Some(exit) && message.contains(named), "{message}");
     }
+
     assert_eq!(fs::read_dir(&directory).unwrap().count(), 1);
     assert_eq!(
         fs::read_to_string(directory.path().join("rdma")).unwrap(),

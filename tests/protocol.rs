@@ -119,9 +119,9 @@ fn a_bad_variable_is_named() {
         ),
         ("CNI_NETNS", &[""]),
     ] {
-        values
-            .iter()
-            .for_each(|value| assert_error(call(&[(name, value)], config(json!({}))), 4, name));
+        for value in values {
+            assert_error(call(&[(name, value)], config(json!({}))), 4, name);
+        }
     }
 }
 
@@ -169,6 +169,7 @@ fn a_bad_key_is_named() {
     ] {
         assert_error(call(&[], config(keys)), 7, named);
     }
+
     let list = json!({"cniVersion": "1.1.0", "cni.dev/attachments": [7]});
     assert_error(
         call(&[("CNI_COMMAND", "GC")], config(list)),
@@ -183,6 +184,7 @@ fn stdin_that_is_no_object_or_past_the_limits_is_refused() {
         config(json!({"x": "here"})).replace("\"here\"", &("[".repeat(depth) + &"]".repeat(depth)))
     };
     let padded = |length| config(json!({})) + &" ".repeat(length - config(json!({})).len());
+
     for (stdin, named) in [
         (String::new(), "EOF"),
         ("[]".into(), "a JSON object"),
@@ -194,6 +196,7 @@ fn stdin_that_is_no_object_or_past_the_limits_is_refused() {
     ] {
         assert_error(call(&[], stdin), 6, named);
     }
+
     for within in [nested(127), padded(4 << 20)] {
         assert_error(call(&[], within), 8, "/nonexistent");
     }
@@ -221,6 +224,7 @@ fn a_namespace_that_is_no_pods_is_refused_on_any_node() {
     let directory = tempfile::tempdir().unwrap();
     let fifo = directory.path().join("fifo");
     nix::unistd::mkfifo(&fifo, nix::sys::stat::Mode::S_IRWXU).unwrap();
+
     for path in [fifo.to_str().unwrap(), "/etc/passwd", "/proc/self/ns/net"] {
         assert_error(call(&[("CNI_NETNS", path)], config(json!({}))), 8, path);
     }

@@ -14,10 +14,12 @@ fn the_data_device_is_taken_and_not_the_management_device() {
             pod.take("vf0", "net1");
             calls.push(pod.call(json!({})));
         }
+
         for call in calls {
             call.add().quietly();
             call.add().quietly();
             assert_eq!([pod.devices(), devices()], [["mlx5_0"], ["smi1"]]);
+
             Pod::new("b").wants(0).add().fails(107, &["mlx5_0"]);
             ip("netns del b");
             call.del().quietly();
@@ -63,10 +65,14 @@ fn a_dual_port_device_stays_until_the_last_del() {
             pod.call(json!({})),
             pod.call(second).env("CNI_IFNAME", "net2"),
         ];
-        calls.iter().for_each(|call| _ = call.add().quietly());
+
+        for call in &calls {
+            call.add().quietly();
+        }
         calls[first_out].del().quietly();
         assert_eq!(pod.devices(), ["rail1"]);
         assert_eq!(roce("rail1", 2, "tos"), "96");
+
         calls[1 - first_out].check().ok();
         calls[1 - first_out].del().quietly();
         assert_clean(&["mlx4_0"]);
@@ -86,7 +92,10 @@ fn one_network_attaches_sixteen_times_to_one_pod() {
             .with(json!({"rdmaDeviceName": "rdma_{ifname}"}))
             .env("CNI_IFNAME", &format!("net{n}"))
     };
-    (0..16).for_each(|n| _ = attachment(n).add().quietly());
+
+    for n in 0..16 {
+        attachment(n).add().quietly();
+    }
     for n in 0..16 {
         assert!(pod.devices().contains(&format!("rdma_net{n}")));
         attachment(n).del().quietly();
@@ -108,6 +117,7 @@ fn a_bond_of_several_devices_lists_them() {
         .add()
         .fails(104, &["net1", "mlx5_0, mlx5_1"]);
     assert_clean(&["mlx5_0", "mlx5_1"]);
+
     pod.inside(|| ip("link set vf1 nomaster; link del net1"));
 }
 

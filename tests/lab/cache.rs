@@ -22,7 +22,8 @@ fn a_dead_pods_device_is_restored_whatever_happened_to_the_cache() {
         for data_dir in [DATA_DIR, "/run/scratch/records"] {
             println!("{damage}, with the dead pod's record in {data_dir}");
             tuned_node(1);
-            let (old, new) = (Pod::new("a"), Pod::new("b"));
+            let old = Pod::new("a");
+            let new = Pod::new("b");
             new.attach(0, json!({})).del().ok();
             old.wants(0)
                 .with(tuned("rail"))
@@ -96,7 +97,7 @@ fn a_record_that_another_plugin_writes_just_after_ours_is_seen() {
     // The Go plugins create the file and then write it, so a call of ours can come in between.
     for is_seen_empty in [false, true] {
         tuned_node(2);
-        let [dead, bystander, new] = Pod::many(3).try_into().ok().unwrap();
+        let [dead, bystander, new] = Pod::several();
         new.attach(0, json!({})).del().ok();
         fs::write(tc_file("mlx5_0", 1), "96").unwrap();
         dead.grab("mlx5_0");
@@ -118,7 +119,8 @@ fn deleting_the_lock_file_lets_no_second_call_in() {
     tuned_node(1);
     let pod = Pod::new("a");
     let call = pod.wants(0).with(tuned("rail"));
-    // The record is written and the device has not moved yet, so GC would take the record for stale.
+    // The record is written and the device has not moved yet, so GC would take the record for
+    // stale.
     call.del().ok();
     let add = Stopped::start("rename", 1, |strace| {
         call.start_as("ADD", &format!("{strace} {PLUGIN}"))

@@ -85,8 +85,10 @@ fn a_device_that_ib_sriov_moved_stays_for_its_del() {
             pod.devices(),
             [keys["rdmaDeviceName"].as_str().unwrap_or("mlx5_0")]
         );
+
         call.del().quietly();
         assert_eq!(pod.devices(), ["mlx5_0"]);
+
         pod.inside(|| run("ip link show net1"));
         assert_clean(&[]);
     }
@@ -108,15 +110,21 @@ fn multus_replayed_on_our_network_attachment_definition() {
     let definition: Value =
         serde_norway::from_str(&read("conf/kubernetes/network-attachment.yaml")).unwrap();
     let list: Value = serde_json::from_str(definition["spec"]["config"].as_str().unwrap()).unwrap();
-    let (pod, info) = (Pod::new("a"), format!("{SCRATCH}/info.json"));
+    let pod = Pod::new("a");
+    let info = format!("{SCRATCH}/info.json");
     pod.take("vf0", "net1");
     let call = pod.call(list["plugins"][1].clone()).with(json!({
-        "cniVersion": list["cniVersion"], "name": list["name"], "deviceID": pci(0), "pciBusID": pci(0),
-        "args": {"cni": {"spoofchk": "off", "ips": ["198.51.100.7"]}}, "runtimeConfig": {"CNIDeviceInfoFile": info},
+        "cniVersion": list["cniVersion"],
+        "name": list["name"],
+        "deviceID": pci(0),
+        "pciBusID": pci(0),
+        "args": {"cni": {"spoofchk": "off", "ips": ["198.51.100.7"]}},
+        "runtimeConfig": {"CNIDeviceInfoFile": info},
     }));
     call.add().quietly();
     assert_eq!(pod.devices(), ["mlx5_0"]);
     assert_has(&read(&info), &[r#""rdma-device":"mlx5_0""#]);
+
     for _ in 0..2 {
         call.with(json!({"deviceID": null, "pciBusID": null, "prevResult": null}))
             .del()
@@ -138,6 +146,7 @@ fn cri_o_replayed() {
         .env("CNI_IFNAME", "")
         .env("CNI_ARGS", "");
     assert_has(&network.run("VERSION").ok().stdout, &["0.3.1", "1.0.0"]);
+
     let call = pod.wants(0).env(
         "CNI_ARGS",
         "IgnoreUnknown=1;K8S_POD_NAMESPACE=ns;K8S_POD_NAME=a;K8S_POD_UID=1-2;IgnoreUnknown=1",
@@ -151,6 +160,7 @@ fn cri_o_replayed() {
     ] {
         call.run(verb).quietly();
     }
+
     assert_eq!(pod.devices(), ["mlx5_0"]);
     call.del().quietly();
     assert_clean(&["mlx5_0"]);

@@ -80,6 +80,7 @@ fn our_daemon_sets_serve_a_pod_from_its_start_to_its_end() {
             .unwrap()
             .contains("rdma-test")
     );
+
     let exporter = run("pidof rdmactl");
     at_last("the exporter lets the namespace go", || {
         !read(&format!("/proc/{exporter}/mountinfo")).contains("nsfs")

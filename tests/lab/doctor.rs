@@ -4,42 +4,29 @@ use std::fs::File;
 
 use crate::fixture::*;
 
+/// Asserts that exactly one check has a remedy, and that its message and remedy hold the words.
 #[track_caller]
 fn assert_only(check: &str, status: &str, words: &[&str]) {
-    let ran = attempt("rdmactl doctor --json");
-    let report = ran.json();
-    let faults: Vec<_> = report["checks"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter(|found| !found["remedy"].is_null())
-        .collect();
+    let doctor = attempt("rdmactl doctor --json");
+    let mut faults = doctor.json()["checks"].as_array().unwrap().clone();
+    faults.retain(|finding| !finding["remedy"].is_null());
     let [fault] = faults.as_slice() else {
         panic!("{faults:?}")
     };
-    assert_eq!(
-        (&fault["check"], &fault["status"]),
-        (&check.into(), &status.into())
-    );
+
+    assert_eq!(fault["check"], check);
+    assert_eq!(fault["status"], status);
     assert_has(&format!("{} {}", fault["message"], fault["remedy"]), words);
-    assert_eq!(ran.exit, Some((status == "fail").into()));
+    assert_eq!(doctor.exit, Some(if status == "fail" { 1 } else { 0 }));
 }
 
 #[test]
 fn a_sound_node_passes_every_check() {
     fresh_node(2);
     Pod::new("a").attach(0, json!({}));
+
     let report = rdmactl("doctor");
-    assert_eq!(
-        report["checks"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .filter(|found| found["status"] == "ok")
-            .count(),
-        10,
-        "{report}"
-    );
+    assert_eq!(column(&report["checks"], "status"), ["ok"; 10], "{report}");
 }
 
 #[test]
@@ -79,11 +66,14 @@ fn what_is_wrong_with_a_device() {
     fresh_node(2);
     remove_adapter("mlx5_0");
     assert_only("uverbs_numbers", "warn", &["uverbs0"]);
+
     add_adapter("name=nameless zero_guid");
     assert_only("node_guid", "fail", &["nameless", "MAC"]);
+
     remove_adapter("nameless");
     add_adapter("name=dark down");
     assert_only("ports", "warn", &["dark/1 (DOWN)"]);
+
     Pod::new("a").attach(0, json!({}));
     assert_only("ports", "fail", &["dark/1 (DOWN)"]);
 }
@@ -93,12 +83,15 @@ fn a_dead_pods_device_is_stranded_and_then_its_record_stale() {
     fresh_node(1);
     let pod = Pod::new("a");
     pod.attach(0, json!({}));
-    let (process, descriptor) = (pod.occupy(), File::open(&pod.path).unwrap());
+    let process = pod.occupy();
+    let descriptor = File::open(&pod.path).unwrap();
     pod.delete();
     assert_only("stranded", "fail", &["mlx5_0"]);
+
     drop(process);
     assert_only("stranded", "fail", &["mlx5_0"]);
     assert_has(&run("rdmactl list"), &["team/a (stranded)"]);
+
     drop(descriptor);
     await_home("mlx5_0");
     assert_only("stale_records", "warn", &[&pod.id, "rdmactl gc"]);

@@ -4,7 +4,8 @@ use std::fs;
 
 use crate::fixture::*;
 
-/// Fails each system call of `verb` in turn with ENOMEM. One clean DEL must then restore everything.
+/// Fails each system call of `verb` in turn with ENOMEM. One clean DEL must then restore
+/// everything.
 ///
 /// `prepare` must bring the node to the same state each time, so that the calls are the same.
 /// `judge` sees how the call with the fault ended.
@@ -31,7 +32,8 @@ fn fail_everywhere(call: &Call, verb: &str, prepare: impl Fn(), judge: impl Fn(&
     }
 }
 
-/// A tuned attachment that has been added and deleted once, so that the cache is in its usual state.
+/// A tuned attachment that has been added and deleted once, so that the cache is in its usual
+/// state.
 fn tuned_call() -> (Pod, Call) {
     tuned_node(1);
     let pod = Pod::new("a");
@@ -63,7 +65,9 @@ fn one_error_anywhere_in_add() {
 #[test]
 fn one_error_anywhere_in_del() {
     let (_, call) = tuned_call();
-    let add = || _ = call.add().quietly();
+    let add = || {
+        call.add().quietly();
+    };
     fail_everywhere(&call, "DEL", add, |line, del| {
         // DEL may only fail if it cannot start or read its input.
         let has_error = del.stdout.contains("\"code\"");

@@ -18,12 +18,14 @@ fn assert_round_trip(pod: &Pod, call: &Call, device: &str) {
 fn every_spec_version_moves_the_device_and_passes_the_result_on() {
     fresh_node(1);
     let pod = Pod::new("a");
+
     for version in [
         "0.1.0", "0.2.0", "0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0",
     ] {
         let mut previous = json!({
             "interfaces": [{"name": "net1", "mtu": 9000, "socketPath": "/s"}],
-            "ips": [{"address": "198.51.100.2/24", "interface": 0}], "novel": [null, 1.5],
+            "ips": [{"address": "198.51.100.2/24", "interface": 0}],
+            "novel": [null, 1.5],
         });
         let call = pod
             .wants(0)
@@ -44,6 +46,7 @@ fn each_key_names_the_device() {
     fresh_node(3);
     add_device(16);
     let pod = Pod::new("a");
+
     for keys in [
         json!({"deviceID": pci(1)}),
         json!({"DEVICEID": " 00:10.1 "}),
@@ -54,6 +57,7 @@ fn each_key_names_the_device() {
     ] {
         assert_round_trip(&pod, &pod.call(keys), "mlx5_1");
     }
+
     assert_round_trip(
         &pod,
         &pod.call(json!({"deviceID": "standin.sf.16"})),
@@ -73,6 +77,7 @@ fn two_pods_that_both_have_net1_each_get_their_own_device() {
     for options in ["", "orphan"] {
         fresh_node(0);
         let pods = Pod::many(2);
+
         for (number, pod) in pods.iter().enumerate() {
             add_adapter(&format!(
                 "name=mlx5_{number} pci={} netdev=ens1 {options}",
@@ -84,9 +89,11 @@ fn two_pods_that_both_have_net1_each_get_their_own_device() {
                 std::fs::read_to_string(&slot).is_ok_and(|name| name == "net1\n")
             });
         }
+
         assert_round_trip(&pods[1], &pods[1].call(json!({})), "mlx5_1");
-        pods.iter()
-            .for_each(|pod| _ = pod.call(json!({})).add().quietly());
+        for pod in &pods {
+            pod.call(json!({})).add().quietly();
+        }
         assert_eq!(
             [pods[0].devices(), pods[1].devices()],
             [["mlx5_0"], ["mlx5_1"]]
@@ -99,6 +106,7 @@ fn a_veth_with_a_host_interfaces_name_and_mac_gets_no_device() {
     fresh_node(1);
     add_soft_roce();
     let pod = Pod::new("a");
+
     for name in ["vf0", "ens2"] {
         let mac = read(&format!("/sys/class/net/{name}/address"));
         ip(&format!(
@@ -109,6 +117,7 @@ fn a_veth_with_a_host_interfaces_name_and_mac_gets_no_device() {
             .add()
             .fails(103, &[name]);
     }
+
     assert_clean(&["mlx5_0", "rxe0"]);
 }
 
@@ -116,6 +125,7 @@ fn a_veth_with_a_host_interfaces_name_and_mac_gets_no_device() {
 fn a_stacked_interface_takes_its_parents_device_only_when_told_to() {
     fresh_node(1);
     add_soft_roce();
+
     for (lower, kind, device) in [
         ("vf0", "macvlan", "mlx5_0"),
         ("vf0", "ipvlan", "mlx5_0"),
@@ -128,6 +138,7 @@ fn a_stacked_interface_takes_its_parents_device_only_when_told_to() {
             .add()
             .fails(105, &["net1", lower, "moveParentDevice"]);
         assert_round_trip(&pod, &pod.call(json!({"moveParentDevice": true})), device);
+
         pod.inside(|| ip("link del net1"));
         pod.delete();
     }
@@ -151,7 +162,8 @@ fn a_pods_author_cannot_name_another_interfaces_device() {
 #[test]
 fn check_names_a_device_that_has_left_the_pod() {
     fresh_node(1);
-    let (pod, other) = (Pod::new("a"), Pod::new("b"));
+    let pod = Pod::new("a");
+    let other = Pod::new("b");
     pod.wants(0).check().fails(109, &["mlx5_0"]);
     let call = pod.attach(0, json!({}));
     pod.inside(|| run("rdma dev set mlx5_0 name mine"));
@@ -179,6 +191,7 @@ fn the_log_file_gets_each_step_when_asked() {
             "INFO DEL released mlx5_0",
         ],
     );
+
     Pod::new("b")
         .wants(0)
         .with(json!({"logFile": "/nowhere/log"}))
@@ -194,6 +207,7 @@ fn the_usual_path_reads_nothing_of_other_pods_and_dumps_nothing() {
     let call = pods[1].attach(0, json!({}));
     let trace = [call.trace("DEL"), call.trace("ADD")].concat().join("\n");
     assert_has(&trace, &[&pods[1].id, "mlx5_0"]);
+
     for foreign in [
         &pods[0].id,
         &pci(1),

@@ -9,22 +9,27 @@ use crate::fixture::*;
 fn gc_clears_only_this_networks_unlisted_records_whose_device_is_home_or_gone() {
     for key in ["cni.dev/valid-attachments", "cni.dev/attachments"] {
         fresh_node(5);
-        let [live, listed, foreign, dead, gone] = Pod::many(5).try_into().ok().unwrap();
+        let [live, listed, foreign, dead, gone] = Pod::several();
         live.attach(0, json!({}));
         listed.attach(1, json!({}));
         foreign.attach(2, json!({"name": "rail-2"}));
         dead.attach(3, json!({"rdmaDeviceName": "rail1"}));
         gone.attach(4, json!({}));
-        [&listed, &foreign, &dead].into_iter().for_each(Pod::delete);
+
+        for pod in [&listed, &foreign, &dead] {
+            pod.delete();
+        }
         remove_adapter("mlx5_4");
-        ["mlx5_1", "mlx5_2", "rail1"]
-            .into_iter()
-            .for_each(await_home);
+
+        for name in ["mlx5_1", "mlx5_2", "rail1"] {
+            await_home(name);
+        }
 
         let gc = network_call(json!({key: [{"containerID": listed.id, "ifname": "net1"}]}))
             .run("GC")
             .quietly();
         assert_eq!(gc.stdout, "");
+
         let mut kept = [("rail", &live), ("rail", &listed), ("rail-2", &foreign)]
             .map(|(net, pod)| format!("{net}-{}-net1", pod.id));
         kept.sort();
@@ -38,6 +43,7 @@ fn gc_takes_nothing_from_a_running_pod_whatever_the_list() {
     fresh_node(1);
     let pod = Pod::new("a");
     let call = pod.attach(0, json!({}));
+
     for list in [
         json!({}),
         json!({"cni.dev/valid-attachments": null}),
@@ -47,6 +53,7 @@ fn gc_takes_nothing_from_a_running_pod_whatever_the_list() {
         assert_eq!(pod.devices(), ["mlx5_0"]);
         assert_eq!(records().len(), 1);
     }
+
     call.del().ok();
     assert_clean(&["mlx5_0"]);
 }
@@ -58,6 +65,7 @@ fn gc_clears_a_damaged_record_only_if_a_crash_left_it() {
     pod.write_record("");
     network_call(json!({})).run("GC").ok();
     assert_eq!(records().len(), 1);
+
     File::open(pod.record_path())
         .unwrap()
         .set_modified(SystemTime::UNIX_EPOCH)
@@ -77,8 +85,13 @@ fn a_node_with_no_free_device_is_ready() {
 fn gc_in_the_wrong_directory_deletes_nothing() {
     fresh_node(0);
     sh(&format!(
-        "cd {SCRATCH}; echo text >rail-a-net1; echo '{{\"version\":2}}' >rail-b-net1; touch empty; touch -d @0 *"
+        r#"cd {SCRATCH}
+        echo text >rail-a-net1
+        echo '{{"version":2}}' >rail-b-net1
+        touch empty
+        touch -d @0 *"#
     ));
+
     network_call(json!({"dataDir": SCRATCH})).run("GC").ok();
     run(&format!("rdmactl gc --data-dir {SCRATCH}"));
     assert_eq!(entries(SCRATCH), ["empty", "rail-a-net1", "rail-b-net1"]);
@@ -89,14 +102,17 @@ fn gc_reports_every_failure_and_all_that_it_released() {
     for program in ["plugin", "rdmactl"] {
         fresh_node(3);
         let pods = Pod::many(3);
+
         for (number, pod) in pods.iter().enumerate() {
             pod.attach(number, json!({}));
             pod.delete();
             await_home(&format!("mlx5_{number}"));
         }
+
         // A mount point cannot be removed.
         let [stuck, released, also_stuck] = [0, 1, 2].map(|number| pods[number].record_path());
         let _unmount = Afterwards("umount -q /var/lib/cni/rdma/* || true");
+
         for path in [&stuck, &also_stuck] {
             run(&format!("mount --bind {path} {path}"));
         }
@@ -104,6 +120,7 @@ fn gc_reports_every_failure_and_all_that_it_released() {
         if program == "plugin" {
             let gc = network_call(json!({})).run("GC");
             assert_has(&gc.stderr, &[&released]);
+
             gc.fails(5, &[&stuck, &also_stuck]);
         } else {
             let gc = attempt("rdmactl gc --json");

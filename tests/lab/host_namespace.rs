@@ -7,7 +7,7 @@ const NOT_THE_HOST: &str = "not the host's network namespace";
 #[test]
 fn inside_a_pod_nothing_is_released_or_advised() {
     tuned_node(2);
-    let [ours, of_go, without_device] = Pod::many(3).try_into().ok().unwrap();
+    let [ours, of_go, without_device] = Pod::several();
     let call = ours.attach(0, tuned("rail"));
     of_go.attach_as_go(1, "mlx5_1");
 
@@ -47,7 +47,8 @@ fn a_go_pod_is_not_the_host_though_no_record_says_what_is() {
 #[test]
 fn a_node_that_is_itself_a_namespace_is_the_host_of_its_pods() {
     fresh_node(1);
-    let (node, pod) = (Pod::new("node"), Pod::new("a"));
+    let node = Pod::new("node");
+    let pod = Pod::new("a");
     node.grab("mlx5_0");
     set_roce("mlx5_0", 1, "tos", "106");
     let call = pod.wants(0).with(tuned("rail"));

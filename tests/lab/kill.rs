@@ -4,45 +4,30 @@ use std::fs;
 
 use crate::fixture::*;
 
+/// Kills `verb` at each of its system calls in turn. One DEL must then restore everything.
+///
 /// `prepare` must bring the node to the same state each time, so that the calls are the same.
 fn kill_everywhere(call: &Call, verb: &str, prepare: impl Fn()) {
     prepare();
     let trace = call.trace(verb);
     call.del().ok();
-    let names: Vec<_> = trace
-        .iter()
-        .map(|line| line.split('(').next().unwrap())
-        .collect();
-    assert!(
-        names.contains(&"sendto") && names.ends_with(&["exit_group"]),
-        "{trace:?}"
-    );
-    for (at, name) in names.iter().enumerate() {
-        println!("killing {verb} at {}", trace[at]);
+    let system_calls = system_calls_of(&trace);
+    assert!(system_calls.contains(&("sendto", 1)), "{trace:?}");
+    assert_eq!(system_calls.last(), Some(&("exit_group", 1)));
+
+    for (line, (name, nth)) in trace.iter().zip(system_calls) {
+        println!("killing {verb} at {line}");
         prepare();
-        assert!(
-            call.kill_at(
-                verb,
-                name,
-                names[..=at]
-                    .iter()
-                    .filter(|earlier| *earlier == name)
-                    .count()
-            )
-        );
+        assert!(call.kill_at(verb, name, nth));
+
         call.del().quietly();
-        assert_clean(&["mlx5_0"]);
-        assert_eq!(
-            [roce("mlx5_0", 1, "tos"), read(&tc_file("mlx5_0", 1))],
-            ["106", ""]
-        );
+        assert_restored(&["mlx5_0"]);
         assert!(entries(SCRATCH).iter().all(|name| !name.contains("draft")));
     }
 }
 
 fn node_and_call(keys: Value) -> Call {
-    fresh_node(1);
-    set_roce("mlx5_0", 1, "tos", "106");
+    tuned_node(1);
     let call = Pod::new("a").attach(0, keys);
     call.del().ok();
     call
@@ -56,7 +41,7 @@ fn everything() -> Value {
 #[test]
 fn the_nodes_first_add() {
     kill_everywhere(&node_and_call(json!({})), "ADD", || {
-        fs::remove_dir_all("/run/rdma-cni").unwrap()
+        fs::remove_dir_all(RUN_DIR).unwrap()
     });
 }
 
@@ -68,5 +53,7 @@ fn an_add_that_renames_and_sets_qos() {
 #[test]
 fn a_del_that_restores_the_name_and_qos() {
     let call = node_and_call(everything());
-    kill_everywhere(&call, "DEL", || _ = call.add().quietly());
+    kill_everywhere(&call, "DEL", || {
+        call.add().quietly();
+    });
 }

@@ -22,10 +22,10 @@ fn each_kind_of_interface_leads_to_its_devices() {
         "name=hca pci={} netdev=ib0 ports=2 infiniband orphan",
         pci(4)
     ));
-    ip(
-        "link add vlan7 link vf0 type vlan id 7; link add mac0 link vlan7 type macvlan; link add bond1 type bond; \
-        link set vf1 master bond1; link set vf2 master bond1",
-    );
+    ip("link add vlan7 link vf0 type vlan id 7; \
+         link add mac0 link vlan7 type macvlan; \
+         link add bond1 type bond; \
+        link set vf1 master bond1; link set vf2 master bond1");
     let host = Namespace::current();
     let found = |interface| {
         let mappings = resolve::interface(&host, interface).unwrap().into_iter();
@@ -61,6 +61,7 @@ fn each_kind_of_interface_leads_to_its_devices() {
 
     // The same tree, read as a support bundle would be.
     let files = Namespace::from_sysfs("/sys").unwrap();
+
     for (interface, device, evidence) in [
         ("mac0", "mlx5_0", Evidence::BusDevice),
         ("ens2", "rxe0", Evidence::GidTable),
@@ -68,16 +69,19 @@ fn each_kind_of_interface_leads_to_its_devices() {
         let mapping = resolve::interface(&files, interface).unwrap().remove(0);
         assert_eq!((mapping.device, mapping.evidence), (name(device), evidence));
     }
+
     ip("link set vf2 nomaster; link del bond1");
 }
 
 #[test]
 fn the_gid_table_is_read_past_its_holes() {
     fresh_node(1);
-    ip(
-        "link set vf0 addrgenmode none; link set vf0 up; link add vlan7 link vf0 type vlan id 7; link set vlan7 addrgenmode none; link set vlan7 up; \
-        address add 198.51.100.1/24 dev vlan7",
-    );
+    ip("link set vf0 addrgenmode none; \
+         link set vf0 up; \
+         link add vlan7 link vf0 type vlan id 7; \
+         link set vlan7 addrgenmode none; \
+         link set vlan7 up; \
+        address add 198.51.100.1/24 dev vlan7");
     let host = Namespace::current();
     let table = || host.sysfs().unwrap().gids(&name("mlx5_0"), 1).unwrap();
     eventually("the first address has its GIDs", || table().len() == 4);
@@ -110,16 +114,19 @@ fn a_pod_is_read_through_its_own_view_and_the_thread_stays() {
         location(&Namespace::of(Netns::open(&pod.path).unwrap())),
         Location::Host
     );
+
     pod.attach(1, json!({}));
 
     let inside = Namespace::of(Node::default().container(&pod.id[..14]).unwrap());
-    let (sysfs, netlink) = (inside.sysfs().unwrap(), inside.netlink().unwrap());
+    let sysfs = inside.sysfs().unwrap();
+    let netlink = inside.netlink().unwrap();
     assert_eq!(sysfs.devices().unwrap(), [name("mlx5_1")]);
     assert_eq!(
         sysfs.devices_of_bus(&pci(1).parse().unwrap()).unwrap(),
         [name("mlx5_1")]
     );
     assert_eq!(location(&inside), Location::Here);
+
     let counters = sysfs.counters(&name("mlx5_1")).unwrap();
     assert_eq!(
         (
@@ -128,6 +135,7 @@ fn a_pod_is_read_through_its_own_view_and_the_thread_stays() {
         ),
         (1, Some(4000))
     );
+
     let index = netlink
         .device_named(&name("mlx5_1"))
         .unwrap()
@@ -148,22 +156,23 @@ fn a_pod_is_read_through_its_own_view_and_the_thread_stays() {
 fn devices_move_and_are_renamed() {
     fresh_node(2);
     let pod = Pod::new("a");
-    let (host, home, there) = (
-        Namespace::current(),
-        Netns::current().unwrap(),
-        Netns::open(&pod.path).unwrap(),
-    );
+    let host = Namespace::current();
+    let home = Netns::current().unwrap();
+    let there = Netns::open(&pod.path).unwrap();
     let netlink = host.netlink().unwrap();
     assert_eq!(netlink.mode().unwrap(), NamespaceMode::Exclusive);
+
     let index = netlink.devices().unwrap()[0].index;
     assert!(matches!(
         netlink.rename(index, &name("mlx5_1")),
         Err(Error::NameTaken(_))
     ));
+
     netlink.rename(index, &name("rail1")).unwrap();
     move_device(index, &home, &there).unwrap();
     assert_eq!(pod.devices(), ["rail1"]);
     assert_eq!(netlink.device(index).unwrap(), None);
+
     move_device(index, &there, &home).unwrap();
     assert_clean(&["mlx5_1", "rail1"]);
 }
@@ -174,6 +183,7 @@ fn character_devices_are_the_ones_in_dev() {
     fresh_node(2);
     add_soft_roce();
     let host = Namespace::current();
+
     for (device, expected) in [
         ("mlx5_1", "uverbs1 rdma_cm"),
         ("rxe0", "umad0 uverbs2 rdma_cm"),
@@ -186,6 +196,7 @@ fn character_devices_are_the_ones_in_dev() {
                 number
             );
         }
+
         // Only the older kernel gives a RoCE port an issm.
         found.retain(|node| node.kind != CharDeviceKind::Issm);
         let names: Vec<_> = found
@@ -206,10 +217,8 @@ fn a_container_is_found_by_its_record_or_else_its_control_group() {
     assert!(matches!(node.container("c0"), Err(Error::AmbiguousContainer(ids)) if ids.len() == 2));
     assert!(matches!(node.container("d0c"), Err(Error::NoContainer(_))));
 
-    let (process, group) = (
-        pods[2].occupy(),
-        format!("/sys/fs/cgroup/docker-d0c{}.scope", "1".repeat(61)),
-    );
+    let process = pods[2].occupy();
+    let group = format!("/sys/fs/cgroup/docker-d0c{}.scope", "1".repeat(61));
     fs::create_dir(&group).unwrap();
     fs::write(format!("{group}/cgroup.procs"), process.0.id().to_string()).unwrap();
     assert_eq!(

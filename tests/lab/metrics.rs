@@ -1,12 +1,19 @@
 //! The exporter, with promtool and a real Prometheus.
 
 use std::fs;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
+use std::time::Duration;
 
 use crate::fixture::*;
 
 const EXPORTER: &str = "127.0.0.1:9879";
+const PROMETHEUS: &str = "127.0.0.1:9090";
+
+#[derive(Debug)]
+struct Usage {
+    descriptors: usize,
+    kilobytes: u32,
+}
 
 fn start_exporter() -> Background {
     let exporter = Background::start(&format!("rdmactl metrics --listen {EXPORTER}"));
@@ -26,6 +33,7 @@ fn a_pods_device_has_its_labels_and_promtool_agrees() {
         0,
         json!({"rdmaDeviceName": "rail1", "rdmaQoS": {"tos": 96}}),
     );
+
     for (interface, name) in [("dual0", "net1"), ("dual0p2", "net2")] {
         pods[1].take(interface, name);
         pods[1]
@@ -35,12 +43,11 @@ fn a_pods_device_has_its_labels_and_promtool_agrees() {
             .add()
             .ok();
     }
+
     let file = format!("{SCRATCH}/rdma.prom");
     run(&format!("rdmactl metrics --output {file}"));
-    let (text, pod) = (
-        read(&file),
-        r#"device="mlx5_0",namespace="team",pod="p0",network="rail",interface="net1""#,
-    );
+    let text = read(&file);
+    let pod = r#"device="mlx5_0",namespace="team",pod="p0",network="rail",interface="net1""#;
     assert_has(
         &text,
         &[
@@ -61,6 +68,7 @@ fn a_pods_device_has_its_labels_and_promtool_agrees() {
     );
     assert!(!text.contains(r#"bytes_total{device="broken""#));
     assert_eq!(entries(CONFIGFS), NOTHING);
+
     sh(&format!("promtool check metrics <{file}"));
 }
 
@@ -68,20 +76,7 @@ fn a_pods_device_has_its_labels_and_promtool_agrees() {
 fn a_thousand_scrapes_hold_no_pod_memory_or_descriptor() {
     fresh_node(2);
     let exporter = start_exporter();
-    let process = format!("/proc/{}", exporter.0.id());
-    let usage = || {
-        let status = read(&format!("{process}/status"));
-        let kilobytes = status
-            .split_once("RssAnon:")
-            .unwrap()
-            .1
-            .split_whitespace()
-            .next()
-            .unwrap()
-            .parse::<u32>()
-            .unwrap();
-        (entries(&format!("{process}/fd")).len(), kilobytes)
-    };
+    let pid = exporter.0.id().to_string();
     let scrape = |times| {
         for _ in 0..times {
             let text = http_get(EXPORTER, "/metrics").unwrap();
@@ -90,34 +85,73 @@ fn a_thousand_scrapes_hold_no_pod_memory_or_descriptor() {
                 &["rdma_port_receive_bytes_total{device=\"mlx5_1\",port=\"1\"} 4000"],
             );
         }
-        usage()
+
+        Usage {
+            descriptors: entries(&format!("/proc/{pid}/fd")).len(),
+            kilobytes: status_kilobytes(&pid, "RssAnon"),
+        }
     };
-    let done = AtomicBool::new(false);
-    let (early, late, lives) = thread::scope(|scope| {
-        // No DEL comes, so each ADD succeeds only if the last namespace was free to die.
-        let pods = scope.spawn(|| {
-            let live = |_| {
-                let pod = Pod::new("a");
-                pod.attach(0, json!({"rdmaDeviceName": "r{container}"}));
-                thread::sleep(std::time::Duration::from_millis(500));
-                pod.delete();
-            };
-            (0..2000)
-                .take_while(|_| !done.load(Ordering::Relaxed))
-                .map(live)
-                .count()
-        });
-        let scraped = scope.spawn(|| (scrape(100), scrape(900))).join();
-        done.store(true, Ordering::Relaxed);
-        let (early, late) = scraped.unwrap();
-        (early, late, pods.join().unwrap())
+
+    // No DEL comes, so each ADD succeeds only if the last namespace was free to die.
+    let mut lives = 0;
+    let (early, late) = thread::scope(|scope| {
+        let scraper = scope.spawn(|| (scrape(100), scrape(900)));
+        while !scraper.is_finished() {
+            let pod = Pod::new("a");
+            pod.attach(0, json!({"rdmaDeviceName": "r{container}"}));
+            thread::sleep(Duration::from_millis(500));
+            pod.delete();
+            lives += 1;
+        }
+        scraper.join().unwrap()
     });
+
     assert!(lives > 5, "{lives}");
     assert!(
-        late.0 <= early.0 + 1 && late.1 <= early.1 + 256,
-        "descriptors and kB went from {early:?} to {late:?}"
+        late.descriptors <= early.descriptors + 1,
+        "{early:?}, {late:?}"
     );
+    assert!(
+        late.kilobytes <= early.kilobytes + 256,
+        "{early:?}, {late:?}"
+    );
+
     eventually("the last pod's device is home", || devices().len() == 2);
+}
+
+/// The `data` of an answer of Prometheus's API, once that serves.
+fn ask_prometheus(path: &str) -> Option<Value> {
+    let body = http_get(PROMETHEUS, path)?;
+    let mut answer: Value = serde_json::from_str(&body).unwrap();
+    Some(answer["data"].take())
+}
+
+/// Whether a dashboard's query has a result, with its variables filled in.
+fn finds_data(query: &str) -> bool {
+    let query = query
+        .replace("$instance", ".*")
+        .replace("$namespace", "team")
+        .replace("$__rate_interval", "1m");
+    let encoded: String = query.bytes().map(|byte| format!("%{byte:02x}")).collect();
+
+    let data = ask_prometheus(&format!("/api/v1/query?query={encoded}"));
+    data.is_some_and(|data| data["result"][0].is_object())
+}
+
+fn start_prometheus() -> Background {
+    let job = json!({
+        "job_name": "rdma",
+        "honor_labels": true,
+        "scrape_interval": "2s",
+        "static_configs": [{"targets": [EXPORTER]}],
+    });
+    let config = format!("{SCRATCH}/prometheus.yaml");
+    fs::write(&config, json!({"scrape_configs": [job]}).to_string()).unwrap();
+
+    Background::start(&format!(
+        "prometheus --config.file={config} --storage.tsdb.path={SCRATCH}/data \
+         --web.listen-address={PROMETHEUS}"
+    ))
 }
 
 #[test]
@@ -125,55 +159,29 @@ fn every_dashboard_query_finds_data_in_prometheus() {
     fresh_node(2);
     Pod::new("a").attach(0, json!({}));
     let _exporter = start_exporter();
-    let job = json!({"job_name": "rdma", "honor_labels": true, "scrape_interval": "2s", "static_configs": [{"targets": [EXPORTER]}]});
-    fs::write(
-        format!("{SCRATCH}/prometheus.yaml"),
-        json!({"scrape_configs": [job]}).to_string(),
-    )
-    .unwrap();
-    let _prometheus = Background::start(&format!(
-        "prometheus --config.file={SCRATCH}/prometheus.yaml --storage.tsdb.path={SCRATCH}/data --web.listen-address=127.0.0.1:9090"
-    ));
-    let ask = |path: &str| {
-        http_get("127.0.0.1:9090", path)
-            .map(|body| serde_json::from_str::<Value>(&body).unwrap()["data"].take())
-    };
-    let query = |expression: &str| {
-        let filled = expression
-            .replace("$instance", ".*")
-            .replace("$namespace", "team")
-            .replace("$__rate_interval", "1m");
-        let encoded: String = filled.bytes().map(|byte| format!("%{byte:02x}")).collect();
-        ask(&format!("/api/v1/query?query={encoded}"))
-            .is_some_and(|data| data["result"][0].is_object())
-    };
+    let _prometheus = start_prometheus();
     at_last("Prometheus has a rate", || {
-        query(r#"rate(rdma_port_transmit_bytes_total{pod="a"}[1m]) > 0"#)
+        finds_data(r#"rate(rdma_port_transmit_bytes_total{pod="a"}[1m]) > 0"#)
     });
 
     let dashboard: Value = serde_json::from_str(&read("conf/grafana/dashboard.json")).unwrap();
     for panel in dashboard["panels"].as_array().unwrap() {
-        assert!(
-            query(panel["targets"][0]["expr"].as_str().unwrap()),
-            "{}",
-            panel["title"]
-        );
+        let query = panel["targets"][0]["expr"].as_str().unwrap();
+        assert!(finds_data(query), "{}", panel["title"]);
     }
-    for variable in dashboard["templating"]["list"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter(|variable| variable["type"] == "query")
-    {
-        let arguments = variable["query"]
-            .as_str()
-            .unwrap()
+
+    // Each variable's query is `label_values(METRIC, LABEL)`.
+    for variable in dashboard["templating"]["list"].as_array().unwrap() {
+        if variable["type"] != "query" {
+            continue;
+        }
+        let query = variable["query"].as_str().unwrap();
+        let arguments = query
             .trim_start_matches("label_values(")
             .trim_end_matches(')');
         let (metric, label) = arguments.split_once(", ").unwrap();
-        assert!(
-            ask(&format!("/api/v1/label/{label}/values?match[]={metric}")).unwrap()[0].is_string(),
-            "{label}"
-        );
+
+        let values = ask_prometheus(&format!("/api/v1/label/{label}/values?match[]={metric}"));
+        assert!(values.unwrap()[0].is_string(), "{label}");
     }
 }

@@ -21,6 +21,7 @@ fn the_spectrum_x_operators_configuration_works_unchanged() {
         run(&pod.exec(&format!("cat {}", tc_file("rdma_rail-1", 1)))),
         "Global tclass=96"
     );
+
     call.del().quietly();
     assert_clean(&["mlx5_0"]);
     assert_eq!(
@@ -43,6 +44,7 @@ fn the_host_name_comes_back_though_no_del_came() {
             new.devices(),
             [keys["rdmaDeviceName"].as_str().unwrap_or("mlx5_0")]
         );
+
         call.del().ok();
         assert_clean(&["mlx5_0"]);
     }
@@ -51,9 +53,10 @@ fn the_host_name_comes_back_though_no_del_came() {
 #[test]
 fn a_name_that_is_taken_fails_the_add_and_changes_nothing() {
     fresh_node(4);
-    let [holder, stranger, pod] = Pod::many(3).try_into().ok().unwrap();
+    let [holder, stranger, pod] = Pod::several();
     holder.attach(1, named("rail1"));
     stranger.grab("mlx5_2");
+
     for (name, clash) in [
         ("rail1", "team/p0"),
         ("mlx5_1", "host name"),
@@ -71,6 +74,7 @@ fn a_name_that_is_taken_fails_the_add_and_changes_nothing() {
             (1, "")
         );
     }
+
     assert_eq!(
         [holder.devices(), stranger.devices()],
         [["rail1"], ["mlx5_2"]]
@@ -83,7 +87,8 @@ fn a_name_that_is_taken_fails_the_add_and_changes_nothing() {
 fn a_name_that_only_a_dead_pods_device_bears_is_freed() {
     for pod_chose_it in [false, true] {
         fresh_node(2);
-        let (old, new) = (Pod::new("a"), Pod::new("b"));
+        let old = Pod::new("a");
+        let new = Pod::new("b");
         old.attach(1, named(if pod_chose_it { "other" } else { "rail1" }));
         if pod_chose_it {
             old.inside(|| run("rdma dev set other name rail1"));
@@ -102,7 +107,8 @@ fn a_name_that_only_a_dead_pods_device_bears_is_freed() {
 fn the_device_info_file_gets_the_name_in_the_pod() {
     fresh_node(1);
     add_device(16);
-    let (pod, path) = (Pod::new("a"), format!("{SCRATCH}/devinfo/net1.json"));
+    let pod = Pod::new("a");
+    let path = format!("{SCRATCH}/devinfo/net1.json");
     let keys = json!({"rdmaDeviceName": "rail1", "runtimeConfig": {"CNIDeviceInfoFile": path}});
     let published = |device| {
         pod.attach(device, keys.clone()).del().ok();
@@ -111,7 +117,12 @@ fn the_device_info_file_gets_the_name_in_the_pod() {
             .map(|bytes| serde_json::from_slice::<Value>(&bytes).unwrap())
     };
     assert_eq!(published(16), None);
-    let mut info = json!({"type": "pci", "version": "1.1.0", "pci": {"pci-address": pci(0), "rdma-device": "rail1"}});
+
+    let mut info = json!({
+        "type": "pci",
+        "version": "1.1.0",
+        "pci": {"pci-address": pci(0), "rdma-device": "rail1"},
+    });
     assert_eq!(published(0).unwrap(), info);
 
     info["pci"]["pf-pci-address"] = "0000:00:01.0".into();
@@ -131,9 +142,12 @@ fn the_device_info_file_gets_the_name_in_the_pod() {
 
 #[test]
 fn an_add_that_fails_at_its_last_step_is_undone() {
-    fresh_node(1);
-    set_roce("mlx5_0", 1, "tos", "106");
-    let keys = json!({"rdmaDeviceName": "rail1", "rdmaQoS": {"tos": 96}, "runtimeConfig": {"CNIDeviceInfoFile": "/proc/info"}});
+    tuned_node(1);
+    let keys = json!({
+        "rdmaDeviceName": "rail1",
+        "rdmaQoS": {"tos": 96},
+        "runtimeConfig": {"CNIDeviceInfoFile": "/proc/info"},
+    });
     Pod::new("a")
         .wants(0)
         .with(keys)
@@ -178,7 +192,8 @@ fn a_failed_second_attachment_leaves_the_pods_device_as_it_was() {
 #[test]
 fn a_pod_is_not_blamed_for_a_name_that_its_device_no_longer_has() {
     fresh_node(2);
-    let (holder, pod) = (Pod::new("a"), Pod::new("b"));
+    let holder = Pod::new("a");
+    let pod = Pod::new("b");
     holder.attach(1, named("rail1"));
     holder.inside(|| run("rdma dev set rail1 name mine"));
 

@@ -14,11 +14,13 @@ fn is_explained_and_nothing_loads_the_subsystem() {
     call.with(json!({"onSharedMode": "pass"}))
         .run("STATUS")
         .fails(50, &["no RDMA subsystem"]);
+
     for verb in ["DEL", "GC"] {
         pod.write_record(include_str!("../data/records/go-1.0.json"));
         call.run(verb).quietly();
         assert_eq!(records(), NOTHING);
     }
+
     for command in ["list", "doctor", "gc", "res", "stats", "resolve lo"] {
         assert_eq!(
             attempt(&format!("rdmactl {command}")).exit,
@@ -26,6 +28,7 @@ fn is_explained_and_nothing_loads_the_subsystem() {
             "{command}"
         );
     }
+
     assert_has(
         &run("rdmactl metrics"),
         &["rdma_subsystem_loaded 0", "rdma_read_errors 0"],

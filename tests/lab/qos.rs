@@ -22,6 +22,7 @@ fn every_port_keeps_the_hosts_values_unless_the_network_sets_one() {
             [each_port("tos"), each_port("mode")],
             [in_pod, ["RoCE v2", "IB/RoCE v1"]]
         );
+
         call.del().quietly();
         assert_eq!(
             [each_port("tos"), each_port("mode")],
@@ -39,12 +40,14 @@ fn the_traffic_class_is_restored_port_by_port() {
     fs::write(tc_file("mlx5_0", 2), "0").unwrap();
     let pod = Pod::new("a");
     let call = pod.attach(0, json!({"rdmaQoS": {"tc": 96}}));
+
     for port in 1..=3 {
         assert_eq!(
             run(&pod.exec(&format!("cat {}", tc_file("mlx5_0", port)))),
             "Global tclass=96"
         );
     }
+
     call.del().quietly();
     assert_eq!(
         [1, 2, 3].map(|port| read(&tc_file("mlx5_0", port))),
@@ -56,6 +59,7 @@ fn the_traffic_class_is_restored_port_by_port() {
 fn the_traffic_class_is_never_written_unasked() {
     fresh_node(1);
     let pod = Pod::new("a");
+
     for (qos, writes) in [(json!({"tos": 96}), 0), (json!({"tc": 96}), 2)] {
         let call = pod.wants(0).with(json!({"rdmaQoS": qos}));
         let trace = [call.trace("ADD"), call.trace("DEL")].concat();
@@ -89,6 +93,7 @@ fn what_cannot_be_applied_is_a_warning() {
         let call = Pod::new("a").wants(0).with(keys);
         call.add().warns(&[words]);
         assert_eq!(roce("mlx5_0", 1, "tos"), "0");
+
         call.del().quietly();
         assert_clean(&["mlx5_0"]);
     }
@@ -101,6 +106,7 @@ fn an_operators_configfs_directory_stays() {
     let call = Pod::new("a").attach(0, json!({"rdmaQoS": {"tos": 96}}));
     let tos = || read(&format!("{CONFIGFS}/mlx5_0/ports/1/default_roce_tos"));
     assert_eq!(tos(), "96");
+
     call.del().ok();
     assert_eq!(tos(), "0");
 }
@@ -126,6 +132,7 @@ fn without_rdma_cm_only_a_type_of_service_is_refused() {
         .add()
         .fails(110, &["modprobe rdma_cm"]);
     assert_clean(&["mlx5_0"]);
+
     pod.attach(0, json!({})).del().quietly();
 }
 
@@ -163,6 +170,7 @@ fn a_type_of_service_that_cannot_be_set_is_reported() {
     };
     add(tuned("rail")).fails(110, &["mlx5_0"]);
     assert_restored(&["mlx5_0"]);
+
     add(json!({})).warns(&["type of service", "mlx5_0"]);
 
     let _reload = Afterwards("modprobe rdma_ucm");

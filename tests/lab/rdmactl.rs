@@ -45,10 +45,24 @@ fn list_shows_every_device_whoever_moved_it() {
         held["ports"].take()[0]["bits_per_second"],
         100_000_000_000u64
     );
-    let holder = json!({"namespace": "team", "pod": "p0", "container_id": pods[0].id, "network": "rail", "interface": "net1", "shared": false});
+
+    let holder = json!({
+        "namespace": "team",
+        "pod": "p0",
+        "container_id": pods[0].id,
+        "network": "rail",
+        "interface": "net1",
+        "shared": false,
+    });
     let expected = json!({
-        "name": "rail1", "host_name": "mlx5_1", "bus_id": pci(1), "location": "namespace", "netns": "/run/netns/p0",
-        "stranded": false, "holders": [holder], "ports": null,
+        "name": "rail1",
+        "host_name": "mlx5_1",
+        "bus_id": pci(1),
+        "location": "namespace",
+        "netns": "/run/netns/p0",
+        "stranded": false,
+        "holders": [holder],
+        "ports": null,
     });
     assert_eq!(held, expected);
 }
@@ -87,6 +101,7 @@ fn a_pod_cannot_put_control_characters_on_the_terminal() {
         .add()
         .ok();
     pod.inside(|| run("rdma dev set mlx5_0 name x\x1b[31m\x7f"));
+
     for command in [
         "list",
         "show mlx5_0",
@@ -105,6 +120,7 @@ fn a_pod_cannot_put_control_characters_on_the_terminal() {
             );
         }
     }
+
     assert_eq!(rdmactl("list")["devices"][0]["name"], "x\x1b[31m\x7f");
 }
 
@@ -113,10 +129,8 @@ fn show_agrees_with_iproute2_for_a_device_in_a_pod() {
     fresh_node(2);
     let pod = Pod::new("a");
     pod.attach(1, json!({}));
-    let (shown, witness) = (
-        rdmactl("show mlx5_1"),
-        pod.inside(|| attempt("rdma -j dev").json()),
-    );
+    let shown = rdmactl("show mlx5_1");
+    let witness = pod.inside(|| attempt("rdma -j dev").json());
     assert_eq!(shown["node_guid"], witness[0]["node_guid"]);
     assert_eq!(shown["char_devices"][0]["path"], "/dev/infiniband/uverbs1");
     assert_eq!(shown["ports"][0]["gids"][1]["gid_type"], "RoCE v2");
@@ -133,11 +147,14 @@ fn resolve_gives_each_pods_own_gid_index() {
     add_device(16);
     ip("link set vf0 addrgenmode none; link set vf0 up");
     let pods = Pod::many(2);
+
     for (number, pod) in pods.iter().enumerate() {
         pod.stack_on("vf0", "macvlan");
         pod.inside(|| {
             ip(&format!(
-                "link set net1 addrgenmode none; link set net1 up; address add 198.51.100.{}/24 dev net1",
+                "link set net1 addrgenmode none; \
+                 link set net1 up; \
+                 address add 198.51.100.{}/24 dev net1",
                 number + 1
             ))
         });
@@ -150,6 +167,7 @@ fn resolve_gives_each_pods_own_gid_index() {
             (&json!("vf0"), &json!("host"))
         );
     }
+
     assert_has(
         &row(&run("rdmactl resolve 00:10.0"), "mlx5_0"),
         &["mlx5_0 1 1 fe80::", "bus device 0000:00:10.0"],
@@ -178,6 +196,7 @@ fn resolve_and_a_filter_read_no_more_than_they_need() {
         resolve.contains("gids/1") && !resolve.contains("gids/2") && !resolve.contains("mlx5_2"),
         "{resolve}"
     );
+
     let stats = trace("stats mlx5_1");
     assert!(
         stats.contains("mlx5_1/ports/1/counters") && !stats.contains("mlx5_2/ports"),
@@ -195,6 +214,7 @@ fn a_pods_counters_rise_by_what_a_pingpong_sent() {
     let counter = |name: &str| {
         let stats = rdmactl(&format!("stats --container {}", &pod.id[..12]));
         assert_eq!(stats["devices"].as_array().unwrap().len(), 1);
+
         stats["devices"][0]["ports"][0]["hw_counters"][name]
             .as_u64()
             .unwrap()
@@ -213,7 +233,8 @@ fn watch_gives_a_pods_rate_in_bytes() {
     fresh_node(2);
     Pod::new("a").attach(0, json!({}));
     let interval = rdmactl("stats --netns /run/netns/a --watch 3 --count 1");
-    let (device, port) = (&interval["devices"][0], &interval["devices"][0]["ports"][0]);
+    let device = &interval["devices"][0];
+    let port = &interval["devices"][0]["ports"][0];
     assert_eq!(
         (
             &device["holders"][0]["pod"],
@@ -221,6 +242,7 @@ fn watch_gives_a_pods_rate_in_bytes() {
         ),
         (&json!("a"), &json!(0.0))
     );
+
     // The stand-in sends 1 MB each second. Words taken for bytes would give a quarter of that.
     assert!(
         (5e5..2e6).contains(&port["transmitted_bytes_per_second"].as_f64().unwrap()),
@@ -245,13 +267,13 @@ fn res_shows_a_listening_rping_and_the_kernels_queue_pair() {
         row(&run("rdmactl res qp rxe0"), "rxe0"),
         "rxe0/1 (host) 1 - GSI RTS - [ib_core]"
     );
-    let (counts, witness) = (
-        rdmactl("res rxe0")["devices"][0]["counts"].take(),
-        attempt("rdma -j resource show rxe0").json(),
-    );
-    ["pd", "cq", "qp", "cm_id"]
-        .iter()
-        .for_each(|kind| assert_eq!(counts[kind], witness[0][kind], "{kind}"));
+
+    let counts = rdmactl("res rxe0")["devices"][0]["counts"].take();
+    let witness = attempt("rdma -j resource show rxe0").json();
+
+    for kind in ["pd", "cq", "qp", "cm_id"] {
+        assert_eq!(counts[kind], witness[0][kind], "{kind}");
+    }
 
     let _client = Background::start("rping -c -a 192.0.2.1 -p 7174");
     let is_connected =
@@ -285,6 +307,7 @@ fn res_shows_a_queue_pair_in_a_pod() {
             "ibv_rc_pingpong",
         ],
     );
+
     add_device(0);
     for words in [
         "res --netns /run/netns/a qp",

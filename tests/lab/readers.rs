@@ -1,6 +1,5 @@
 //! Commands that only read block no move, and report only states that existed.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
@@ -173,31 +172,24 @@ fn assert_every_answer_is_right() {
 fn every_answer_is_right_while_a_device_comes_and_goes() {
     tuned_node(1);
     let call = Pod::new("a").wants(0).with(tuned("rail"));
-    let is_done = AtomicBool::new(false);
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut moves = 0;
 
-    let moves = thread::scope(|scope| {
+    thread::scope(|scope| {
         let reader = scope.spawn(|| {
             for _ in 0..25 {
                 assert_every_answer_is_right();
             }
         });
-        let mover = scope.spawn(|| {
-            let mut random = fastrand::Rng::with_seed(1);
-            let mut moves = 0;
-            while !is_done.load(Ordering::Relaxed) {
-                for verb in ["ADD", "DEL"] {
-                    call.run(verb).quietly();
-                    moves += 1;
-                    // About five calls a second, at uneven intervals.
-                    thread::sleep(Duration::from_millis(random.u64(..350)));
-                }
+
+        // About five calls a second, at uneven intervals.
+        while !reader.is_finished() {
+            for verb in ["ADD", "DEL"] {
+                call.run(verb).quietly();
+                moves += 1;
+                thread::sleep(Duration::from_millis(random.u64(..350)));
             }
-            moves
-        });
-        let read = reader.join();
-        is_done.store(true, Ordering::Relaxed);
-        read.unwrap();
-        mover.join().unwrap()
+        }
     });
 
     assert!(moves >= 25, "{moves}");

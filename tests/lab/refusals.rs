@@ -24,6 +24,7 @@ fn a_driver_that_cannot_move_leaves_the_device_as_it_was() {
 fn an_unknown_device_is_named() {
     fresh_node(1);
     let pod = Pod::new("a");
+
     for (keys, words) in [
         (
             json!({"deviceID": "10000:3B:00.2"}),
@@ -46,6 +47,7 @@ fn an_unknown_device_is_named() {
     ] {
         pod.call(keys).add().fails(103, &[words]);
     }
+
     assert_clean(&["mlx5_0"]);
 }
 
@@ -54,6 +56,7 @@ fn whatever_is_no_pods_network_namespace_is_refused() {
     fresh_node(1);
     sh(&format!("cd {SCRATCH}; mkfifo fifo; touch file"));
     let call = Pod::new("a").wants(0);
+
     for path in [
         "/run/scratch/fifo",
         "/run/scratch/file",
@@ -65,6 +68,7 @@ fn whatever_is_no_pods_network_namespace_is_refused() {
         call.env("CNI_NETNS", path).add().fails(8, &[path]);
         call.env("CNI_NETNS", path).check().fails(8, &[path]);
     }
+
     assert_clean(&["mlx5_0"]);
 }
 
@@ -75,6 +79,7 @@ fn the_hosts_namespace_is_allowed_by_the_override() {
         .wants(0)
         .env("CNI_NETNS", "/proc/1/ns/net")
         .env("CNI_NETNS_OVERRIDE", "true");
+
     for verb in ["ADD", "CHECK", "DEL"] {
         call.run(verb).quietly();
     }
@@ -88,6 +93,7 @@ fn a_pods_ipoib_interface_is_not_destroyed() {
         add_adapter(&format!("name=mlx5_0 netdev=ib0 infiniband {options}"));
         let pod = Pod::new("a");
         pod.take("ib0", "net1");
+
         for call in [pod.call(json!({})), pod.wants(0)] {
             call.add()
                 .fails(106, &["net1", "first in the chain", "rdmaIsolation"]);
@@ -113,6 +119,7 @@ fn two_attachments_that_spell_one_file_name_are_told_apart() {
     second.add().fails(107, &["a-b-c-net1", "team/p0"]);
     second.del().ok();
     assert_eq!(pods[0].devices(), ["mlx5_0"]);
+
     first.del().ok();
     assert_clean(&["mlx5_0", "mlx5_1"]);
 }

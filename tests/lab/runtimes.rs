@@ -9,12 +9,18 @@ use crate::fixture::*;
 /// A root that borrows the node's `/usr`, and the one network in `/etc/cni/net.d`.
 fn prepare(network: &str) {
     sh(&format!(
-        "rm -f /etc/cni/net.d/*; cp conf/{network}.conflist /etc/cni/net.d; cd {SCRATCH}; mkdir -p root/usr root/etc; cd root
-        cp -r /etc/libibverbs.d etc; ln -s usr/bin usr/lib usr/lib64 ."
+        "rm -f /etc/cni/net.d/*
+        cp conf/{network}.conflist /etc/cni/net.d
+
+        mkdir -p {SCRATCH}/root/usr {SCRATCH}/root/etc
+        cd {SCRATCH}/root
+        cp -r /etc/libibverbs.d etc
+        ln -s usr/bin usr/lib usr/lib64 ."
     ));
 }
 
-/// Runs `script` in a container, which stays up until `meanwhile` has run. Returns all that it printed.
+/// Runs `script` in a container, which stays up until `meanwhile` has run. Returns all that it
+/// printed.
 fn while_it_runs(mut runtime: Command, script: &str, meanwhile: impl FnOnce()) -> String {
     runtime.args([
         "/bin/sh",
@@ -58,7 +64,8 @@ fn containerd_runs_a_container_that_alone_sees_its_device() {
         attempt("ctr version").exit == Some(0)
     });
     let ctr = command(&format!(
-        "ctr run --rm --cni --mount type=bind,src=/usr,dst=/usr,options=rbind:ro --rootfs {SCRATCH}/root one"
+        "ctr run --rm --cni --mount type=bind,src=/usr,dst=/usr,options=rbind:ro --rootfs \
+         {SCRATCH}/root one"
     ));
     let seen = while_it_runs(ctr, "ls /sys/class/infiniband", || {
         assert_eq!(devices(), ["mlx5_1"]);
@@ -78,14 +85,22 @@ fn podman_runs_a_pingpong_with_our_cdi_device_and_our_network() {
     prepare("macvlan");
     sh("mkdir -p /var/run/cdi; rdmactl cdi --output /var/run/cdi/rdma.json");
     let podman = command(&format!(
-        "podman --root {SCRATCH}/podman --storage-driver vfs --cgroup-manager cgroupfs --events-backend none --runtime runc \
-         --network-backend cni run --rm --network macvlan --device rdma-cni.local/device=rxe0 --cap-add IPC_LOCK \
+        "podman --root {SCRATCH}/podman --storage-driver vfs --cgroup-manager cgroupfs \
+         --events-backend none --runtime runc --network-backend cni \
+         run --rm --network macvlan --device rdma-cni.local/device=rxe0 --cap-add IPC_LOCK \
          --volume /usr:/usr:ro --rootfs {SCRATCH}/root"
     ));
-    let script = "echo sees $(ls /sys/class/infiniband).; ibv_devinfo; ibv_rc_pingpong -g 1 -n 20 >/dev/null &
-        until grep -qi :4853 /proc/net/tcp /proc/net/tcp6; do sleep 0.2; done; ibv_rc_pingpong -g 1 -n 20 127.0.0.1; wait";
+    // The server listens on port 18515, which is 4853 in hexadecimal.
+    let script = "echo sees $(ls /sys/class/infiniband).
+        ibv_devinfo
+        ibv_rc_pingpong -g 1 -n 20 >/dev/null &
+        until grep -qi :4853 /proc/net/tcp /proc/net/tcp6; do sleep 0.2; done
+        ibv_rc_pingpong -g 1 -n 20 127.0.0.1
+        wait";
+
     let printed = while_it_runs(podman, script, || {
         assert_eq!(devices(), ["mlx5_0"]);
+
         // With no record to go by, the control group finds the container.
         let id = rdmactl("list")["devices"][1]["holders"][0]["container_id"]
             .as_str()

@@ -16,14 +16,14 @@ fn is_refused_with_the_remedy() {
         .fails(50, &["shared mode", "options ib_core netns_mode=0"]);
     call.del().quietly();
     assert_clean(&["mlx5_0"]);
+
     let doctor = attempt("rdmactl doctor");
     assert_eq!(doctor.exit, Some(1));
     assert_has(&doctor.stdout, &["FAIL", "options ib_core netns_mode=0"]);
+
     run("rdmactl doctor --allow-shared");
-    let (home, pod) = (
-        rdma_cni::Netns::current().unwrap(),
-        rdma_cni::Netns::open("/run/netns/a").unwrap(),
-    );
+    let home = rdma_cni::Netns::current().unwrap();
+    let pod = rdma_cni::Netns::open("/run/netns/a").unwrap();
     let index = rdma_cni::Namespace::current()
         .netlink()
         .unwrap()
@@ -48,19 +48,27 @@ fn passes_and_changes_nothing_when_told_to() {
         pods[1].call(passing()),
         pods[2].call(passing()),
     ];
+
     for verb in ["ADD", "ADD", "CHECK", "STATUS", "GC"] {
-        calls.iter().for_each(|call| _ = call.run(verb).quietly());
+        for call in &calls {
+            call.run(verb).quietly();
+        }
     }
+
     assert_eq!(records().len(), 3);
     assert_eq!(devices(), ["mlx5_0", "rxe0"]);
     assert_eq!(
         [roce("mlx5_0", 1, "tos"), read(&tc_file("mlx5_0", 1))],
         ["0", ""]
     );
+
     pods[0].delete();
     calls[1].run("GC").quietly();
     assert_eq!(records().len(), 2);
-    calls.iter().for_each(|call| _ = call.del().quietly());
+
+    for call in &calls {
+        call.del().quietly();
+    }
     assert_clean(&["mlx5_0", "rxe0"]);
 }
 
@@ -68,17 +76,22 @@ fn passes_and_changes_nothing_when_told_to() {
 fn a_shared_devices_totals_are_no_pods() {
     fresh_node(2);
     let pods = Pod::many(2);
-    pods.iter().for_each(|pod| _ = pod.attach(0, passing()));
+
+    for pod in &pods {
+        pod.attach(0, passing());
+    }
     assert_has(
         &run("rdmactl list"),
         &["team/p0 (shared)", "team/p1 (shared)"],
     );
+
     let stats = run(&format!("rdmactl stats --container {}", pods[0].id));
     assert_has(&stats, &["mlx5_0", "(shared)", "port_rcv_data"]);
     assert!(
         !stats.contains("team/") && !stats.contains("mlx5_1"),
         "{stats}"
     );
+
     let metrics = run("rdmactl metrics");
     let with_pod: Vec<_> = metrics
         .lines()

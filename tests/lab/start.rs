@@ -6,10 +6,16 @@ use std::os::unix::fs::MetadataExt;
 
 use crate::fixture::*;
 
+/// Holds up every call of the plugin until the file is dropped.
+fn take_the_lock() -> File {
+    let file = File::open("/run/rdma-cni/lock").unwrap();
+    file.lock().unwrap();
+    file
+}
+
 #[test]
 fn a_repeated_add_keeps_the_originals() {
-    fresh_node(1);
-    set_roce("mlx5_0", 1, "tos", "106");
+    tuned_node(1);
     let pod = Pod::new("a");
     let call = pod.attach(
         0,
@@ -22,6 +28,7 @@ fn a_repeated_add_keeps_the_originals() {
         [DATA_DIR, &pod.record_path()].map(|path| fs::metadata(path).unwrap().mode() & 0o777),
         [0o700, 0o600]
     );
+
     call.del().ok();
     assert_clean(&["mlx5_0"]);
     assert_eq!(roce("mlx5_0", 1, "tos"), "106");
@@ -38,7 +45,10 @@ fn add_waits_for_a_device_on_its_way_home() {
         fresh_node(1);
         add_soft_roce();
         let pods = Pod::many(2);
-        pods.iter().for_each(|pod| pod.stack_on(lower, "macvlan"));
+
+        for pod in &pods {
+            pod.stack_on(lower, "macvlan");
+        }
         pods[0]
             .call(keys.clone())
             .with(json!({"rdmaDeviceName": "old"}))
@@ -57,8 +67,11 @@ fn add_waits_for_a_device_on_its_way_home() {
             .start("ADD");
         let mut log = BufReader::new(add.stderr.take().unwrap()).lines();
         assert!(log.any(|line| line.unwrap().contains("waited")));
+
         drop(descriptor);
-        log.for_each(drop);
+        for line in log {
+            line.unwrap();
+        }
         finish(add).ok();
         assert_eq!(pods[1].devices(), [device]);
         assert_eq!(records().len(), 1);
@@ -109,6 +122,7 @@ fn a_full_or_read_only_disk_fails_add_and_status_and_changes_nothing() {
         .with(json!({"dataDir": "/run/scratch/disk/rdma", "rdmaDeviceName": "rail1"}));
     sh("mkdir /run/scratch/disk; mount -t tmpfs -o size=4k tmpfs /run/scratch/disk");
     let _unmount = Afterwards("umount /run/scratch/disk");
+
     for (spoil, cause) in [
         ("echo >/run/scratch/disk/filler", "No space"),
         ("mount -o remount,ro /run/scratch/disk", "Read-only"),
@@ -118,6 +132,7 @@ fn a_full_or_read_only_disk_fails_add_and_status_and_changes_nothing() {
         call.run("STATUS").fails(50, &[cause]);
         assert_eq!(entries("/run/scratch/disk/rdma"), NOTHING);
         assert_clean(&["mlx5_0"]);
+
         call.del().quietly();
     }
 }
@@ -125,24 +140,25 @@ fn a_full_or_read_only_disk_fails_add_and_status_and_changes_nothing() {
 #[test]
 fn sixty_four_pods_start_and_stop_at_once_ten_times() {
     fresh_node(64);
-    let verbs = || {
-        (0..64)
-            .map(|n| read(&format!("/sys/class/infiniband_verbs/uverbs{n}/ibdev")))
-            .collect::<Vec<_>>()
+    let pods = Pod::many(64);
+    let verbs_owners = || {
+        let owner = |number| read(&format!("/sys/class/infiniband_verbs/uverbs{number}/ibdev"));
+        (0..64).map(owner).collect::<Vec<_>>()
     };
-    let (before, pods) = (verbs(), Pod::many(64));
+    let owners_before = verbs_owners();
+
     for _ in 0..10 {
-        for (verb, at_home) in [("ADD", 0), ("DEL", 64)] {
-            let calls: Vec<_> = pods
-                .iter()
-                .enumerate()
-                .map(|(number, pod)| pod.wants(number).start(verb))
+        for (verb, on_host) in [("ADD", 0), ("DEL", 64)] {
+            let calls: Vec<_> = (0..64)
+                .map(|number| pods[number].wants(number).start(verb))
                 .collect();
-            calls
-                .into_iter()
-                .for_each(|call| _ = finish(call).quietly());
-            assert_eq!((devices().len(), records().len()), (at_home, 64 - at_home));
-            assert_eq!(verbs(), before);
+            for call in calls {
+                finish(call).quietly();
+            }
+
+            assert_eq!(devices().len(), on_host);
+            assert_eq!(records().len(), 64 - on_host);
+            assert_eq!(verbs_owners(), owners_before);
         }
     }
 }
@@ -151,26 +167,32 @@ fn sixty_four_pods_start_and_stop_at_once_ten_times() {
 fn eight_pods_that_race_for_one_device_give_one_winner() {
     fresh_node(1);
     let pods = Pod::many(8);
+
     // The lock lines them up, so that they all start from the same state.
     pods[0].wants(0).del().ok();
-    let gate = File::open("/run/rdma-cni/lock").unwrap();
-    gate.lock().unwrap();
+    let gate = take_the_lock();
     let calls: Vec<_> = pods.iter().map(|pod| pod.wants(0).start("ADD")).collect();
     eventually("all eight queue", || {
         read("/proc/locks").matches("->").count() == 8
     });
     drop(gate);
-    let (winners, losers): (Vec<_>, Vec<_>) = calls
-        .into_iter()
-        .map(finish)
-        .zip(&pods)
-        .partition(|(ran, _)| ran.exit == Some(0));
-    let [(_, winner)] = winners.as_slice() else {
+
+    let mut winners = Vec::new();
+    let mut refusals = Vec::new();
+
+    for (pod, call) in pods.iter().zip(calls) {
+        match finish(call) {
+            add if add.exit == Some(0) => winners.push(pod),
+            add => refusals.push(add),
+        }
+    }
+
+    let [winner] = winners.as_slice() else {
         panic!("{} winners", winners.len())
     };
-    losers
-        .into_iter()
-        .for_each(|(ran, _)| ran.fails(107, &[&winner.id]));
+    for refusal in refusals {
+        refusal.fails(107, &[&winner.id]);
+    }
     assert_eq!(winner.devices(), ["mlx5_0"]);
     assert_eq!(records().len(), 1);
 }
@@ -192,8 +214,7 @@ fn an_add_that_its_del_has_overtaken_blocks_no_later_pod() {
         let pod = Pod::new("a");
         let call = pod.wants(0).with(json!({"rdmaDeviceName": "rail1"}));
         call.del().ok();
-        let gate = File::open("/run/rdma-cni/lock").unwrap();
-        gate.lock().unwrap();
+        let gate = take_the_lock();
         let add = call.start("ADD");
         eventually("ADD queues", || read("/proc/locks").contains("->"));
         if dies_while_add_queues {
@@ -218,9 +239,9 @@ fn a_stuck_lock_ends_add_in_try_again_and_lets_del_pass() {
     fresh_node(2);
     let pods = Pod::many(2);
     let held = pods[0].attach(0, json!({}));
-    let gate = File::open("/run/rdma-cni/lock").unwrap();
-    gate.lock().unwrap();
-    let (add, del) = (pods[1].wants(1).start("ADD"), held.start("DEL"));
+    let _gate = take_the_lock();
+    let add = pods[1].wants(1).start("ADD");
+    let del = held.start("DEL");
     finish(add).fails(11, &["/run/rdma-cni/lock"]);
     finish(del).warns(&["next ADD or GC"]);
     assert_eq!(records().len(), 1);
@@ -237,6 +258,7 @@ fn a_recreated_device_and_a_recurring_container_id_start_afresh() {
     let new = Pod::new("a");
     call.add().quietly();
     assert_eq!(new.devices(), ["mlx5_0"]);
+
     call.del().ok();
     assert_clean(&["mlx5_0"]);
 }
@@ -246,7 +268,8 @@ fn a_recreated_device_and_a_recurring_container_id_start_afresh() {
 fn a_device_that_returns_in_the_middle_of_add_is_restored_first() {
     for nth in 1..=6 {
         tuned_node(1);
-        let (old, new) = (Pod::new("a"), Pod::new("b"));
+        let old = Pod::new("a");
+        let new = Pod::new("b");
         old.attach(0, json!({"rdmaQoS": {"tos": 96, "tc": 8}}));
         let descriptor = File::open(&old.path).unwrap();
         old.delete();

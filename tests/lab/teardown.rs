@@ -34,6 +34,7 @@ fn del_without_add_touches_nothing() {
     fresh_node(1);
     let pod = Pod::new("a");
     assert_del_finishes(&pod.wants(0));
+
     pod.grab("mlx5_0");
     pod.wants(0).del().quietly();
     assert_eq!(pod.devices(), ["mlx5_0"]);
@@ -156,8 +157,17 @@ fn a_record_from_an_earlier_boot_says_nothing_of_this_boots_devices() {
 #[test]
 fn del_needs_no_key_but_those_that_locate_the_record() {
     let invalid = json!({
-        "deviceID": "../x", "rdmaDevice": 5, "rdmaQoS": {"tos": 999}, "rdmaDeviceName": "a/b", "onSharedMode": "?",
-        "moveParentDevice": "yes", "logFile": 1, "args": [], "runtimeConfig": 3, "prevResult": "x", "DEVICEID": "y",
+        "deviceID": "../x",
+        "rdmaDevice": 5,
+        "rdmaQoS": {"tos": 999},
+        "rdmaDeviceName": "a/b",
+        "onSharedMode": "?",
+        "moveParentDevice": "yes",
+        "logFile": 1,
+        "args": [],
+        "runtimeConfig": 3,
+        "prevResult": "x",
+        "DEVICEID": "y",
     });
     for keys in [json!({"deviceID": null, "prevResult": null}), invalid] {
         let (_, call) = attached(renamed());
@@ -186,6 +196,7 @@ fn del_keeps_the_record_while_a_descriptor_holds_the_namespace() {
         pod.delete();
         call.del().warns(&["mlx5_0", "record stays"]);
         assert_eq!(records().len(), 1);
+
         drop(descriptor);
         if finished_by_gc {
             await_home("rail1");
@@ -316,6 +327,7 @@ fn del_brings_the_device_home_on_a_read_only_disk() {
     run("mount -o remount,ro /var/lib/cni");
     call.del().warns(&["Read-only"]);
     assert_eq!(devices(), ["mlx5_0"]);
+
     drop(writable);
     assert_del_finishes(&call);
 }

@@ -44,6 +44,7 @@ fn check_and_del_work_on_the_go_plugins_record() {
         rdmactl("list")["devices"][0]["holders"][0]["container_id"],
         pod.id
     );
+
     pod.inside(|| run("rdma dev set mlx5_0 name mine"));
     call.del().quietly();
     assert_clean(&["mlx5_0"]);
@@ -85,6 +86,7 @@ fn add_clears_what_a_dead_pod_of_the_fork_left() {
         await_home("rdma_rail-1");
         let call = pod.attach(0, json!({}));
         assert_eq!(pod.devices(), ["mlx5_0"]);
+
         call.del().ok();
         assert_as_before_the_fork();
     }
@@ -108,6 +110,7 @@ fn a_go_records_late_del_spares_the_next_pod_at_that_path() {
         }
         old.wants(0).del().quietly();
         assert_eq!(new.devices(), ["mlx5_0"]);
+
         new.wants(0).del().quietly();
         assert_clean(&["mlx5_0"]);
     }
@@ -115,8 +118,7 @@ fn a_go_records_late_del_spares_the_next_pod_at_that_path() {
 
 #[test]
 fn our_record_has_the_fields_that_the_go_plugins_read() {
-    fresh_node(1);
-    set_roce("mlx5_0", 1, "tos", "106");
+    tuned_node(1);
     let pod = Pod::new("a");
     pod.attach(
         0,
@@ -143,6 +145,7 @@ fn our_dead_pods_record_does_not_keep_the_device_in_a_go_pod() {
 
         let refusal = Pod::new("c").wants(0).add();
         assert!(!refusal.stdout.contains(&old.id), "{refusal:?}");
+
         refusal.fails(107, &[&new.id]);
 
         new.wants(0).del().quietly();
@@ -187,12 +190,14 @@ fn the_first_releases_pods_and_run_directory_keep_working() {
     for data_dir in [DATA_DIR, "/run/scratch/records"] {
         for dies in [false, true] {
             tuned_node(1);
-            let (old, new) = (Pod::new("a"), Pod::new("b"));
+            let old = Pod::new("a");
+            let new = Pod::new("b");
             let call = attached_by_the_first_release(&old, data_dir);
 
             call.check().quietly();
             assert_eq!(rdmactl("list")["devices"][0]["holders"][0]["pod"], "a");
             assert_eq!(attempt(&old.exec("rdmactl gc")).exit, Some(1));
+
             new.wants(0).add().fails(107, &["team/a"]);
 
             if dies {

@@ -25,13 +25,18 @@ mlx5_10  0000:3b:00.2  ACTIVE  eth2       (host)  -          -
 fn a_bad_counter_is_absent_and_costs_no_other() {
     let bundle = Bundle::new();
     let expected = json!({
-        "port": 1, "counters": {"port_rcv_data": 5_000_000_000u64, "port_xmit_data": u64::MAX}, "counters_ext": {},
-        "hw_counters": {"out_of_buffer": 7}, "received_bytes": 20_000_000_000u64, "transmitted_bytes": null,
+        "port": 1,
+        "counters": {"port_rcv_data": 5_000_000_000u64, "port_xmit_data": u64::MAX},
+        "counters_ext": {},
+        "hw_counters": {"out_of_buffer": 7},
+        "received_bytes": 20_000_000_000u64,
+        "transmitted_bytes": null,
     });
     assert_eq!(
         bundle.json("stats mlx5_10")["devices"][0]["ports"],
         json!([expected])
     );
+
     let complaints = String::from_utf8(bundle.run("stats").stderr).unwrap();
     assert!(
         complaints.contains("unreadable") && complaints.lines().count() == 1,
@@ -61,6 +66,7 @@ fn show_has_every_ports_character_devices_and_the_gids_past_a_hole() {
         column(&bundle.json("show mlx5_2")["char_devices"], "path"),
         json!(nodes)
     );
+
     let shown = bundle.json("show mlx5_10");
     assert_eq!(
         (&shown["numa_node"], &shown["ports"][0]["bits_per_second"]),
@@ -72,8 +78,15 @@ fn show_has_every_ports_character_devices_and_the_gids_past_a_hole() {
 #[test]
 fn resolve_prefers_the_ipv4_gid() {
     let expected = json!({"matches": [{
-        "device": "mlx5_10", "port": 1, "gid_index": 2, "gid": "::ffff:192.0.2.1", "bus_id": "0000:3b:00.2",
-        "interface": "eth2", "stacked_on": null, "location": "here", "evidence": "bus_device",
+        "device": "mlx5_10",
+        "port": 1,
+        "gid_index": 2,
+        "gid": "::ffff:192.0.2.1",
+        "bus_id": "0000:3b:00.2",
+        "interface": "eth2",
+        "stacked_on": null,
+        "location": "here",
+        "evidence": "bus_device",
     }]});
     for subject in ["eth2", "3B:00.2"] {
         assert_eq!(Bundle::new().json(&format!("resolve {subject}")), expected);
@@ -97,7 +110,9 @@ fn cdi_and_metrics_replace_a_file() {
     let file = bundle.path().join("out");
     bundle.text(&format!("cdi --output {}", file.display()));
     let spec: Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
-    let nodes = json!({"deviceNodes": [{"path": "/dev/infiniband/uverbs0"}, {"path": "/dev/infiniband/rdma_cm"}]});
+    let nodes = json!({
+        "deviceNodes": [{"path": "/dev/infiniband/uverbs0"}, {"path": "/dev/infiniband/rdma_cm"}],
+    });
     assert_eq!(
         spec["devices"][2],
         json!({"name": "mlx5_10", "containerEdits": nodes})
@@ -153,6 +168,7 @@ fn help_has_examples_and_each_shell_has_completions() {
         bundle.text("--help").contains("Examples:")
             && bundle.text("--version").contains(env!("CARGO_PKG_VERSION"))
     );
+
     for shell in ["bash", "zsh", "fish"] {
         assert!(
             bundle

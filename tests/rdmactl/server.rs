@@ -11,7 +11,8 @@ struct Exporter(Child);
 
 impl Drop for Exporter {
     fn drop(&mut self) {
-        let _ = (self.0.kill(), self.0.wait());
+        let _ = self.0.kill();
+        let _ = self.0.wait();
     }
 }
 
@@ -25,25 +26,22 @@ fn response(mut stream: TcpStream) -> String {
 #[test]
 fn the_exporter_outlasts_bad_clients_and_ends_on_sigterm() {
     let bundle = Bundle::new();
-    let mut exporter = Exporter(
-        bundle
-            .command("metrics --listen 127.0.0.1:0")
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap(),
-    );
-    let banner = BufReader::new(exporter.0.stderr.take().unwrap())
-        .lines()
-        .next()
-        .unwrap()
-        .unwrap();
+    let mut command = bundle.command("metrics --listen 127.0.0.1:0");
+    let mut exporter = Exporter(command.stderr(Stdio::piped()).spawn().unwrap());
+
+    // The first message is `serving http://ADDRESS/metrics`.
+    let mut messages = BufReader::new(exporter.0.stderr.take().unwrap()).lines();
+    let banner = messages.next().unwrap().unwrap();
+    let address = banner.split('/').nth(2).unwrap();
     let send = |request: &str| {
-        let mut stream = TcpStream::connect(banner.split('/').nth(2).unwrap()).unwrap();
+        let mut stream = TcpStream::connect(address).unwrap();
         let _ = stream.write_all(request.as_bytes());
         stream
     };
+
     // More stalled clients than the server has places: only its time-out lets the others in.
     let stalled: Vec<_> = (0..70).map(|_| send("GET /met")).collect();
+
     for (request, expected) in [
         ("GET /metrics HTTP/1.1\r\n\r\n", "rdma_subsystem_loaded 1"),
         ("GET / HTTP/1.1\r\n\r\n", "404"),
@@ -60,6 +58,7 @@ fn the_exporter_outlasts_bad_clients_and_ends_on_sigterm() {
         let answer = response(send(request));
         assert!(answer.contains(expected), "no {expected} in {answer}");
     }
+
     assert_eq!(response(stalled.into_iter().next().unwrap()), "");
     kill(
         Pid::from_raw(exporter.0.id().cast_signed()),

@@ -84,8 +84,8 @@ pub enum GoPlugin {
     Fork,
 }
 
-/// Attaches the device of function `number` as a Go plugin would. Like those, it takes whatever name
-/// and QoS the device has for the host's, and knows nothing of our records or our cache.
+/// Attaches the device of function `number` as a Go plugin would. Like those, it takes whatever
+/// name and QoS the device has for the host's, and knows nothing of our records or our cache.
 pub fn attach_as_go(plugin: GoPlugin, pod: &Pod, number: usize) {
     // A node runs one plugin or the other, so a Go plugin's call does not overlap one of ours.
     let no_call_of_ours = File::create("/run/rdma-cni.lock").unwrap();
