@@ -7,12 +7,12 @@ use crate::fixture::*;
 use crate::timing::{heading, prepared, row, timed};
 
 fn system_calls(call: &Call, verb: &str, program: &str) -> usize {
-    timed(&mut prepared(
-        call,
-        verb,
-        &format!("strace -f -qq -e signal=none -o {SCRATCH}/trace {program}"),
-    ));
-    read(&format!("{SCRATCH}/trace"))
+    let trace = format!("{SCRATCH}/trace");
+    let strace = format!("strace -f -qq -e signal=none -o {trace} {program}");
+    timed(&mut prepared(call, verb, &strace));
+
+    // A call that another thread's interrupts takes two lines.
+    read(&trace)
         .lines()
         .filter(|line| !line.contains("resumed>"))
         .count()
@@ -21,31 +21,20 @@ fn system_calls(call: &Call, verb: &str, program: &str) -> usize {
 /// `VmHWM` while the program is held at its exit. `ru_maxrss` would include its parent's memory.
 fn peak_kilobytes(call: &Call, verb: &str, program: &str) -> u32 {
     let trace = format!("{SCRATCH}/exit-{verb}");
-    let hold = format!(
-        "strace -f -qq -e signal=none -e trace=exit_group -e inject=exit_group:delay_enter=3s -o {trace}"
-    );
+    let hold_at_exit = "-e trace=exit_group -e inject=exit_group:delay_enter=3s";
+    let strace = format!("strace -f -qq -e signal=none {hold_at_exit} -o {trace} {program}");
     fs::write(&trace, "").unwrap();
-    let strace = prepared(call, verb, &format!("{hold} {program}"))
-        .spawn()
-        .unwrap();
+
+    let strace = prepared(call, verb, &strace).spawn().unwrap();
     eventually("the program exits", || read(&trace).contains("exit_group"));
-    let status = read(&format!(
-        "/proc/{}/status",
-        read(&trace).split(' ').next().unwrap()
-    ));
+    let peak = status_kilobytes(read(&trace).split(' ').next().unwrap(), "VmHWM");
     finish(strace).ok();
-    status
-        .split_once("VmHWM:")
-        .unwrap()
-        .1
-        .split_whitespace()
-        .next()
-        .unwrap()
-        .parse()
-        .unwrap()
+    peak
 }
 
 pub fn report(pod: &Pod, plugins: &[Plugin]) {
+    let call = pod.wants(0);
+    let megabytes = |bytes: f64| format!("{:.2}", bytes / 1e6);
     heading(&[
         "Footprint",
         "System calls in ADD",
@@ -53,20 +42,18 @@ pub fn report(pod: &Pod, plugins: &[Plugin]) {
         "Peak memory, MB",
         "Binary, MB",
     ]);
+
     for (name, path) in plugins {
-        let [add, del] = ["ADD", "DEL"].map(|verb| system_calls(&pod.wants(0), verb, path));
-        let peak = ["ADD", "DEL"]
-            .map(|verb| peak_kilobytes(&pod.wants(0), verb, path))
-            .into_iter()
-            .max()
-            .unwrap();
-        let megabytes = |bytes: f64| format!("{:.2}", bytes / 1e6);
+        let [add, del] = ["ADD", "DEL"].map(|verb| system_calls(&call, verb, path));
+        let [add_peak, del_peak] = ["ADD", "DEL"].map(|verb| peak_kilobytes(&call, verb, path));
+        let peak = f64::from(add_peak.max(del_peak)) * 1024.0;
         let size = fs::metadata(path).unwrap().len() as f64;
+
         row(&[
             name.clone(),
             add.to_string(),
             del.to_string(),
-            megabytes(f64::from(peak) * 1024.0),
+            megabytes(peak),
             megabytes(size),
         ]);
     }

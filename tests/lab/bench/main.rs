@@ -1,4 +1,5 @@
-//! The benchmark, inside the guest: `bench C_FLOOR RUST_FLOOR [PEER...]`. It prints Markdown tables of ratios.
+//! The benchmark, inside the guest: `bench C_FLOOR RUST_FLOOR [PEER...]`. It prints Markdown tables
+//! of ratios.
 
 #[allow(dead_code, unused_imports)]
 #[path = "../fixture/mod.rs"]
@@ -38,58 +39,61 @@ fn median_time(line: &str, runs: usize) -> f64 {
     Samples((0..runs).map(|_| timed(&mut command(line))).collect()).median()
 }
 
+fn time_resolve() -> f64 {
+    median_time("rdmactl resolve vf2", 31)
+}
+
+fn time_node_wide_commands() -> [(&'static str, f64); 4] {
+    ["list", "stats", "metrics", "stats mlx5_2"]
+        .map(|name| (name, median_time(&format!("rdmactl {name}"), 5)))
+}
+
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let floors = [
         local_copy(&arguments[0], "floor"),
         local_copy(&arguments[1], "rust-floor"),
     ];
-    let peers = arguments[2..].iter().enumerate().map(|(number, path)| {
-        (
-            Path::new(path).file_name().unwrap().display().to_string(),
-            local_copy(path, &format!("peer{number}")),
-        )
-    });
-    let plugins: Vec<Plugin> = [("rdma-cni".into(), PLUGIN.into())]
-        .into_iter()
-        .chain(peers)
-        .collect();
+    let mut plugins: Vec<Plugin> = vec![("rdma-cni".into(), PLUGIN.into())];
+    for (number, path) in arguments[2..].iter().enumerate() {
+        let name = Path::new(path).file_name().unwrap().display().to_string();
+        plugins.push((name, local_copy(path, &format!("peer{number}"))));
+    }
 
     fresh_node(0);
     grow(0, 8);
     ip("netns attach host 1; address add 198.51.100.1/24 dev vf2; link set vf2 up");
     let pod = Pod::new("measured");
     pod.take("vf0", "net1");
-    let resolve = || median_time("rdmactl resolve vf2", 31);
-    let node_wide = || {
-        ["list", "stats", "metrics", "stats mlx5_2"]
-            .map(|name| (name, median_time(&format!("rdmactl {name}"), 5)))
-    };
 
-    let (at_8, resolve_8) = (cycle::measure(&pod, &floors, &plugins), resolve());
+    let at_8 = cycle::measure(&pod, &floors, &plugins);
+    let resolve_at_8 = time_resolve();
     footprint::report(&pod, &plugins);
+
     grow(8, 25);
-    let among_25 = node_wide();
+    let commands_at_25 = time_node_wide_commands();
     grow(25, 64);
     let at_64 = cycle::measure(&pod, &floors, &plugins);
     grow(64, 250);
-    let among_250 = node_wide();
+    let commands_at_250 = time_node_wide_commands();
     grow(250, 256);
-    let (at_256, resolve_256) = (cycle::measure(&pod, &floors, &plugins), resolve());
+    let at_256 = cycle::measure(&pod, &floors, &plugins);
+    let resolve_at_256 = time_resolve();
     cycle::report([at_8, at_64, at_256]);
 
     heading(&["rdmactl", "Devices", "Times as long"]);
     row(&[
         "`resolve IFACE`".into(),
         "256 against 8".into(),
-        format!("{:.1}", resolve_256 / resolve_8),
+        format!("{:.1}", resolve_at_256 / resolve_at_8),
     ]);
-    for ((name, few), (_, many)) in among_25.into_iter().zip(among_250) {
+    for ((name, few), (_, many)) in commands_at_25.into_iter().zip(commands_at_250) {
         row(&[
             format!("`{name}`"),
             "250 against 25".into(),
             format!("{:.1}", many / few),
         ]);
     }
+
     burst::report(&plugins);
 }

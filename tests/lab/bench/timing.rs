@@ -33,11 +33,15 @@ pub fn timed(command: &mut Command) -> f64 {
 
 /// A plugin call in a version that every peer speaks, with its configuration in a file.
 pub fn prepared(call: &Call, verb: &str, program: &str) -> Command {
-    let (mut config, path) = (call.config.clone(), format!("{SCRATCH}/config"));
-    (config["cniVersion"], config["prevResult"]["cniVersion"]) = ("1.0.0".into(), "1.0.0".into());
+    let mut config = call.config.clone();
+    config["cniVersion"] = "1.0.0".into();
+    config["prevResult"]["cniVersion"] = "1.0.0".into();
+
     // A new file each time, since earlier calls may not have read theirs yet.
+    let path = format!("{SCRATCH}/config");
     let _ = fs::remove_file(&path);
     fs::write(&path, config.to_string()).unwrap();
+
     let mut command = call.command(verb, program);
     command
         .stdin(File::open(path).unwrap())
