@@ -13,16 +13,26 @@ die() { printf 'error: %s\n' "$*" >&2; exit 1; }
 # Prints the comment at the top of the calling script, and exits.
 usage() { sed -n '1d; /^#/!q; s/^# //p' "$0"; exit 2; }
 
-# apt with package lists of its own, which need no root and include source packages.
+# Prints the address, suite and component of each of this machine's Debian 12 sources.
+bookworm_sources() {
+    # shellcheck disable=SC2016 # the fields are apt's
+    local format='$(REPO_URI) $(RELEASE) main'
+    apt-get indextargets --no-release-info --format "$format" 'Identifier: Packages' |
+        grep -E ' bookworm(-security|-updates)? ' |
+        sort -u
+}
+
+# Usage: private_apt get|cache ARGUMENT...
+# Runs apt with package lists of its own, which need no root and include source packages.
 private_apt() {
     local dir=$cache/apt
     local options=(-o "Dir::State::Lists=$dir/lists" -o "Dir::Cache=$dir" -o APT::Sandbox::User=root
         -o "Dir::Etc::SourceList=$dir/sources.list" -o Dir::Etc::SourceParts=-)
+
+    # The lists are good for an hour.
     if [[ -z $(find "$dir/updated" -mmin -60 2>/dev/null) ]]; then
         mkdir -p "$dir/lists/partial" "$dir/archives/partial"
-        # shellcheck disable=SC2016 # the fields are apt's
-        apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE) main' 'Identifier: Packages' |
-            grep -E ' bookworm(-security|-updates)? ' | sort -u | sed 's/.*/deb &\ndeb-src &/' >"$dir/sources.list"
+        bookworm_sources | sed 's/.*/deb &\ndeb-src &/' >"$dir/sources.list"
         [[ -s $dir/sources.list ]] || die "the lab needs Debian 12 (bookworm) among apt's sources"
         apt-get "${options[@]}" -qq update >&2
         touch "$dir/updated"
@@ -32,11 +42,13 @@ private_apt() {
 
 # Installs those of the Debian packages that are missing.
 install_packages() {
-    local package missing=() sudo=()
-    for package; do
-        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+    local package state missing=() sudo=()
+    for package in "$@"; do
+        state=$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null || true)
+        [[ $state == installed ]] || missing+=("$package")
     done
     ((${#missing[@]})) || return 0
+
     ((EUID == 0)) || sudo=(sudo)
     say "Installing ${missing[*]}"
     "${sudo[@]}" apt-get -qq update
@@ -50,6 +62,8 @@ unpack_packages() {
     shift
     downloads=$(mktemp -d)
     (cd "$downloads" && private_apt get -q download "$@" >&2)
+
+    # Debian's root has these as links into /usr, and some packages still unpack files below them.
     for dir in bin sbin lib; do
         mkdir -p "$target/usr/$dir"
         ln -sfn "usr/$dir" "$target/$dir"
