@@ -2,26 +2,25 @@
 
 use std::time::{Duration, SystemTime};
 
-use log::{debug, info, warn};
+use log::{debug, warn};
 use nix::errno::Errno;
 
 use super::error::AttachError;
-use super::gc::{self, GcReport};
 use super::host::{Host, lock};
-use super::locate::{DeviceLocation, Located, ParentState, locate_alone};
+use super::locate::{DeviceLocation, Located, locate_alone};
 use super::plan::{self, Facts, Plan};
 use super::pod::Pod;
 use super::request::AttachRequest;
 use super::select::{self, Selected};
-use super::{guard, holder, release};
+use super::{guard, holder, release, stale};
 use crate::backoff::Backoff;
 use crate::error::Result;
 use crate::kernel::namespace::Namespace;
 use crate::qos::{self, Change};
-use crate::state::record::{Record, Role};
-use crate::state::record_file::Content;
+use crate::state::record::{DeviceSettings, Record, Role};
 use crate::state::store::{LockedStore, Store};
-use crate::types::bus::BusId;
+use crate::types::device::DeviceName;
+use crate::types::qos::PortQos;
 
 /// How long to wait for a dead pod's device to come back.
 const RETURN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -69,14 +68,9 @@ fn try_attach(
 
     // Releasing a stale record can change a device's name, but never its parent.
     let parent = select::parent(host, pod, &locked, request)?;
-    let state = release_stale(host, pod, &mut locked, &parent)?;
+    let state = stale::release_on(host, pod, &mut locked, &parent)?;
     let selected = select::device(host, pod, &request.selector, &state.devices, &state.records)?;
-
-    // Records of other parents matter only if they have the path or the name that we need.
-    let mut records = state.records;
-    for other in other_parents_in_the_way(host, &locked, request, &parent, &records)? {
-        records.extend(release_stale(host, pod, &mut locked, &other)?.records);
-    }
+    let records = stale::release_in_the_way(host, pod, &mut locked, request, state)?;
 
     let facts = gather_facts(host, pod, &locked, request, selected, records)?;
     let plan = plan::decide(request, &facts)?;
@@ -97,67 +91,9 @@ fn try_attach(
         warn!("{warning}");
     }
     if host.is_shared() {
-        forget_dead_sharers(host, store, facts.records);
+        stale::release_dead_sharers(host, store, facts.records);
     }
     Ok(plan.record)
-}
-
-/// Reads a parent's devices and records, and releases the records that dead pods left.
-fn release_stale(
-    host: &Host,
-    pod: &Pod,
-    store: &mut LockedStore,
-    parent: &Option<BusId>,
-) -> Result<ParentState> {
-    let mut state = ParentState::read(host, store, Some(pod), parent, None)?;
-    let mut report = GcReport::default();
-    gc::release_stale(host, store, &mut state, |_| true, &mut report);
-
-    for path in report.released {
-        info!("released the stale record {}", path.display());
-    }
-    // A device that is not restored would have the dead pod's settings taken for the host's.
-    match report.errors.pop() {
-        Some(error) => Err(error),
-        None => Ok(state),
-    }
-}
-
-/// The parents, other than `parent`, of the records and devices that have our record's path or the
-/// name that we are to give. `known` are the records of `parent`.
-fn other_parents_in_the_way(
-    host: &Host,
-    store: &LockedStore,
-    request: &AttachRequest,
-    parent: &Option<BusId>,
-    known: &[Located],
-) -> Result<Vec<Option<BusId>>> {
-    let mut parents = Vec::new();
-
-    let own_path = store.path_of(&request.attachment);
-    if known.iter().all(|located| located.record.path != own_path)
-        && let Content::Record(record) = store.read(&request.attachment)?
-    {
-        parents.push(record.parent);
-    }
-
-    if let Some(name) = &request.name_in_pod
-        && !host.is_shared()
-    {
-        let sysfs = host.namespace.sysfs()?;
-        if sysfs.has_device(name)? {
-            parents.push(sysfs.bus_of(name)?);
-        }
-        for record in store.read_all()? {
-            if record.host_name() == name && !parents.contains(&record.parent) {
-                parents.push(record.parent);
-            }
-        }
-    }
-
-    parents.dedup();
-    parents.retain(|other| other != parent);
-    Ok(parents)
 }
 
 fn gather_facts(
@@ -239,29 +175,35 @@ fn apply(
     }
 
     // The move has reset the type of service and the RoCE mode, so these are set after it.
-    let change = match qos::set_connection_settings(
-        store.note_file(),
-        &device.name,
-        &ports,
-        settings.requested.qos,
-    ) {
-        Err(error) if error.is(Errno::ENODEV) => Change::Unsupported,
-        result => result?,
-    };
-    if change == Change::Unsupported {
-        if settings.requested.qos.tos.is_some() {
-            return Err(AttachError::NoConnectionManager(
-                settings.original.name.clone(),
-            ));
-        }
-        warn!(
-            "{} does not keep the host's type of service and RoCE mode, because the RDMA \
-             connection manager no longer knows it",
-            settings.original.name
-        );
-    }
+    set_connection_settings(store, &device.name, &ports, settings)?;
 
     Ok(publish(&plan.record)?)
+}
+
+/// A type of service that the network asks for has to be set. Losing the host's is only a warning.
+fn set_connection_settings(
+    store: &LockedStore,
+    device: &DeviceName,
+    ports: &[PortQos],
+    settings: &DeviceSettings,
+) -> Result<(), AttachError> {
+    let requested = settings.requested.qos;
+    match qos::set_connection_settings(store.note_file(), device, ports, requested) {
+        Ok(Change::Made) => return Ok(()),
+        Ok(Change::Unsupported) => {}
+        Err(error) if error.is(Errno::ENODEV) => {}
+        Err(error) => return Err(error.into()),
+    }
+
+    let host_name = &settings.original.name;
+    if requested.tos.is_some() {
+        return Err(AttachError::NoConnectionManager(host_name.clone()));
+    }
+    warn!(
+        "{host_name} does not keep the host's type of service and RoCE mode, because the RDMA \
+         connection manager no longer knows it"
+    );
+    Ok(())
 }
 
 /// Puts the device back as it was, and then the records. The kernel is asked where the device is,
@@ -295,28 +237,11 @@ fn roll_back(
     }
 
     for written in plan.writes.iter().rev() {
-        match plan
-            .records_before
-            .iter()
-            .find(|record| record.path == written.path)
-        {
+        let is_its_predecessor = |record: &&Record| record.path == written.path;
+        match plan.records_before.iter().find(is_its_predecessor) {
             Some(previous) => store.save(previous)?,
             None => store.remove(written)?,
         }
     }
     Ok(())
-}
-
-/// Runtimes seldom send GC, and a shared device's dead pods are in no later pod's way. Without this
-/// their records would pile up.
-fn forget_dead_sharers(host: &Host, store: &Store, records: Vec<Located>) {
-    let records: Vec<Record> = records.into_iter().map(|located| located.record).collect();
-    let report = gc::release_dead_sharers(host, store, &records);
-
-    for path in report.released {
-        info!("released the stale record {}", path.display());
-    }
-    for error in report.errors {
-        warn!("{error}");
-    }
 }

@@ -19,6 +19,7 @@ mod pod;
 mod release;
 mod request;
 mod select;
+mod stale;
 #[cfg(test)]
 mod tests;
 

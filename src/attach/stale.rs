@@ -1,0 +1,100 @@
+//! Releases the stale records that are in an ADD's way. Runtimes seldom send GC to a secondary
+//! network, so ADD cannot wait for that.
+
+use log::{info, warn};
+
+use super::gc::{self, GcReport};
+use super::host::Host;
+use super::locate::{Located, ParentState};
+use super::pod::Pod;
+use super::request::AttachRequest;
+use crate::error::Result;
+use crate::state::record::Record;
+use crate::state::record_file::Content;
+use crate::state::store::{LockedStore, Store};
+use crate::types::bus::BusId;
+
+/// Releases a parent's stale records. Returns its devices, and the records that are left.
+pub(super) fn release_on(
+    host: &Host,
+    pod: &Pod,
+    store: &mut LockedStore,
+    parent: &Option<BusId>,
+) -> Result<ParentState> {
+    let mut state = ParentState::read(host, store, Some(pod), parent, None)?;
+    let mut report = GcReport::default();
+    gc::release_stale(host, store, &mut state, |_| true, &mut report);
+    log_released(&report);
+
+    // A device that is not restored would have the dead pod's settings taken for the host's.
+    match report.errors.pop() {
+        Some(error) => Err(error),
+        None => Ok(state),
+    }
+}
+
+/// Releases the stale records of other parents than `own`, as far as those have the file name or the
+/// device name that the request needs. Returns the records that are left, also those of `own`.
+pub(super) fn release_in_the_way(
+    host: &Host,
+    pod: &Pod,
+    store: &mut LockedStore,
+    request: &AttachRequest,
+    own: ParentState,
+) -> Result<Vec<Located>> {
+    let mut parents = Vec::new();
+
+    // A container ID that recurs may have had another device before.
+    let own_path = store.path_of(&request.attachment);
+    if own
+        .records
+        .iter()
+        .all(|located| located.record.path != own_path)
+        && let Content::Record(record) = store.read(&request.attachment)?
+    {
+        parents.push(record.parent);
+    }
+
+    // A dead pod's device may have the name, or a device in a pod may need it back.
+    if let Some(name) = &request.name_in_pod
+        && !host.is_shared()
+    {
+        let sysfs = host.namespace.sysfs()?;
+        if sysfs.has_device(name)? {
+            parents.push(sysfs.bus_of(name)?);
+        }
+        for record in store.read_all()? {
+            if record.host_name() == name {
+                parents.push(record.parent);
+            }
+        }
+    }
+
+    let mut done = vec![own.devices.parent];
+    let mut records = own.records;
+    for parent in parents {
+        if !done.contains(&parent) {
+            records.extend(release_on(host, pod, store, &parent)?.records);
+            done.push(parent);
+        }
+    }
+    Ok(records)
+}
+
+/// Removes the records of a shared device's dead pods. They are in no pod's way, but would pile up.
+/// The caller must not hold the lock.
+pub(super) fn release_dead_sharers(host: &Host, store: &Store, records: Vec<Located>) {
+    let records: Vec<Record> = records.into_iter().map(|located| located.record).collect();
+    let report = gc::release_dead_sharers(host, store, &records);
+
+    log_released(&report);
+    for error in report.errors {
+        warn!("{error}");
+    }
+}
+
+fn log_released(report: &GcReport) {
+    for path in &report.released {
+        info!("released the stale record {}", path.display());
+    }
+}
