@@ -7,7 +7,7 @@
 //! Whenever it is not believed, or a file of it does not decode, it is rebuilt from the records. So
 //! a failure to write the cache is never an error: it costs the next call a rebuild.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::OpenOptions;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
@@ -69,6 +69,8 @@ pub(super) struct Cache {
     stamps: Option<Stamps>,
     /// The entries that this call has read or built.
     entries: HashMap<Option<BusId>, Vec<Entry>>,
+    /// The entries whose records this call has found to be missing, or has removed.
+    forgotten: HashSet<(Option<BusId>, PathBuf)>,
     /// Whether this call has read every record, so that a parent without entries has no records.
     is_rebuilt: bool,
 }
@@ -79,6 +81,7 @@ impl Cache {
             own_dir: own_dir.into(),
             stamps: None,
             entries: HashMap::new(),
+            forgotten: HashSet::new(),
             is_rebuilt: false,
         };
 
@@ -116,18 +119,20 @@ impl Cache {
         }
     }
 
-    /// Leaves a record that does not exist out of its parent's file, when that is next written.
+    /// Leaves a record that is not there out of its parent's file, when that is next written.
     pub fn forget(&mut self, parent: &Option<BusId>, path: &Path) {
-        if let Some(entries) = self.entries.get_mut(parent) {
-            entries.retain(|entry| entry.path != path);
-        }
+        self.forgotten.insert((parent.clone(), path.into()));
     }
 
     /// Lists a record that is about to be written.
     pub fn add(&mut self, lock: &Lock, record: &Record) -> Result<()> {
         let mut entries = self.entries(lock, &record.parent)?;
-        entries.retain(|entry| entry.path != record.path);
+        let key = |path: &Path| (record.parent.clone(), path.to_owned());
+        entries.retain(|entry| {
+            entry.path != record.path && !self.forgotten.contains(&key(&entry.path))
+        });
         entries.push(Entry::of(record));
+        self.forgotten.remove(&key(&record.path));
 
         if let Err(error) = self.write(&record.parent, &entries) {
             debug!("{error}");

@@ -106,10 +106,11 @@ impl LockedStore {
     ) -> Result<ParentRecords> {
         let entries = self.cache.entries(&self.lock, parent)?;
         let index_hints = entries.iter().filter_map(|entry| entry.index).collect();
+        let known_path = known.as_ref().map(|record| record.path.clone());
         let mut records = Vec::from_iter(known);
 
         for entry in entries {
-            if records.iter().any(|record| record.path == entry.path) {
+            if known_path.as_ref() == Some(&entry.path) {
                 continue;
             }
             match read_listed(&entry, parent)? {
