@@ -63,7 +63,7 @@ fn try_explain(
 ) -> Result<Option<AttachError>> {
     let explained = match error {
         AttachError::Elsewhere(wanted) => {
-            match find_holder(host, store, &Wanted::Device(wanted))? {
+            match find_holder(host, pod, store, &Wanted::Device(wanted))? {
                 Holder::Running { device, who } => held(&device, who),
                 Holder::Dead { device, who } => returning(&device, who),
                 Holder::Unknown => AttachError::Returning {
@@ -78,7 +78,7 @@ fn try_explain(
                 parent: parent.clone(),
                 name: Some(name.clone()),
             };
-            match find_holder(host, store, &Wanted::Device(&wanted))? {
+            match find_holder(host, pod, store, &Wanted::Device(&wanted))? {
                 Holder::Running { who, .. } => AttachError::NameClash {
                     name: name.to_string(),
                     reason: format!("the host name of a device that {who} holds"),
@@ -89,7 +89,7 @@ fn try_explain(
         }
 
         AttachError::System(Error::NameTaken(name)) => {
-            match find_holder(host, store, &Wanted::Name(name))? {
+            match find_holder(host, pod, store, &Wanted::Name(name))? {
                 Holder::Running { device, who } => AttachError::NameClash {
                     name: name.clone(),
                     reason: format!("already taken by RDMA device {device} of {who}"),
@@ -133,7 +133,7 @@ fn read_records(host: &Host, store: &Store) -> Vec<Record> {
     records
 }
 
-fn find_holder(host: &Host, store: &Store, wanted: &Wanted<'_>) -> Result<Holder> {
+fn find_holder(host: &Host, pod: &Pod, store: &Store, wanted: &Wanted<'_>) -> Result<Holder> {
     let records = read_records(host, store);
     let mut likely = records.clone();
     likely
@@ -150,7 +150,15 @@ fn find_holder(host: &Host, store: &Store, wanted: &Wanted<'_>) -> Result<Holder
 
     // No path leads to the device. It is in a namespace that is dying, or that a descriptor holds.
     for record in likely {
-        if !is_running(&record)? {
+        let may_be_the_device = match locate_alone(host, pod, &record)? {
+            DeviceLocation::Elsewhere => true,
+            // It has come back since ADD looked.
+            DeviceLocation::Host(device) => {
+                wanted.matches(&record.parent, &device.name, record.host_name())
+            }
+            DeviceLocation::Pod(_) | DeviceLocation::Gone => false,
+        };
+        if may_be_the_device && !is_running(&record)? {
             return Ok(Holder::Dead {
                 device: record.host_name().clone(),
                 who: record.describe_pod(),
@@ -247,7 +255,15 @@ fn explain_absence(
         }
 
         let Some(other_pod) = open_if_same(&identity.netns_path, identity.netns)? else {
-            explained = Some(returning(record.host_name(), record.describe_pod()));
+            // Whether this is the interface's device shows only once it is back, so no pod is named.
+            let device = format!(
+                "RDMA device {}, which may be that of interface {ifname},",
+                record.host_name()
+            );
+            explained = Some(AttachError::Returning {
+                device,
+                holder: "a deleted pod".into(),
+            });
             continue;
         };
         let search = resolve::Search::new(&pod.namespace, Some(&host.namespace)).within(&other_pod);

@@ -219,3 +219,18 @@ fn the_usual_path_reads_nothing_of_other_pods_and_dumps_nothing() {
         assert!(!trace.contains(foreign), "{foreign} in {trace}");
     }
 }
+
+#[test]
+fn a_dead_pod_is_not_blamed_for_an_interface_that_may_have_no_device() {
+    fresh_node(0);
+    add_soft_roce();
+    let [dead, pod] = Pod::several();
+    dead.call(json!({"rdmaDevice": "rxe0"})).add().ok();
+    let _descriptor = std::fs::File::open(&dead.path).unwrap();
+    dead.delete();
+    pod.inside(|| ip("link add net1 type veth peer other"));
+
+    let refusal = pod.call(json!({})).add();
+    assert!(!refusal.stdout.contains(&dead.id), "{refusal:?}");
+    refusal.fails(11, &["rxe0", "net1"]);
+}

@@ -200,3 +200,17 @@ fn a_pod_is_not_blamed_for_a_name_that_its_device_no_longer_has() {
     pod.attach(0, named("rail1"));
     assert_eq!([holder.devices(), pod.devices()], [["mine"], ["rail1"]]);
 }
+
+#[test]
+fn a_dead_pod_whose_device_is_gone_is_not_blamed_for_a_name() {
+    fresh_node(2);
+    let [dead, pod] = Pod::several();
+    dead.attach(1, named("rail1"));
+    dead.delete();
+    remove_adapter("mlx5_1");
+    add_adapter(&format!("name=rail1 pci={}", pci(2)));
+
+    let refusal = pod.wants(0).with(named("rail1")).add();
+    assert!(!refusal.stdout.contains(&dead.id), "{refusal:?}");
+    refusal.fails(108, &["rail1"]);
+}
