@@ -5,6 +5,14 @@ use std::time::Duration;
 
 use crate::fixture::*;
 
+/// Starts `rdmactl metrics`, and stops it once it has made a directory in configfs.
+fn stop_scrape_in_configfs() -> Stopped {
+    Stopped::start("mkdirat", 1, |strace| {
+        let mut scrape = command(&format!("{strace} rdmactl --json metrics"));
+        start_with_input(&mut scrape, "")
+    })
+}
+
 fn cdi_names() -> Vec<Value> {
     column(&rdmactl("cdi")["devices"], "name")
 }
@@ -57,12 +65,7 @@ fn a_device_whose_host_name_has_been_taken_is_told_from_the_new_one() {
 fn a_stopped_scrape_holds_up_no_add_and_no_other_scrape() {
     tuned_node(1);
     let pod = Pod::new("a");
-    let scrape = Stopped::start("mkdirat", 1, |strace| {
-        start_with_input(
-            &mut command(&format!("{strace} rdmactl --json metrics")),
-            "",
-        )
-    });
+    let scrape = stop_scrape_in_configfs();
 
     let call = pod.attach(0, tuned("rail"));
     let metrics = rdmactl("metrics");
@@ -81,11 +84,20 @@ fn a_stopped_scrape_holds_up_no_add_and_no_other_scrape() {
 }
 
 #[test]
+fn a_scrape_that_is_stopped_in_configfs_keeps_no_dead_pods_device() {
+    tuned_node(1);
+    let [old, new] = Pod::several();
+    old.attach(0, json!({}));
+    let _scrape = stop_scrape_in_configfs();
+
+    old.delete();
+    new.attach(0, json!({}));
+}
+
+#[test]
 fn the_configfs_directory_of_a_killed_scrape_is_removed_by_the_next() {
     tuned_node(1);
-    drop(Stopped::start("mkdirat", 1, |strace| {
-        start_with_input(&mut command(&format!("{strace} rdmactl metrics")), "")
-    }));
+    drop(stop_scrape_in_configfs());
     assert_eq!(entries(CONFIGFS), ["mlx5_0"]);
 
     rdmactl("metrics");

@@ -133,26 +133,35 @@ impl Context {
         Ok(readings)
     }
 
-    /// Reads one device, and again if it moves meanwhile. Returns `None` if it has been removed.
+    /// Reads one device in its namespace, and again if it moves meanwhile. Returns `None` if it has
+    /// been removed.
     pub fn read<T>(
         &self,
         device: &NodeDevice,
         read: impl Fn(&Namespace, &NodeDevice) -> rdma_cni::Result<T>,
     ) -> Option<Reading<T>> {
-        // The namespace is closed again at once, since it would keep a dead pod's device.
-        let read_in_its_namespace =
-            |device: &NodeDevice| Ok(read(&self.namespace_of(device)?, device)?);
+        self.while_at_rest(device, |device| {
+            Ok(read(&self.namespace_of(device)?, device)?)
+        })
+    }
 
+    /// As [`Self::read`], for a caller that opens the namespace itself.
+    pub fn while_at_rest<T>(
+        &self,
+        device: &NodeDevice,
+        read: impl Fn(&NodeDevice) -> Result<T>,
+    ) -> Option<Reading<T>> {
         if self.sysfs.is_some() {
-            return Some((device.clone(), read_in_its_namespace(device)));
+            return Some((device.clone(), read(device)));
         }
-        match self.node().read_device(device, read_in_its_namespace) {
+        match self.node().read_device(device, read) {
             Ok(reading) => reading,
             Err(error) => Some((device.clone(), Err(error.into()))),
         }
     }
 
-    fn namespace_of(&self, device: &NodeDevice) -> Result<Namespace> {
+    /// Opens a device's namespace. Close it soon, since it keeps a dead pod's device from returning.
+    pub fn namespace_of(&self, device: &NodeDevice) -> Result<Namespace> {
         if device.place == Place::Host {
             return Ok(self.host()?);
         }

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use rdma_cni::{Counters, Holder, Inventory, LinkLayer, Namespace, NodeDevice, Port, PortCounters};
+use rdma_cni::{Counters, Holder, Inventory, LinkLayer, NodeDevice, Port, PortCounters};
 
 use super::catalogue::*;
 use super::samples::{Labels, Samples};
 use crate::context::Context;
+use crate::error::Result;
 
 /// The standard counters that have metrics of their own.
 const TRAFFIC: [&str; 4] = [
@@ -56,9 +57,7 @@ impl Scrape {
 
         // Each device is scraped apart, because one that moves meanwhile is scraped again.
         for device in &inventory.devices {
-            let reading = context.read(device, |namespace, device| {
-                Self::of_device(context, namespace, device)
-            });
+            let reading = context.while_at_rest(device, |device| Self::of_device(context, device));
             let Some((device, scrape)) = reading else {
                 continue;
             };
@@ -83,11 +82,8 @@ impl Scrape {
         }
     }
 
-    fn of_device(
-        context: &Context,
-        namespace: &Namespace,
-        device: &NodeDevice,
-    ) -> rdma_cni::Result<Self> {
+    fn of_device(context: &Context, device: &NodeDevice) -> Result<Self> {
+        let namespace = context.namespace_of(device)?;
         let sysfs = namespace.sysfs()?;
         let counters = sysfs.counters(&device.name)?;
         let device_labels = labels(device, None);
@@ -129,6 +125,8 @@ impl Scrape {
             }
         }
 
+        // configfs works from the host, and an open namespace would keep a dead pod's device.
+        drop(namespace);
         if context.sysfs.is_none() && !ethernet_ports.is_empty() {
             scrape.add_type_of_service(device, ethernet_ports);
         }
