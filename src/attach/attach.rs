@@ -72,6 +72,15 @@ fn try_attach(
     let selected = select::device(host, pod, &request.selector, &state.devices, &state.records)?;
     let records = stale::release_in_the_way(host, pod, &mut locked, request, state)?;
 
+    // Taking a device that the pod has already for a new one would lose its original settings. A
+    // dead pod's record that is missed now still restores them later.
+    if selected.is_in_pod {
+        locked.ensure_saw_records_of(&request.attachment.container_id)?;
+    }
+    for error in locked.unreadable() {
+        warn!("{error}, so a dead pod's record may have been missed");
+    }
+
     let facts = gather_facts(host, pod, &locked, request, selected, records)?;
     let plan = plan::decide(request, &facts)?;
     debug!("decided on {plan:?}");

@@ -9,7 +9,7 @@ use log::{debug, info, warn};
 use super::detach_plan::{self, Reason, Sighting, Step};
 use super::error::AttachError;
 use super::host::{Host, Threading, lock};
-use super::locate::{Located, ParentState};
+use super::locate::{DeviceLocation, Located, ParentState};
 use super::pod::{Pod, Sockets};
 use super::release::{move_to_host, release_on_host, restore};
 use super::request::DetachRequest;
@@ -138,6 +138,15 @@ fn try_detach(
     let state = ParentState::read(host, &mut store, pod, &record.parent, Some(record.clone()))?;
     let own = state.devices.locate(host, pod, record.clone())?;
     let others = state.others_of_same_device(&own);
+
+    // Leaving the pod is safe only if no other record can have a claim on the device.
+    if matches!(own.location, DeviceLocation::Pod(_)) {
+        if record.proves_its_namespace() {
+            store.ensure_saw_records_of(&request.attachment.container_id)?;
+        } else {
+            store.ensure_saw_all_records()?;
+        }
+    }
 
     let step = detach_plan::decide(&own, &request.attachment.container_id, &others, sighting);
     debug!("decided on {step:?}");

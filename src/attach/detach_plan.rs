@@ -57,7 +57,7 @@ pub(super) fn decide(
     // Without proof that the namespace is the record's own, any sign of a newer owner wins. If the
     // sign is wrong, the kernel still returns the device when the namespace dies.
     let may_have_a_newer_owner =
-        !proves_its_namespace(record) && others.iter().any(|other| is_newer_owner(other, record));
+        !record.proves_its_namespace() && others.iter().any(|other| is_newer_owner(other, record));
 
     match (&own.location, sighting) {
         (DeviceLocation::Gone, _) => Step::RemoveRecord(Reason::Gone),
@@ -102,18 +102,10 @@ pub(super) fn decide(
     }
 }
 
-/// Whether a record can tell its namespace from every later one. Only the cookie does that, which
-/// kernels before 5.14 lack.
-fn proves_its_namespace(record: &Record) -> bool {
-    record
-        .identity()
-        .is_some_and(|identity| identity.netns.cookie.is_some())
-}
-
 /// Whether `other` is another attachment of the pod whose device is being detached.
 fn is_of_same_pod(other: &Located, own: &Record, container_id: &str) -> bool {
     let is_in_this_pod = matches!(other.location, DeviceLocation::Pod(_));
-    let both_prove_it = proves_its_namespace(own) && proves_its_namespace(&other.record);
+    let both_prove_it = own.proves_its_namespace() && other.record.proves_its_namespace();
 
     is_in_this_pod && (both_prove_it || other.record.is_of_container(container_id))
 }
@@ -124,7 +116,7 @@ fn is_newer_owner(other: &Located, own: &Record) -> bool {
     let own_age_is_unknown = matches!(own.origin, Origin::Damaged(_));
 
     other.record.written >= own.written
-        || (is_in_this_pod && (own_age_is_unknown || proves_its_namespace(&other.record)))
+        || (is_in_this_pod && (own_age_is_unknown || other.record.proves_its_namespace()))
 }
 
 fn leave_to_newer_owner(record: &Record) -> Step {

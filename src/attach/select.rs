@@ -74,7 +74,7 @@ fn record_with_host_name(
         return Ok(None);
     }
 
-    for record in store.read_all()? {
+    for record in store.read_all() {
         if record.host_name() == name && locate_alone(host, pod, &record)? != DeviceLocation::Gone {
             return Ok(Some(record));
         }

@@ -63,7 +63,7 @@ pub(super) fn release_in_the_way(
         if sysfs.has_device(name)? {
             parents.push(sysfs.bus_of(name)?);
         }
-        for record in store.read_all()? {
+        for record in store.read_all() {
             if record.host_name() == name {
                 parents.push(record.parent);
             }

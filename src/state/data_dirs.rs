@@ -3,10 +3,11 @@
 //! Each network may have its own `dataDir`, yet all of them hand out the same devices. So every
 //! directory that holds records is put on a list, and every call reads them all.
 
+use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::files;
 
 /// Always counts as listed, so a node that uses no other directory has no list.
@@ -21,24 +22,29 @@ const LIST_IN_RUN: &str = "/run/rdma-cni/data-dirs";
 /// or a bind mount gives it more than one path.
 pub(super) type DirectoryId = (u64, u64);
 
-pub(super) fn id_of(directory: &Path) -> Result<Option<DirectoryId>> {
-    let status = files::status(directory)?;
-    Ok(status
-        .filter(|status| status.is_dir())
-        .map(|status| (status.dev(), status.ino())))
+/// `None` if there is no such directory, or if it cannot be seen. Reading it then shows which.
+pub(super) fn id_of(directory: &Path) -> Option<DirectoryId> {
+    let status = fs::metadata(directory).ok()?;
+    Some((status.dev(), status.ino()))
 }
 
-/// The listed directories, and the default one.
-pub(super) fn listed() -> Result<Vec<PathBuf>> {
+/// The listed directories, and the default one. A list that cannot be read is added to `errors`.
+pub(super) fn listed(errors: &mut Vec<Error>) -> Vec<PathBuf> {
     let mut directories = vec![PathBuf::from(DEFAULT_DATA_DIR)];
+
     for list in [LASTING_LIST, LIST_IN_RUN] {
-        for directory in read_list(Path::new(list))? {
-            if !directories.contains(&directory) {
-                directories.push(directory);
+        match read_list(Path::new(list)) {
+            Ok(listed) => {
+                for directory in listed {
+                    if !directories.contains(&directory) {
+                        directories.push(directory);
+                    }
+                }
             }
+            Err(error) => errors.push(error),
         }
     }
-    Ok(directories)
+    directories
 }
 
 fn read_list(list: &Path) -> Result<Vec<PathBuf>> {
@@ -47,24 +53,30 @@ fn read_list(list: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// `own` and then the listed directories, with each directory under one path only.
-pub(super) fn distinct(own: &Path, listed: &[PathBuf]) -> Result<Vec<PathBuf>> {
+pub(super) fn distinct(own: &Path, listed: &[PathBuf]) -> Vec<PathBuf> {
     let mut directories = vec![own.to_owned()];
-    let mut ids = Vec::from_iter(id_of(own)?);
+    let mut ids = Vec::from_iter(id_of(own));
 
     for directory in listed {
-        let id = id_of(directory)?;
+        let id = id_of(directory);
         let is_known = directories.contains(directory) || id.is_some_and(|id| ids.contains(&id));
         if !is_known {
             directories.push(directory.clone());
             ids.extend(id);
         }
     }
-    Ok(directories)
+    directories
 }
 
 /// Makes both lists complete, with this directory on them. The caller holds the lock.
 pub(super) fn add_to_lists(directory: &Path) -> Result<()> {
-    let mut directories = listed()?;
+    // Writing a list that was not read whole would drop directories from it.
+    let mut errors = Vec::new();
+    let mut directories = listed(&mut errors);
+    if let Some(error) = errors.pop() {
+        return Err(error);
+    }
+
     if !directories.iter().any(|listed| listed == directory) {
         directories.push(directory.to_owned());
     }
@@ -88,4 +100,8 @@ fn write_list(list: &Path, directories: &[PathBuf]) -> Result<()> {
         0o600,
         &files::to_json(list, &directories)?,
     )
+}
+
+pub(super) fn is_list(path: &Path) -> bool {
+    path == Path::new(LASTING_LIST) || path == Path::new(LIST_IN_RUN)
 }

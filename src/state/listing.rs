@@ -46,6 +46,12 @@ impl Listing {
         }
     }
 
+    /// As [`Self::add_directory`], for one that was in use once. A file may be there by now.
+    pub(super) fn add_listed_directory(&mut self, directory: &Path) {
+        self.add_directory(directory);
+        self.errors.retain(|error| !error.is(Errno::ENOTDIR));
+    }
+
     /// Fails if anything could not be read, since that may be the very record that matters.
     pub fn complete(mut self) -> Result<Self> {
         match self.errors.pop() {

@@ -28,7 +28,7 @@ const READERS_DIRECTORY: &str = "/run/rdma-cni/readers";
 const MAX_READERS: usize = 64;
 
 /// A lock file starts with its note: a device's name, padded with zeros. In the file at
-/// `LOCK_PATH`, the cache's stamps follow.
+/// `LOCK_PATH`, the cache's header follows.
 const NOTE_BYTES: usize = 64;
 
 /// The node's lock. It is held until it is dropped or the process ends.
@@ -75,7 +75,7 @@ impl Lock {
         self.file.set_range_lock(F_WRLCK, index)
     }
 
-    pub(super) fn read_stamps(&self) -> Result<Vec<u8>> {
+    pub(super) fn read_cache_header(&self) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         let mut chunk = [0; 1024];
         loop {
@@ -88,12 +88,8 @@ impl Lock {
         }
     }
 
-    pub(super) fn write_stamps(&self, bytes: &[u8]) -> Result<()> {
+    pub(super) fn write_cache_header(&self, bytes: &[u8]) -> Result<()> {
         self.file.write_at(bytes, NOTE_BYTES as u64)
-    }
-
-    pub(super) fn clear_stamps(&self) -> Result<()> {
-        self.write_stamps(&[0])
     }
 }
 

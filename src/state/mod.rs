@@ -3,6 +3,7 @@
 
 pub(crate) mod attachment;
 mod cache;
+mod cache_file;
 mod data_dirs;
 pub(crate) mod listing;
 pub(crate) mod lock;

@@ -148,6 +148,13 @@ impl Record {
             .filter(|identity| identity.boot_id == boot_id)
     }
 
+    /// Whether the record can tell its namespace from every later one. Only the cookie does that,
+    /// which kernels before 5.14 lack.
+    pub fn proves_its_namespace(&self) -> bool {
+        self.identity()
+            .is_some_and(|identity| identity.netns.cookie.is_some())
+    }
+
     /// The device's index. A Go record has none.
     pub fn index(&self) -> Option<DeviceIndex> {
         match &self.origin {
@@ -228,17 +235,18 @@ pub(crate) struct DamagedFile {
 }
 
 impl DamagedFile {
-    pub fn is_from_an_earlier_boot(&self) -> bool {
-        let age = SystemTime::now().duration_since(self.written);
-        match (age, clock_gettime(ClockId::CLOCK_BOOTTIME)) {
-            (Ok(age), Ok(uptime)) => age > Duration::from(uptime),
-            _ => false,
-        }
-    }
-
     /// Whether this is a record that a crash in an earlier boot truncated. GC keeps other damaged
     /// files: DEL needs this boot's, and a mistyped `dataDir` may hold unrelated files.
     pub fn was_left_by_a_crash(&self) -> bool {
-        self.looks_truncated && self.is_from_an_earlier_boot()
+        self.looks_truncated && is_from_an_earlier_boot(self.written)
+    }
+}
+
+/// Whether a file that was written at this time is older than the boot.
+pub(crate) fn is_from_an_earlier_boot(written: SystemTime) -> bool {
+    let age = SystemTime::now().duration_since(written);
+    match (age, clock_gettime(ClockId::CLOCK_BOOTTIME)) {
+        (Ok(age), Ok(uptime)) => age > Duration::from(uptime),
+        _ => false,
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! These field names are released. docs/lifecycle.md describes them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
@@ -138,6 +138,12 @@ fn parse(bytes: &[u8]) -> Option<RecordFile> {
     let mut fields: serde_json::Map<_, _> = serde_json::from_slice(bytes).ok()?;
     fields.remove("rdma-cni");
     serde_json::from_value(fields.into()).ok()
+}
+
+/// The file that a record is written to before it is renamed. The lock makes one name enough, so
+/// kills cannot pile such files up.
+pub(super) fn temporary_file_in(directory: &Path) -> PathBuf {
+    directory.join(".draft")
 }
 
 pub(super) fn encode(record: &Record) -> Result<Vec<u8>> {

@@ -86,14 +86,13 @@ impl Stamp {
 }
 
 fn state_of(directory: &Path) -> Result<Option<State>> {
-    let Some(status) = files::status(directory)? else {
-        return Ok(None);
-    };
-
-    Ok(Some(State {
-        id: (status.dev(), status.ino()),
-        modified: (status.mtime(), status.mtime_nsec()),
-    }))
+    match files::status(directory)? {
+        Some(status) if status.is_dir() => Ok(Some(State {
+            id: (status.dev(), status.ino()),
+            modified: (status.mtime(), status.mtime_nsec()),
+        })),
+        _ => Ok(None),
+    }
 }
 
 fn set_modified(directory: &Path, time: TimeSpec) -> Result<()> {

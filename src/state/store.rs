@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use super::attachment::Attachment;
-use super::cache::{self, Cache, Entry};
+use super::cache::Cache;
+use super::cache_file::{self, Entry};
 use super::data_dirs;
 use super::listing::Listing;
 use super::lock::{Lock, LockFile};
 use super::record::{DamagedFile, Record};
 use super::record_file::{self, Content};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::files;
 use crate::types::bus::BusId;
 use crate::types::device::DeviceIndex;
@@ -38,29 +39,24 @@ impl Store {
 
     /// Every record on the node. This uses neither the lock nor the cache.
     pub fn list_all(&self) -> Listing {
-        let directories =
-            data_dirs::listed().and_then(|listed| data_dirs::distinct(&self.directory, &listed));
+        let mut errors = Vec::new();
+        let listed = data_dirs::listed(&mut errors);
 
-        match directories {
-            Ok(directories) => {
-                let mut listing = Listing::default();
-                for directory in directories {
-                    listing.add_directory(&directory);
-                }
-                listing
-            }
-            Err(error) => {
-                let mut listing = self.list_own();
-                listing.errors.push(error);
-                listing
-            }
+        // The caller's own directory comes last, so that an error about it is never passed over.
+        let mut listing = Listing::default();
+        for directory in data_dirs::distinct(&self.directory, &listed).iter().skip(1) {
+            listing.add_listed_directory(directory);
         }
+        listing.add_directory(&self.directory);
+
+        listing.errors.extend(errors);
+        listing
     }
 
     /// Takes the node's lock, and rebuilds the cache if that is stale.
     pub fn lock(&self) -> Result<LockedStore> {
         let lock = Lock::acquire()?;
-        let cache = Cache::open(&lock, &self.directory)?;
+        let cache = Cache::open(&lock, &self.directory);
         Ok(LockedStore { lock, cache })
     }
 }
@@ -90,12 +86,42 @@ impl LockedStore {
         record_file::read(&self.path_of(attachment))
     }
 
-    /// Every record on the node.
-    pub fn read_all(&self) -> Result<Vec<Record>> {
+    /// Every record on the node that can be read.
+    pub fn read_all(&self) -> Vec<Record> {
         let store = Store {
             directory: self.cache.own_dir.clone(),
         };
-        Ok(store.list_all().complete()?.records)
+        store.list_all().records
+    }
+
+    /// What could not be read when the cache was rebuilt. [`Self::records_on`] may then lack a record.
+    pub fn unreadable(&self) -> &[Error] {
+        &self.cache.unreadable
+    }
+
+    /// Fails if something that could not be read may be a record of this container.
+    pub fn ensure_saw_records_of(&mut self, container_id: &str) -> Result<()> {
+        // A record's file name has its container's ID. A directory can hold any record.
+        let may_be_one = |error: &mut Error| match error {
+            Error::Io {
+                action: "read",
+                path,
+                ..
+            } if !data_dirs::is_list(path) => files::name_of(path).contains(container_id),
+            _ => true,
+        };
+        match self.cache.unreadable.extract_if(.., may_be_one).next() {
+            Some(error) => Err(error),
+            None => Ok(()),
+        }
+    }
+
+    /// Fails if anything could not be read.
+    pub fn ensure_saw_all_records(&mut self) -> Result<()> {
+        match self.cache.unreadable.pop() {
+            Some(error) => Err(error),
+            None => Ok(()),
+        }
     }
 
     /// The records of a parent's devices. `known` is one of them that the caller has read already.
@@ -104,7 +130,7 @@ impl LockedStore {
         parent: &Option<BusId>,
         known: Option<Record>,
     ) -> Result<ParentRecords> {
-        let entries = self.cache.entries(&self.lock, parent)?;
+        let entries = self.cache.entries(&self.lock, parent);
         let index_hints = entries.iter().filter_map(|entry| entry.index).collect();
         let known_path = known.as_ref().map(|record| record.path.clone());
         let mut records = Vec::from_iter(known);
@@ -113,15 +139,15 @@ impl LockedStore {
             if known_path.as_ref() == Some(&entry.path) {
                 continue;
             }
-            match read_listed(&entry, parent)? {
+            match self.read_listed(&entry.path, parent)? {
                 Some(record) => records.push(record),
                 None => self.cache.forget(parent, &entry.path),
             }
         }
 
-        for path in self.cache.undecoded() {
-            if records.iter().all(|record| record.path != path)
-                && let Content::Record(record) = record_file::read(&path)?
+        for path in self.cache.damaged() {
+            if records.iter().all(|record| record.path != *path)
+                && let Content::Record(record) = record_file::read(path)?
                 && record.parent == *parent
             {
                 records.push(record);
@@ -133,18 +159,35 @@ impl LockedStore {
         })
     }
 
+    /// The record at a listed path, unless that is gone or is by now another parent's.
+    fn read_listed(&self, path: &Path, parent: &Option<BusId>) -> Result<Option<Record>> {
+        let record = match record_file::read(path)? {
+            Content::Record(record) => Some(record),
+            Content::Damaged(file) => self.recover(&file)?,
+            Content::Missing => None,
+        };
+        Ok(record.filter(|record| record.parent == *parent))
+    }
+
     /// What the cache remembers of a damaged record.
     pub fn recover(&self, file: &DamagedFile) -> Result<Option<Record>> {
-        match cache::search(&file.path)? {
-            Some((parent, entry)) => Ok(recover_from(&entry, parent, file)),
-            None => Ok(None),
+        match cache_file::search(&file.path)? {
+            Some((
+                parent,
+                Entry {
+                    host_name,
+                    index: Some(index),
+                    ..
+                },
+            )) => Ok(Some(Record::in_place_of(file, parent, index, host_name))),
+            _ => Ok(None),
         }
     }
 
     pub fn save(&mut self, record: &Record) -> Result<()> {
         let bytes = record_file::encode(record)?;
         let temporary =
-            cache::temporary_file_in(record.path.parent().unwrap_or(&self.cache.own_dir));
+            record_file::temporary_file_in(record.path.parent().unwrap_or(&self.cache.own_dir));
 
         self.cache.add(&self.lock, record)?;
         self.cache.change(&record.path, || {
@@ -175,22 +218,4 @@ impl LockedStore {
     pub fn old_note_file(&self) -> &LockFile {
         self.lock.old_note_file()
     }
-}
-
-/// The record that an entry lists, unless that is gone or is by now another parent's.
-fn read_listed(entry: &Entry, parent: &Option<BusId>) -> Result<Option<Record>> {
-    match record_file::read(&entry.path)? {
-        Content::Record(record) if record.parent == *parent => Ok(Some(record)),
-        Content::Damaged(file) => Ok(recover_from(entry, parent.clone(), &file)),
-        Content::Record(_) | Content::Missing => Ok(None),
-    }
-}
-
-fn recover_from(entry: &Entry, parent: Option<BusId>, file: &DamagedFile) -> Option<Record> {
-    Some(Record::in_place_of(
-        file,
-        parent,
-        entry.index?,
-        entry.host_name.clone(),
-    ))
 }

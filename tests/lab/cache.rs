@@ -138,3 +138,69 @@ fn deleting_the_lock_file_lets_no_second_call_in() {
     call.del().quietly();
     assert_restored(&["mlx5_0"]);
 }
+
+#[test]
+fn a_damaged_record_is_not_taken_for_the_one_that_had_its_path_before() {
+    tuned_node(2);
+    let [pod, other] = Pod::several();
+    pod.attach(0, json!({})).del().ok();
+    let call = pod.attach(1, json!({"rdmaDeviceName": "rail"}));
+    let entry = read(&format!("{RUN_DIR}/devices/{}", pci(0)));
+    assert_has(&entry, &[&pod.record_path()]);
+    pod.write_record("");
+
+    call.del().quietly();
+    assert_clean(&["mlx5_0", "mlx5_1"]);
+
+    // Nor does another pod's ADD of the earlier device take it for a stale record.
+    pod.attach(0, json!({})).del().ok();
+    let call = pod.attach(1, json!({"rdmaDeviceName": "rail"}));
+    pod.write_record("");
+    other.attach(0, json!({})).del().ok();
+    call.del().quietly();
+    assert_clean(&["mlx5_0", "mlx5_1"]);
+}
+
+#[test]
+fn a_call_works_though_the_cache_cannot_be_written() {
+    tuned_node(1);
+    fs::create_dir(RUN_DIR).unwrap();
+    let _unmount = Afterwards("umount /run/rdma-cni");
+    sh("mount -t tmpfs -o size=4k tmpfs /run/rdma-cni; echo >/run/rdma-cni/filler");
+
+    let pod = Pod::new("a");
+    let call = pod.attach(0, tuned("rail"));
+    pod.assert_tuned("rail");
+    call.del().quietly();
+    assert_restored(&["mlx5_0"]);
+}
+
+#[test]
+fn a_data_directory_that_has_become_a_file_stops_no_call() {
+    tuned_node(2);
+    let [pod, other] = Pod::several();
+    let unused = format!("{SCRATCH}/records");
+    other.attach(1, json!({"dataDir": unused})).del().ok();
+    let call = pod.attach(0, tuned("rail"));
+    fs::remove_dir(&unused).unwrap();
+    fs::write(&unused, "").unwrap();
+
+    call.del().quietly();
+    other.wants(1).add().quietly();
+    other.wants(1).del().quietly();
+    assert_restored(&["mlx5_0", "mlx5_1"]);
+}
+
+#[test]
+fn a_del_in_the_wrong_directory_leaves_that_as_it_was() {
+    fresh_node(1);
+    sh(&format!("touch {SCRATCH}/.draft; touch -d @0 {SCRATCH}"));
+
+    Pod::new("a")
+        .wants(0)
+        .with(json!({"dataDir": SCRATCH}))
+        .del()
+        .quietly();
+    assert_eq!(entries(SCRATCH), [".draft"]);
+    assert_eq!(run(&format!("stat -c %Y {SCRATCH}")), "0");
+}

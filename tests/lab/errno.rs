@@ -120,3 +120,45 @@ fn a_part_of_sysfs_that_cannot_be_seen_costs_no_live_pod_its_record() {
     call.del().quietly();
     assert_restored(&["mlx5_0"]);
 }
+
+/// Runs a call, with no cache, that cannot open the file at `path`.
+fn run_without_reading(call: &Call, verb: &str, path: &str) -> Ran {
+    fs::remove_dir_all(RUN_DIR).unwrap();
+    let strace = format!("strace -o /dev/null -P {path} -e inject=openat:error=EIO");
+    finish(call.start_as(verb, &format!("{strace} {PLUGIN}")))
+}
+
+#[test]
+fn another_pods_unreadable_record_stops_no_call() {
+    tuned_node(2);
+    let [pod, other] = Pod::several();
+    let others_call = other.attach(1, json!({}));
+    let call = pod.wants(0).with(tuned("rail"));
+
+    run_without_reading(&call, "ADD", &other.record_path()).warns(&[&other.record_path()]);
+    pod.assert_tuned("rail");
+    run_without_reading(&call, "DEL", &other.record_path()).ok();
+    assert_eq!(devices(), ["mlx5_0"]);
+
+    others_call.del().quietly();
+    assert_restored(&["mlx5_0", "mlx5_1"]);
+}
+
+#[test]
+fn an_unreadable_record_of_the_same_pod_is_not_taken_for_none() {
+    tuned_node(1);
+    let pod = Pod::new("a");
+    let first = pod.attach(0, tuned("rail"));
+    let second = first.env("CNI_IFNAME", "net2");
+
+    for unreadable in [&pod.record_path(), DATA_DIR] {
+        run_without_reading(&second, "ADD", unreadable).fails(5, &[unreadable]);
+        second.add().quietly();
+        run_without_reading(&second, "DEL", unreadable).warns(&[unreadable, "record stays"]);
+        pod.assert_tuned("rail");
+        second.del().quietly();
+    }
+
+    first.del().quietly();
+    assert_restored(&["mlx5_0"]);
+}
