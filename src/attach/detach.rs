@@ -1,29 +1,27 @@
 //! DEL: takes a device back from a pod.
 
-use std::collections::HashSet;
-use std::path::Path;
 use std::time::Duration;
 
-use log::{debug, info, warn};
+use log::debug;
 
-use super::detach_plan::{self, Reason, Sighting, Step};
-use super::error::AttachError;
+use super::damaged;
+use super::detach_plan::{self, Reason, Step};
 use super::host::{Host, Threading, lock};
 use super::locate::{DeviceLocation, Located, ParentState};
 use super::pod::{Pod, Sockets};
 use super::release::{move_to_host, release_on_host, restore};
 use super::request::DetachRequest;
-use super::select::{self, Selected};
+use super::sighting::{Sighting, look_everywhere};
 use crate::backoff::Backoff;
 use crate::error::{Error, Result};
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::Device;
 use crate::kernel::netns::Netns;
-use crate::kernel::scan::{KnownParents, NamespaceFinder, NetnsDevices};
-use crate::state::record::{DamagedFile, Record, Role};
+use crate::kernel::scan::NamespaceFinder;
+use crate::state::record::{Record, Role};
 use crate::state::record_file::Content;
 use crate::state::store::{LockedStore, Store};
-use crate::types::device::{DeviceIndex, DeviceName};
+use crate::types::device::DeviceName;
 
 /// A device that is not back by then is worth a look into every namespace.
 const USUAL_RETURN: Duration = Duration::from_millis(250);
@@ -117,42 +115,63 @@ fn try_detach(
     pod: Option<&Pod>,
     sighting: &Sighting,
 ) -> Result<Option<Detached>> {
+    let container_id = &request.attachment.container_id;
     let mut store = lock(store)?;
-    let Some(record) = read_own_record(host, &store, request, pod)? else {
-        return Ok(None);
+
+    let record = match store.read(&request.attachment)? {
+        Content::Record(record) if record.belongs_to(&request.attachment) => record,
+        Content::Record(_) | Content::Missing => return Ok(None),
+        Content::Damaged(file) => match damaged::stand_in_for(&file, host, &store, request, pod)? {
+            Some(record) => record,
+            None => {
+                store.remove_file(&file.path)?;
+                return Ok(None);
+            }
+        },
     };
 
     // In shared mode nothing was moved or changed.
     if record.role() == Role::Shared {
         store.remove(&record)?;
-        return Ok(Some(Detached {
-            record,
-            outcome: Outcome::RecordRemoved(Reason::Shared),
-        }));
-    }
-    // A DEL that is run inside its own pod would take the pod for the host.
-    if pod.is_some_and(|pod| pod.id == host.id) {
-        host.ensure_is_host(std::slice::from_ref(&record))?;
+        let outcome = Outcome::RecordRemoved(Reason::Shared);
+        return Ok(Some(Detached { record, outcome }));
     }
 
-    let state = ParentState::read(host, &mut store, pod, &record.parent, Some(record.clone()))?;
-    let own = state.devices.locate(host, pod, record.clone())?;
-    let others = state.others_of_same_device(&own);
+    let (own, others) = ParentState::read_around(host, &mut store, pod, &record)?;
+    ensure_runs_on_host(host, &store, &own)?;
 
-    // Leaving the pod is safe only if no other record can have a claim on the device.
-    if matches!(own.location, DeviceLocation::Pod(_)) {
-        if record.proves_its_namespace() {
-            store.ensure_saw_records_of(&request.attachment.container_id)?;
-        } else {
-            store.ensure_saw_all_records()?;
+    // The device may leave the pod only if no record that could not be read has a claim on it.
+    match own.location {
+        DeviceLocation::Pod(_) if record.proves_its_namespace() => {
+            store.ensure_saw_records_of(container_id)?
         }
+        DeviceLocation::Pod(_) => store.ensure_saw_all_records()?,
+        _ => {}
     }
 
-    let step = detach_plan::decide(&own, &request.attachment.container_id, &others, sighting);
+    let step = detach_plan::decide(&own, container_id, &others, sighting);
     debug!("decided on {step:?}");
 
     let outcome = carry_out(host, pod, &mut store, step, own, others)?;
     Ok(Some(Detached { record, outcome }))
+}
+
+/// A DEL that is run inside a pod would move the device into that pod, or take it for returned.
+fn ensure_runs_on_host(host: &Host, store: &LockedStore, own: &Located) -> Result<()> {
+    let recorded_host = own
+        .record
+        .identity()
+        .and_then(|identity| identity.host_netns);
+    if recorded_host == Some(host.id) || host.has_process_1()? {
+        return Ok(());
+    }
+
+    match host.is_host_by(&store.read_all())? {
+        Some(true) => Ok(()),
+        // The runtime's word is good enough, unless the caller's namespace has the device already.
+        None if !matches!(own.location, DeviceLocation::Host(_)) => Ok(()),
+        Some(false) | None => Err(Error::NotHost),
+    }
 }
 
 fn carry_out(
@@ -213,67 +232,6 @@ fn restore_and_remove(
     store.remove(record)
 }
 
-/// The attachment's record, or one that stands in for it if it is damaged. A damaged file of which
-/// nothing can be learnt is removed.
-fn read_own_record(
-    host: &Host,
-    store: &LockedStore,
-    request: &DetachRequest,
-    pod: Option<&Pod>,
-) -> Result<Option<Record>> {
-    match store.read(&request.attachment)? {
-        Content::Record(record) if record.belongs_to(&request.attachment) => Ok(Some(record)),
-        Content::Record(_) | Content::Missing => Ok(None),
-        Content::Damaged(file) => {
-            let record = recover(host, store, request, pod, &file)?;
-            if record.is_none() {
-                store.remove_file(&file.path)?;
-            }
-            Ok(record)
-        }
-    }
-}
-
-fn recover(
-    host: &Host,
-    store: &LockedStore,
-    request: &DetachRequest,
-    pod: Option<&Pod>,
-    file: &DamagedFile,
-) -> Result<Option<Record>> {
-    let path = file.path.display();
-
-    // Its pod ended with that boot, so whatever is at the caller's path now is a newer pod.
-    if file.was_left_by_a_crash() {
-        info!("the record {path} was damaged by a crash in an earlier boot");
-        return Ok(None);
-    }
-    if let Some(record) = store.recover(file)? {
-        info!("the record {path} is damaged, so only the device's name can be restored");
-        return Ok(Some(record));
-    }
-
-    warn!("the record {path} is damaged, so the device is found from the configuration");
-    let (Some(pod), Some(selector)) = (pod, &request.selector) else {
-        return Ok(None);
-    };
-    match select::without_records(host, pod, selector) {
-        Ok(Selected {
-            parent,
-            device,
-            is_in_pod: true,
-        }) => Ok(Some(Record::in_place_of(
-            file,
-            parent,
-            device.index,
-            device.name,
-        ))),
-        Err(AttachError::System(error)) => Err(error),
-        // The configuration leads to no device in this pod.
-        Ok(_) | Err(_) => Ok(None),
-    }
-}
-
 /// The namespace at the caller's path, if there is one.
 fn open_callers_pod(host: &Host, request: &DetachRequest) -> Result<Option<Pod>> {
     let Some(path) = &request.netns_path else {
@@ -300,42 +258,6 @@ fn open_recorded_pod(record: &Record) -> Result<Option<Pod>> {
         Some(namespace) => Ok(Some(Pod::of(namespace)?)),
         None => Ok(None),
     }
-}
-
-/// Looks for the record's device in every namespace that can be found.
-fn look_everywhere(host: &Host, record: &Record, callers_path: Option<&Path>) -> Result<Sighting> {
-    let Some(index) = record.index() else {
-        return Ok(Sighting::None);
-    };
-    let count = || host.namespace.sysfs()?.count_on(record.parent.as_ref());
-
-    let count_before = count()?;
-    let mut scan = host.scan_pods_of([record]);
-    if let Some(path) = callers_path {
-        scan.visit(path);
-    }
-    scan.visit_all()?;
-    let on_host = NetnsDevices::read(&host.namespace, &KnownParents::new())?;
-
-    let mut seen: HashSet<DeviceIndex> = on_host
-        .devices_on(&record.parent)
-        .map(|device| device.index)
-        .collect();
-    for (namespace, device) in scan.devices_on(&record.parent) {
-        let is_another_pod = record
-            .identity()
-            .is_some_and(|identity| identity.netns != namespace.id);
-        if device.index == index && is_another_pod {
-            return Ok(Sighting::InAnotherNamespace(device.clone()));
-        }
-        seen.insert(device.index);
-    }
-
-    let saw_them_all = seen.len() >= count_before.max(count()?);
-    if saw_them_all && !seen.contains(&index) {
-        return Ok(Sighting::Gone);
-    }
-    Ok(Sighting::None)
 }
 
 /// Without the RDMA subsystem, every device is gone.

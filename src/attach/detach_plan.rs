@@ -1,6 +1,7 @@
 //! Decides what DEL does with a record. This does no I/O.
 
 use super::locate::{DeviceLocation, Located};
+use super::sighting::Sighting;
 use crate::kernel::netlink::nldev::Device;
 use crate::state::record::{Origin, Record, Role};
 
@@ -32,17 +33,6 @@ pub(crate) enum Reason {
     StillInUse,
     /// A newer pod has the device, and there is nothing to restore.
     NewerOwner,
-}
-
-/// What a look into all namespaces has shown of a device that is out of reach.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Sighting {
-    /// Nothing, or there has been no look yet.
-    None,
-    /// It is in a namespace that is not the record's.
-    InAnotherNamespace(Device),
-    /// Every device of its parent was found, and it is not among them.
-    Gone,
 }
 
 /// `others` are the other records of the same device.

@@ -65,7 +65,7 @@ pub(crate) fn collect(
                 .file_name()
                 .is_some_and(|name| names.contains(name))
         };
-        match ParentState::read(host, &mut store, None, &parent, None) {
+        match ParentState::read(host, &mut store, None, &parent) {
             Ok(mut state) => release_stale(host, &mut store, &mut state, is_in_scope, &mut report),
             Err(error) => report.errors.push(error),
         }

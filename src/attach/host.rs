@@ -63,37 +63,51 @@ impl Host {
         self.mode == NamespaceMode::Shared
     }
 
-    /// Fails if the records show that the caller is not in the host's namespace after all. From
-    /// inside a pod, the pod's device looks as if it had come back.
+    /// Fails unless the caller can be taken for the host. From inside a pod, the pod's device looks
+    /// as if it had come back.
+    pub fn ensure_is_host(&self, records: &[Record]) -> Result<()> {
+        match self.is_host_by(records)? {
+            Some(true) => Ok(()),
+            Some(false) | None => Err(Error::NotHost),
+        }
+    }
+
+    /// Whether the caller is on the host, or `None` if the records cannot tell.
     ///
     /// The host need not be the initial namespace: a kind node is a container. So the host is
     /// whichever namespace the plugin was called in, and our records say which that was.
-    pub fn ensure_is_host(&self, records: &[Record]) -> Result<()> {
+    pub(super) fn is_host_by(&self, records: &[Record]) -> Result<Option<bool>> {
         let mut is_a_pod = false;
-        let mut is_in_doubt = false;
+        let mut may_be_a_pod = false;
+        let mut another_is_host = false;
 
         for record in records {
-            let Some(identity) = record.identity() else {
+            match record.identity() {
                 // A Go record names no namespace, so its pod could be this one.
-                is_in_doubt = true;
-                continue;
-            };
-            if identity.boot_id != self.boot_id {
-                continue;
+                None => may_be_a_pod = true,
+                Some(identity) if identity.boot_id != self.boot_id => {}
+                Some(identity) if identity.host_netns == Some(self.id) => return Ok(Some(true)),
+                Some(identity) => {
+                    is_a_pod |= self.is_the_pod_of(identity);
+                    may_be_a_pod |= identity.netns == self.id;
+                    another_is_host |= identity.host_netns.is_some();
+                }
             }
-            if identity.host_netns == Some(self.id) {
-                return Ok(());
-            }
-            is_a_pod |= self.is_the_pod_of(identity);
-            is_in_doubt |= identity.host_netns.is_some() || identity.netns == self.id;
         }
 
-        // The first process of a node is on its host, also where the node is a container.
-        let init_netns = Path::new("/proc/1/ns/net");
-        if is_a_pod || (is_in_doubt && search::inode_at(init_netns)? != Some(self.id.inode)) {
-            return Err(Error::NotHost);
+        if is_a_pod {
+            return Ok(Some(false));
         }
-        Ok(())
+        if !(may_be_a_pod || another_is_host) || self.has_process_1()? {
+            return Ok(Some(true));
+        }
+        Ok(if another_is_host { Some(false) } else { None })
+    }
+
+    /// The first process of a node is on its host, also where the node is a container.
+    pub(super) fn has_process_1(&self) -> Result<bool> {
+        let inode = search::inode_at(Path::new("/proc/1/ns/net"))?;
+        Ok(inode == Some(self.id.inode))
     }
 
     /// Whether a record of this boot has the caller's namespace as its pod, and another as its

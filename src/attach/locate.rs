@@ -288,18 +288,44 @@ pub(super) struct ParentState {
 }
 
 impl ParentState {
-    /// `known` is a record of this parent that the caller has read already.
+    /// Reads a parent's records, and locates each. This waits for a device that is just arriving.
     pub fn read(
         host: &Host,
         store: &mut LockedStore,
         pod: Option<&Pod>,
         parent: &Option<BusId>,
-        known: Option<Record>,
+    ) -> Result<Self> {
+        let records = store.records_on(parent, None)?;
+        Self::locate_all(host, pod, parent, records)
+    }
+
+    /// Reads a record's parent. Returns the record, and the other records of its device.
+    pub fn read_around(
+        host: &Host,
+        store: &mut LockedStore,
+        pod: Option<&Pod>,
+        record: &Record,
+    ) -> Result<(Located, Vec<Located>)> {
+        let records = store.records_on(&record.parent, Some(record.clone()))?;
+        let state = Self::locate_all(host, pod, &record.parent, records)?;
+        let own = state.devices.locate(host, pod, record.clone())?;
+
+        let mut others = state.records.clone();
+        others
+            .retain(|other| other.record.path != record.path && state.is_same_device(&own, other));
+        Ok((own, others))
+    }
+
+    fn locate_all(
+        host: &Host,
+        pod: Option<&Pod>,
+        parent: &Option<BusId>,
+        listed: ParentRecords,
     ) -> Result<Self> {
         let ParentRecords {
             records,
             index_hints,
-        } = store.records_on(parent, known)?;
+        } = listed;
         let mut devices = ParentDevices::read(host, pod, parent, &records, &index_hints)?;
         devices.await_arrivals(host)?;
 
@@ -311,15 +337,6 @@ impl ParentState {
             devices,
             records: located,
         })
-    }
-
-    /// The other records that are about the same device as `own`.
-    pub fn others_of_same_device(&self, own: &Located) -> Vec<Located> {
-        let mut others = self.records.clone();
-        others.retain(|other| {
-            other.record.path != own.record.path && self.is_same_device(own, other)
-        });
-        others
     }
 
     fn is_same_device(&self, a: &Located, b: &Located) -> bool {

@@ -6,6 +6,7 @@
 #[expect(clippy::module_inception, reason = "each verb has a file of its own")]
 mod attach;
 pub(crate) mod check;
+mod damaged;
 mod detach;
 mod detach_plan;
 mod error;
@@ -19,6 +20,7 @@ mod pod;
 mod release;
 mod request;
 mod select;
+mod sighting;
 mod stale;
 #[cfg(test)]
 mod tests;

@@ -21,7 +21,7 @@ pub(super) fn release_on(
     store: &mut LockedStore,
     parent: &Option<BusId>,
 ) -> Result<ParentState> {
-    let mut state = ParentState::read(host, store, Some(pod), parent, None)?;
+    let mut state = ParentState::read(host, store, Some(pod), parent)?;
     let mut report = GcReport::default();
     gc::release_stale(host, store, &mut state, |_| true, &mut report);
     log_released(&report);

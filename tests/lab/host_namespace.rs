@@ -41,6 +41,8 @@ fn a_go_pod_is_not_the_host_though_no_record_says_what_is() {
     pod.attach_as_go(0, "mlx5_0");
 
     assert_has(&attempt(&pod.exec("rdmactl gc")).stderr, &[NOT_THE_HOST]);
+    let del = pod.wants(0).env("CNI_NETNS", "");
+    finish(del.start_as("DEL", &pod.exec(PLUGIN))).warns(&[NOT_THE_HOST]);
     assert_eq!(records().len(), 1);
 }
 
@@ -67,4 +69,29 @@ fn a_node_that_is_itself_a_namespace_is_the_host_of_its_pods() {
     assert_eq!(rdmactl("gc").json()["records"], json!([pod.record_path()]));
     assert_eq!(node.devices(), ["mlx5_0"]);
     assert_eq!(node.qos("mlx5_0"), ["106", ""]);
+}
+
+#[test]
+fn a_del_that_is_run_in_a_pod_moves_nothing_into_that_pod() {
+    tuned_node(2);
+    let [ours, of_go, without_device] = Pod::several();
+    let call = ours.attach(0, tuned("rail"));
+    of_go.attach_as_go(1, "mlx5_1");
+
+    for (call, caller) in [(&call, &without_device), (&of_go.wants(1), &ours)] {
+        finish(call.start_as("DEL", &caller.exec(PLUGIN))).warns(&[NOT_THE_HOST]);
+    }
+    ours.assert_tuned("rail");
+    assert_eq!(of_go.devices(), ["mlx5_1"]);
+}
+
+#[test]
+fn a_node_that_is_itself_a_namespace_deletes_its_go_pods() {
+    fresh_node(1);
+    let [node, pod] = Pod::several();
+    pod.attach_as_go(0, "mlx5_0");
+
+    finish(pod.wants(0).start_as("DEL", &node.exec(PLUGIN))).quietly();
+    assert_eq!(node.devices(), ["mlx5_0"]);
+    assert_eq!(records(), NOTHING);
 }

@@ -331,3 +331,20 @@ fn del_brings_the_device_home_on_a_read_only_disk() {
     drop(writable);
     assert_del_finishes(&call);
 }
+
+#[test]
+fn a_damaged_record_stays_until_a_del_can_look_into_the_pod() {
+    let (pod, call) = attached(json!({}));
+    pod.write_record("");
+    fs::remove_dir_all(RUN_DIR).unwrap();
+
+    call.env("CNI_NETNS", "").del().warns(&["record stays"]);
+    call.del().warns(&["damaged"]);
+    assert_clean(&["mlx5_0"]);
+
+    // There is nothing to look for if the device is on the host.
+    pod.write_record("");
+    fs::remove_dir_all(RUN_DIR).unwrap();
+    call.env("CNI_NETNS", "").del().ok();
+    assert_clean(&["mlx5_0"]);
+}

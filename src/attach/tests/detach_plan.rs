@@ -1,6 +1,7 @@
 use super::fixture::*;
-use crate::attach::detach_plan::{Reason, Sighting, Step, decide};
+use crate::attach::detach_plan::{Reason, Step, decide};
 use crate::attach::locate::{DeviceLocation, Located};
+use crate::attach::sighting::Sighting;
 use crate::state::record::{Record, Role};
 
 const STILL_IN_USE: Step = Step::RemoveRecord(Reason::StillInUse);
