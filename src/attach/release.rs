@@ -75,8 +75,8 @@ pub(super) fn release_on_host(
 
 /// The name that a stale record gives back to a device that is on the host as `current`.
 pub(crate) fn host_name_after<'a>(record: &'a Record, current: &'a DeviceName) -> &'a DeviceName {
-    // A Go record may be from an earlier boot, which named its devices otherwise. So it counts
-    // only while the device still has the pod's name.
+    // A Go record has no index, so the device may be a successor of the one that it was about. Its
+    // name counts only while the device still has the pod's.
     if record.index().is_none() && current != record.name_in_pod() {
         return current;
     }

@@ -211,3 +211,46 @@ fn the_first_releases_pods_and_run_directory_keep_working() {
         }
     }
 }
+
+#[test]
+fn a_data_directory_that_the_first_release_adds_behind_our_cache_is_seen() {
+    tuned_node(1);
+    let [old, new] = Pod::several();
+    old.attach(0, tuned("rail"));
+    let record = read(&old.record_path());
+    old.delete();
+    await_home("rail");
+
+    // Our cache is valid, and knows of no record.
+    fs::remove_file(old.record_path()).unwrap();
+    new.wants(0).del().ok();
+
+    let data_dir = format!("{SCRATCH}/records");
+    let path = old.record_path().replace(DATA_DIR, &data_dir);
+    fs::create_dir(&data_dir).unwrap();
+    fs::write(&path, record).unwrap();
+    fs::write(
+        format!("{RUN_DIR}/data-dirs"),
+        json!([DATA_DIR, data_dir]).to_string(),
+    )
+    .unwrap();
+    let hint = json!([[path, "mlx5_0", index_of("rail")]]);
+    fs::write(format!("{RUN_DIR}/devices/{}", pci(0)), hint.to_string()).unwrap();
+
+    new.attach(0, json!({})).del().quietly();
+    assert_restored(&["mlx5_0"]);
+}
+
+#[test]
+fn the_forks_record_from_an_earlier_boot_sets_no_qos() {
+    fresh_node(1);
+    set_roce("mlx5_0", 1, "tos", "32");
+    fs::write(tc_file("mlx5_0", 1), "40").unwrap();
+    let [old, new] = Pod::several();
+    old.write_record(FORK);
+    run(&format!("touch -d @0 {}", old.record_path()));
+
+    new.attach(0, json!({})).del().quietly();
+    assert_clean(&["mlx5_0"]);
+    assert_eq!(host_qos("mlx5_0"), ["32", "Global tclass=40"]);
+}
