@@ -57,12 +57,19 @@ pub(super) fn decide(request: &AttachRequest, facts: &Facts) -> Result<Plan, Att
     let records_before = records_of_this_pod(request, facts)?;
 
     // A pod's attachments to one device all go by the first one's role and original settings.
-    let (role, mut settings) = match records_before.first() {
-        Some(first) => (first.role(), first.settings.clone()),
-        None => (
-            role_of_first_attachment(facts),
-            DeviceSettings::unchanged(device_before.clone()),
-        ),
+    let role = match records_before.first() {
+        Some(first)
+            if first
+                .identity()
+                .is_none_or(|identity| identity.netns == facts.pod_netns) =>
+        {
+            first.role()
+        }
+        _ => role_of_first_attachment(facts),
+    };
+    let mut settings = match records_before.first() {
+        Some(first) => first.settings.clone(),
+        None => DeviceSettings::unchanged(device_before.clone()),
     };
     // The upstream Go plugin records no QoS, and sets none.
     if settings.original.ports.is_empty() {
@@ -124,8 +131,11 @@ fn records_of_this_pod(request: &AttachRequest, facts: &Facts) -> Result<Vec<Rec
                     device: record.host_name().clone(),
                 });
             }
-            // An earlier container had this ID. Its record is needed until its device is back.
-            if *location == DeviceLocation::Elsewhere {
+            // An earlier container had this ID. If an earlier plugin has given us its device, we take
+            // over its record. Otherwise that record is needed until its device is back.
+            if *location == DeviceLocation::Elsewhere && is_of_selected_device {
+                records.push(record.clone());
+            } else if *location == DeviceLocation::Elsewhere {
                 return Err(AttachError::Elsewhere(WantedDevice {
                     parent: record.parent.clone(),
                     name: Some(record.host_name().clone()),

@@ -165,3 +165,20 @@ fn cri_o_replayed() {
     call.del().quietly();
     assert_clean(&["mlx5_0"]);
 }
+
+#[test]
+fn a_recurring_container_id_takes_over_its_record_of_a_device_that_ib_sriov_moved() {
+    fresh_node(1);
+    let old = Pod::new("a");
+    old.grab("mlx5_0");
+    let call = old.attach(0, json!({"rdmaQoS": {"tc": 8}}));
+    old.delete();
+    await_home("mlx5_0");
+
+    let new = Pod::new("a");
+    new.grab("mlx5_0");
+    call.add().quietly();
+    call.del().quietly();
+    assert_eq!(new.qos("mlx5_0"), ["0", ""]);
+    assert_clean(&[]);
+}
