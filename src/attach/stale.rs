@@ -9,7 +9,7 @@ use super::locate::{Located, ParentState};
 use super::pod::Pod;
 use super::request::AttachRequest;
 use crate::error::Result;
-use crate::state::record::Record;
+use crate::kernel::netns::search::inode_at;
 use crate::state::record_file::Content;
 use crate::state::store::{LockedStore, Store};
 use crate::types::bus::BusId;
@@ -84,8 +84,17 @@ pub(super) fn release_in_the_way(
 /// Removes the records of a shared device's dead pods. They are in no pod's way, but would pile up.
 /// The caller must not hold the lock.
 pub(super) fn release_dead_sharers(host: &Host, store: &Store, records: Vec<Located>) {
-    let records: Vec<Record> = records.into_iter().map(|located| located.record).collect();
-    let report = gc::release_dead_sharers(host, store, &records);
+    // Entering each sharer's namespace would slow ADD down as the node fills. So one whose path looks
+    // unchanged is left to GC.
+    let mut suspects = Vec::new();
+    for Located { record, .. } in records {
+        if let Some(identity) = record.identity()
+            && matches!(inode_at(&identity.netns_path), Ok(inode) if inode != Some(identity.netns.inode))
+        {
+            suspects.push(record);
+        }
+    }
+    let report = gc::release_dead_sharers(host, store, &suspects);
 
     log_released(&report);
     for error in report.errors {

@@ -150,11 +150,8 @@ impl NamespaceFinder {
         }
     }
 
-    /// Whether a namespace lives. This enters none while the path looks unchanged.
+    /// Whether a namespace lives.
     pub fn is_alive(&mut self, path: &Path, id: NetnsId) -> Result<bool> {
-        if search::inode_at(path)? == Some(id.inode) {
-            return Ok(true);
-        }
         Ok(self.open(path, id)?.is_some())
     }
 }

@@ -109,3 +109,31 @@ fn a_shared_devices_totals_are_no_pods() {
         &["rdma_port_receive_bytes_total{device=\"mlx5_0\",port=\"1\"} 4000"],
     );
 }
+
+#[test]
+fn a_dead_pod_does_not_live_on_in_the_next_namespace_at_its_path() {
+    fresh_node(1);
+    let pod = Pod::new("a");
+    pod.attach(0, passing());
+
+    // The kernel reuses an inode number at once, so only the cookie tells the two apart.
+    let mut record: Value = serde_json::from_str(&read(&pod.record_path())).unwrap();
+    record["rdma-cni"]["netns"]["cookie"] = 0.into();
+    pod.write_record(&record.to_string());
+
+    assert_eq!(rdmactl("list")["devices"][0]["holders"], json!([]));
+    assert_eq!(rdmactl("gc")["records"], json!([pod.record_path()]));
+}
+
+#[test]
+fn add_removes_the_records_of_a_devices_dead_pods() {
+    fresh_node(1);
+    let [dead, running, new] = Pod::several();
+    dead.attach(0, passing());
+    running.attach(0, passing());
+    dead.delete();
+
+    new.attach(0, passing());
+    assert_eq!(records().len(), 2);
+    assert!(!records().iter().any(|name| name.contains(&dead.id)));
+}
