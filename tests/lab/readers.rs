@@ -207,3 +207,21 @@ fn every_answer_is_right_while_a_device_comes_and_goes() {
     assert!(moves >= 25, "{moves}");
     assert_restored(&["mlx5_0"]);
 }
+
+#[test]
+fn two_devices_with_one_host_name_share_no_series() {
+    fresh_node(1);
+    let [first, second] = Pod::several();
+    first
+        .wants(0)
+        .with(tuned("rail"))
+        .env("CNI_ARGS", "")
+        .add()
+        .ok();
+    add_adapter(&format!("name=mlx5_0 pci={}", pci(1)));
+    second.wants(1).env("CNI_ARGS", "").add().ok();
+
+    let metrics = rdmactl("metrics");
+    let received = samples(&metrics, "rdma_port_receive_bytes_total");
+    assert_eq!(column(&json!(received), "value"), [4000, 4000]);
+}

@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use rdma_cni::NodeDevice;
 use serde_json::json;
 
 use crate::context::{Context, Filter};
+use crate::describe::unused_name;
 use crate::error::Result;
 use crate::output;
 
@@ -24,13 +24,13 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
         namespace.sysfs()?.char_devices(&device.name)
     })?;
 
-    // Of two devices with one host name, the one that has it now keeps it.
+    // A name that comes twice would spoil the whole spec. The device that has it now keeps it.
     let mut names = HashSet::new();
     readings.sort_by_key(|(device, _)| device.name != device.host_name);
 
     let mut entries = Vec::new();
     for (device, char_devices) in readings {
-        let name = unused_name(&device, &names);
+        let name = unused_name(&device, |name| names.contains(name));
         if !is_valid_name(&name) {
             output::note(format_args!(
                 "{name} is left out, because CDI does not allow that name"
@@ -60,26 +60,6 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
 
     let spec = json!({"cdiVersion": "0.3.0", "kind": KIND, "devices": devices});
     output::deliver(&output::json_text(&spec), args.output.as_deref())
-}
-
-/// The device's host name. A name that comes twice would spoil the whole spec, so if another device
-/// has taken it, this is the name that the plugin will give the device when it returns.
-fn unused_name(device: &NodeDevice, used: &HashSet<String>) -> String {
-    let mut name = device.host_name.to_string();
-    let neutral = match device.index {
-        Some(index) => format!("ibdev{index}"),
-        None => "ibdev".to_owned(),
-    };
-
-    let mut attempt = 0;
-    while used.contains(&name) {
-        name = match attempt {
-            0 => neutral.clone(),
-            _ => format!("{neutral}_{attempt}"),
-        };
-        attempt += 1;
-    }
-    name
 }
 
 fn is_valid_name(name: &str) -> bool {

@@ -28,6 +28,26 @@ pub fn device_json(device: &NodeDevice, own_fields: Value) -> Value {
     fields
 }
 
+/// The device's host name, unless `is_used` says that another device goes by that. Then it is the
+/// neutral name that the plugin gives a device which returns to find its name taken.
+pub fn unused_name(device: &NodeDevice, is_used: impl Fn(&str) -> bool) -> String {
+    let neutral = match device.index {
+        Some(index) => format!("ibdev{index}"),
+        None => "ibdev".to_owned(),
+    };
+
+    let mut name = device.host_name.to_string();
+    let mut attempt = 0;
+    while is_used(&name) {
+        name = match attempt {
+            0 => neutral.clone(),
+            _ => format!("{neutral}_{attempt}"),
+        };
+        attempt += 1;
+    }
+    name
+}
+
 pub fn pod_name(holder: &Holder) -> Option<String> {
     let pod = holder.pod.as_ref()?;
     match &holder.namespace {

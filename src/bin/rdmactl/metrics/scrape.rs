@@ -7,6 +7,7 @@ use rdma_cni::{Counters, Holder, Inventory, LinkLayer, NodeDevice, Port, PortCou
 use super::catalogue::*;
 use super::samples::{Labels, Samples};
 use crate::context::Context;
+use crate::describe::unused_name;
 use crate::error::Result;
 
 /// The standard counters that have metrics of their own.
@@ -55,12 +56,20 @@ impl Scrape {
                 .add(STALE_RECORDS, Labels::default(), Some(stale_records));
         }
 
+        // Of two devices with one host name, the one that has it now comes first.
+        let mut devices: Vec<&NodeDevice> = inventory.devices.iter().collect();
+        devices.sort_by_key(|device| device.name != device.host_name);
+
         // Each device is scraped apart, because one that moves meanwhile is scraped again.
-        for device in &inventory.devices {
-            let reading = context.while_at_rest(device, |device| Self::of_device(context, device));
-            let Some((device, scrape)) = reading else {
+        let mut used = BTreeSet::new();
+        for device in devices {
+            let scrape_device =
+                |device: &NodeDevice| Self::of_device(context, &with_own_series(device, &used));
+            let Some((device, scrape)) = context.while_at_rest(device, scrape_device) else {
                 continue;
             };
+            let device = with_own_series(&device, &used);
+            used.insert(labels(&device, None));
 
             self.add_holders(&device);
             if let Some(scrape) = self.count_failure(scrape) {
@@ -191,6 +200,19 @@ impl Scrape {
                 .add(metric, labels.and(label, Some(name)), Some(*value));
         }
     }
+}
+
+/// The device, under another host name if its labels are `used` already. Two devices can have one
+/// host name, and pods without names do not tell them apart.
+fn with_own_series(device: &NodeDevice, used: &BTreeSet<Labels>) -> NodeDevice {
+    let named = |name: &str| {
+        let mut named = device.clone();
+        named.host_name = name.parse().unwrap_or(named.host_name);
+        named
+    };
+    named(&unused_name(device, |name| {
+        used.contains(&labels(&named(name), None))
+    }))
 }
 
 /// The labels of a device, or of one of its ports. A shared device's totals are no one pod's, so it
