@@ -7,7 +7,7 @@ use std::fs::{File, OpenOptions, TryLockError};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use nix::errno::Errno;
@@ -42,8 +42,9 @@ pub(crate) struct Lock {
 impl Lock {
     /// Queues for the lock, and gives up with [`Error::Busy`] after a minute.
     pub fn acquire() -> Result<Self> {
-        let file = LockFile::open(LOCK_PATH.into())?.lock()?;
-        let guard = LockFile::open(GUARD_PATH.into())?.lock()?;
+        let deadline = Instant::now() + LOCK_TIMEOUT;
+        let file = LockFile::open(LOCK_PATH.into())?.lock(deadline)?;
+        let guard = LockFile::open(GUARD_PATH.into())?.lock(deadline)?;
 
         Ok(Self {
             guard,
@@ -160,7 +161,7 @@ impl LockFile {
         }
     }
 
-    fn lock(self) -> Result<Self> {
+    fn lock(self, deadline: Instant) -> Result<Self> {
         if self.try_lock()? {
             return Ok(self);
         }
@@ -180,7 +181,7 @@ impl LockFile {
             return Err(Error::io("wait for the lock", path, cause));
         }
 
-        match receiver.recv_timeout(LOCK_TIMEOUT) {
+        match receiver.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
             Ok(locked) => locked,
             Err(_) => Err(Error::Busy(path)),
         }
