@@ -215,8 +215,7 @@ fn set_connection_settings(
     Ok(())
 }
 
-/// Puts the device back as it was, and then the records. The kernel is asked where the device is,
-/// because a request can take effect and still end in an error.
+/// Puts the device back as it was, and then the records.
 fn roll_back(
     host: &Host,
     pod: &Pod,
@@ -224,25 +223,10 @@ fn roll_back(
     request: &AttachRequest,
     plan: &Plan,
 ) -> Result<()> {
-    let before = &plan.device_before;
-
-    match locate_alone(host, pod, &plan.record)? {
-        _ if plan.record.role() == Role::Shared => {}
-        DeviceLocation::Pod(mut device) if plan.moves => {
-            if !release::move_to_host(host, pod, &device)? {
-                return Ok(());
-            }
-            release::restore(store, &host.namespace, &mut device, before, request.qos)?;
-        }
-        DeviceLocation::Pod(mut device) => {
-            release::restore(store, &pod.namespace, &mut device, before, request.qos)?
-        }
-        DeviceLocation::Host(mut device) => {
-            release::restore(store, &host.namespace, &mut device, before, request.qos)?
-        }
-        // The device cannot be restored now, so its record has to stay.
-        DeviceLocation::Elsewhere => return Ok(()),
-        DeviceLocation::Gone => {}
+    // A device that cannot be restored now still needs its record.
+    let is_untouched = plan.record.role() == Role::Shared;
+    if !is_untouched && !put_device_back(host, pod, store, request, plan)? {
+        return Ok(());
     }
 
     for written in plan.writes.iter().rev() {
@@ -253,4 +237,36 @@ fn roll_back(
         }
     }
     Ok(())
+}
+
+/// Returns false if the device is out of reach. The kernel is asked where it is, because a request
+/// can take effect and still end in an error.
+fn put_device_back(
+    host: &Host,
+    pod: &Pod,
+    store: &mut LockedStore,
+    request: &AttachRequest,
+    plan: &Plan,
+) -> Result<bool> {
+    let (namespace, mut device) = match locate_alone(host, pod, &plan.record)? {
+        DeviceLocation::Pod(device) if plan.moves => {
+            if !release::move_to_host(host, pod, &device)? {
+                return Ok(false);
+            }
+            (&host.namespace, device)
+        }
+        DeviceLocation::Pod(device) => (&pod.namespace, device),
+        DeviceLocation::Host(device) => (&host.namespace, device),
+        DeviceLocation::Elsewhere => return Ok(false),
+        DeviceLocation::Gone => return Ok(true),
+    };
+
+    release::restore(
+        store,
+        namespace,
+        &mut device,
+        &plan.device_before,
+        request.qos,
+    )?;
+    Ok(true)
 }

@@ -42,53 +42,56 @@ pub(super) fn decide(
     others: &[Located],
     sighting: &Sighting,
 ) -> Step {
-    let record = &own.record;
+    match &own.location {
+        DeviceLocation::Gone => Step::RemoveRecord(Reason::Gone),
+        DeviceLocation::Host(device) => Step::RestoreOnHost(device.clone()),
+        DeviceLocation::Pod(device) => decide_in_pod(&own.record, container_id, others, device),
+        DeviceLocation::Elsewhere => decide_elsewhere(&own.record, container_id, others, sighting),
+    }
+}
+
+fn decide_in_pod(own: &Record, container_id: &str, others: &[Located], device: &Device) -> Step {
+    if others
+        .iter()
+        .any(|other| is_of_same_pod(other, own, container_id))
+    {
+        return Step::RemoveRecord(Reason::StillInUse);
+    }
 
     // Without proof that the namespace is the record's own, any sign of a newer owner wins. If the
     // sign is wrong, the kernel still returns the device when the namespace dies.
-    let may_have_a_newer_owner =
-        !record.proves_its_namespace() && others.iter().any(|other| is_newer_owner(other, record));
+    if !own.proves_its_namespace() && others.iter().any(|other| is_newer_owner(other, own)) {
+        return leave_to_newer_owner(own);
+    }
 
-    match (&own.location, sighting) {
-        (DeviceLocation::Gone, _) => Step::RemoveRecord(Reason::Gone),
-        (DeviceLocation::Host(device), _) => Step::RestoreOnHost(device.clone()),
+    match own.role() {
+        Role::Found => Step::RestoreInPod(device.clone()),
+        Role::Moved | Role::Shared => Step::MoveToHost(device.clone()),
+    }
+}
 
-        (DeviceLocation::Pod(device), _) => {
-            if others
-                .iter()
-                .any(|other| is_of_same_pod(other, record, container_id))
-            {
-                Step::RemoveRecord(Reason::StillInUse)
-            } else if may_have_a_newer_owner {
-                leave_to_newer_owner(record)
-            } else if record.role() == Role::Found {
-                Step::RestoreInPod(device.clone())
-            } else {
-                Step::MoveToHost(device.clone())
-            }
-        }
+/// The device may be on its way back, or it may have come back long ago and gone to a newer pod.
+fn decide_elsewhere(
+    own: &Record,
+    container_id: &str,
+    others: &[Located],
+    sighting: &Sighting,
+) -> Step {
+    // A record that names its namespace can be checked against the kernel. For any other, only
+    // another container's newer record shows that the device has moved on.
+    let has_moved_on =
+        |other: &Located| !other.record.is_of_container(container_id) && is_newer_owner(other, own);
+    let is_superseded = own.identity().is_none() && others.iter().any(has_moved_on);
 
-        (DeviceLocation::Elsewhere, Sighting::Gone) => Step::RemoveRecord(Reason::Gone),
-        // Our pod may have renamed the device itself, and the newer pod got it under that name.
-        (DeviceLocation::Elsewhere, Sighting::InAnotherNamespace(device))
-            if device.name != *record.host_name() =>
-        {
-            Step::KeepRecord
+    match sighting {
+        Sighting::Gone => Step::RemoveRecord(Reason::Gone),
+        Sighting::InAnotherNamespace(device) if device.name == *own.host_name() => {
+            leave_to_newer_owner(own)
         }
-        (DeviceLocation::Elsewhere, Sighting::InAnotherNamespace(_)) => {
-            leave_to_newer_owner(record)
-        }
-        (DeviceLocation::Elsewhere, Sighting::None) => {
-            let is_newer_pods = |other: &Located| {
-                !other.record.is_of_container(container_id) && is_newer_owner(other, record)
-            };
-            // A record that names its namespace waits for the look, which can find that namespace.
-            if record.identity().is_none() && others.iter().any(is_newer_pods) {
-                leave_to_newer_owner(record)
-            } else {
-                Step::Wait
-            }
-        }
+        // Our pod may have renamed the device itself, and then only this record has the host name.
+        Sighting::InAnotherNamespace(_) => Step::KeepRecord,
+        Sighting::None if is_superseded => leave_to_newer_owner(own),
+        Sighting::None => Step::Wait,
     }
 }
 
@@ -100,13 +103,18 @@ fn is_of_same_pod(other: &Located, own: &Record, container_id: &str) -> bool {
     is_in_this_pod && (both_prove_it || other.record.is_of_container(container_id))
 }
 
+/// Whether `other` is a sign that the device has gone to a later pod than that of `own`.
 fn is_newer_owner(other: &Located, own: &Record) -> bool {
-    let is_in_this_pod = matches!(other.location, DeviceLocation::Pod(_));
-    // A damaged file's time is that of the damage, and says nothing of its pod's age.
-    let own_age_is_unknown = matches!(own.origin, Origin::Damaged(_));
+    // Two files that were written within one tick of the clock have the same time.
+    if other.record.written >= own.written {
+        return true;
+    }
 
-    other.record.written >= own.written
-        || (is_in_this_pod && (own_age_is_unknown || other.record.proves_its_namespace()))
+    // An older file counts too if its pod is the one at hand, and the files' times cannot be
+    // trusted over that: it has proof, or our own time is only that of the damage.
+    let is_in_this_pod = matches!(other.location, DeviceLocation::Pod(_));
+    let own_is_damaged = matches!(own.origin, Origin::Damaged(_));
+    is_in_this_pod && (other.record.proves_its_namespace() || own_is_damaged)
 }
 
 fn leave_to_newer_owner(record: &Record) -> Step {

@@ -19,7 +19,7 @@ use crate::types::bus::BusId;
 use crate::types::device::DeviceName;
 
 /// Who has a device. `device` is its host name, if that is known.
-enum Holder {
+enum Occupant {
     Running { device: DeviceName, who: String },
     Dead { device: DeviceName, who: String },
     Unknown,
@@ -64,9 +64,9 @@ fn try_explain(
     let explained = match error {
         AttachError::Elsewhere(wanted) => {
             match find_holder(host, pod, store, &Wanted::Device(wanted))? {
-                Holder::Running { device, who } => held(&device, who),
-                Holder::Dead { device, who } => returning(&device, who),
-                Holder::Unknown => AttachError::Returning {
+                Occupant::Running { device, who } => held(&device, who),
+                Occupant::Dead { device, who } => returning(&device, who),
+                Occupant::Unknown => AttachError::Returning {
                     device: wanted.to_string(),
                     holder: "another namespace".into(),
                 },
@@ -79,26 +79,26 @@ fn try_explain(
                 name: Some(name.clone()),
             };
             match find_holder(host, pod, store, &Wanted::Device(&wanted))? {
-                Holder::Running { who, .. } => AttachError::NameClash {
+                Occupant::Running { who, .. } => AttachError::NameClash {
                     name: name.to_string(),
                     reason: format!("the host name of a device that {who} holds"),
                 },
-                Holder::Dead { device, who } => returning(&device, who),
-                Holder::Unknown => return Ok(None),
+                Occupant::Dead { device, who } => returning(&device, who),
+                Occupant::Unknown => return Ok(None),
             }
         }
 
         AttachError::System(Error::NameTaken(name)) => {
             match find_holder(host, pod, store, &Wanted::Name(name))? {
-                Holder::Running { device, who } => AttachError::NameClash {
+                Occupant::Running { device, who } => AttachError::NameClash {
                     name: name.clone(),
                     reason: format!("already taken by RDMA device {device} of {who}"),
                 },
-                Holder::Dead { device, who } => AttachError::Returning {
+                Occupant::Dead { device, who } => AttachError::Returning {
                     device: format!("RDMA device {device}, named {name},"),
                     holder: who,
                 },
-                Holder::Unknown => return Ok(None),
+                Occupant::Unknown => return Ok(None),
             }
         }
 
@@ -133,7 +133,7 @@ fn read_records(host: &Host, store: &Store) -> Vec<Record> {
     records
 }
 
-fn find_holder(host: &Host, pod: &Pod, store: &Store, wanted: &Wanted<'_>) -> Result<Holder> {
+fn find_holder(host: &Host, pod: &Pod, store: &Store, wanted: &Wanted<'_>) -> Result<Occupant> {
     let records = read_records(host, store);
     let mut likely = records.clone();
     likely
@@ -159,16 +159,16 @@ fn find_holder(host: &Host, pod: &Pod, store: &Store, wanted: &Wanted<'_>) -> Re
             DeviceLocation::Pod(_) | DeviceLocation::Gone => false,
         };
         if may_be_the_device && !is_running(&record)? {
-            return Ok(Holder::Dead {
+            return Ok(Occupant::Dead {
                 device: record.host_name().clone(),
                 who: record.describe_pod(),
             });
         }
     }
-    Ok(Holder::Unknown)
+    Ok(Occupant::Unknown)
 }
 
-fn find_in(scan: &Scan, records: &[Record], wanted: &Wanted<'_>) -> Result<Option<Holder>> {
+fn find_in(scan: &Scan, records: &[Record], wanted: &Wanted<'_>) -> Result<Option<Occupant>> {
     for namespace in scan.namespaces.values() {
         for (device, parent) in &namespace.devices {
             let record = records
@@ -199,23 +199,23 @@ fn describe(
     namespace: &NetnsDevices,
     device: DeviceName,
     record: Option<&Record>,
-) -> Result<Holder> {
+) -> Result<Occupant> {
     let place = format!("the namespace {}", namespace.path.display());
     let Some(record) = record else {
-        return Ok(Holder::Running { device, who: place });
+        return Ok(Occupant::Running { device, who: place });
     };
 
     let who = record.describe_pod();
     if record.identity().is_none() {
         // A Go record cannot prove that this namespace is its own.
-        Ok(Holder::Running {
+        Ok(Occupant::Running {
             device,
             who: format!("{place} (last recorded for {who})"),
         })
     } else if is_running(record)? {
-        Ok(Holder::Running { device, who })
+        Ok(Occupant::Running { device, who })
     } else {
-        Ok(Holder::Dead { device, who })
+        Ok(Occupant::Dead { device, who })
     }
 }
 
@@ -255,7 +255,8 @@ fn explain_absence(
         }
 
         let Some(other_pod) = open_if_same(&identity.netns_path, identity.netns)? else {
-            // Whether this is the interface's device shows only once it is back, so no pod is named.
+            // Whether this is the interface's device shows only once it is back, so no pod is
+            // named.
             let device = format!(
                 "RDMA device {}, which may be that of interface {ifname},",
                 record.host_name()

@@ -131,8 +131,8 @@ fn records_of_this_pod(request: &AttachRequest, facts: &Facts) -> Result<Vec<Rec
                     device: record.host_name().clone(),
                 });
             }
-            // An earlier container had this ID. If an earlier plugin has given us its device, we take
-            // over its record. Otherwise that record is needed until its device is back.
+            // An earlier container had this ID. If an earlier plugin has given us its device, we
+            // take over its record. Otherwise that record is needed until its device is back.
             if *location == DeviceLocation::Elsewhere && is_of_selected_device {
                 records.push(record.clone());
             } else if *location == DeviceLocation::Elsewhere {

@@ -33,8 +33,8 @@ pub(super) fn release_on(
     }
 }
 
-/// Releases the stale records of other parents than `own`, as far as those have the file name or the
-/// device name that the request needs. Returns the records that are left, also those of `own`.
+/// Releases the stale records of other parents than `own`, as far as those have the file name or
+/// the device name that the request needs. Returns the records that are left, also those of `own`.
 pub(super) fn release_in_the_way(
     host: &Host,
     pod: &Pod,
@@ -84,8 +84,8 @@ pub(super) fn release_in_the_way(
 /// Removes the records of a shared device's dead pods. They are in no pod's way, but would pile up.
 /// The caller must not hold the lock.
 pub(super) fn release_dead_sharers(host: &Host, store: &Store, records: Vec<Located>) {
-    // Entering each sharer's namespace would slow ADD down as the node fills. So one whose path looks
-    // unchanged is left to GC.
+    // Entering each sharer's namespace would slow ADD down as the node fills. So one whose path
+    // looks unchanged is left to GC.
     let mut suspects = Vec::new();
     for Located { record, .. } in records {
         if let Some(identity) = record.identity()

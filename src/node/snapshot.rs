@@ -50,7 +50,7 @@ pub(super) struct ParentSnapshot {
     pub count: usize,
     pub verbs: Vec<VerbsDevice>,
     pub records: Vec<Record>,
-    pub sightings: Vec<Sighting>,
+    pub seen: Vec<SeenDevice>,
     /// Whether one of its devices moved or was renamed, so that the rest may not fit together.
     pub has_moved: bool,
     /// Whether a call was halfway through changing one of its devices.
@@ -58,7 +58,7 @@ pub(super) struct ParentSnapshot {
 }
 
 /// A device that netlink has shown.
-pub(super) struct Sighting {
+pub(super) struct SeenDevice {
     pub device: Device,
     pub place: Place,
     pub netns: NetnsId,
@@ -80,13 +80,11 @@ impl ParentSnapshot {
     }
 
     fn has_unseen_devices(&self) -> bool {
-        self.sightings.len() < self.count
+        self.seen.len() < self.count
     }
 
     fn has_device(&self, index: DeviceIndex) -> bool {
-        self.sightings
-            .iter()
-            .any(|sighting| sighting.device.index == index)
+        self.seen.iter().any(|seen| seen.device.index == index)
             || self
                 .records
                 .iter()
@@ -182,7 +180,7 @@ impl Snapshot {
         for (device, _) in &on_host.devices {
             self.names_on_host.insert(device.name.clone());
         }
-        self.add_sightings(&on_host, &Place::Host);
+        self.add_seen(&on_host, &Place::Host);
         Ok(())
     }
 
@@ -225,10 +223,10 @@ impl Snapshot {
             path: namespace.path.clone(),
             inode: namespace.id.inode,
         };
-        self.add_sightings(namespace, &place);
+        self.add_seen(namespace, &place);
     }
 
-    fn add_sightings(&mut self, namespace: &NetnsDevices, place: &Place) {
+    fn add_seen(&mut self, namespace: &NetnsDevices, place: &Place) {
         for (device, parent) in &namespace.devices {
             let Some(parent) = self.parents.get_mut(parent) else {
                 continue;
@@ -236,9 +234,9 @@ impl Snapshot {
 
             // A device that moves between two looks is seen twice.
             parent
-                .sightings
+                .seen
                 .retain(|earlier| earlier.device.index != device.index);
-            parent.sightings.push(Sighting {
+            parent.seen.push(SeenDevice {
                 device: device.clone(),
                 place: place.clone(),
                 netns: namespace.id,

@@ -47,11 +47,10 @@ impl Viewer<'_> {
         let mut view = ParentView::default();
         let records = self.sort_out_records(parent, snapshot, &mut view);
 
-        for sighting in &snapshot.sightings {
-            let name = &sighting.device.name;
-            let mut device =
-                NodeDevice::unheld(name.clone(), parent.clone(), sighting.place.clone());
-            device.index = Some(sighting.device.index);
+        for seen in &snapshot.seen {
+            let name = &seen.device.name;
+            let mut device = NodeDevice::unheld(name.clone(), parent.clone(), seen.place.clone());
+            device.index = Some(seen.device.index);
             device.verbs = snapshot
                 .verbs
                 .iter()
@@ -59,7 +58,7 @@ impl Viewer<'_> {
                 .cloned();
 
             // A device gets its verbs device at the very end of a move.
-            if device.verbs.is_none() && !sighting.device.is_management {
+            if device.verbs.is_none() && !seen.device.is_management {
                 view.may_be_in_transit |= self.host.namespace.sysfs()?.has_verbs_class()?;
             }
 
@@ -67,7 +66,7 @@ impl Viewer<'_> {
             if device.place == Place::Host {
                 self.describe_on_host(&mut device, &its_records);
             } else {
-                describe_in_pod(&mut device, Some(sighting.netns), &its_records);
+                describe_in_pod(&mut device, Some(seen.netns), &its_records);
             }
             view.devices.push(device);
         }
@@ -75,9 +74,9 @@ impl Viewer<'_> {
         // A device that was found in no namespace still shows through its verbs device.
         for verbs in &snapshot.verbs {
             if snapshot
-                .sightings
+                .seen
                 .iter()
-                .all(|sighting| sighting.device.name != verbs.owner)
+                .all(|seen| seen.device.name != verbs.owner)
             {
                 let mut device =
                     NodeDevice::unheld(verbs.owner.clone(), parent.clone(), Place::Unreachable);
@@ -172,9 +171,9 @@ fn as_seen_from_the_host(parent: &Option<BusId>, snapshot: &ParentSnapshot) -> P
         parent: parent.clone(),
         ..ParentDevices::default()
     };
-    for sighting in &snapshot.sightings {
-        if sighting.place == Place::Host {
-            devices.on_host.push(sighting.device.clone());
+    for seen in &snapshot.seen {
+        if seen.place == Place::Host {
+            devices.on_host.push(seen.device.clone());
         }
     }
 
@@ -198,11 +197,11 @@ fn records_of<'a>(
     records: &'a [Located],
 ) -> Vec<&'a Record> {
     let is_only_device = device.bus_id.is_some() && snapshot.count == 1;
-    let was_sighted = |index| {
+    let was_seen = |index| {
         snapshot
-            .sightings
+            .seen
             .iter()
-            .any(|sighting| Some(sighting.device.index) == index)
+            .any(|seen| Some(seen.device.index) == index)
     };
 
     let mut found = Vec::new();
@@ -213,7 +212,7 @@ fn records_of<'a>(
             // It is a Go record, or the device is out of reach. Then only the names are left.
             (recorded, _) => {
                 let name_fits = is_only_device || *located.record.name_in_pod() == device.name;
-                name_fits && device.place != Place::Host && !was_sighted(recorded)
+                name_fits && device.place != Place::Host && !was_seen(recorded)
             }
         };
         if is_about_device {

@@ -2,7 +2,8 @@
 //!
 //! A device's directory exists only after `mkdir` and is bound to nothing but the name, while the
 //! values belong to the device and outlive `rmdir`. So we make the directory for a moment, and
-//! leave alone one that somebody else made.
+//! leave alone one that somebody else made. While it exists its name is noted in a file that we
+//! have locked, the *note file*, so that whoever locks that next can remove it if we are killed.
 
 use std::path::Path;
 
@@ -72,17 +73,17 @@ impl Directory {
     }
 
     /// Removes the directory, and then the note that names it.
-    fn remove(&self, lock: &LockFile) -> Result<()> {
+    fn remove(&self, note_file: &LockFile) -> Result<()> {
         self.tree
             .remove_directory(&self.path)
             .unless(Errno::ENOENT)?;
-        lock.set_note(None)
+        note_file.set_note(None)
     }
 
     /// Makes the directory unless it exists, runs `work`, and removes what it made.
     fn lend_to<T>(
         &self,
-        lock: &LockFile,
+        note_file: &LockFile,
         device: &DeviceName,
         work: impl Fn(&Self) -> Result<T>,
     ) -> Result<T> {
@@ -90,15 +91,15 @@ impl Directory {
             return work(self);
         }
 
-        // If we are killed, the note tells the lock's next holder that the directory was ours.
-        lock.set_note(Some(device))?;
+        // If we are killed, the note tells the file's next holder that the directory was ours.
+        note_file.set_note(Some(device))?;
         if let Err(error) = self.tree.make_directory(&self.path) {
-            lock.set_note(None)?;
+            note_file.set_note(None)?;
             return Err(error);
         }
 
         let result = work(self);
-        if let Err(error) = self.remove(lock) {
+        if let Err(error) = self.remove(note_file) {
             warn!("{error}; the next call will remove it");
         }
         result
@@ -108,33 +109,33 @@ impl Directory {
 /// Runs `work` on a device's directory. Returns `None` if the `rdma_cm` module is not loaded, and
 /// fails with ENODEV if that module does not know the device.
 pub(super) fn with_directory<T>(
-    lock: &LockFile,
+    note_file: &LockFile,
     device: &DeviceName,
     work: impl Fn(&Directory) -> Result<T>,
 ) -> Result<Option<T>> {
-    remove_leftover(lock)?;
+    remove_leftover(note_file)?;
     let Some(directory) = Directory::locate(device)? else {
         return Ok(None);
     };
 
     // Readers share no lock with the plugin, so the directory can come and go at any moment.
     for _ in 1..ATTEMPTS {
-        match directory.lend_to(lock, device, &work) {
+        match directory.lend_to(note_file, device, &work) {
             Err(error) if error.is(Errno::EEXIST) || error.is(Errno::ENOENT) => {}
             result => return result.map(Some),
         }
     }
-    directory.lend_to(lock, device, &work).map(Some)
+    directory.lend_to(note_file, device, &work).map(Some)
 }
 
-/// Removes the directory that the lock's last holder left, if it was killed.
-pub(crate) fn remove_leftover(lock: &LockFile) -> Result<()> {
-    let Some(device) = lock.note()? else {
+/// Removes the directory that the note file's last holder left, if it was killed.
+pub(crate) fn remove_leftover(note_file: &LockFile) -> Result<()> {
+    let Some(device) = note_file.note()? else {
         return Ok(());
     };
 
     match Directory::locate(&device)? {
-        Some(directory) => directory.remove(lock),
-        None => lock.set_note(None),
+        Some(directory) => directory.remove(note_file),
+        None => note_file.set_note(None),
     }
 }

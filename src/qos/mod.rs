@@ -51,7 +51,7 @@ pub fn type_of_service(device: &DeviceName, ports: &[u32]) -> Result<BTreeMap<u3
 }
 
 /// The settings of each RoCE port of a device that `sysfs` shows.
-pub(crate) fn read(lock: &LockFile, sysfs: &Sysfs, device: &Device) -> Result<Vec<PortQos>> {
+pub(crate) fn read(note_file: &LockFile, sysfs: &Sysfs, device: &Device) -> Result<Vec<PortQos>> {
     let mut ports = Vec::new();
     for port in roce_ports(sysfs, device)? {
         let tc = traffic_class::read(sysfs, &device.name, port)?;
@@ -74,7 +74,7 @@ pub(crate) fn read(lock: &LockFile, sysfs: &Sysfs, device: &Device) -> Result<Ve
         }
         Ok(ports)
     };
-    match with_directory(lock, &device.name, add_connection_settings) {
+    match with_directory(note_file, &device.name, add_connection_settings) {
         Ok(Some(complete)) => Ok(complete),
         Ok(None) => Ok(ports),
         Err(error) if error.is(Errno::ENODEV) => Ok(ports),
@@ -115,7 +115,7 @@ pub(crate) fn overlay(original: &[PortQos], request: QosRequest) -> Vec<PortQos>
 /// Fails with ENODEV if there is a value to set and the connection manager does not know the
 /// device.
 pub(crate) fn set_connection_settings(
-    lock: &LockFile,
+    note_file: &LockFile,
     device: &DeviceName,
     ports: &[PortQos],
     request: QosRequest,
@@ -136,7 +136,7 @@ pub(crate) fn set_connection_settings(
         }
         Ok(())
     };
-    let written = with_directory(lock, device, write_each_port);
+    let written = with_directory(note_file, device, write_each_port);
 
     // A connection manager that does not know the device will start it with the defaults.
     if all_are_default {

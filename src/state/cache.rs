@@ -98,8 +98,8 @@ impl Cache {
         self.forgotten.insert((parent.clone(), path.into()));
     }
 
-    /// Lists a record that is about to be written. It fails only if that is in a new data directory,
-    /// and other networks cannot be told of it.
+    /// Lists a record that is about to be written. It fails only if that is in a new data
+    /// directory, and other networks cannot be told of it.
     pub fn add(&mut self, lock: &Lock, record: &Record) -> Result<()> {
         let parent = &record.parent;
         self.forget(parent, &record.path);

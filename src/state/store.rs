@@ -94,7 +94,8 @@ impl LockedStore {
         store.list_all().records
     }
 
-    /// What could not be read when the cache was rebuilt. [`Self::records_on`] may then lack a record.
+    /// What could not be read when the cache was rebuilt. [`Self::records_on`] may then lack a
+    /// record.
     pub fn unreadable(&self) -> &[Error] {
         &self.cache.unreadable
     }

@@ -160,7 +160,8 @@ impl Context {
         }
     }
 
-    /// Opens a device's namespace. Close it soon, since it keeps a dead pod's device from returning.
+    /// Opens a device's namespace. Close it soon, since it keeps a dead pod's device from
+    /// returning.
     pub fn namespace_of(&self, device: &NodeDevice) -> Result<Namespace> {
         if device.place == Place::Host {
             return Ok(self.host()?);
