@@ -10,6 +10,7 @@ use super::pod::Pod;
 use super::request::AttachRequest;
 use crate::error::Result;
 use crate::kernel::netns::search::inode_at;
+use crate::state::record::Identity;
 use crate::state::record_file::Content;
 use crate::state::store::{LockedStore, Store};
 use crate::types::bus::BusId;
@@ -88,9 +89,7 @@ pub(super) fn release_dead_sharers(host: &Host, store: &Store, records: Vec<Loca
     // looks unchanged is left to GC.
     let mut suspects = Vec::new();
     for Located { record, .. } in records {
-        if let Some(identity) = record.identity()
-            && matches!(inode_at(&identity.netns_path), Ok(inode) if inode != Some(identity.netns.inode))
-        {
+        if record.identity().is_some_and(path_has_changed) {
             suspects.push(record);
         }
     }
@@ -100,6 +99,11 @@ pub(super) fn release_dead_sharers(host: &Host, store: &Store, records: Vec<Loca
     for error in report.errors {
         warn!("{error}");
     }
+}
+
+fn path_has_changed(identity: &Identity) -> bool {
+    let inode = inode_at(&identity.netns_path);
+    inode.is_ok_and(|inode| inode != Some(identity.netns.inode))
 }
 
 fn log_released(report: &GcReport) {

@@ -107,12 +107,12 @@ impl Netns {
         })
     }
 
-    /// Runs `work` in this namespace on the calling thread, which then returns to `home`. Only
+    /// Runs `work` in this namespace on the calling thread, which then returns to `host`. Only
     /// for the plugin, which owns its thread and cannot afford another.
-    pub(crate) fn visit<T>(&self, home: &Netns, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub(crate) fn visit<T>(&self, host: &Netns, work: impl FnOnce() -> Result<T>) -> Result<T> {
         self.join()?;
         let result = work();
-        home.join()?;
+        host.join()?;
         result
     }
 }
