@@ -11,7 +11,7 @@ use super::pod::Pod;
 use crate::error::{Error, Result};
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::Device;
-use crate::state::record::{Record, Role, is_from_an_earlier_boot};
+use crate::state::record::{Record, Role};
 use crate::state::store::{LockedStore, ParentRecords};
 use crate::types::bus::BusId;
 use crate::types::device::{DeviceIndex, DeviceName};
@@ -227,11 +227,7 @@ impl ParentDevices {
         let mut location = match record.index() {
             Some(index) => self.with_index(index).unwrap_or(self.elsewhere_or_gone()),
             None => match self.locate_go_device(&record) {
-                // Its name and QoS are an earlier boot's. The clock can be wrong, so its age counts
-                // only when no pod can have the device.
-                DeviceLocation::Host(_) if is_from_an_earlier_boot(record.written) => {
-                    DeviceLocation::Gone
-                }
+                DeviceLocation::Host(_) if record.is_outdated_go_record() => DeviceLocation::Gone,
                 location => location,
             },
         };

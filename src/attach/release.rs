@@ -55,18 +55,19 @@ pub(super) fn release_on_host(
 
     for Located { record, .. } in records {
         debug!("releasing {}", record.path.display());
-        let original = DeviceState {
-            name: host_name_after(&record, &device.name).clone(),
-            ports: record.settings.original.ports.clone(),
-        };
-
-        restore(
-            store,
-            &host.namespace,
-            device,
-            &original,
-            record.settings.requested.qos,
-        )?;
+        if !record.is_outdated_go_record() {
+            let original = DeviceState {
+                name: host_name_after(&record, &device.name).clone(),
+                ports: record.settings.original.ports.clone(),
+            };
+            restore(
+                store,
+                &host.namespace,
+                device,
+                &original,
+                record.settings.requested.qos,
+            )?;
+        }
         store.remove(&record)?;
         released.push(record.path);
     }

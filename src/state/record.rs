@@ -155,6 +155,12 @@ impl Record {
             .is_some_and(|identity| identity.netns.cookie.is_some())
     }
 
+    /// Whether a Go plugin wrote this before the boot, so that its name and QoS mean nothing now.
+    /// The clock can be wrong, so act on this only when the device is in no pod.
+    pub fn is_outdated_go_record(&self) -> bool {
+        self.origin == Origin::Go && is_from_an_earlier_boot(self.written)
+    }
+
     /// The device's index. A Go record has none.
     pub fn index(&self) -> Option<DeviceIndex> {
         match &self.origin {

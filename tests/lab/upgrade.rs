@@ -254,3 +254,17 @@ fn the_forks_record_from_an_earlier_boot_sets_no_qos() {
     assert_clean(&["mlx5_0"]);
     assert_eq!(host_qos("mlx5_0"), ["32", "Global tclass=40"]);
 }
+
+#[test]
+fn a_go_pods_del_takes_no_qos_from_a_record_of_an_earlier_boot() {
+    fresh_node(1);
+    fs::write(tc_file("mlx5_0", 1), "40").unwrap();
+    let [old, new] = Pod::several();
+    old.write_record(FORK);
+    run(&format!("touch -d @0 {}", old.record_path()));
+    new.attach_as_go(0, "mlx5_0");
+
+    new.wants(0).del().quietly();
+    assert_clean(&["mlx5_0"]);
+    assert_eq!(host_qos("mlx5_0"), ["0", "Global tclass=40"]);
+}
