@@ -2,8 +2,11 @@
 # Paths and helpers that the scripts share.
 
 repo=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
-cache=${LAB_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/rdma-cni-lab}
-release=${CARGO_TARGET_DIR:-$repo/target}/$(uname -m)-unknown-linux-gnu/release
+cache=$(realpath -m "${LAB_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/rdma-cni-lab}")
+target=$(realpath -m "${CARGO_TARGET_DIR:-$repo/target}")
+release=$target/$(uname -m)-unknown-linux-gnu/release
+# The guest's root file system, which also holds the kernels and the compilers for them.
+root=$cache/root
 PATH=$PATH:/usr/sbin:/sbin
 export repo cache release
 
@@ -13,65 +16,43 @@ die() { printf 'error: %s\n' "$*" >&2; exit 1; }
 # Prints the comment at the top of the calling script, and exits.
 usage() { sed -n '1d; /^#/!q; s/^# //p' "$0"; exit 2; }
 
-# Prints the address, suite and component of each of this machine's Debian 12 sources.
-bookworm_sources() {
-    # shellcheck disable=SC2016 # the fields are apt's
-    local format='$(REPO_URI) $(RELEASE) main'
-    apt-get indextargets --no-release-info --format "$format" 'Identifier: Packages' |
-        grep -E ' bookworm(-security|-updates)? ' |
-        sort -u
-}
-
-# Usage: private_apt get|cache ARGUMENT...
-# Runs apt with package lists of its own, which need no root and include source packages.
-private_apt() {
-    local dir=$cache/apt
-    local options=(-o "Dir::State::Lists=$dir/lists" -o "Dir::Cache=$dir" -o APT::Sandbox::User=root
-        -o "Dir::Etc::SourceList=$dir/sources.list" -o Dir::Etc::SourceParts=-)
-
-    # The lists are good for an hour.
-    if [[ -z $(find "$dir/updated" -mmin -60 2>/dev/null) ]]; then
-        mkdir -p "$dir/lists/partial" "$dir/archives/partial"
-        bookworm_sources | sed 's/.*/deb &\ndeb-src &/' >"$dir/sources.list"
-        [[ -s $dir/sources.list ]] || die "the lab needs Debian 12 (bookworm) among apt's sources"
-        apt-get "${options[@]}" -qq update >&2
-        touch "$dir/updated"
+as_superuser() {
+    if ((EUID == 0)); then
+        "$@"
+    else
+        sudo "$@"
     fi
-    "apt-$1" "${options[@]}" "${@:2}"
 }
 
-# Installs those of the Debian packages that are missing.
+# Installs on this machine those of its own distribution's packages that are missing.
 install_packages() {
-    local package state missing=() sudo=()
+    local package state missing=()
     for package in "$@"; do
         state=$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null || true)
         [[ $state == installed ]] || missing+=("$package")
     done
     ((${#missing[@]})) || return 0
 
-    ((EUID == 0)) || sudo=(sudo)
     say "Installing ${missing[*]}"
-    "${sudo[@]}" apt-get -qq update
-    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "${missing[@]}" |
-        sed -n '/^Removing/p' >&2
+    as_superuser apt-get -qq update
+    as_superuser env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq install --no-install-recommends --no-remove "${missing[@]}" >/dev/null
 }
 
-# Unpacks Debian packages into a directory without installing them.
-unpack_packages() {
-    local target=$1 downloads deb dir
-    shift
-    downloads=$(mktemp -d)
-    (cd "$downloads" && private_apt get -q download "$@" >&2)
+# Usage: from_root PROGRAM ARGUMENT...
+# Runs one program of the guest's root on this machine's files, with that root's libraries.
+from_root() {
+    local libraries=$root/usr/lib/x86_64-linux-gnu
+    "$libraries/ld-linux-x86-64.so.2" --library-path "$libraries" "$root/usr/bin/$1" "${@:2}"
+}
 
-    # Debian's root has these as links into /usr, and some packages still unpack files below them.
-    for dir in bin sbin lib; do
-        mkdir -p "$target/usr/$dir"
-        ln -sfn "usr/$dir" "$target/$dir"
-    done
-    for deb in "$downloads"/*.deb; do
-        dpkg-deb --fsys-tarfile "$deb" | tar -x --keep-directory-symlink -C "$target"
-    done
-    rm -r "$downloads"
+# Usage: in_root COMMAND...
+# Runs a command inside the guest's root, as the calling user. The mounts end with the command.
+in_root() {
+    # shellcheck disable=SC2016 # the inner shell expands these
+    local mount_and_run='mount --rbind /dev "$0/dev" && mount --rbind /proc "$0/proc" && exec "$@"'
+    as_superuser unshare --mount sh -c "$mount_and_run" "$root" \
+        chroot --userspec="$(id -u):$(id -g)" "$root" env -i PATH=/usr/sbin:/usr/bin HOME=/tmp "$@"
 }
 
 build_release() {

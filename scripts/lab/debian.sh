@@ -1,0 +1,82 @@
+# shellcheck shell=bash
+# Fetches Debian's packages for the guest, whichever distribution this machine runs. Nothing here
+# changes this machine's sources or installs from them.
+
+# shellcheck source=scripts/lab/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+
+# Prints the address of a Debian mirror: LAB_MIRROR, or this machine's own, or Debian's default.
+debian_mirror() {
+    local mirror=${LAB_MIRROR:-}
+
+    if [[ -z $mirror ]]; then
+        # shellcheck disable=SC2016 # the field is apt's
+        mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sed -n 1p)
+    fi
+
+    # Every distribution with apt has debootstrap, and that knows the default.
+    if [[ -z $mirror ]]; then
+        as_superuser apt-get -qq update >&2
+        (cd "$cache/apt" && apt-get -qq download debootstrap >&2)
+        mirror=$(dpkg-deb --fsys-tarfile "$cache"/apt/debootstrap_*.deb |
+            tar -xO ./usr/sbin/debootstrap | sed -n 's/^DEF_MIRROR="\(.*\)"$/\1/p')
+        rm "$cache"/apt/debootstrap_*.deb
+    fi
+
+    [[ -n $mirror ]] || die "no Debian mirror was found; set LAB_MIRROR to one"
+    echo "$mirror"
+}
+
+write_sources() {
+    local mirror suite options='[arch=amd64 signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]'
+    install_packages debian-archive-keyring
+    mirror=$(debian_mirror)
+
+    for suite in trixie trixie-backports bookworm bullseye; do
+        echo "deb $options $mirror $suite main"
+    done
+    echo "deb-src $options $mirror trixie main"
+}
+
+# Usage: private_apt get|cache ARGUMENT...
+# Runs apt with sources and lists of its own, as if no package were installed. It keeps this
+# machine's other settings, such as a proxy. A package is trixie's unless it is named NAME/SUITE.
+private_apt() {
+    local dir=$cache/apt
+    local options=(-o "Dir::State::Lists=$dir/lists" -o "Dir::Cache=$dir" -o Dir::State::Status=/dev/null
+        -o "Dir::Etc::SourceList=$dir/sources.list" -o Dir::Etc::SourceParts=-
+        -o Dir::Etc::Preferences=/dev/null -o Dir::Etc::PreferencesParts=/dev/null -o APT::Default-Release=trixie
+        -o APT::Sandbox::User=root -o Acquire::Languages=none -o Acquire::Retries=3)
+
+    # The lists are good for an hour.
+    if [[ -z $(find "$dir/updated" -mmin -60 2>/dev/null) ]]; then
+        mkdir -p "$dir/lists/partial" "$dir/archives/partial"
+        write_sources >"$dir/sources.list"
+        apt-get "${options[@]}" -qq update >&2
+        touch "$dir/updated"
+    fi
+    "apt-$1" "${options[@]}" "${@:2}"
+}
+
+# Unpacks packages into the guest's root. None of their scripts runs, so this needs no privilege.
+unpack_packages() {
+    local downloads deb dir
+    downloads=$(mktemp -d)
+    (cd "$downloads" && private_apt get -qq download "$@" >&2)
+
+    # These are links into /usr, and older packages still unpack files below them.
+    for dir in bin sbin lib lib64; do
+        mkdir -p "$root/usr/$dir"
+        ln -sfn "usr/$dir" "$root/$dir"
+    done
+    for deb in "$downloads"/*.deb; do
+        dpkg-deb --fsys-tarfile "$deb" | tar -x --keep-directory-symlink -C "$root"
+    done
+    rm -r "$downloads"
+}
+
+# Prints NAME=VERSION for the packages and for all that they depend on.
+with_dependencies() {
+    # A simulated install prints `Inst NAME (VERSION ...` for each.
+    private_apt get -s install --no-install-recommends "$@" | sed -n 's/^Inst \([^ ]*\) (\([^ ]*\).*/\1=\2/p'
+}
