@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The RDMA device itself. */
 #include <linux/delay.h>
-#include <linux/version.h>
 #include "standin.h"
 
 struct context {
@@ -14,7 +13,7 @@ static int query_device(struct ib_device *ib, struct ib_device_attr *attr, struc
 	return 0;
 }
 
-static int query_port(struct ib_device *ib, u32 port, struct ib_port_attr *attr)
+static int query_port(struct ib_device *ib, port_t port, struct ib_port_attr *attr)
 {
 	bool down = to_adapter(ib)->spec.down;
 
@@ -29,7 +28,7 @@ static int query_port(struct ib_device *ib, u32 port, struct ib_port_attr *attr)
 	return 0;
 }
 
-static int get_port_immutable(struct ib_device *ib, u32 port, struct ib_port_immutable *fixed)
+static int get_port_immutable(struct ib_device *ib, port_t port, struct ib_port_immutable *fixed)
 {
 	struct ib_port_attr attr = {};
 
@@ -46,19 +45,19 @@ static int get_port_immutable(struct ib_device *ib, u32 port, struct ib_port_imm
 	return 0;
 }
 
-static enum rdma_link_layer get_link_layer(struct ib_device *ib, u32 port)
+static enum rdma_link_layer get_link_layer(struct ib_device *ib, port_t port)
 {
 	return to_adapter(ib)->spec.infiniband ? IB_LINK_LAYER_INFINIBAND : IB_LINK_LAYER_ETHERNET;
 }
 
-static int query_gid(struct ib_device *ib, u32 port, int index, union ib_gid *gid)
+static int query_gid(struct ib_device *ib, port_t port, int index, union ib_gid *gid)
 {
 	gid->global.subnet_prefix = index ? 0 : cpu_to_be64(0xfe80ULL << 48);
 	gid->global.interface_id = index ? 0 : port_guid(to_adapter(ib), port);
 	return 0;
 }
 
-static int query_pkey(struct ib_device *ib, u32 port, u16 index, u16 *pkey)
+static int query_pkey(struct ib_device *ib, port_t port, u16 index, u16 *pkey)
 {
 	*pkey = 0xffff;
 	return 0;
@@ -129,7 +128,7 @@ struct adapter *adapter_create(const struct spec *spec, struct device *parent)
 	ib_set_device_ops(ib, &counter_ops);
 	if (!spec->smi)
 		ib_set_device_ops(ib, &verbs_ops);
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 11, 0)
+#if HAS_SUB_DEVICES
 	if (spec->smi)
 		ib->type = RDMA_DEVICE_TYPE_SMI;
 #endif

@@ -6,7 +6,6 @@
  * The kernel serialises writes to a module's parameters.
  */
 #include <linux/module.h>
-#include <linux/pci.h>
 #include "standin.h"
 
 static LIST_HEAD(adapters);
@@ -18,8 +17,10 @@ static int parse(char *line, struct spec *spec)
 {
 	char *word, *value;
 
-	for (line = skip_spaces(line); *line;) {
-		line = next_arg(line, &word, &value);
+	for (line = strim(line); (value = strsep(&line, " "));) {
+		word = strsep(&value, "=");
+		if (!*word)
+			continue;
 		if (!value)
 			value = "1";
 		if (!(TEXT(name) || TEXT(pci) || TEXT(netdev) || NUMBER(sf) || NUMBER(ports) ||
@@ -31,36 +32,6 @@ static int parse(char *line, struct spec *spec)
 	return spec->name[0] && spec->ports >= 1 && spec->ports <= MAX_PORTS ? 0 : -EINVAL;
 }
 
-static void free_function(struct device *dev)
-{
-	kfree(to_auxiliary_dev(dev));
-}
-
-static struct device *get_parent(const struct spec *spec)
-{
-	struct device *pci = bus_find_device_by_name(&pci_bus_type, NULL, spec->pci);
-	struct auxiliary_device *aux;
-
-	if (!pci || spec->sf < 0)
-		return pci;
-	put_device(pci); /* the lab never unplugs a function */
-	aux = kzalloc(sizeof(*aux), GFP_KERNEL | __GFP_NOFAIL);
-	aux->name = "sf";
-	aux->id = spec->sf;
-	aux->dev.parent = pci;
-	aux->dev.release = free_function;
-	if (auxiliary_device_init(aux) || auxiliary_device_add(aux))
-		return NULL;
-	return &aux->dev;
-}
-
-static void put_parent(struct device *parent)
-{
-	if (!dev_is_pci(parent))
-		auxiliary_device_delete(to_auxiliary_dev(parent));
-	put_device(parent);
-}
-
 static int add(const char *request, const struct kernel_param *param)
 {
 	struct spec spec = { .sf = -1, .ports = 1 };
@@ -70,12 +41,12 @@ static int add(const char *request, const struct kernel_param *param)
 
 	if (strscpy(line, request, sizeof(line)) < 0 || parse(line, &spec))
 		return -EINVAL;
-	parent = get_parent(&spec);
+	parent = parent_get(&spec);
 	if (!parent)
 		return -ENODEV;
 	adapter = adapter_create(&spec, parent);
 	if (IS_ERR(adapter)) {
-		put_parent(parent);
+		parent_put(parent);
 		return PTR_ERR(adapter);
 	}
 	list_add(&adapter->link, &adapters);
@@ -94,7 +65,7 @@ static int remove(const char *name, const struct kernel_param *param)
 			continue;
 		list_del(&adapter->link);
 		adapter_destroy(adapter);
-		put_parent(parent);
+		parent_put(parent);
 		found = true;
 	}
 	return found ? 0 : -ENODEV;

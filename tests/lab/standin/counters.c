@@ -7,17 +7,25 @@
 #include <rdma/ib_pma.h>
 #include "standin.h"
 
-static const struct rdma_stat_desc port_counters[] = {
-	{ .name = "out_of_buffer" },
-	{ .name = "roce_adp_retrans" },
-	{ .name = "standin_novelty" },
+#if HAS_STAT_DESCRIPTIONS
+typedef struct rdma_stat_desc counter_t;
+#define COUNTER(text) { .name = text }
+#else
+typedef const char *counter_t;
+#define COUNTER(text) text
+#endif
+
+static const counter_t port_counters[] = {
+	COUNTER("out_of_buffer"),
+	COUNTER("roce_adp_retrans"),
+	COUNTER("standin_novelty"),
 };
 
-static const struct rdma_stat_desc device_counters[] = {
-	{ .name = "submitted_cmds" },
+static const counter_t device_counters[] = {
+	COUNTER("submitted_cmds"),
 };
 
-static struct rdma_hw_stats *alloc_port_stats(struct ib_device *ib, u32 port)
+static struct rdma_hw_stats *alloc_port_stats(struct ib_device *ib, port_t port)
 {
 	return rdma_alloc_hw_stats_struct(port_counters, ARRAY_SIZE(port_counters), 0);
 }
@@ -27,7 +35,14 @@ static struct rdma_hw_stats *alloc_device_stats(struct ib_device *ib)
 	return rdma_alloc_hw_stats_struct(device_counters, ARRAY_SIZE(device_counters), 0);
 }
 
-static int get_stats(struct ib_device *ib, struct rdma_hw_stats *stats, u32 port, int index)
+#if !HAS_STAT_DESCRIPTIONS
+static struct rdma_hw_stats *alloc_stats(struct ib_device *ib, port_t port)
+{
+	return port ? alloc_port_stats(ib, port) : alloc_device_stats(ib);
+}
+#endif
+
+static int get_stats(struct ib_device *ib, struct rdma_hw_stats *stats, port_t port, int index)
 {
 	int i;
 
@@ -36,7 +51,7 @@ static int get_stats(struct ib_device *ib, struct rdma_hw_stats *stats, u32 port
 	return stats->num_counters;
 }
 
-static int process_mad(struct ib_device *ib, int flags, u32 port, const struct ib_wc *wc,
+static int process_mad(struct ib_device *ib, int flags, port_t port, const struct ib_wc *wc,
 		       const struct ib_grh *grh, const struct ib_mad *in, struct ib_mad *out,
 		       size_t *size, u16 *pkey_index)
 {
@@ -55,8 +70,12 @@ static int process_mad(struct ib_device *ib, int flags, u32 port, const struct i
 }
 
 const struct ib_device_ops counter_ops = {
+#if HAS_STAT_DESCRIPTIONS
 	.alloc_hw_port_stats = alloc_port_stats,
 	.alloc_hw_device_stats = alloc_device_stats,
+#else
+	.alloc_hw_stats = alloc_stats,
+#endif
 	.get_hw_stats = get_stats,
 	.process_mad = process_mad,
 };

@@ -3,9 +3,9 @@
  * A stand-in RDMA adapter for the lab: no stock software device can change namespace.
  * It carries no traffic. Everything above it is the real kernel.
  */
-#include <linux/auxiliary_bus.h>
 #include <linux/netdevice.h>
 #include <rdma/ib_verbs.h>
+#include "compat.h"
 
 #define MAX_PORTS 4
 
@@ -57,6 +57,9 @@ static inline __be64 port_guid(struct adapter *adapter, u32 port)
 struct adapter *adapter_create(const struct spec *spec, struct device *parent);
 void adapter_destroy(struct adapter *adapter);
 extern struct ib_client adapter_client;
+
+struct device *parent_get(const struct spec *spec);
+void parent_put(struct device *parent);
 
 extern const struct ib_device_ops counter_ops;
 

@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The bus device that an adapter sits on: a PCI function, or a new auxiliary device under one. */
+#include <linux/pci.h>
+#include "standin.h"
+
+#if HAS_AUXILIARY_BUS
+#include <linux/auxiliary_bus.h>
+
+static void free_function(struct device *dev)
+{
+	kfree(to_auxiliary_dev(dev));
+}
+
+static struct device *add_function(struct device *pci, int number)
+{
+	struct auxiliary_device *aux = kzalloc(sizeof(*aux), GFP_KERNEL | __GFP_NOFAIL);
+
+	aux->name = "sf";
+	aux->id = number;
+	aux->dev.parent = pci;
+	aux->dev.release = free_function;
+	if (auxiliary_device_init(aux) || auxiliary_device_add(aux))
+		return NULL;
+	return &aux->dev;
+}
+#else
+static struct device *add_function(struct device *pci, int number)
+{
+	return NULL;
+}
+#endif
+
+struct device *parent_get(const struct spec *spec)
+{
+	struct device *pci = bus_find_device_by_name(&pci_bus_type, NULL, spec->pci);
+
+	if (!pci || spec->sf < 0)
+		return pci;
+	put_device(pci); /* the lab never unplugs a function */
+	return add_function(pci, spec->sf);
+}
+
+void parent_put(struct device *parent)
+{
+	if (!dev_is_pci(parent))
+		device_del(parent);
+	put_device(parent);
+}
