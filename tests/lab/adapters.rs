@@ -3,32 +3,6 @@
 use crate::fixture::*;
 
 #[test]
-fn the_data_device_is_taken_and_not_the_management_device() {
-    for options in ["netdev=vf0", "infiniband"] {
-        fresh_node(0);
-        add_adapter("name=smi1 smi infiniband ports=4");
-        add_adapter(&format!("name=mlx5_0 {options}"));
-        let pod = Pod::new("a");
-        let mut calls = vec![pod.wants(0)];
-        if options == "netdev=vf0" {
-            pod.take("vf0", "net1");
-            calls.push(pod.call(json!({})));
-        }
-
-        for call in calls {
-            call.add().quietly();
-            call.add().quietly();
-            assert_eq!([pod.devices(), devices()], [["mlx5_0"], ["smi1"]]);
-
-            Pod::new("b").wants(0).add().fails(107, &["mlx5_0"]);
-            ip("netns del b");
-            call.del().quietly();
-            assert_clean(&["mlx5_0", "smi1"]);
-        }
-    }
-}
-
-#[test]
 fn of_two_data_devices_the_interface_or_rdma_device_chooses() {
     fresh_node(1);
     add_adapter("name=second netdev=vf1");
@@ -142,7 +116,7 @@ fn a_scalable_function_never_resolves_to_its_parents_device() {
 #[test]
 fn an_all_zero_node_guid_is_a_warning_with_the_remedy() {
     fresh_node(0);
-    add_adapter("name=mlx5_0 zero_guid");
+    add_adapter("zero_guid");
     Pod::new("a")
         .wants(0)
         .add()

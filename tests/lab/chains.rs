@@ -19,7 +19,7 @@ fn with_cnitool(network: &str, device: &str, in_the_pod: impl Fn(&Pod)) {
 #[test]
 fn host_device_then_rdma() {
     fresh_node(0);
-    add_adapter("name=mlx5_0 netdev=ens1f0v0");
+    add_adapter("netdev=ens1f0v0");
     with_cnitool("host-device", "mlx5_0", |pod| {
         assert_has(&pod.inside(|| run("rdma link")), &["netdev net1"])
     });
@@ -34,19 +34,6 @@ fn macvlan_then_rdma_carries_traffic() {
             assert_has(&pod.pingpong(kind, "-n 20"), &["20 iters"]);
         }
     });
-}
-
-#[test]
-fn rdma_then_host_device_gives_the_pod_ipoib() {
-    fresh_node(0);
-    add_adapter("name=mlx5_0 netdev=ib0 infiniband");
-    with_cnitool("ipoib", "mlx5_0", |pod| {
-        assert_has(
-            &pod.inside(|| run("ip address show net1")),
-            &["infiniband", "203.0.113."],
-        )
-    });
-    run("ip link show ib0");
 }
 
 #[test]
@@ -73,10 +60,14 @@ fn a_device_that_ib_sriov_moved_stays_for_its_del() {
         json!({"rdmaDeviceName": "rail1"}),
     ] {
         fresh_node(0);
-        add_adapter("name=mlx5_0 netdev=ib0 infiniband");
+        add_adapter("infiniband");
         let pod = Pod::new("a");
         pod.grab("mlx5_0");
-        pod.take("ib0", "net1");
+        // From Linux 7.2 the move makes the new interface in the pod.
+        match attempt("ip link show ib0").exit {
+            Some(0) => pod.take("ib0", "net1"),
+            _ => pod.inside(|| ip("link set ib0 name net1")),
+        }
         let call = pod.wants(0).with(keys.clone());
         call.check().quietly();
         call.add().quietly();

@@ -31,7 +31,7 @@ impl Drop for Postmortem {
 #[test]
 fn our_daemon_sets_serve_a_pod_from_its_start_to_its_end() {
     fresh_node(0);
-    add_adapter("name=mlx5_0 netdev=ens1f0v0");
+    add_adapter("netdev=ens1f0v0");
     add_device(1);
     fs::remove_file(PLUGIN).unwrap();
     fs::copy(

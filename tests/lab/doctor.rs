@@ -20,9 +20,17 @@ fn assert_only(check: &str, status: &str, words: &[&str]) {
     assert_eq!(doctor.exit, Some(if status == "fail" { 1 } else { 0 }));
 }
 
+/// A port is active only while its interface is up.
+fn sound_node(count: usize) {
+    fresh_node(count);
+    for number in 0..count {
+        ip(&format!("link set vf{number} up"));
+    }
+}
+
 #[test]
 fn a_sound_node_passes_every_check() {
-    fresh_node(2);
+    sound_node(2);
     Pod::new("a").attach(0, json!({}));
 
     let report = rdmactl("doctor");
@@ -54,7 +62,7 @@ fn what_is_missing_from_the_node() {
             "rdma-cni install",
         ),
     ] {
-        fresh_node(1);
+        sound_node(1);
         let _mend = Afterwards(mend);
         sh(spoil);
         assert_only(check, status, &[remedy]);
@@ -63,15 +71,16 @@ fn what_is_missing_from_the_node() {
 
 #[test]
 fn what_is_wrong_with_a_device() {
-    fresh_node(2);
-    remove_adapter("mlx5_0");
+    sound_node(2);
+    remove_device(0);
     assert_only("uverbs_numbers", "warn", &["uverbs0"]);
 
-    add_adapter("name=nameless zero_guid");
+    add_adapter("name=nameless zero_guid netdev=vf0");
+    ip("link set vf0 up");
     assert_only("node_guid", "fail", &["nameless", "MAC"]);
 
-    remove_adapter("nameless");
-    add_adapter("name=dark down");
+    remove_device(0);
+    add_adapter("name=dark netdev=vf0");
     assert_only("ports", "warn", &["dark/1 (DOWN)"]);
 
     Pod::new("a").attach(0, json!({}));
@@ -80,7 +89,7 @@ fn what_is_wrong_with_a_device() {
 
 #[test]
 fn a_dead_pods_device_is_stranded_and_then_its_record_stale() {
-    fresh_node(1);
+    sound_node(1);
     let pod = Pod::new("a");
     pod.attach(0, json!({}));
     let process = pod.occupy();

@@ -44,7 +44,6 @@ fn every_spec_version_moves_the_device_and_passes_the_result_on() {
 #[test]
 fn each_key_names_the_device() {
     fresh_node(3);
-    add_device(16);
     let pod = Pod::new("a");
 
     for keys in [
@@ -60,16 +59,26 @@ fn each_key_names_the_device() {
 
     assert_round_trip(
         &pod,
-        &pod.call(json!({"deviceID": "standin.sf.16"})),
-        "mlx5_16",
-    );
-    assert_round_trip(
-        &pod,
         &pod.wants(1)
             .env("CNI_CONTAINERID", "UPPER_case.1")
             .env("CNI_ARGS", ";=;x"),
         "mlx5_1",
     );
+}
+
+#[test]
+fn a_scalable_functions_id_names_its_device() {
+    fresh_node(0);
+    add_device(16);
+    let pod = Pod::new("a");
+    let info = format!("{SCRATCH}/info");
+    let keys = json!({"deviceID": "standin.sf.16", "runtimeConfig": {"CNIDeviceInfoFile": info}});
+
+    assert_round_trip(&pod, &pod.call(keys), "mlx5_16");
+    assert_has(&run("rdmactl resolve standin.sf.16"), &["mlx5_16"]);
+
+    // The device-info format has no type for such a device.
+    assert_eq!(entries(SCRATCH), NOTHING);
 }
 
 #[test]
@@ -79,10 +88,7 @@ fn two_pods_that_both_have_net1_each_get_their_own_device() {
         let pods = Pod::many(2);
 
         for (number, pod) in pods.iter().enumerate() {
-            add_adapter(&format!(
-                "name=mlx5_{number} pci={} netdev=ens1 {options}",
-                pci(number)
-            ));
+            add_adapter(&format!("pci={} netdev=ens1 {options}", pci(number)));
             pod.take("ens1", "net1");
             let slot = format!("/sys/class/infiniband/mlx5_{number}/ports/1/gid_attrs/ndevs/0");
             eventually("the GID table follows", || {

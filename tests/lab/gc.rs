@@ -19,7 +19,7 @@ fn gc_clears_only_this_networks_unlisted_records_whose_device_is_home_or_gone() 
         for pod in [&listed, &foreign, &dead] {
             pod.delete();
         }
-        remove_adapter("mlx5_4");
+        remove_device(4);
 
         for name in ["mlx5_1", "mlx5_2", "rail1"] {
             await_home(name);

@@ -18,10 +18,7 @@ fn each_kind_of_interface_leads_to_its_devices() {
     fresh_node(3);
     add_soft_roce();
     add_adapter(&format!("name=dual pci={} netdev=dual0 ports=2", pci(3)));
-    add_adapter(&format!(
-        "name=hca pci={} netdev=ib0 ports=2 infiniband orphan",
-        pci(4)
-    ));
+    add_adapter(&format!("name=hca pci={} ports=2 infiniband", pci(4)));
     ip("link add vlan7 link vf0 type vlan id 7; \
          link add mac0 link vlan7 type macvlan; \
          link add bond1 type bond; \
@@ -50,7 +47,7 @@ fn each_kind_of_interface_leads_to_its_devices() {
         ["mlx5_1/1 BusDevice vf1", "mlx5_2/1 BusDevice vf2"]
     );
     assert_eq!(found("ens2"), ["rxe0/1 Netlink"]);
-    assert_eq!(found("ib0p2"), ["hca/2 PortGuid"]);
+    assert_eq!(found("ib1"), ["hca/2 BusDevice"]);
     assert!(
         !resolve::has_device(&host, "wire").unwrap() && !resolve::has_device(&host, "lo").unwrap()
     );

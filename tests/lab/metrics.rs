@@ -26,6 +26,7 @@ fn start_exporter() -> Background {
 #[test]
 fn a_pods_device_has_its_labels_and_promtool_agrees() {
     fresh_node(1);
+    ip("link set vf0 up");
     add_adapter(&format!("name=broken pci={} no_pma", pci(1)));
     add_adapter(&format!("name=dual pci={} netdev=dual0 ports=2", pci(2)));
     let pods = Pod::many(2);

@@ -106,7 +106,6 @@ fn a_name_that_only_a_dead_pods_device_bears_is_freed() {
 #[test]
 fn the_device_info_file_gets_the_name_in_the_pod() {
     fresh_node(1);
-    add_device(16);
     let pod = Pod::new("a");
     let path = format!("{SCRATCH}/devinfo/net1.json");
     let keys = json!({"rdmaDeviceName": "rail1", "runtimeConfig": {"CNIDeviceInfoFile": path}});
@@ -116,7 +115,6 @@ fn the_device_info_file_gets_the_name_in_the_pod() {
             .ok()
             .map(|bytes| serde_json::from_slice::<Value>(&bytes).unwrap())
     };
-    assert_eq!(published(16), None);
 
     let mut info = json!({
         "type": "pci",
@@ -137,7 +135,7 @@ fn the_device_info_file_gets_the_name_in_the_pod() {
     fs::write(&path, "garbage").unwrap();
     pod.wants(0).with(keys).add().fails(5, &[&path]);
     assert_eq!(read(&path), "garbage");
-    assert_clean(&["mlx5_0", "mlx5_16"]);
+    assert_clean(&["mlx5_0"]);
 }
 
 #[test]
@@ -207,7 +205,7 @@ fn a_dead_pod_whose_device_is_gone_is_not_blamed_for_a_name() {
     let [dead, pod] = Pod::several();
     dead.attach(1, named("rail1"));
     dead.delete();
-    remove_adapter("mlx5_1");
+    remove_device(1);
     add_adapter(&format!("name=rail1 pci={}", pci(2)));
 
     let refusal = pod.wants(0).with(named("rail1")).add();

@@ -35,7 +35,7 @@ fn every_port_keeps_the_hosts_values_unless_the_network_sets_one() {
 #[test]
 fn the_traffic_class_is_restored_port_by_port() {
     fresh_node(0);
-    add_adapter("name=mlx5_0 ports=3");
+    add_adapter("ports=3");
     fs::write(tc_file("mlx5_0", 1), "106").unwrap();
     fs::write(tc_file("mlx5_0", 2), "0").unwrap();
     let pod = Pod::new("a");
@@ -89,7 +89,7 @@ fn what_cannot_be_applied_is_a_warning() {
         ),
     ] {
         fresh_node(0);
-        add_adapter(&format!("name=mlx5_0 {adapter}"));
+        add_adapter(adapter);
         let call = Pod::new("a").wants(0).with(keys);
         call.add().warns(&[words]);
         assert_eq!(roce("mlx5_0", 1, "tos"), "0");
@@ -139,7 +139,7 @@ fn without_rdma_cm_only_a_type_of_service_is_refused() {
 #[test]
 fn a_device_that_is_still_arriving_gets_its_type_of_service() {
     fresh_node(0);
-    add_adapter("name=mlx5_0 slow");
+    add_adapter("slow");
     set_roce("mlx5_0", 1, "tos", "106");
     let pods = Pod::many(3);
     let call = pods[0].attach(0, json!({}));
@@ -147,8 +147,7 @@ fn a_device_that_is_still_arriving_gets_its_type_of_service() {
     call.del().quietly();
     assert_eq!(roce("mlx5_0", 1, "tos"), "106");
 
-    // With no record to clear on the way, and a second device to choose from.
-    add_adapter("name=smi1 smi infiniband");
+    // With no record to clear on the way.
     pods[1].grab("mlx5_0");
     pods[1].delete();
     await_home("mlx5_0");

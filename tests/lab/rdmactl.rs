@@ -13,6 +13,7 @@ fn row(table: &str, first: &str) -> String {
 #[test]
 fn list_shows_every_device_whoever_moved_it() {
     fresh_node(4);
+    ip("link set vf0 up; link set vf1 up");
     let pods = Pod::many(3);
     pods[0].attach(1, json!({"rdmaDeviceName": "rail1"}));
     pods[1].grab("mlx5_2");
@@ -33,7 +34,7 @@ fn list_shows_every_device_whoever_moved_it() {
     );
     assert_eq!(
         row(&table, "mlx5_2"),
-        "mlx5_2 0000:00:10.2 ACTIVE vf2 /run/netns/p1 - -"
+        "mlx5_2 0000:00:10.2 DOWN vf2 /run/netns/p1 - -"
     );
     assert_has(
         &row(&table, "mlx5_3"),
@@ -70,6 +71,7 @@ fn list_shows_every_device_whoever_moved_it() {
 #[test]
 fn without_root_it_shows_what_it_can_and_says_what_it_cannot() {
     fresh_node(2);
+    ip("link set vf0 up");
     Pod::new("a").attach(1, json!({}));
     let as_nobody = |command| {
         attempt(&format!(
@@ -100,6 +102,7 @@ fn a_pod_cannot_put_control_characters_on_the_terminal() {
         .env("CNI_ARGS", "K8S_POD_NAME=a\x1b[2J\u{9b}\u{202e}\nb")
         .add()
         .ok();
+    ip("link set vf0 up");
     pod.inside(|| run("rdma dev set mlx5_0 name x\x1b[31m\x7f"));
 
     for command in [
@@ -143,8 +146,7 @@ fn show_agrees_with_iproute2_for_a_device_in_a_pod() {
 
 #[test]
 fn resolve_gives_each_pods_own_gid_index() {
-    fresh_node(1);
-    add_device(16);
+    fresh_node(2);
     ip("link set vf0 addrgenmode none; link set vf0 up");
     let pods = Pod::many(2);
 
@@ -172,9 +174,9 @@ fn resolve_gives_each_pods_own_gid_index() {
         &row(&run("rdmactl resolve 00:10.0"), "mlx5_0"),
         &["mlx5_0 1 1 fe80::", "bus device 0000:00:10.0"],
     );
-    pods[0].attach(16, json!({}));
+    pods[0].attach(1, json!({}));
     assert_has(
-        &row(&run("rdmactl resolve standin.sf.16"), "mlx5_16"),
+        &row(&run("rdmactl resolve 0000:00:10.1"), "mlx5_1"),
         &["another namespace"],
     );
     assert_has(

@@ -48,7 +48,7 @@ fn a_device_whose_host_name_has_been_taken_is_told_from_the_new_one() {
     let neutral = format!("ibdev{}", index_of("mlx5_0"));
     let pod = Pod::new("a");
     pod.attach(0, tuned("rail"));
-    add_adapter(&format!("name=mlx5_0 pci={}", pci(1)));
+    add_adapter(&format!("pci={}", pci(1)));
 
     let spec = rdmactl("cdi");
     assert_eq!(column(&spec["devices"], "name"), ["mlx5_0", &neutral]);
@@ -183,6 +183,7 @@ fn assert_every_answer_is_right() {
 #[test]
 fn every_answer_is_right_while_a_device_comes_and_goes() {
     tuned_node(1);
+    ip("link set vf0 up");
     let call = Pod::new("a").wants(0).with(tuned("rail"));
     let mut random = fastrand::Rng::with_seed(1);
     let mut moves = 0;
@@ -218,7 +219,7 @@ fn two_devices_with_one_host_name_share_no_series() {
         .env("CNI_ARGS", "")
         .add()
         .ok();
-    add_adapter(&format!("name=mlx5_0 pci={}", pci(1)));
+    add_adapter(&format!("pci={}", pci(1)));
     second.wants(1).env("CNI_ARGS", "").add().ok();
 
     let metrics = rdmactl("metrics");

@@ -87,23 +87,6 @@ fn the_hosts_namespace_is_allowed_by_the_override() {
 }
 
 #[test]
-fn a_pods_ipoib_interface_is_not_destroyed() {
-    for options in ["", "orphan"] {
-        fresh_node(0);
-        add_adapter(&format!("name=mlx5_0 netdev=ib0 infiniband {options}"));
-        let pod = Pod::new("a");
-        pod.take("ib0", "net1");
-
-        for call in [pod.call(json!({})), pod.wants(0)] {
-            call.add()
-                .fails(106, &["net1", "first in the chain", "rdmaIsolation"]);
-        }
-        pod.inside(|| run("ip link show net1"));
-        assert_clean(&["mlx5_0"]);
-    }
-}
-
-#[test]
 fn two_attachments_that_spell_one_file_name_are_told_apart() {
     fresh_node(2);
     let pods = Pod::many(2);

@@ -49,7 +49,7 @@ fn while_it_runs(mut runtime: Command, script: &str, meanwhile: impl FnOnce()) -
 #[test]
 fn containerd_runs_a_container_that_alone_sees_its_device() {
     fresh_node(0);
-    add_adapter("name=mlx5_0 netdev=ens1f0v0");
+    add_adapter("netdev=ens1f0v0");
     add_device(1);
     prepare("host-device");
     fs::write(

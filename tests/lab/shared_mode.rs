@@ -21,6 +21,7 @@ fn is_refused_with_the_remedy() {
     assert_eq!(doctor.exit, Some(1));
     assert_has(&doctor.stdout, &["FAIL", "options ib_core netns_mode=0"]);
 
+    ip("link set vf0 up");
     run("rdmactl doctor --allow-shared");
     let home = rdma_cni::Netns::current().unwrap();
     let pod = rdma_cni::Netns::open("/run/netns/a").unwrap();

@@ -200,7 +200,7 @@ fn eight_pods_that_race_for_one_device_give_one_winner() {
 #[test]
 fn a_changed_verbs_number_is_explained() {
     fresh_node(2);
-    remove_adapter("mlx5_0");
+    remove_device(0);
     Pod::new("a")
         .wants(1)
         .add()
@@ -253,7 +253,7 @@ fn a_recreated_device_and_a_recurring_container_id_start_afresh() {
     let old = Pod::new("a");
     let call = old.attach(0, json!({}));
     old.delete();
-    remove_adapter("mlx5_0");
+    remove_device(0);
     add_device(0);
     let new = Pod::new("a");
     call.add().quietly();

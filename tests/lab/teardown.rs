@@ -115,7 +115,7 @@ fn del_finds_the_device_from_the_configuration_when_the_hint_is_lost_too() {
 #[test]
 fn del_forgets_a_device_that_was_removed() {
     let (_, call) = attached(renamed());
-    remove_adapter("mlx5_0");
+    remove_device(0);
     call.del().quietly();
     assert_clean(&[]);
 }
@@ -123,7 +123,7 @@ fn del_forgets_a_device_that_was_removed() {
 #[test]
 fn del_leaves_a_recreated_device_alone() {
     let (_, call) = attached(renamed());
-    remove_adapter("mlx5_0");
+    remove_device(0);
     add_adapter("name=rail1");
     call.del().quietly();
     assert_clean(&["rail1"]);
@@ -132,7 +132,7 @@ fn del_leaves_a_recreated_device_alone() {
 #[test]
 fn del_forgets_a_recreated_device_that_is_in_another_pod() {
     let (_, call) = attached(renamed());
-    remove_adapter("mlx5_0");
+    remove_device(0);
     add_device(0);
     let other = Pod::new("b");
     other.grab("mlx5_0");
@@ -231,7 +231,7 @@ fn a_device_whose_host_name_has_been_taken_gets_a_neutral_one() {
     tuned_node(1);
     let neutral = format!("ibdev{}", index_of("mlx5_0"));
     let call = Pod::new("a").attach(0, tuned("rail"));
-    add_adapter(&format!("name=mlx5_0 pci={}", pci(1)));
+    add_adapter(&format!("pci={}", pci(1)));
 
     call.del().warns(&["already named mlx5_0", &neutral]);
     assert_clean(&[&neutral, "mlx5_0"]);
@@ -246,7 +246,7 @@ fn the_neutral_name_is_a_free_one() {
     tuned_node(1);
     let neutral = format!("ibdev{}", index_of("mlx5_0"));
     let call = Pod::new("a").attach(0, tuned("rail"));
-    add_adapter(&format!("name=mlx5_0 pci={}", pci(1)));
+    add_adapter(&format!("pci={}", pci(1)));
     add_adapter(&format!("name={neutral} pci={}", pci(2)));
 
     call.del().ok();
@@ -283,7 +283,7 @@ fn del_says_released_only_of_a_device_that_it_released() {
     assert!(log.contains("left") && !log.contains("released"), "{log}");
 
     // The name is by now another device's.
-    remove_adapter("mlx5_0");
+    remove_device(0);
     add_device(0);
     let log = second.del().quietly().stderr;
     assert!(

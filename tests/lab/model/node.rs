@@ -36,7 +36,7 @@ pub fn rebind(number: usize, while_it_is_gone: impl FnOnce()) {
     let name = format!("mlx5_{number}");
 
     started.fetch_add(1, Ordering::SeqCst);
-    remove_adapter(&name);
+    remove_device(number);
     while_it_is_gone();
     add_device(number);
     set_type_of_service(&name, "106");

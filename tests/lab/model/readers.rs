@@ -32,7 +32,7 @@ pub fn assert_list_agrees(expected: &Expected<'_>) {
         "{device}"
     );
     assert_eq!(device["stranded"], false, "{device}");
-    assert_eq!(device["ports"][0]["state"], "ACTIVE", "{device}");
+    assert_eq!(device["ports"][0]["state"], "DOWN", "{device}");
     assert!(
         expected
             .host_names

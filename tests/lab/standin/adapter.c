@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The RDMA device itself. */
+/* The RDMA device itself, and its SMI sub-device. */
 #include <linux/delay.h>
 #include "standin.h"
 
@@ -10,61 +10,12 @@ struct context {
 static int query_device(struct ib_device *ib, struct ib_device_attr *attr, struct ib_udata *udata)
 {
 	attr->sys_image_guid = ib->node_guid;
-	return 0;
-}
-
-static int query_port(struct ib_device *ib, port_t port, struct ib_port_attr *attr)
-{
-	bool down = to_adapter(ib)->spec.down;
-
-	attr->state = down ? IB_PORT_DOWN : IB_PORT_ACTIVE;
-	attr->phys_state = down ? IB_PORT_PHYS_STATE_DISABLED : IB_PORT_PHYS_STATE_LINK_UP;
-	attr->max_mtu = attr->active_mtu = IB_MTU_1024;
-	attr->active_width = IB_WIDTH_4X;
-	attr->active_speed = IB_SPEED_EDR;
-	attr->gid_tbl_len = to_adapter(ib)->spec.infiniband ? 8 : 255;
-	attr->pkey_tbl_len = 1;
-	attr->ip_gids = !to_adapter(ib)->spec.infiniband;
-	return 0;
-}
-
-static int get_port_immutable(struct ib_device *ib, port_t port, struct ib_port_immutable *fixed)
-{
-	struct ib_port_attr attr = {};
-
-	query_port(ib, port, &attr);
-	fixed->gid_tbl_len = attr.gid_tbl_len;
-	fixed->pkey_tbl_len = attr.pkey_tbl_len;
-	fixed->core_cap_flags = RDMA_CORE_CAP_IB_CM;
-	if (to_adapter(ib)->spec.infiniband)
-		fixed->core_cap_flags |= RDMA_CORE_CAP_PROT_IB;
-	else
-		fixed->core_cap_flags |= RDMA_CORE_CAP_PROT_ROCE | RDMA_CORE_CAP_PROT_ROCE_UDP_ENCAP;
-	/* The core has just cleared this for want of queues; rdma_cm ignores a device without it. */
-	ib->kverbs_provider = true;
-	return 0;
-}
-
-static enum rdma_link_layer get_link_layer(struct ib_device *ib, port_t port)
-{
-	return to_adapter(ib)->spec.infiniband ? IB_LINK_LAYER_INFINIBAND : IB_LINK_LAYER_ETHERNET;
-}
-
-static int query_gid(struct ib_device *ib, port_t port, int index, union ib_gid *gid)
-{
-	gid->global.subnet_prefix = index ? 0 : cpu_to_be64(0xfe80ULL << 48);
-	gid->global.interface_id = index ? 0 : port_guid(to_adapter(ib), port);
-	return 0;
-}
-
-static int query_pkey(struct ib_device *ib, port_t port, u16 index, u16 *pkey)
-{
-	*pkey = 0xffff;
-	return 0;
-}
-
-static int change_gid(const struct ib_gid_attr *attr, void **context)
-{
+	attr->max_send_sge = attr->max_recv_sge = 4;
+#if HAS_KERNEL_CAP_FLAGS
+	attr->kernel_cap_flags = IBK_LOCAL_DMA_LKEY;
+#else
+	attr->device_cap_flags = IB_DEVICE_LOCAL_DMA_LKEY;
+#endif
 	return 0;
 }
 
@@ -91,33 +42,22 @@ static const struct ib_device_ops base_ops = {
 	.uverbs_abi_ver = 1,
 	.enable_driver = enable,
 	.query_device = query_device,
-	.query_port = query_port,
-	.query_gid = query_gid,
-	.query_pkey = query_pkey,
-	.get_port_immutable = get_port_immutable,
-	.get_link_layer = get_link_layer,
-	.add_gid = change_gid,
-	.del_gid = change_gid,
-};
-
-static const struct ib_device_ops verbs_ops = {
 	.alloc_ucontext = alloc_context,
 	.dealloc_ucontext = forget_context,
 	INIT_RDMA_OBJ_SIZE(ib_ucontext, context, ib),
 };
 
-struct adapter *adapter_create(const struct spec *spec, struct device *parent)
+static struct adapter *adapter_alloc(const struct spec *spec, struct device *parent, u32 serial)
 {
-	static u32 serial;
 	struct adapter *adapter = ib_alloc_device(adapter, ib);
 	struct ib_device *ib;
-	int err;
 
 	if (!adapter)
-		return ERR_PTR(-ENOMEM);
+		return NULL;
 	adapter->spec = *spec;
 	adapter->parent = parent;
-	adapter->serial = ++serial;
+	adapter->serial = serial;
+
 	ib = &adapter->ib;
 	ib->dev.parent = parent;
 	ib->node_type = RDMA_NODE_IB_CA;
@@ -125,53 +65,94 @@ struct adapter *adapter_create(const struct spec *spec, struct device *parent)
 	ib->phys_port_cnt = spec->ports;
 	ib->num_comp_vectors = 1;
 	ib_set_device_ops(ib, &base_ops);
+	ib_set_device_ops(ib, &port_ops);
+	ib_set_device_ops(ib, &queue_ops);
 	ib_set_device_ops(ib, &counter_ops);
-	if (!spec->smi)
-		ib_set_device_ops(ib, &verbs_ops);
-#if HAS_SUB_DEVICES
-	if (spec->smi)
-		ib->type = RDMA_DEVICE_TYPE_SMI;
-#endif
-	if (!spec->immovable)
+	if (!spec->immovable && !spec->efa)
 		ib->ops.disassociate_ucontext = forget_context;
+	if (spec->no_query_qp)
+		ib->ops.query_qp = NULL;
+	return adapter;
+}
 
-	err = spec->infiniband ? 0 : netdevs_create(adapter);
+#if HAS_SUB_DEVICES
+/* As in mlx5_ib_add_sub_dev(): it starts on the host, on the same function, with a port per plane. */
+static struct ib_device *add_sub_device(struct ib_device *ib, enum rdma_nl_dev_type type,
+					const char *name)
+{
+	struct adapter *owner = to_adapter(ib), *sub;
+	struct spec spec = { .infiniband = 1, .ports = MAX_PORTS };
+	int err;
+
+	sub = adapter_alloc(&spec, owner->parent, owner->serial);
+	if (!sub)
+		return ERR_PTR(-ENOMEM);
+	sub->ib.type = type;
+	err = ib_register_device(&sub->ib, name, NULL);
+	if (err) {
+		ib_dealloc_device(&sub->ib);
+		return ERR_PTR(err);
+	}
+	return &sub->ib;
+}
+
+static void del_sub_device(struct ib_device *sub)
+{
+	ib_unregister_device(sub);
+	ib_dealloc_device(sub);
+}
+#endif
+
+struct adapter *adapter_create(const struct spec *spec, struct device *parent)
+{
+	static u32 serial;
+	struct adapter *adapter = adapter_alloc(spec, parent, ++serial);
+	int err;
+
+	if (!adapter)
+		return ERR_PTR(-ENOMEM);
+#if HAS_SUB_DEVICES
+	if (spec->infiniband) {
+		adapter->ib.ops.add_sub_dev = add_sub_device;
+		adapter->ib.ops.del_sub_dev = del_sub_device;
+	}
+#endif
+
+	err = netdevs_create(adapter);
 	if (!err)
-		err = ib_register_device(ib, spec->name, NULL);
+		err = ib_register_device(&adapter->ib, spec->name, NULL);
 	if (err) {
 		netdevs_destroy(adapter);
-		ib_dealloc_device(ib);
+		ib_dealloc_device(&adapter->ib);
 		return ERR_PTR(err);
 	}
 	WARN_ON(!spec->no_tc && traffic_class_create(adapter));
+	WARN_ON(spec->driver_qp && driver_qp_create(adapter));
 	return adapter;
 }
 
 void adapter_destroy(struct adapter *adapter)
 {
+	driver_qp_destroy(adapter);
 	traffic_class_destroy(adapter);
 	ib_unregister_device(&adapter->ib);
 	netdevs_destroy(adapter);
 	ib_dealloc_device(&adapter->ib);
 }
 
-static bool has_ipoib(struct ib_device *ib)
-{
-	return ib->ops.query_port == query_port && to_adapter(ib)->spec.infiniband;
-}
-
-/* Runs whenever a device appears, and so after each move. IPoIB remakes its interface here. */
+/* Lets Soft-RoCE move on the kernels where it cannot by itself. */
 static int device_came(struct ib_device *ib)
 {
-	if (ib->ops.driver_id == RDMA_DRIVER_RXE)
-		ib->ops.disassociate_ucontext = forget_context; /* lets Soft-RoCE move */
-	return has_ipoib(ib) ? netdevs_create(to_adapter(ib)) : 0;
+	if (ib->ops.driver_id == RDMA_DRIVER_RXE && !ib->ops.disassociate_ucontext)
+		ib->ops.disassociate_ucontext = forget_context;
+	return 0;
 }
 
+/* Runs in the middle of each move, while the device counts as not registered. */
 static void device_went(struct ib_device *ib, void *data)
 {
-	if (has_ipoib(ib))
-		netdevs_destroy(to_adapter(ib));
+	if (ib->ops.query_device == query_device && to_adapter(ib)->spec.slow_gids)
+		msleep(300);
 }
 
 struct ib_client adapter_client = { .name = "standin", .add = device_came, .remove = device_went };

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Makes and removes adapters on request:
- *   echo name=mlx5_0 pci=0000:00:10.0 netdev=vf0 > /sys/module/standin/parameters/add
- *   echo mlx5_0 > /sys/module/standin/parameters/remove     (its first name, or "all")
+ *   echo pci=0000:00:10.0 netdev=vf0 > /sys/module/standin/parameters/add
+ *   echo 0000:00:10.0 > /sys/module/standin/parameters/remove     (its parent, or "all")
  * The kernel serialises writes to a module's parameters.
  */
 #include <linux/module.h>
@@ -24,17 +24,19 @@ static int parse(char *line, struct spec *spec)
 		if (!value)
 			value = "1";
 		if (!(TEXT(name) || TEXT(pci) || TEXT(netdev) || NUMBER(sf) || NUMBER(ports) ||
-		      NUMBER(infiniband) || NUMBER(smi) || NUMBER(immovable) || NUMBER(zero_guid) ||
-		      NUMBER(down) || NUMBER(no_tc) || NUMBER(no_pma) || NUMBER(orphan) ||
-		      NUMBER(slow)))
+		      NUMBER(infiniband) || NUMBER(switchdev) || NUMBER(efa) || NUMBER(immovable) ||
+		      NUMBER(zero_guid) || NUMBER(no_tc) || NUMBER(no_pma) || NUMBER(no_query_qp) ||
+		      NUMBER(driver_qp) || NUMBER(slow) || NUMBER(slow_gids) || NUMBER(orphan)))
 			return -EINVAL;
 	}
-	return spec->name[0] && spec->ports >= 1 && spec->ports <= MAX_PORTS ? 0 : -EINVAL;
+	if (spec->netdev[0] && (spec->infiniband || spec->efa))
+		return -EINVAL;
+	return spec->ports >= 1 && spec->ports <= MAX_PORTS ? 0 : -EINVAL;
 }
 
 static int add(const char *request, const struct kernel_param *param)
 {
-	struct spec spec = { .sf = -1, .ports = 1 };
+	struct spec spec = { .name = "mlx5_%d", .sf = -1, .ports = 1 };
 	struct adapter *adapter;
 	struct device *parent;
 	char line[256];
@@ -61,7 +63,7 @@ static int remove(const char *name, const struct kernel_param *param)
 	list_for_each_entry_safe(adapter, next, &adapters, link) {
 		struct device *parent = adapter->parent;
 
-		if (!all && !sysfs_streq(name, adapter->spec.name))
+		if (!all && !sysfs_streq(name, dev_name(parent)))
 			continue;
 		list_del(&adapter->link);
 		adapter_destroy(adapter);

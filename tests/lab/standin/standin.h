@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * A stand-in RDMA adapter for the lab: no stock software device can change namespace.
- * It carries no traffic. Everything above it is the real kernel.
+ * A stand-in RDMA adapter for the lab. It behaves as mlx5 does unless an option says otherwise, but
+ * it carries no traffic. Everything above it, IPoIB included, is the real kernel.
  */
 #include <linux/netdevice.h>
 #include <rdma/ib_verbs.h>
@@ -11,19 +11,22 @@
 
 /* What a line written to /sys/module/standin/parameters/add asks for. */
 struct spec {
-	char name[IB_DEVICE_NAME_MAX];
+	char name[IB_DEVICE_NAME_MAX];	/* by default the lowest free mlx5_%d */
 	char pci[16];		/* parent function */
-	char netdev[IFNAMSIZ];	/* port 1's interface; port N adds "pN" */
+	char netdev[IFNAMSIZ];	/* port 1's Ethernet interface; port N adds "pN" */
 	int sf;			/* sit on a new auxiliary device standin.sf.N, under the function */
 	int ports;
-	int infiniband;
-	int smi;		/* a management device */
+	int infiniband;		/* ib_ipoib makes its interfaces, and it can have an SMI sub-device */
+	int switchdev;		/* port 1 is a PF's uplink, and the others are its VFs' representors */
+	int efa;		/* its ports have no protocol, and it cannot move */
 	int immovable;
 	int zero_guid;
-	int down;
 	int no_tc;
 	int no_pma;		/* counters/ cannot be read */
+	int no_query_qp;	/* as with mana, its queue pairs cannot be listed */
+	int driver_qp;		/* it has a queue pair of its own type */
 	int slow;		/* after a move it can be looked up well before it can be used */
+	int slow_gids;		/* GID updates queue up, and a move takes long enough to meet them */
 	int orphan;		/* its interfaces name no bus device */
 };
 
@@ -40,6 +43,7 @@ struct adapter {
 	u32 serial;
 	struct device *parent;
 	struct net_device *netdev[MAX_PORTS];
+	struct ib_qp *driver_qp;
 	struct kobject *tc_dir;
 	struct traffic_class tc[MAX_PORTS];
 };
@@ -61,7 +65,10 @@ extern struct ib_client adapter_client;
 struct device *parent_get(const struct spec *spec);
 void parent_put(struct device *parent);
 
-extern const struct ib_device_ops counter_ops;
+extern const struct ib_device_ops port_ops, queue_ops, counter_ops;
+
+int driver_qp_create(struct adapter *adapter);
+void driver_qp_destroy(struct adapter *adapter);
 
 int netdevs_create(struct adapter *adapter);
 void netdevs_destroy(struct adapter *adapter);
