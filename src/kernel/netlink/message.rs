@@ -35,12 +35,14 @@ pub(super) fn encode(kind: u16, expect: Expect, sequence: u32, body: &[u8]) -> i
 
 /// The answer to one request, so far.
 pub(super) struct Answer {
-    sequence: u32,
-    expect: Expect,
+    pub sequence: u32,
+    pub expect: Expect,
     pub payloads: Vec<Vec<u8>>,
     pub complete: bool,
     /// The kernel's list changed in mid-dump.
     pub interrupted: bool,
+    /// The text of the extended ACK, if the kernel refused the request and said why.
+    pub explanation: Option<String>,
 }
 
 impl Answer {
@@ -51,6 +53,7 @@ impl Answer {
             payloads: Vec::new(),
             complete: false,
             interrupted: false,
+            explanation: None,
         }
     }
 
@@ -73,7 +76,10 @@ impl Answer {
         let refused = |code: i32| Err(io::Error::from_raw_os_error(code.saturating_abs()));
         match (payload, self.expect) {
             (NetlinkPayload::Noop, _) => {}
-            (NetlinkPayload::Error(error), _) if error.code != 0 => return refused(error.code),
+            (NetlinkPayload::Error(error), _) if error.code != 0 => {
+                self.explanation = error.extended_ack_message().map(str::to_owned);
+                return refused(error.code);
+            }
             (NetlinkPayload::Error(_), Expect::Ack) => self.complete = true,
             (NetlinkPayload::Done(done), Expect::Dump) => match done.code {
                 Some(code) if code < 0 => return refused(code),

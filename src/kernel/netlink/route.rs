@@ -120,7 +120,7 @@ impl Route {
         let body = body.map_err(failed)?;
 
         let mut decoded = Vec::new();
-        for payload in self.0.request(kind, expect, &body).map_err(failed)? {
+        for payload in self.0.request(purpose, kind, expect, &body)? {
             decoded.push(decode(&payload).map_err(failed)?);
         }
         Ok(decoded)

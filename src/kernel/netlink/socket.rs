@@ -1,13 +1,14 @@
 //! One blocking netlink socket.
 
 use std::cell::Cell;
-use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::{fmt, io};
 
 use nix::libc::{MSG_DONTWAIT, MSG_TRUNC};
 
 use super::attr::malformed;
 use super::message::{Answer, Expect, encode};
+use crate::error::{Error, Result};
 
 const DUMP_ATTEMPTS: usize = 5;
 
@@ -16,6 +17,7 @@ pub(super) struct Socket {
     inner: netlink_sys::Socket,
     sequence: Cell<u32>,
     datagram_limit: usize,
+    has_extended_ack: Cell<bool>,
 }
 
 impl Socket {
@@ -25,35 +27,57 @@ impl Socket {
             inner: netlink_sys::Socket::new(protocol)?,
             sequence: Cell::new(0),
             datagram_limit,
+            has_extended_ack: Cell::new(false),
         })
     }
 
-    /// Sends a request and returns the payload of each message in the answer.
-    pub fn request(&self, kind: u16, expect: Expect, body: &[u8]) -> io::Result<Vec<Vec<u8>>> {
+    /// Sends a request and returns the payload of each message in the answer. `purpose` completes
+    /// "cannot".
+    pub fn request(
+        &self,
+        purpose: impl fmt::Display,
+        kind: u16,
+        expect: Expect,
+        body: &[u8],
+    ) -> Result<Vec<Vec<u8>>> {
         for _ in 0..DUMP_ATTEMPTS {
-            let answer = self.exchange(kind, expect, body)?;
+            let sequence = self.sequence.get().wrapping_add(1);
+            self.sequence.set(sequence);
+            let mut answer = Answer::new(sequence, expect);
+
+            if let Err(cause) = self.exchange(kind, body, &mut answer) {
+                let request = match answer.explanation {
+                    Some(text) => format!("{purpose} (the kernel says {text:?})"),
+                    None => purpose.to_string(),
+                };
+                return Err(Error::netlink(request, cause));
+            }
             if !answer.interrupted {
                 return Ok(answer.payloads);
             }
         }
-        Err(io::Error::other(
-            "the list kept changing while the kernel sent it",
-        ))
+
+        let cause = io::Error::other("the list kept changing while the kernel sent it");
+        Err(Error::netlink(purpose, cause))
     }
 
-    fn exchange(&self, kind: u16, expect: Expect, body: &[u8]) -> io::Result<Answer> {
-        let sequence = self.sequence.get().wrapping_add(1);
-        self.sequence.set(sequence);
-        let request = encode(kind, expect, sequence, body)?;
+    fn exchange(&self, kind: u16, body: &[u8], answer: &mut Answer) -> io::Result<()> {
+        // The kernel explains only why it refuses a change, so a socket that only reads is spared
+        // this call.
+        if answer.expect == Expect::Ack && !self.has_extended_ack.get() {
+            self.inner.set_ext_ack(true)?;
+            self.has_extended_ack.set(true);
+        }
+
+        let request = encode(kind, answer.expect, answer.sequence, body)?;
         uninterrupted(|| self.inner.send(&request, 0))?;
 
-        let mut answer = Answer::new(sequence, expect);
         let mut datagram = Vec::with_capacity(self.datagram_limit);
         while !answer.complete {
             self.receive(&mut datagram)?;
             answer.absorb(&datagram)?;
         }
-        Ok(answer)
+        Ok(())
     }
 
     /// Receives one datagram. It never waits: the kernel queues each datagram during our previous
@@ -101,6 +125,7 @@ mod tests {
         let loopback = [[0; 4], 1u32.to_ne_bytes(), [0; 4], [0; 4]].concat();
         let ask = |limit| {
             Socket::open(NETLINK_ROUTE, limit).unwrap().request(
+                "look up the loopback interface",
                 RTM_GETLINK,
                 Expect::Reply,
                 &loopback,

@@ -79,7 +79,7 @@ impl Netlink {
         let body = body(&[], attributes).map_err(failed)?;
 
         let mut decoded = Vec::new();
-        for payload in self.0.request(command, expect, &body).map_err(failed)? {
+        for payload in self.0.request(purpose, command, expect, &body)? {
             let attrs = Attrs::new(&payload).map_err(failed)?;
             decoded.push(decode(attrs).map_err(failed)?);
         }
