@@ -290,6 +290,16 @@ fn res_shows_a_listening_rping_and_the_kernels_queue_pair() {
 }
 
 #[test]
+fn res_shows_and_counts_a_queue_pair_of_the_drivers_own_type() {
+    fresh_node(0);
+    add_adapter("driver_qp");
+
+    let queue_pairs = rdmactl("res qp")["devices"][0]["qps"].take();
+    assert_eq!(column(&queue_pairs, "qp_type"), ["DRIVER"]);
+    assert_eq!(rdmactl("res")["devices"][0]["counts"]["qp"], 1);
+}
+
+#[test]
 fn res_shows_a_queue_pair_in_a_pod() {
     fresh_node(0);
     add_soft_roce();

@@ -120,7 +120,7 @@ fn show_queue_pairs(context: &Context, filter: &Filter) -> Result<()> {
                 owner(device),
                 qp.qp_number.to_string(),
                 cell(qp.remote_qp_number),
-                qp.qp_type.to_string(),
+                qp.driver_type.clone().unwrap_or(qp.qp_type.to_string()),
                 qp.state.to_string(),
                 cell(qp.owner.pid),
                 command(&qp.owner),

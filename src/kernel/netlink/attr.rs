@@ -13,6 +13,10 @@ impl Key {
         DefaultNla::new(self.0, value.to_ne_bytes().to_vec())
     }
 
+    pub fn byte(self, value: u8) -> DefaultNla {
+        DefaultNla::new(self.0, vec![value])
+    }
+
     pub fn text(self, value: &str) -> DefaultNla {
         DefaultNla::new(self.0, [value.as_bytes(), &[0]].concat())
     }

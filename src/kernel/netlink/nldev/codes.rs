@@ -55,6 +55,8 @@ codes! {
         Listen = 8 "LISTEN",
         DeviceRemoval = 9 "DEVICE_REMOVAL",
         Destroying = 10 "DESTROYING",
+        AddressInfoQuery = 11 "ADDRINFO_QUERY",
+        AddressInfoResolved = 12 "ADDRINFO_RESOLVED",
     }
 }
 

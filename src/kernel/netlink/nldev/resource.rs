@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::{fs, io};
 
+use netlink_packet_core::DefaultNla;
 use nix::libc::{AF_INET, AF_INET6};
 use serde::Serialize;
 
@@ -61,6 +62,8 @@ pub struct QueuePair {
     pub port: Option<u32>,
     /// Its transport.
     pub qp_type: QpType,
+    /// The driver's name for a transport of its own, such as `DCI` or `SRD`.
+    pub driver_type: Option<String>,
     /// Its state.
     pub state: QpState,
     /// Who made it.
@@ -74,7 +77,7 @@ impl Netlink {
         self.get(
             purpose,
             CMD_RES_GET,
-            &[DEV_INDEX.number(index.0)],
+            &with_driver_details(index),
             decode_summary,
         )
     }
@@ -93,10 +96,10 @@ impl Netlink {
         Ok(ids)
     }
 
-    /// The device's queue pairs.
+    /// The device's queue pairs, those of its driver's own types included.
     pub fn queue_pairs(&self, index: DeviceIndex) -> Result<Vec<QueuePair>> {
         let purpose = format_args!("list the queue pairs of RDMA device {index}");
-        let request = [DEV_INDEX.number(index.0)];
+        let request = with_driver_details(index);
         let mut queue_pairs = self
             .dump(purpose, CMD_RES_QP_GET, &request, decode_qps)?
             .concat();
@@ -106,6 +109,12 @@ impl Netlink {
         }
         Ok(queue_pairs)
     }
+}
+
+/// Without this attribute the kernel leaves out the queue pairs of a driver's own types. A kernel
+/// that does not know it ignores it.
+fn with_driver_details(index: DeviceIndex) -> [DefaultNla; 2] {
+    [DEV_INDEX.number(index.0), DRIVER_DETAILS.byte(1)]
 }
 
 impl Owner {
@@ -155,11 +164,19 @@ pub(super) fn decode_cm_ids(attrs: Attrs<'_>) -> io::Result<Vec<CmId>> {
 
 pub(super) fn decode_qps(attrs: Attrs<'_>) -> io::Result<Vec<QueuePair>> {
     attrs.rows(RES_QP, RES_QP_ENTRY, |row| {
+        // The kernel cuts a type down to one byte, which turns one of mlx5's own into SMI.
+        let driver_type: Option<String> = row.optional(RES_SUBTYPE)?;
+        let qp_type = match driver_type {
+            Some(_) => QpType::Driver,
+            None => QpType::from_code(row.required::<u8>(RES_TYPE)?),
+        };
+
         Ok(QueuePair {
             qp_number: row.required(RES_LQPN)?,
             remote_qp_number: row.optional(RES_RQPN)?,
             port: row.optional(PORT_INDEX)?,
-            qp_type: QpType::from_code(row.required::<u8>(RES_TYPE)?),
+            qp_type,
+            driver_type,
             state: QpState::from_code(row.required::<u8>(RES_STATE)?),
             owner: decode_owner(row)?,
         })
@@ -196,6 +213,12 @@ mod tests {
         );
         assert_eq!(id.source, "192.0.2.1:7174".parse().ok());
         assert!(id.owner.pid.is_some());
+    }
+
+    #[test]
+    fn the_states_of_an_address_lookup_have_names() {
+        let names = [11u8, 12].map(|code| CmState::from_code(code).to_string());
+        assert_eq!(names, ["ADDRINFO_QUERY", "ADDRINFO_RESOLVED"]);
     }
 
     #[test]
