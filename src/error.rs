@@ -47,6 +47,19 @@ pub enum Error {
     /// The device's driver does not support moves.
     #[error("the driver of RDMA device {0} cannot move it between namespaces")]
     Immovable(String),
+    /// The device has an SMI sub-device, so a move would never end.
+    #[error(
+        "RDMA device {device} cannot move, because the kernel would wait for ever for its \
+         sub-device {}",
+        sub_device.as_deref().unwrap_or("in another namespace")
+    )]
+    #[non_exhaustive]
+    HasSubDevice {
+        /// The device's name.
+        device: String,
+        /// The sub-device's name, unless that is in neither of the move's namespaces.
+        sub_device: Option<String>,
+    },
     /// Another device has the name.
     #[error("another RDMA device is already named {0}")]
     NameTaken(String),

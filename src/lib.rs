@@ -53,10 +53,10 @@ mod types;
 
 pub use attach::gc::GcReport;
 pub use error::{Error, Result};
+pub use kernel::moves::move_device;
 pub use kernel::namespace::Namespace;
 pub use kernel::netlink::nldev::{
     CmId, CmState, Device, NamespaceMode, Netlink, Owner, PortSpace, QpState, QpType, QueuePair,
-    move_device,
 };
 pub use kernel::netns::Netns;
 pub use kernel::sysfs::{

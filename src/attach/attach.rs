@@ -85,7 +85,7 @@ fn try_attach(
     let plan = plan::decide(request, &facts)?;
     debug!("decided on {plan:?}");
     if plan.moves {
-        guard::ensure_move_is_safe(host, pod, &request.selector.ifname, &facts.selected.device)?;
+        guard::ensure_move_is_safe(host, pod, &request.selector, &facts.selected)?;
     }
 
     if let Err(error) = apply(host, pod, &mut locked, &facts.selected, &plan, publish) {
@@ -250,7 +250,7 @@ fn put_device_back(
 ) -> Result<bool> {
     let (namespace, mut device) = match locate_alone(host, pod, &plan.record)? {
         DeviceLocation::Pod(device) if plan.moves => {
-            if !release::move_to_host(host, pod, &device)? {
+            if !release::move_to_host(host, pod, &plan.record.parent, &device)? {
                 return Ok(false);
             }
             (&host.namespace, device)

@@ -185,7 +185,7 @@ fn carry_out(
     match (step, pod) {
         (Step::MoveToHost(mut device), Some(pod)) => {
             store.mark_busy(device.index)?;
-            if !move_to_host(host, pod, &device)? {
+            if !move_to_host(host, pod, &own.record.parent, &device)? {
                 return Ok(Outcome::NotBack);
             }
             restore_and_remove(store, &host.namespace, &mut device, &own.record)?;

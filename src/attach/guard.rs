@@ -3,11 +3,25 @@
 use super::error::AttachError;
 use super::host::Host;
 use super::pod::Pod;
-use super::select::devices_behind;
+use super::request::Selector;
+use super::select::{Selected, devices_behind};
+use crate::kernel::moves::ensure_no_sub_device;
 use crate::kernel::netlink::nldev::Device;
 
-/// A move destroys the device's IPoIB interfaces and makes new ones, so the pod would lose its own.
 pub(super) fn ensure_move_is_safe(
+    host: &Host,
+    pod: &Pod,
+    selector: &Selector,
+    selected: &Selected,
+) -> Result<(), AttachError> {
+    let Selected { parent, device, .. } = selected;
+
+    ensure_no_sub_device(device, parent, [&host.namespace, &pod.namespace])?;
+    ensure_pod_keeps_its_interface(host, pod, &selector.ifname, device)
+}
+
+/// A move destroys the device's IPoIB interfaces and makes new ones, so the pod would lose its own.
+fn ensure_pod_keeps_its_interface(
     host: &Host,
     pod: &Pod,
     ifname: &str,

@@ -7,8 +7,9 @@ use log::{debug, warn};
 use super::error::AttachError;
 use super::host::{Host, Threading};
 use crate::error::{Error, Result};
+use crate::kernel::moves;
 use crate::kernel::namespace::Namespace;
-use crate::kernel::netlink::nldev::{Device, move_device};
+use crate::kernel::netlink::nldev::Device;
 use crate::kernel::netns::{Netns, NetnsId, search};
 
 /// A pod's namespace. While this exists the namespace cannot die, and so cannot return its devices.
@@ -104,7 +105,7 @@ impl Pod {
         let netlink = self.namespace.netlink()?;
 
         let send = || match host.threading {
-            Threading::NewThread => move_device(device.index, pod_netns, host_netns),
+            Threading::NewThread => moves::send_on_new_thread(device, pod_netns, host_netns),
             Threading::MainThread => {
                 pod_netns.visit(host_netns, || netlink.send_move(device, host_netns))
             }

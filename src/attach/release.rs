@@ -14,11 +14,13 @@ use super::host::Host;
 use super::locate::Located;
 use super::pod::Pod;
 use crate::error::{Error, Result};
+use crate::kernel::moves::ensure_no_sub_device;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::Device;
 use crate::qos::{self, Change};
 use crate::state::record::{DeviceState, Record, Role};
 use crate::state::store::LockedStore;
+use crate::types::bus::BusId;
 use crate::types::device::{DeviceIndex, DeviceName};
 use crate::types::qos::QosRequest;
 
@@ -28,10 +30,17 @@ const NEUTRAL_NAMES: u32 = 1000;
 
 /// Moves a device out of a pod. Returns false if it is no longer there, because it was removed or
 /// the pod moved it since we located it.
-pub(super) fn move_to_host(host: &Host, pod: &Pod, device: &Device) -> Result<bool> {
+pub(super) fn move_to_host(
+    host: &Host,
+    pod: &Pod,
+    parent: &Option<BusId>,
+    device: &Device,
+) -> Result<bool> {
+    // The pod may have made a sub-device.
+    ensure_no_sub_device(device, parent, [&host.namespace, &pod.namespace])?;
+
     match pod.return_to(host, device) {
         Ok(()) => Ok(true),
-        Err(Error::NoDevice(_)) => Ok(false),
         Err(error) if error.is(Errno::EINVAL) || error.is(Errno::ENODEV) => Ok(false),
         Err(error) => Err(error),
     }

@@ -235,7 +235,7 @@ fn the_only_candidate(
     selector: &Selector,
     devices: &ParentDevices,
 ) -> Result<DeviceLocation, AttachError> {
-    let mut candidates = data_device_names(host, devices)?;
+    let mut candidates = data_device_names(devices);
 
     // Software devices have nothing in common, so even a single one needs the interface's word.
     let is_software = devices.parent.is_none();
@@ -270,24 +270,17 @@ fn the_only_candidate(
 }
 
 /// The names of the parent's devices, sorted, without its management (SMI) devices.
-fn data_device_names(host: &Host, devices: &ParentDevices) -> Result<Vec<DeviceName>> {
-    let mut visible: Vec<&Device> = devices.on_host.iter().chain(&devices.in_pod).collect();
+fn data_device_names(devices: &ParentDevices) -> Vec<DeviceName> {
+    // A hidden device's name comes from its verbs device, which a management device lacks.
+    let mut names = devices.hidden_names.clone();
 
-    if devices.total() > 1 {
-        visible.retain(|device| !device.is_management);
-
-        // Kernels before 6.11 do not mark a management device, but it never has a verbs device.
-        let sysfs = host.namespace.sysfs()?;
-        if sysfs.has_verbs_class()? {
-            let with_verbs = sysfs.verbs_owners_on(devices.parent.as_ref())?;
-            visible.retain(|device| with_verbs.contains(&device.name));
+    for device in devices.on_host.iter().chain(&devices.in_pod) {
+        if !device.is_management {
+            names.push(device.name.clone());
         }
     }
-
-    let mut names = devices.hidden_names.clone();
-    names.extend(visible.iter().map(|device| device.name.clone()));
     names.sort();
-    Ok(names)
+    names
 }
 
 /// The device behind an interface of the pod, if there is exactly one.

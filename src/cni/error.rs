@@ -137,6 +137,11 @@ fn explain_system(error: &Error) -> Explanation {
             "Drivers such as efa, qedr, cxgb4, hfi1, rxe and siw cannot isolate a device. \
              Run the node in shared mode, with \"onSharedMode\": \"pass\".",
         ),
+        Error::HasSubDevice { .. } => (
+            112,
+            "Delete the sub-device with `rdma dev delete NAME`, in its namespace, if the host \
+             does not need it to manage the fabric; or give the pod a VF instead.",
+        ),
         Error::NameTaken(_) => (108, NAME_REMEDY),
         Error::Netlink { .. } => (
             111,

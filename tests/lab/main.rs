@@ -25,5 +25,6 @@ mod refusals;
 mod runtimes;
 mod shared_mode;
 mod start;
+mod sub_devices;
 mod teardown;
 mod upgrade;

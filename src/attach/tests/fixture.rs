@@ -34,6 +34,7 @@ pub fn device(current_name: &str) -> Device {
         last_port: 1,
         protocol: Some("roce".into()),
         is_management: false,
+        sub_device_of: None,
     }
 }
 

@@ -32,6 +32,8 @@ pub struct Device {
     pub protocol: Option<String>,
     /// Whether it only manages the subnet (an SMI device), and carries no data.
     pub is_management: bool,
+    /// The name of the device that this one is a sub-device of.
+    pub(crate) sub_device_of: Option<DeviceName>,
 }
 
 impl Netlink {
@@ -141,25 +143,6 @@ impl Netlink {
     }
 }
 
-/// Moves a device from one namespace to another. The calling thread stays where it is.
-///
-/// This is the bare kernel operation. It closes whatever is open on the device and resets its RoCE
-/// type of service, and moves that run side by side can swap their devices' `uverbsN` numbers.
-pub fn move_device(index: DeviceIndex, from: &Netns, to: &Netns) -> Result<()> {
-    from.enter(|| {
-        let netlink = Netlink::open()?;
-        let Some(device) = netlink.device(index)? else {
-            return Err(Error::NoDevice(format!("with index {index}")));
-        };
-
-        // The kernel would close the device's users even for a move to where it already is.
-        if from.inode() == to.inode() {
-            return Ok(());
-        }
-        netlink.send_move(&device, to)
-    })
-}
-
 // These are two requests because one that holds both renames, does not move, and reports success.
 fn move_request(index: DeviceIndex, namespace_fd: i32) -> [DefaultNla; 2] {
     [
@@ -173,6 +156,8 @@ fn rename_request(index: DeviceIndex, name: &DeviceName) -> [DefaultNla; 2] {
 }
 
 pub(super) fn decode(attrs: Attrs<'_>) -> io::Result<Device> {
+    let parent_name: Option<String> = attrs.optional(PARENT_NAME)?;
+
     Ok(Device {
         index: DeviceIndex(attrs.required(DEV_INDEX)?),
         name: DeviceName::from_kernel(&attrs.required::<String>(DEV_NAME)?),
@@ -180,6 +165,7 @@ pub(super) fn decode(attrs: Attrs<'_>) -> io::Result<Device> {
         last_port: attrs.required(PORT_INDEX)?,
         protocol: attrs.optional(DEV_PROTOCOL)?,
         is_management: attrs.optional(DEV_TYPE)? == Some(DEVICE_TYPE_SMI),
+        sub_device_of: parent_name.as_deref().map(DeviceName::from_kernel),
     })
 }
 

@@ -55,4 +55,5 @@ keys! {
     DRIVER_DETAILS = 97,
     RES_SUBTYPE = 98,
     DEV_TYPE = 99,
+    PARENT_NAME = 100,
 }

@@ -17,7 +17,7 @@ use nix::errno::Errno;
 use nix::unistd::{SysconfVar, sysconf};
 
 pub use self::codes::{CmState, PortSpace, QpState, QpType};
-pub use self::device::{Device, move_device};
+pub use self::device::Device;
 pub use self::resource::{CmId, Owner, QueuePair};
 pub use self::system::NamespaceMode;
 use super::attr::{Attrs, body, malformed};

@@ -1,0 +1,81 @@
+//! A device that has an SMI sub-device cannot move: the kernel would wait for ever.
+
+use rdma_cni::{DeviceIndex, Netns, move_device};
+
+use crate::fixture::*;
+
+fn adapter_with_sub_device() {
+    fresh_node(0);
+    add_adapter("infiniband");
+    add_sub_device("mlx5_0", "smi0");
+}
+
+#[test]
+fn add_refuses_before_anything_changes() {
+    adapter_with_sub_device();
+    let pod = Pod::new("a");
+
+    for keys in [json!({"deviceID": pci(0)}), json!({"rdmaDevice": "mlx5_0"})] {
+        let call = pod.call(keys).with(json!({"rdmaDeviceName": "rail"}));
+        call.with(json!({"moveParentDevice": true}))
+            .add()
+            .fails(112, &["mlx5_0", "smi0", "rdma dev delete"]);
+        assert_clean(&["mlx5_0", "smi0"]);
+    }
+
+    // The remedy works.
+    run("rdma dev delete smi0");
+    pod.attach(0, json!({})).del().quietly();
+}
+
+#[test]
+fn a_sub_device_in_another_namespace_counts_too() {
+    adapter_with_sub_device();
+    let [pod, other] = Pod::several();
+    other.grab("smi0");
+
+    pod.wants(0)
+        .add()
+        .fails(112, &["mlx5_0", "another namespace"]);
+    assert_clean(&["mlx5_0"]);
+}
+
+#[test]
+fn another_devices_sub_device_is_no_reason() {
+    adapter_with_sub_device();
+    add_adapter("infiniband");
+    let pod = Pod::new("a");
+
+    let call = pod.attach(0, json!({"rdmaDevice": "mlx5_1"}));
+    assert_eq!(pod.devices(), ["mlx5_1"]);
+    call.del().quietly();
+    assert_clean(&["mlx5_0", "mlx5_1", "smi0"]);
+}
+
+#[test]
+fn move_device_refuses_too() {
+    adapter_with_sub_device();
+    let pod = Pod::new("a");
+    let index = DeviceIndex(index_of("mlx5_0") as u32);
+
+    let host = Netns::current().unwrap();
+    let error = move_device(index, &host, &Netns::open(&pod.path).unwrap()).unwrap_err();
+    assert_has(&error.to_string(), &["mlx5_0", "smi0"]);
+    assert_clean(&["mlx5_0", "smi0"]);
+}
+
+#[test]
+fn del_does_not_hang_on_a_sub_device_that_the_pod_made() {
+    fresh_node(0);
+    add_adapter("infiniband");
+    let pod = Pod::new("a");
+    let call = pod.attach(0, json!({}));
+    pod.inside(|| add_sub_device("mlx5_0", "smi0"));
+
+    call.del().warns(&["smi0", "record stays"]);
+    assert_eq!(pod.devices(), ["mlx5_0"]);
+
+    run("rdma dev delete smi0");
+    call.del().quietly();
+    assert_clean(&["mlx5_0"]);
+}
