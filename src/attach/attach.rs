@@ -7,6 +7,7 @@ use nix::errno::Errno;
 
 use super::error::AttachError;
 use super::host::{Host, lock};
+use super::ipoib::IpoibInterfaces;
 use super::locate::{DeviceLocation, Located, locate_alone};
 use super::plan::{self, Facts, Plan};
 use super::pod::Pod;
@@ -179,8 +180,14 @@ fn apply(
         );
     }
 
-    if plan.moves {
-        pod.take_from(host, &device)?;
+    // A repeated ADD moves nothing, but the first may have been killed straight after its move.
+    if plan.record.role() == Role::Moved {
+        let ipoib = IpoibInterfaces::read(host, &selected.parent, &device)?;
+        if plan.moves {
+            pod.take_from(host, &device)?;
+        }
+        ipoib.fetch_from(pod, host)?;
+        ipoib.restore_names(host);
     }
 
     // The move has reset the type of service and the RoCE mode, so these are set after it.

@@ -28,8 +28,7 @@ fn ensure_pod_keeps_its_interface(
     device: &Device,
 ) -> Result<(), AttachError> {
     // This saves the usual device, which cannot have IPoIB, a look at the interface.
-    let is_roce_only = device.protocol.as_deref() == Some("roce") && device.last_port == 1;
-    if is_roce_only {
+    if !device.may_have_ipoib() {
         return Ok(());
     }
 

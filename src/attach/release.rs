@@ -11,6 +11,7 @@ use log::{debug, warn};
 use nix::errno::Errno;
 
 use super::host::Host;
+use super::ipoib::IpoibInterfaces;
 use super::locate::Located;
 use super::pod::Pod;
 use crate::error::{Error, Result};
@@ -38,12 +39,15 @@ pub(super) fn move_to_host(
 ) -> Result<bool> {
     // The pod may have made a sub-device.
     ensure_no_sub_device(device, parent, [&host.namespace, &pod.namespace])?;
+    let ipoib = IpoibInterfaces::read(host, parent, device)?;
 
     match pod.return_to(host, device) {
-        Ok(()) => Ok(true),
-        Err(error) if error.is(Errno::EINVAL) || error.is(Errno::ENODEV) => Ok(false),
-        Err(error) => Err(error),
+        Ok(()) => {}
+        Err(error) if error.is(Errno::EINVAL) || error.is(Errno::ENODEV) => return Ok(false),
+        Err(error) => return Err(error),
     }
+    ipoib.restore_names(host);
+    Ok(true)
 }
 
 /// Restores a device that is on the host, and removes its records. The paths of those that it

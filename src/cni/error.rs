@@ -92,8 +92,8 @@ fn explain_attach(error: &AttachError) -> Explanation {
         ),
         AttachError::Ipoib { .. } => (
             106,
-            "Put rdma first in the chain, with deviceID or rdmaDevice; or let ib-sriov move the \
-             device, with rdmaIsolation.",
+            "Put rdma first in the chain, with deviceID or rdmaDevice, and the plugin that gives \
+             the pod its interface after it.",
         ),
         AttachError::Held { .. } => (
             107,

@@ -12,6 +12,7 @@ mod errno;
 mod finding;
 mod gc;
 mod host_namespace;
+mod ipoib;
 mod kill;
 mod library;
 mod metrics;

@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use netlink_packet_core::DefaultNla;
 use netlink_sys::protocols::NETLINK_ROUTE;
 use nix::errno::Errno;
-use nix::libc::{ARPHRD_INFINIBAND, RTM_GETADDR, RTM_GETLINK, RTM_GETNSID};
+use nix::libc::{ARPHRD_INFINIBAND, RTM_GETADDR, RTM_GETLINK, RTM_GETNSID, RTM_SETLINK};
 
 use super::attr::{Attrs, Key, body, malformed};
 use super::message::Expect;
@@ -21,6 +21,7 @@ const IFNAME: Key = Key(3, "IFLA_IFNAME");
 const LINK: Key = Key(5, "IFLA_LINK");
 const MASTER: Key = Key(10, "IFLA_MASTER");
 const LINKINFO: Key = Key(18, "IFLA_LINKINFO");
+const NET_NS_FD: Key = Key(28, "IFLA_NET_NS_FD");
 const EXT_MASK: Key = Key(29, "IFLA_EXT_MASK");
 const LINK_NETNSID: Key = Key(37, "IFLA_LINK_NETNSID");
 const PARENT_DEV_NAME: Key = Key(56, "IFLA_PARENT_DEV_NAME");
@@ -107,6 +108,32 @@ impl Route {
         Ok(numbers.pop())
     }
 
+    /// Renames an interface that is down. In a name such as `ib%d`, the kernel fills in a number.
+    pub fn rename(&self, link: &Link, name: &str) -> Result<()> {
+        let purpose = format!("rename interface {} to {name}", link.name);
+        self.change(&purpose, link, &[IFNAME.text(name)])
+    }
+
+    /// Moves an interface to another namespace. If that has one of the same name, this one is named
+    /// after `pattern`.
+    pub fn move_link(&self, link: &Link, to: &Netns, pattern: &str) -> Result<()> {
+        let purpose = format!("move interface {} to {}", link.name, to.path().display());
+        let namespace = || NET_NS_FD.number(to.as_fd().as_raw_fd().cast_unsigned());
+
+        match self.change(&purpose, link, &[namespace()]) {
+            Err(error) if error.is(Errno::EEXIST) => {
+                self.change(&purpose, link, &[namespace(), IFNAME.text(pattern)])
+            }
+            result => result,
+        }
+    }
+
+    fn change(&self, purpose: &str, link: &Link, attributes: &[DefaultNla]) -> Result<()> {
+        let request = body(&link_header(link.index), attributes);
+        self.request(purpose, RTM_SETLINK, Expect::Ack, request, |_| Ok(()))?;
+        Ok(())
+    }
+
     /// Sends a request, and decodes each message of the answer. `purpose` completes "cannot".
     fn request<T>(
         &self,
@@ -127,13 +154,15 @@ impl Route {
     }
 }
 
-fn link_request(index: u32, selector: Option<DefaultNla>) -> io::Result<Vec<u8>> {
-    // An `ifinfomsg` that is empty but for the index.
-    let header = [[0; 4], index.to_ne_bytes(), [0; 4], [0; 4]].concat();
+/// An `ifinfomsg` that is empty but for the index.
+fn link_header(index: u32) -> Vec<u8> {
+    [[0; 4], index.to_ne_bytes(), [0; 4], [0; 4]].concat()
+}
 
+fn link_request(index: u32, selector: Option<DefaultNla>) -> io::Result<Vec<u8>> {
     let mut attributes = Vec::from_iter(selector);
     attributes.push(EXT_MASK.number(SKIP_STATISTICS));
-    body(&header, &attributes)
+    body(&link_header(index), &attributes)
 }
 
 /// Splits a payload into its header of `N` bytes and its attributes.

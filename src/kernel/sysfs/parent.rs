@@ -22,6 +22,11 @@ impl Sysfs {
         self.names_in(&parent_directory(parent, "infiniband"))
     }
 
+    /// The names of the network interfaces in this view that sit on a bus device.
+    pub(crate) fn interfaces_on(&self, bus: &BusId) -> Result<Vec<String>> {
+        self.tree.list(&parent_directory(Some(bus), "net"))
+    }
+
     /// How many devices the parent has in all namespaces, those in mid-move included: sysfs hides
     /// other namespaces' directories from a listing, but not from the link count.
     pub(crate) fn count_on(&self, parent: Option<&BusId>) -> Result<usize> {

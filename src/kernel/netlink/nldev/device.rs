@@ -36,6 +36,13 @@ pub struct Device {
     pub(crate) sub_device_of: Option<DeviceName>,
 }
 
+impl Device {
+    /// The protocol is only the first port's, and mlx4 can run one port of each kind.
+    pub(crate) fn may_have_ipoib(&self) -> bool {
+        self.protocol.as_deref() == Some("ib") || self.last_port > 1
+    }
+}
+
 impl Netlink {
     /// The devices in this socket's namespace, by index.
     ///

@@ -1,0 +1,98 @@
+//! A move makes a device's IPoIB interfaces anew: on the host, or from Linux 7.2 in the pod.
+
+use crate::fixture::*;
+
+fn interfaces() -> Vec<Value> {
+    let listed = attempt("ip -j link show type ipoib").ok().json();
+    let mut names = column(&listed, "ifname");
+    names.retain(|name| !name.is_null());
+    names.sort_by_key(Value::to_string);
+    names
+}
+
+#[test]
+fn the_example_chain_gives_the_pod_its_interface_again_and_again() {
+    fresh_node(0);
+    add_adapter("infiniband");
+
+    for name in ["a", "b"] {
+        let pod = Pod::new(name);
+        cnitool("add", "ipoib", &pod).ok();
+        cnitool("check", "ipoib", &pod).ok();
+        assert_eq!(pod.devices(), ["mlx5_0"]);
+        assert_eq!(pod.inside(interfaces), ["net1"]);
+        assert_has(
+            &pod.inside(|| run("ip address show net1")),
+            &["infiniband", "203.0.113."],
+        );
+
+        cnitool("del", "ipoib", &pod).ok();
+        assert_clean(&["mlx5_0"]);
+        assert_eq!(interfaces(), ["ib0"]);
+    }
+}
+
+#[test]
+fn the_interfaces_stay_on_the_host_under_their_names() {
+    fresh_node(0);
+    add_adapter("infiniband");
+    add_adapter(&format!("infiniband ports=2 pci={}", pci(1)));
+    let [pod, other] = Pod::several();
+
+    // The kernel would give the lowest free names, which are ib0 and ib1 now.
+    other.take("ib0", "net1");
+    ip("link set ib2 name fabric");
+    let address = |name: &str| read(&format!("/sys/class/net/{name}/address"))[12..].to_owned();
+    let addresses = ["fabric", "ib1"].map(address);
+
+    let call = pod.wants(1);
+    for verb in ["ADD", "ADD", "DEL"] {
+        call.run(verb).quietly();
+        assert_eq!(interfaces(), ["fabric", "ib1"], "after {verb}");
+        assert_eq!(["fabric", "ib1"].map(address), addresses);
+        assert_eq!(pod.inside(interfaces), NOTHING);
+    }
+}
+
+#[test]
+fn a_repeated_add_finishes_wherever_the_first_was_killed() {
+    fresh_node(0);
+    add_adapter("infiniband");
+    let pod = Pod::new("a");
+    let call = pod.wants(0);
+
+    let mut nth = 1;
+    while call.kill_at("ADD", "sendto", nth) {
+        call.add().quietly();
+        assert_eq!(interfaces(), ["ib0"], "after a kill at request {nth}");
+        call.del().quietly();
+        nth += 1;
+    }
+    assert!(nth > 5);
+}
+
+#[test]
+fn a_repeated_add_leaves_the_pod_the_interface_that_it_was_given() {
+    fresh_node(0);
+    add_adapter("infiniband");
+    let pod = Pod::new("a");
+    let call = pod.attach(0, json!({}));
+    pod.take("ib0", "net1");
+
+    call.add().quietly();
+    assert_eq!(pod.inside(interfaces), ["net1"]);
+}
+
+#[test]
+fn a_pods_interface_is_not_destroyed() {
+    fresh_node(0);
+    add_adapter("infiniband");
+    let pod = Pod::new("a");
+    pod.take("ib0", "net1");
+
+    for call in [pod.call(json!({})), pod.wants(0)] {
+        call.add().fails(106, &["net1", "first in the chain"]);
+    }
+    assert_eq!(pod.inside(interfaces), ["net1"]);
+    assert_clean(&["mlx5_0"]);
+}
