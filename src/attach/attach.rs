@@ -85,8 +85,9 @@ fn try_attach(
     let facts = gather_facts(host, pod, &locked, request, selected, records)?;
     let plan = plan::decide(request, &facts)?;
     debug!("decided on {plan:?}");
+    let mut losses = Vec::new();
     if plan.moves {
-        guard::ensure_move_is_safe(host, pod, &request.selector, &facts.selected)?;
+        losses = guard::ensure_move_is_safe(host, pod, &request.selector, &facts.selected)?;
     }
 
     if let Err(error) = apply(host, pod, &mut locked, &facts.selected, &plan, publish) {
@@ -97,7 +98,7 @@ fn try_attach(
     }
     drop(locked);
 
-    for warning in &plan.warnings {
+    for warning in plan.warnings.iter().chain(&losses) {
         warn!("{warning}");
     }
     if host.is_shared() {

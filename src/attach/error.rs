@@ -36,6 +36,15 @@ pub(crate) enum AttachError {
     },
     #[error("moving RDMA device {device} would destroy the pod's IPoIB interface {ifname}")]
     Ipoib { ifname: String, device: DeviceName },
+    #[error(
+        "moving RDMA device {device} would cut the connections that the host's kernel has on it, \
+         in these modules: {}",
+        .modules.join(", ")
+    )]
+    KernelConnections {
+        device: DeviceName,
+        modules: Vec<String>,
+    },
     /// The device is in some other namespace. `holder::explain` finds out whose, without the lock.
     #[error("{0} is in another namespace")]
     Elsewhere(WantedDevice),

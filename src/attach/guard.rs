@@ -2,22 +2,46 @@
 
 use super::error::AttachError;
 use super::host::Host;
+use super::host_users::HostUsers;
 use super::pod::Pod;
 use super::request::Selector;
 use super::select::{Selected, devices_behind};
 use crate::kernel::moves::ensure_no_sub_device;
 use crate::kernel::netlink::nldev::Device;
 
+/// Returns a warning for each loss to the host that is no reason to refuse.
 pub(super) fn ensure_move_is_safe(
     host: &Host,
     pod: &Pod,
     selector: &Selector,
     selected: &Selected,
-) -> Result<(), AttachError> {
+) -> Result<Vec<String>, AttachError> {
     let Selected { parent, device, .. } = selected;
 
     ensure_no_sub_device(device, parent, [&host.namespace, &pod.namespace])?;
-    ensure_pod_keeps_its_interface(host, pod, &selector.ifname, device)
+    ensure_pod_keeps_its_interface(host, pod, &selector.ifname, device)?;
+
+    let users = HostUsers::read(host, selected)?;
+    let modules = Vec::from_iter(users.modules);
+    if !modules.is_empty() && !selector.may_take_parent {
+        return Err(AttachError::KernelConnections {
+            device: device.name.clone(),
+            modules,
+        });
+    }
+
+    let mut warnings = Vec::new();
+    for (loss, names) in [
+        ("these kernel modules have lost their connections", modules),
+        ("these processes have lost it", users.processes),
+        ("these ports' interfaces have lost RDMA", users.interfaces),
+    ] {
+        if !names.is_empty() {
+            let (device, names) = (&device.name, names.join(", "));
+            warnings.push(format!("{device} has left the host, where {loss}: {names}"));
+        }
+    }
+    Ok(warnings)
 }
 
 /// A move destroys the device's IPoIB interfaces and makes new ones, so the pod would lose its own.

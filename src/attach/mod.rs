@@ -14,6 +14,7 @@ pub(crate) mod gc;
 mod guard;
 mod holder;
 mod host;
+mod host_users;
 mod ipoib;
 pub(crate) mod locate;
 mod plan;

@@ -32,7 +32,8 @@ pub(crate) struct Selector {
     pub ifname: String,
     pub device_id: Option<DeviceId>,
     pub host_name: Option<DeviceName>,
-    /// Whether the pod may take the device of an interface that its own is only stacked on.
+    /// Whether the pod may take a device that the host needs: that of an interface which its own is
+    /// only stacked on, or one on which the host's kernel has connections.
     pub may_take_parent: bool,
 }
 

@@ -95,6 +95,11 @@ fn explain_attach(error: &AttachError) -> Explanation {
             "Put rdma first in the chain, with deviceID or rdmaDevice, and the plugin that gives \
              the pod its interface after it.",
         ),
+        AttachError::KernelConnections { .. } => (
+            113,
+            "Give the pod another device, such as a VF, or disconnect the host's storage from this \
+             one. Set \"moveParentDevice\": true only if the host may lose those connections.",
+        ),
         AttachError::Held { .. } => (
             107,
             "One device serves one pod. Delete that pod, or give this one another device.",

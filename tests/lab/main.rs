@@ -12,6 +12,7 @@ mod errno;
 mod finding;
 mod gc;
 mod host_namespace;
+mod host_users;
 mod ipoib;
 mod kill;
 mod library;

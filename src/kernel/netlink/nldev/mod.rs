@@ -130,6 +130,8 @@ pub(super) fn decode_any(payload: &[u8]) {
             resource::decode_summary(attrs),
             resource::decode_qps(attrs),
             resource::decode_cm_ids(attrs),
+            resource::decode_context_owners(attrs),
+            resource::decode_domain_owners(attrs),
         );
     }
 }

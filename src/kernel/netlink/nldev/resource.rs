@@ -5,6 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::{fs, io};
 
 use netlink_packet_core::DefaultNla;
+use nix::errno::Errno;
 use nix::libc::{AF_INET, AF_INET6};
 use serde::Serialize;
 
@@ -109,6 +110,29 @@ impl Netlink {
         }
         Ok(queue_pairs)
     }
+
+    /// The threads that have opened the device, as far as the kernel names them, sorted by ID.
+    pub(crate) fn openers(&self, index: DeviceIndex) -> Result<Vec<Owner>> {
+        let purpose = format_args!("list the users of RDMA device {index}");
+        let request = [DEV_INDEX.number(index.0)];
+
+        // Linux 5.10 cannot list contexts. A program that does any work has a protection domain.
+        let owners = match self.dump(purpose, CMD_RES_CTX_GET, &request, decode_context_owners) {
+            Err(error) if error.is(Errno::EINVAL) => {
+                self.dump(purpose, CMD_RES_PD_GET, &request, decode_domain_owners)?
+            }
+            result => result?,
+        };
+
+        let mut owners = owners.concat();
+        owners.retain(|owner| owner.pid.is_some());
+        owners.sort_by_key(|owner| owner.pid);
+        owners.dedup();
+        for owner in &mut owners {
+            owner.look_up_command();
+        }
+        Ok(owners)
+    }
 }
 
 /// Without this attribute the kernel leaves out the queue pairs of a driver's own types. A kernel
@@ -134,6 +158,14 @@ fn decode_owner(row: Attrs<'_>) -> io::Result<Owner> {
         command: None,
         module: row.optional(RES_KERN_NAME)?,
     })
+}
+
+pub(super) fn decode_context_owners(attrs: Attrs<'_>) -> io::Result<Vec<Owner>> {
+    attrs.rows(RES_CTX, RES_CTX_ENTRY, decode_owner)
+}
+
+pub(super) fn decode_domain_owners(attrs: Attrs<'_>) -> io::Result<Vec<Owner>> {
+    attrs.rows(RES_PD, RES_PD_ENTRY, decode_owner)
 }
 
 pub(super) fn decode_summary(attrs: Attrs<'_>) -> io::Result<BTreeMap<String, u64>> {

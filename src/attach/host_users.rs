@@ -1,0 +1,122 @@
+//! Who on the host uses a device, and would lose it in a move.
+
+use std::collections::BTreeSet;
+
+use nix::errno::Errno;
+
+use super::host::Host;
+use super::ipoib::IpoibInterfaces;
+use super::select::Selected;
+use crate::error::{Result, Unless};
+use crate::kernel::netlink::nldev::{CmState, Netlink, QpType};
+use crate::types::device::DeviceIndex;
+
+/// Each list has names for a message.
+#[derive(Default)]
+pub(super) struct HostUsers {
+    /// The kernel modules that have connections, such as `nvme_rdma`.
+    pub modules: BTreeSet<String>,
+    pub processes: Vec<String>,
+    /// The interfaces that are up on the host, if the device has several ports.
+    pub interfaces: Vec<String>,
+}
+
+impl HostUsers {
+    pub fn read(host: &Host, selected: &Selected) -> Result<Self> {
+        let netlink = host.namespace.netlink()?;
+        let index = selected.device.index;
+        let mut users = Self::default();
+
+        // One request says which of the lists are worth asking for.
+        let counts = netlink.resource_counts(index)?;
+        let has = |kind: &str| counts.get(kind).is_some_and(|count| *count > 0);
+        if has("qp") {
+            users.add_owners_of_queue_pairs(netlink, index)?;
+        }
+        if has("cm_id") {
+            users.add_owners_of_connections(netlink, index)?;
+        }
+        if has("ctx") {
+            users.add_processes(netlink, index)?;
+        }
+
+        if selected.device.last_port > 1 {
+            users.add_interfaces(host, selected)?;
+        }
+        Ok(users)
+    }
+
+    /// Management and IPoIB always have queue pairs, and make new ones after a move. Theirs are of
+    /// the datagram types, except in IPoIB's connected mode.
+    fn add_owners_of_queue_pairs(&mut self, netlink: &Netlink, index: DeviceIndex) -> Result<()> {
+        // mana cannot list its queue pairs. There the connection manager's IDs have to do.
+        let queue_pairs = netlink.queue_pairs(index).unless(Errno::EOPNOTSUPP)?;
+
+        for queue_pair in queue_pairs.unwrap_or_default() {
+            let is_connected = matches!(
+                queue_pair.qp_type,
+                QpType::Rc | QpType::Uc | QpType::XrcInitiator | QpType::XrcTarget
+            );
+            if let Some(module) = queue_pair.owner.module
+                && is_connected
+                && module != "ib_ipoib"
+            {
+                self.modules.insert(module);
+            }
+        }
+        Ok(())
+    }
+
+    /// A listener is no connection, and one on the wildcard address shows on every device.
+    fn add_owners_of_connections(&mut self, netlink: &Netlink, index: DeviceIndex) -> Result<()> {
+        for id in netlink.cm_ids(index)? {
+            if let Some(module) = id.owner.module
+                && id.state == CmState::Connect
+            {
+                // A queue pair that the connection manager made for this module has the former's
+                // name, which would not tell an operator what to stop.
+                self.modules.remove("rdma_cm");
+                self.modules.insert(module);
+            }
+        }
+        Ok(())
+    }
+
+    fn add_processes(&mut self, netlink: &Netlink, index: DeviceIndex) -> Result<()> {
+        for owner in netlink.openers(index)? {
+            if let (Some(command), Some(pid)) = (owner.command, owner.pid) {
+                let command = command.replace(char::is_control, "?");
+                self.processes.push(format!("{command} (PID {pid})"));
+            }
+        }
+
+        if self.processes.is_empty() {
+            let unnamed = "a process that the kernel does not name";
+            self.processes.push(unnamed.to_owned());
+        }
+        Ok(())
+    }
+
+    fn add_interfaces(&mut self, host: &Host, selected: &Selected) -> Result<()> {
+        let Selected { parent, device, .. } = selected;
+        let mut links = IpoibInterfaces::read(host, parent, device)?.on_host;
+
+        // The kernel gives a port's interface only if that is on the host too.
+        for port in 1..=device.last_port {
+            if let Some(index) = host
+                .namespace
+                .netlink()?
+                .port_interface(device.index, port)?
+            {
+                links.extend(host.namespace.route()?.link_numbered(index)?);
+            }
+        }
+
+        for link in links {
+            if link.is_up && !self.interfaces.contains(&link.name) {
+                self.interfaces.push(link.name);
+            }
+        }
+        Ok(())
+    }
+}
