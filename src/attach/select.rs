@@ -89,16 +89,15 @@ fn parent_without_records(
 ) -> Result<Option<BusId>, AttachError> {
     match (&selector.device_id, &selector.host_name) {
         (Some(DeviceId::Trusted(bus)), _) => Ok(Some(bus.clone())),
-        (Some(DeviceId::Untrusted(bus)), _) => {
-            let link = pod.namespace.link(&selector.ifname)?;
-            if link.is_some_and(|link| link.bus.as_ref() != Some(bus)) {
-                return Err(AttachError::ForeignDeviceId {
-                    bus: bus.clone(),
-                    ifname: selector.ifname.clone(),
-                });
-            }
-            Ok(Some(bus.clone()))
-        }
+        (Some(DeviceId::Untrusted(bus)), _) => match pod.namespace.link(&selector.ifname)? {
+            Some(link) if link.bus.as_ref() != Some(bus) => Err(AttachError::ForeignDeviceId {
+                bus: bus.clone(),
+                ifname: selector.ifname.clone(),
+            }),
+            // Naming the PF must not get a pod's author what the interface alone would not.
+            Some(link) if link.is_representor() => parent_by_interface(host, pod, selector),
+            _ => Ok(Some(bus.clone())),
+        },
         (None, Some(name)) => parent_by_name(host, name),
         (None, None) => parent_by_interface(host, pod, selector),
     }
@@ -134,7 +133,10 @@ fn parent_by_interface(
     };
 
     // The usual case: a VF's interface and its RDMA device sit on the same function.
-    if link.bus.is_some() && host.namespace.sysfs()?.count_on(link.bus.as_ref())? > 0 {
+    if link.bus.is_some()
+        && !link.is_representor()
+        && host.namespace.sysfs()?.count_on(link.bus.as_ref())? > 0
+    {
         return Ok(link.bus);
     }
 

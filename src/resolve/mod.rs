@@ -43,7 +43,8 @@ pub struct Mapping {
     pub location: Location,
     /// The interface that was asked about or, for a bus ID, the port's own.
     pub interface: Option<String>,
-    /// The device's own interface, when the one asked about is only stacked on that.
+    /// The device's own interface, when the one asked about is only stacked on that. A switchdev
+    /// representor counts as stacked on its PF's uplink.
     pub stacked_on: Option<String>,
     /// How it was found.
     pub evidence: Evidence,

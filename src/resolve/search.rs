@@ -74,6 +74,11 @@ impl<'a> Search<'a> {
         depth: usize,
     ) -> Result<Vec<Mapping>> {
         let mut found = self.by_bus(link)?;
+        if link.is_representor() {
+            for mapping in &mut found {
+                mapping.stacked_on = self.uplink_of(mapping)?;
+            }
+        }
         if found.is_empty() {
             let software_devices = |sysfs: &Sysfs| sysfs.devices_on(None);
             found = self.by_port(link, link_namespace, software_devices)?;
@@ -171,17 +176,32 @@ impl<'a> Search<'a> {
 
     /// Whether sysfs shows that a mapping's port carries the interface.
     fn carries(&self, mapping: &Mapping, link: &Link) -> Result<bool> {
-        let Some(port) = mapping.port else {
-            return Ok(false);
-        };
+        match (self.sysfs_of(mapping)?, mapping.port) {
+            (Some(sysfs), Some(port)) => {
+                Ok(sysfs_evidence(sysfs, &mapping.device, port, link)?.is_some())
+            }
+            _ => Ok(false),
+        }
+    }
 
+    /// A PF's own interface, which is that of port 1. Where that is not seen, the PF's bus ID.
+    fn uplink_of(&self, mapping: &Mapping) -> Result<Option<String>> {
+        if let Some(sysfs) = self.sysfs_of(mapping)?
+            && let Some(uplink) = sysfs.gid_interface(&mapping.device, 1, 0)?
+        {
+            return Ok(Some(uplink));
+        }
+        Ok(mapping.bus_id.as_ref().map(BusId::to_string))
+    }
+
+    /// The view that shows a mapping's device, unless that is out of sight.
+    fn sysfs_of(&self, mapping: &Mapping) -> Result<Option<&Sysfs>> {
         for (namespace, location) in &self.scopes {
             if *location == mapping.location {
-                let evidence = sysfs_evidence(namespace.sysfs()?, &mapping.device, port, link)?;
-                return Ok(evidence.is_some());
+                return namespace.sysfs().map(Some);
             }
         }
-        Ok(false)
+        Ok(None)
     }
 
     /// Asks each port of the devices that `list` gives whether the interface is its own.

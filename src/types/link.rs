@@ -21,6 +21,8 @@ pub(crate) struct Link {
     /// Set when the linked interface is in another namespace.
     pub linked_namespace: Option<u32>,
     pub master: Option<u32>,
+    /// Its name as a port of a switch, such as `p0` or `pf0vf1`.
+    pub port_name: Option<String>,
 }
 
 impl Link {
@@ -38,6 +40,15 @@ impl Link {
 
     pub fn has_members(&self) -> bool {
         matches!(self.kind.as_deref(), Some("bond" | "team"))
+    }
+
+    /// Whether this is a switchdev representor. It sits on the PF, but stands for one function's
+    /// port of the PF's switch. devlink names those `pf0vf1`, `pf0sf1` or `pf0`, after `c1` if the
+    /// function is another controller's.
+    pub fn is_representor(&self) -> bool {
+        let name = self.port_name.as_deref().unwrap_or_default();
+        let is_controller = |c: char| c == 'c' || c.is_ascii_digit();
+        name.trim_start_matches(is_controller).starts_with("pf")
     }
 
     /// An IPoIB address ends in its port's GUID.
@@ -83,4 +94,27 @@ pub(crate) fn check_interface_name(name: &str) -> Result<()> {
         return Err(Error::invalid("interface name", name, rule));
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_representor_is_known_by_its_port_name() {
+        for (name, is_representor) in [
+            ("pf0vf1", true),
+            ("pf1sf88", true),
+            ("c1pf0", true),
+            ("p0", false),
+            ("p1s2", false),
+            ("", false),
+        ] {
+            let link = Link {
+                port_name: Some(name.into()),
+                ..Link::default()
+            };
+            assert_eq!(link.is_representor(), is_representor, "{name}");
+        }
+    }
 }

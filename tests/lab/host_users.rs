@@ -120,3 +120,35 @@ fn the_devices_other_ports_that_are_up_on_the_host_are_named() {
         added.warns(&["mlx5_0", up]);
     }
 }
+
+#[test]
+fn a_representor_takes_its_pfs_device_only_when_told_to() {
+    for keys in [json!({}), json!({"runtimeConfig": {"deviceID": pci(0)}})] {
+        fresh_node(0);
+        add_adapter("netdev=pf ports=3 switchdev");
+        let pod = Pod::new("a");
+        pod.take("pfp2", "net1");
+        let call = pod.call(keys);
+
+        call.add()
+            .fails(105, &["net1", "mlx5_0", "moveParentDevice"]);
+        assert_clean(&["mlx5_0"]);
+
+        call.with(json!({"moveParentDevice": true})).add().quietly();
+        assert_eq!(pod.devices(), ["mlx5_0"]);
+    }
+}
+
+#[test]
+fn a_representor_resolves_as_stacked_on_its_pfs_uplink() {
+    fresh_node(0);
+    add_adapter("netdev=pf ports=3 switchdev");
+
+    for source in ["", "--sysfs /sys"] {
+        let stacked_on = |interface| {
+            rdmactl(&format!("resolve {interface} {source}"))["matches"][0]["stacked_on"].take()
+        };
+        assert_eq!(stacked_on("pfp3"), "pf");
+        assert_eq!(stacked_on("pf"), Value::Null);
+    }
+}

@@ -24,6 +24,7 @@ const LINKINFO: Key = Key(18, "IFLA_LINKINFO");
 const NET_NS_FD: Key = Key(28, "IFLA_NET_NS_FD");
 const EXT_MASK: Key = Key(29, "IFLA_EXT_MASK");
 const LINK_NETNSID: Key = Key(37, "IFLA_LINK_NETNSID");
+const PHYS_PORT_NAME: Key = Key(38, "IFLA_PHYS_PORT_NAME");
 const PARENT_DEV_NAME: Key = Key(56, "IFLA_PARENT_DEV_NAME");
 const INFO_KIND: Key = Key(1, "IFLA_INFO_KIND");
 const IFA_ADDRESS: Key = Key(1, "IFA_ADDRESS");
@@ -203,6 +204,7 @@ pub(super) fn decode_link(payload: &[u8]) -> io::Result<Link> {
         linked_index: attrs.optional(LINK)?,
         linked_namespace: attrs.optional(LINK_NETNSID)?,
         master: attrs.optional(MASTER)?,
+        port_name: attrs.optional(PHYS_PORT_NAME)?,
     })
 }
 

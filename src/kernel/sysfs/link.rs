@@ -1,9 +1,10 @@
 //! Network interfaces, for where rtnetlink cannot answer: a copied tree, or an old kernel.
 
+use nix::errno::Errno;
 use nix::libc::ARPHRD_INFINIBAND;
 
 use super::Sysfs;
-use crate::error::Result;
+use crate::error::{Result, Unless};
 use crate::types::link::Link;
 
 impl Sysfs {
@@ -20,11 +21,17 @@ impl Sysfs {
             .filter_map(|byte| u8::from_str_radix(byte, 16).ok())
             .collect();
 
+        // Every interface has this file, and it cannot be read on one that is no switch port.
+        let port_name = self
+            .attribute(&directory, "phys_port_name")
+            .unless(Errno::EOPNOTSUPP)?;
+
         Ok(Some(Link {
             name: name.to_owned(),
             is_ipoib: hardware_type.parse() == Ok(ARPHRD_INFINIBAND),
             address,
             bus: self.bus_under(&directory)?,
+            port_name: port_name.flatten(),
             ..Link::default()
         }))
     }
