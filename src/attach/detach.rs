@@ -162,7 +162,7 @@ fn ensure_runs_on_host(host: &Host, store: &LockedStore, own: &Located) -> Resul
         .record
         .identity()
         .and_then(|identity| identity.host_netns);
-    if recorded_host == Some(host.id) || host.has_process_1()? {
+    if recorded_host.is_some_and(|id| id.is_same_as(host.id)) || host.has_process_1()? {
         return Ok(());
     }
 

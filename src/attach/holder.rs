@@ -190,7 +190,7 @@ fn is_record_of(
     parent: &Option<BusId>,
 ) -> bool {
     match record.identity() {
-        Some(identity) => identity.index == device.index && identity.netns == namespace.id,
+        Some(identity) => identity.index == device.index && identity.netns.is_same_as(namespace.id),
         None => record.parent == *parent && *record.name_in_pod() == device.name,
     }
 }

@@ -86,10 +86,12 @@ impl Host {
                 // A Go record names no namespace, so its pod could be this one.
                 None => may_be_a_pod = true,
                 Some(identity) if identity.boot_id != self.boot_id => {}
-                Some(identity) if identity.host_netns == Some(self.id) => return Ok(Some(true)),
+                Some(identity) if identity.host_netns.is_some_and(|id| id.is_same_as(self.id)) => {
+                    return Ok(Some(true));
+                }
                 Some(identity) => {
                     is_a_pod |= self.is_the_pod_of(identity);
-                    may_be_a_pod |= identity.netns == self.id;
+                    may_be_a_pod |= identity.netns.is_same_as(self.id);
                     another_is_host |= identity.host_netns.is_some();
                 }
             }
@@ -113,13 +115,13 @@ impl Host {
     /// Whether a record of this boot has the caller's namespace as its pod, and another as its
     /// host.
     pub(super) fn is_the_pod_of(&self, identity: &Identity) -> bool {
-        if identity.netns != self.id {
+        if !identity.netns.is_same_as(self.id) {
             return false;
         }
 
         // Under CNI_NETNS_OVERRIDE the pod is the host, and then nothing is moved.
         match identity.host_netns {
-            Some(host) => host != self.id,
+            Some(host) => !host.is_same_as(self.id),
             None => identity.role == Role::Moved,
         }
     }

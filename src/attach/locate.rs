@@ -133,7 +133,7 @@ impl ParentDevices {
             }
 
             if let Some(pod) = pod
-                && pod.id == identity.netns
+                && pod.id.is_same_as(identity.netns)
                 && let Some(device) = pod.namespace.netlink()?.device(identity.index)?
             {
                 self.in_pod.push(device);
@@ -233,7 +233,7 @@ impl ParentDevices {
         };
 
         if let Some(identity) = record.identity() {
-            let is_its_pod = pod.is_some_and(|pod| pod.id == identity.netns);
+            let is_its_pod = pod.is_some_and(|pod| pod.id.is_same_as(identity.netns));
             if identity.boot_id != host.boot_id {
                 location = DeviceLocation::Gone;
             } else if host.is_the_pod_of(identity) {

@@ -61,7 +61,7 @@ pub(super) fn decide(request: &AttachRequest, facts: &Facts) -> Result<Plan, Att
         Some(first)
             if first
                 .identity()
-                .is_none_or(|identity| identity.netns == facts.pod_netns) =>
+                .is_none_or(|identity| identity.netns.is_same_as(facts.pod_netns)) =>
         {
             first.role()
         }
@@ -152,7 +152,7 @@ fn records_of_this_pod(request: &AttachRequest, facts: &Facts) -> Result<Vec<Rec
 
 fn role_of_first_attachment(facts: &Facts) -> Role {
     // Under CNI_NETNS_OVERRIDE the pod is the host, and a move would only close the device's users.
-    let is_there_already = facts.selected.is_in_pod || facts.pod_netns == facts.host_netns;
+    let is_there_already = facts.selected.is_in_pod || facts.pod_netns.is_same_as(facts.host_netns);
 
     match facts.mode {
         NamespaceMode::Shared => Role::Shared,

@@ -47,7 +47,7 @@ pub(super) fn look_everywhere(
     for (namespace, device) in scan.devices_on(&record.parent) {
         let is_another_pod = record
             .identity()
-            .is_some_and(|identity| identity.netns != namespace.id);
+            .is_some_and(|identity| !identity.netns.is_same_as(namespace.id));
         if device.index == index && is_another_pod {
             return Ok(Sighting::InAnotherNamespace(device.clone()));
         }

@@ -10,6 +10,8 @@ use crate::kernel::netns::{Netns, NetnsId};
 use crate::kernel::sysfs::Sysfs;
 use crate::types::link::{Link, check_interface_name};
 
+const LOOPBACK_INDEX: u32 = 1;
+
 /// One network namespace's sysfs and netlink, each opened when it is first needed.
 ///
 /// The calling thread never changes namespace. The value keeps its namespace alive, and with it a
@@ -123,7 +125,26 @@ impl Namespace {
     }
 
     pub(crate) fn id(&self) -> Result<NetnsId> {
-        NetnsId::of(self.netns()?, self.netlink()?.socket())
+        let mut id = NetnsId::of(self.netns()?, self.netlink()?.socket())?;
+
+        // The caller's `/sys` need not show the caller's namespace, as under nsenter.
+        if id.cookie.is_none() && matches!(self.source, Source::Other(_)) {
+            id.loopback = Some(self.loopback_inode()?);
+        }
+        Ok(id)
+    }
+
+    /// The loopback interface lives exactly as long as its namespace, but a pod can rename it.
+    fn loopback_inode(&self) -> Result<u64> {
+        let inode_of = |name: &str| self.sysfs()?.tree().inode(&format!("class/net/{name}"));
+
+        let mut inode = inode_of("lo")?;
+        if inode.is_none()
+            && let Some(renamed) = self.route()?.link_numbered(LOOPBACK_INDEX)?
+        {
+            inode = inode_of(&renamed.name)?;
+        }
+        inode.ok_or_else(|| Error::NoInterface("lo".into()))
     }
 
     pub(crate) fn is_files(&self) -> bool {

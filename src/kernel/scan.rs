@@ -122,8 +122,8 @@ pub(crate) fn open_if_same(path: &Path, id: NetnsId) -> Result<Option<Namespace>
         Err(error) => return Err(error),
     };
 
-    // The kernel reuses an inode number at once, so the cookie has to agree as well.
-    let is_same = namespace.id()? == id;
+    // The kernel reuses an inode number at once, so the rest has to agree as well.
+    let is_same = namespace.id()?.is_same_as(id);
     Ok(is_same.then_some(namespace))
 }
 
@@ -138,6 +138,11 @@ impl NamespaceFinder {
     pub fn open(&mut self, path: &Path, id: NetnsId) -> Result<Option<Namespace>> {
         if let Some(namespace) = open_if_same(path, id)? {
             return Ok(Some(namespace));
+        }
+
+        // Under another path, an inode number alone is most likely a later namespace's.
+        if !id.is_proof() {
+            return Ok(None);
         }
 
         let paths = match &mut self.paths {

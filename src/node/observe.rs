@@ -74,7 +74,7 @@ impl Node {
         for record in self.store.list_all().records {
             if record
                 .identity_in(&host.boot_id)
-                .is_some_and(|identity| identity.netns == pod_id)
+                .is_some_and(|identity| identity.netns.is_same_as(pod_id))
             {
                 holders.push(Holder::of(&record));
                 parents.push(record.parent);

@@ -268,7 +268,7 @@ fn holders_among<'a>(records: &[&'a Record], netns: Option<NetnsId>) -> Vec<&'a 
         holders.extend(
             records
                 .iter()
-                .filter(|record| netns_of(record) == Some(netns)),
+                .filter(|record| netns_of(record).is_some_and(|id| id.is_same_as(netns))),
         );
     }
 

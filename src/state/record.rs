@@ -148,11 +148,10 @@ impl Record {
             .filter(|identity| identity.boot_id == boot_id)
     }
 
-    /// Whether the record can tell its namespace from every later one. Only the cookie does that,
-    /// which kernels before 5.14 lack.
+    /// Whether the record can tell its namespace from every later one.
     pub fn proves_its_namespace(&self) -> bool {
         self.identity()
-            .is_some_and(|identity| identity.netns.cookie.is_some())
+            .is_some_and(|identity| identity.netns.is_proof())
     }
 
     /// Whether a Go plugin wrote this before the boot, so that its name and QoS mean nothing now.

@@ -184,6 +184,8 @@ mod tests {
     const FORK: &str = include_str!("../../tests/data/records/nvidia-1.0.json");
     const FORMAT_1: &str = include_str!("../../tests/data/records/format-1.json");
     const WITH_HOST: &str = include_str!("../../tests/data/records/format-1-with-host.json");
+    const WITH_LOOPBACK: &str =
+        include_str!("../../tests/data/records/format-1-with-loopback.json");
 
     fn open(bytes: impl AsRef<[u8]>) -> Option<Record> {
         decode(Path::new("record"), SystemTime::UNIX_EPOCH, bytes.as_ref())
@@ -221,7 +223,7 @@ mod tests {
 
     #[test]
     fn every_released_format_opens_whole() {
-        for sample in [GO, FORK, FORMAT_1, WITH_HOST] {
+        for sample in [GO, FORK, FORMAT_1, WITH_HOST, WITH_LOOPBACK] {
             let written = encode(&open(sample).unwrap()).unwrap();
 
             assert!(written.starts_with(START));
@@ -247,7 +249,7 @@ mod tests {
         #![proptest_config(crate::seeded())]
         #[test]
         fn whatever_opens_is_written_back_the_same(
-            sample in prop::sample::select(vec![GO, FORK, FORMAT_1, WITH_HOST]),
+            sample in prop::sample::select(vec![GO, FORK, FORMAT_1, WITH_HOST, WITH_LOOPBACK]),
             damage in prop::collection::vec((any::<prop::sample::Index>(), 32..127u8), 0..3),
         ) {
             let mut bytes = sample.as_bytes().to_vec();

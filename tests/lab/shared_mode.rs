@@ -112,18 +112,15 @@ fn a_shared_devices_totals_are_no_pods() {
 }
 
 #[test]
-fn a_dead_pod_does_not_live_on_in_the_next_namespace_at_its_path() {
-    fresh_node(1);
-    let pod = Pod::new("a");
-    pod.attach(0, passing());
+fn a_dead_pod_does_not_live_on_in_the_namespace_that_got_its_inode() {
+    for name in ["a", "b"] {
+        dead_pod_and_its_heir(passing(), name);
 
-    // The kernel reuses an inode number at once, so only the cookie tells the two apart.
-    let mut record: Value = serde_json::from_str(&read(&pod.record_path())).unwrap();
-    record["rdma-cni"]["netns"]["cookie"] = 0.into();
-    pod.write_record(&record.to_string());
-
-    assert_eq!(rdmactl("list")["devices"][0]["holders"], json!([]));
-    assert_eq!(rdmactl("gc")["records"], json!([pod.record_path()]));
+        assert_eq!(rdmactl("list")["devices"][0]["holders"], json!([]));
+        assert_eq!(records().len(), 1);
+        run("rdmactl gc");
+        assert_eq!(records(), NOTHING);
+    }
 }
 
 #[test]

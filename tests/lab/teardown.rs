@@ -227,6 +227,26 @@ fn late_del_spares_the_next_pod() {
 }
 
 #[test]
+fn a_dead_pod_is_not_taken_for_the_one_that_got_its_inode() {
+    for name in ["a", "b"] {
+        let (late, heir) = dead_pod_and_its_heir(json!({}), name);
+        heir.grab("mlx5_0");
+
+        assert_eq!(rdmactl("list")["devices"][0]["holders"], json!([]));
+        late.del().quietly();
+        assert_eq!(heir.devices(), ["mlx5_0"]);
+        assert_eq!(records(), NOTHING);
+    }
+}
+
+#[test]
+fn del_knows_its_pod_though_that_has_renamed_its_loopback_interface() {
+    let (pod, call) = attached(renamed());
+    pod.inside(|| ip("link set lo name loop"));
+    assert_del_finishes(&call);
+}
+
+#[test]
 fn a_device_whose_host_name_has_been_taken_gets_a_neutral_one() {
     tuned_node(1);
     let neutral = format!("ibdev{}", index_of("mlx5_0"));

@@ -16,10 +16,12 @@ use crate::types::qos::{PortQos, QosRequest};
 pub const HOST_NETNS: NetnsId = NetnsId {
     inode: 1,
     cookie: Some(1),
+    loopback: None,
 };
 pub const POD_NETNS: NetnsId = NetnsId {
     inode: 2,
     cookie: Some(2),
+    loopback: None,
 };
 
 pub fn name(text: &str) -> DeviceName {

@@ -123,13 +123,17 @@ impl AsFd for Netns {
     }
 }
 
-/// Tells a namespace from a later one at the same path.
+/// Tells a namespace from a later one at the same path. Compare two with [`Self::is_same_as`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct NetnsId {
-    /// Reused at once, but all that there is before Linux 5.14.
+    /// The next namespace reuses it at once.
     pub inode: u64,
-    /// Never reused within a boot.
+    /// Never reused within a boot. Kernels before 5.14 have none.
     pub cookie: Option<u64>,
+    /// Stands in for a missing cookie: the inode number of the loopback interface in sysfs, which
+    /// counts upwards. The caller's own namespace has none, nor has a record of the first release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub loopback: Option<u64>,
 }
 
 impl NetnsId {
@@ -140,6 +144,21 @@ impl NetnsId {
         Ok(Self {
             inode: netns.inode,
             cookie,
+            loopback: None,
         })
+    }
+
+    /// Whether all that is known of both agrees.
+    pub fn is_same_as(self, other: Self) -> bool {
+        let loopbacks_agree = match (self.loopback, other.loopback) {
+            (Some(ours), Some(theirs)) => ours == theirs,
+            _ => true,
+        };
+        self.inode == other.inode && self.cookie == other.cookie && loopbacks_agree
+    }
+
+    /// Whether no later namespace can be taken for this one.
+    pub fn is_proof(self) -> bool {
+        self.cookie.is_some() || self.loopback.is_some()
     }
 }
