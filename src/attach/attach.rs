@@ -13,7 +13,7 @@ use super::plan::{self, Facts, Plan};
 use super::pod::Pod;
 use super::request::AttachRequest;
 use super::select::{self, Selected};
-use super::{guard, holder, release, stale};
+use super::{gids, guard, holder, release, stale};
 use crate::backoff::Backoff;
 use crate::error::Result;
 use crate::kernel::namespace::Namespace;
@@ -38,11 +38,16 @@ pub(crate) fn attach(
     request: &AttachRequest,
     publish: Publish<'_>,
 ) -> Result<Record, AttachError> {
-    let mut backoff = Backoff::new(RETURN_TIMEOUT);
+    let ifname = &request.selector.ifname;
+    gids::await_queued_updates(host, pod, ifname)?;
 
+    let mut backoff = Backoff::new(RETURN_TIMEOUT);
     loop {
         let error = match try_attach(host, pod, store, request, publish) {
-            Ok(record) => return Ok(record),
+            Ok(record) => {
+                gids::repair(host, pod, ifname);
+                return Ok(record);
+            }
             // The lock is free again, so there is time to find out who is in the way.
             Err(error) => holder::explain(host, pod, store, error),
         };

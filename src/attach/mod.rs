@@ -11,6 +11,7 @@ mod detach;
 mod detach_plan;
 mod error;
 pub(crate) mod gc;
+mod gids;
 mod guard;
 mod holder;
 mod host;

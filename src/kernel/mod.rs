@@ -7,3 +7,4 @@ pub(crate) mod netns;
 pub(crate) mod scan;
 pub(crate) mod sysfs;
 pub(crate) mod tree;
+pub(crate) mod version;

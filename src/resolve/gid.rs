@@ -5,7 +5,7 @@ use std::net::Ipv6Addr;
 use super::{Location, Mapping};
 use crate::error::Result;
 use crate::kernel::namespace::Namespace;
-use crate::kernel::sysfs::{Gid, GidType};
+use crate::kernel::sysfs::{Gid, GidType, Sysfs};
 
 /// The RoCE v2 GID of a mapping's interface: that of its IPv4 address, else of a routable IPv6
 /// address, else the link-local one. `namespace` is the one that gave the mapping.
@@ -60,6 +60,28 @@ pub fn roce_v2_gid(namespace: &Namespace, mapping: &Mapping) -> Result<Option<Gi
         }
     }
     Ok(best)
+}
+
+/// The GIDs that a mapping's interface gives rise to and that its port's table lacks. `sysfs` is
+/// the view that shows the device. The table is read only until all are found.
+pub(crate) fn missing_gids(
+    namespace: &Namespace,
+    sysfs: &Sysfs,
+    mapping: &Mapping,
+) -> Result<Vec<Ipv6Addr>> {
+    let (Some(port), Some(interface)) = (mapping.port, &mapping.interface) else {
+        return Ok(Vec::new());
+    };
+    let mut missing = expected_gids(namespace, mapping, interface)?.unwrap_or_default();
+
+    let mut next_index = 0;
+    while !missing.is_empty()
+        && let Some(slot) = sysfs.next_gid(&mapping.device, port, next_index)?
+    {
+        next_index = slot.index + 1;
+        missing.retain(|gid| *gid != slot.gid);
+    }
+    Ok(missing)
 }
 
 /// The GIDs that the interface gives rise to, if it can be asked. They tell its slots from those of

@@ -11,6 +11,7 @@ mod doctor;
 mod errno;
 mod finding;
 mod gc;
+mod gids;
 mod host_namespace;
 mod host_users;
 mod ipoib;

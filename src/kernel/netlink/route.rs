@@ -129,6 +129,13 @@ impl Route {
         }
     }
 
+    /// Sets an interface's hardware address to what it is. The kernel takes that for a change.
+    pub fn set_same_address(&self, link: &Link) -> Result<()> {
+        let purpose = format!("set the MAC address of interface {} again", link.name);
+        let address = DefaultNla::new(ADDRESS.0, link.address.clone());
+        self.change(&purpose, link, &[address])
+    }
+
     fn change(&self, purpose: &str, link: &Link, attributes: &[DefaultNla]) -> Result<()> {
         let request = body(&link_header(link.index), attributes);
         self.request(purpose, RTM_SETLINK, Expect::Ack, request, |_| Ok(()))?;
