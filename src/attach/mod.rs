@@ -3,6 +3,7 @@
 //! Start with [`attach()`] and [`detach()`], which are ADD and DEL. docs/architecture.md walks
 //! through both. Nothing here knows of CNI's input or its error codes.
 
+mod apply;
 #[expect(clippy::module_inception, reason = "each verb has a file of its own")]
 mod attach;
 pub(crate) mod check;

@@ -8,6 +8,7 @@ use super::locate::{DeviceLocation, Located, ParentDevices, locate_alone};
 use super::pod::Pod;
 use super::request::{AttachRequest, DeviceId, Selector};
 use crate::error::Result;
+use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::Device;
 use crate::resolve::{self, Mapping};
 use crate::state::record::Record;
@@ -24,6 +25,17 @@ pub(super) struct Selected {
     pub device: Device,
     /// Whether it is in the pod already. Otherwise it is on the host.
     pub is_in_pod: bool,
+}
+
+impl Selected {
+    /// The namespace that the device was in when it was chosen.
+    pub fn namespace<'a>(&self, host: &'a Host, pod: &'a Pod) -> &'a Namespace {
+        if self.is_in_pod {
+            &pod.namespace
+        } else {
+            &host.namespace
+        }
+    }
 }
 
 /// Chooses a device by the selector and the kernel alone, for an attachment that has no record.
