@@ -7,46 +7,47 @@ use super::error::AttachError;
 use super::host::Host;
 use super::ipoib::IpoibInterfaces;
 use super::locate::{DeviceLocation, locate_alone};
-use super::plan::Plan;
+use super::names;
+use super::plan::{Facts, Plan};
 use super::pod::Pod;
 use super::release;
 use super::request::AttachRequest;
-use super::select::Selected;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::kernel::netlink::nldev::{Device, NameScope};
 use crate::qos::{self, Change};
 use crate::state::record::{DeviceSettings, Record, Role};
 use crate::state::store::LockedStore;
 use crate::types::device::DeviceName;
 use crate::types::qos::PortQos;
 
-/// The caller's own last step, such as publishing the device's name. If it fails, ADD is undone.
-pub(super) type Publish<'a> = &'a dyn Fn(&Record) -> Result<()>;
-
-/// Carries out the plan. The records come first, so that DEL can undo a call that is killed.
-pub(super) fn apply(
-    host: &Host,
-    pod: &Pod,
-    store: &mut LockedStore,
-    selected: &Selected,
-    plan: &Plan,
-    publish: Publish<'_>,
-) -> Result<(), AttachError> {
-    let namespace = selected.namespace(host, pod);
-    let mut device = selected.device.clone();
-    let settings = &plan.record.settings;
-    let ports = qos::overlay(&settings.original.ports, settings.requested.qos);
-
-    store.mark_busy(device.index)?;
+/// The records come before any change, so that DEL can undo a call that is killed.
+pub(super) fn write_records(store: &mut LockedStore, plan: &Plan) -> Result<()> {
     for record in &plan.writes {
         debug!("writing {}", record.path.display());
         store.save(record)?;
     }
+    Ok(())
+}
+
+/// `device` is the selected device as it is now. Where devices can be twins it has a private name,
+/// and keeps that until the last step.
+pub(super) fn change_device(
+    host: &Host,
+    pod: &Pod,
+    store: &LockedStore,
+    facts: &Facts,
+    plan: &Plan,
+    mut device: Device,
+) -> Result<(), AttachError> {
+    let selected = &facts.selected;
+    let namespace = selected.namespace(host, pod);
+    let final_name = plan.rename.as_ref().unwrap_or(&selected.device.name);
+    let settings = &plan.record.settings;
+    let ports = qos::overlay(&settings.original.ports, settings.requested.qos);
 
     // Renaming before the move means that a name which is taken costs the device's users nothing.
-    if let Some(name) = &plan.rename {
-        debug!("renaming {} to {name}", device.name);
-        namespace.netlink()?.rename(device.index, name)?;
-        device.name = name.clone();
+    if facts.name_scope == NameScope::Node {
+        names::rename(namespace, &mut device, final_name)?;
     }
 
     // NVIDIA's driver takes a traffic class only on the host.
@@ -56,7 +57,7 @@ pub(super) fn apply(
         warn!(
             "rdmaQoS.tc is not applied: {} has no tc/<port>/traffic_class, which NVIDIA's own \
              driver adds",
-            device.name
+            settings.original.name
         );
     }
 
@@ -73,7 +74,10 @@ pub(super) fn apply(
     // The move has reset the type of service and the RoCE mode, so these are set after it.
     set_connection_settings(store, &device.name, &ports, settings)?;
 
-    Ok(publish(&plan.record)?)
+    match names::rename(&pod.namespace, &mut device, final_name) {
+        Err(Error::NameTaken(_)) => Err(AttachError::NameTakenInPod(final_name.clone())),
+        result => Ok(result?),
+    }
 }
 
 /// A type of service that the network asks for has to be set. Losing the host's is only a warning.
@@ -136,8 +140,8 @@ fn put_device_back(
     plan: &Plan,
 ) -> Result<bool> {
     let (namespace, mut device) = match locate_alone(host, pod, &plan.record)? {
-        DeviceLocation::Pod(device) if plan.moves => {
-            if !release::move_to_host(host, pod, &plan.record.parent, &device)? {
+        DeviceLocation::Pod(mut device) if plan.moves => {
+            if !release::move_to_host(host, pod, &plan.record.parent, &mut device)? {
                 return Ok(false);
             }
             (&host.namespace, device)
@@ -149,6 +153,7 @@ fn put_device_back(
     };
 
     release::restore(
+        host,
         store,
         namespace,
         &mut device,

@@ -4,24 +4,27 @@ use std::time::{Duration, SystemTime};
 
 use log::{debug, warn};
 
-use super::apply::Publish;
-use super::apply::{apply, roll_back};
+use super::apply::{change_device, roll_back, write_records};
 use super::error::AttachError;
 use super::host::{Host, lock};
 use super::locate::Located;
-use super::plan::{self, Facts};
+use super::plan::{self, Facts, Plan};
 use super::pod::Pod;
 use super::request::AttachRequest;
 use super::select::{self, Selected};
-use super::{gids, guard, holder, stale};
+use super::{gids, guard, holder, names, stale};
 use crate::backoff::Backoff;
 use crate::error::Result;
+use crate::kernel::netlink::nldev::NameScope;
 use crate::qos;
 use crate::state::record::Record;
 use crate::state::store::{LockedStore, Store};
 
 /// How long to wait for a dead pod's device to come back.
 const RETURN_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The caller's own last step, such as publishing the device's name. If it fails, ADD is undone.
+type Publish<'a> = &'a dyn Fn(&Record) -> Result<()>;
 
 /// Attaches a device and returns its record. A repeated call finishes whatever is missing, and one
 /// that fails leaves the device as it was.
@@ -67,10 +70,11 @@ fn try_attach(
     pod.ensure_alive()?;
 
     // Releasing a stale record can change a device's name, but never its parent.
-    let parent = select::parent(host, pod, &locked, request)?;
+    let parent = select::parent(host, pod, &mut locked, request)?;
     let state = stale::release_on(host, pod, &mut locked, &parent)?;
     let selected = select::device(host, pod, &request.selector, &state.devices, &state.records)?;
-    let records = stale::release_in_the_way(host, pod, &mut locked, request, state)?;
+    let name_scope = name_scope(host, pod, &selected)?;
+    let records = stale::release_in_the_way(host, pod, &mut locked, request, name_scope, state)?;
 
     // Taking a device that the pod has already for a new one would lose its original settings. A
     // dead pod's record that is missed now still restores them later.
@@ -81,15 +85,17 @@ fn try_attach(
         warn!("{error}, so a dead pod's record may have been missed");
     }
 
-    let facts = gather_facts(host, pod, &locked, request, selected, records)?;
-    let plan = plan::decide(request, &facts)?;
+    let mut facts = gather_facts(host, pod, &locked, request, selected, name_scope, records)?;
+    let mut plan = plan::decide(request, &facts)?;
     debug!("decided on {plan:?}");
     let mut losses = Vec::new();
     if plan.moves {
         losses = guard::ensure_move_is_safe(host, pod, &request.selector, &facts.selected)?;
     }
 
-    if let Err(error) = apply(host, pod, &mut locked, &facts.selected, &plan, publish) {
+    let result = carry_out(host, pod, &mut locked, request, &mut facts, &mut plan)
+        .and_then(|()| Ok(publish(&plan.record)?));
+    if let Err(error) = result {
         if let Err(error) = roll_back(host, pod, &mut locked, request, &plan) {
             warn!("the failed ADD is left for DEL to undo: {error}");
         }
@@ -106,18 +112,36 @@ fn try_attach(
     Ok(plan.record)
 }
 
+/// In shared mode every namespace sees every device, so no kernel allows twins there.
+fn name_scope(host: &Host, pod: &Pod, selected: &Selected) -> Result<NameScope> {
+    if host.is_shared() {
+        return Ok(NameScope::Node);
+    }
+    let netlink = selected.namespace(host, pod).netlink()?;
+    netlink.name_scope(&selected.device)
+}
+
 fn gather_facts(
     host: &Host,
     pod: &Pod,
     store: &LockedStore,
     request: &AttachRequest,
     selected: Selected,
+    name_scope: NameScope,
     records: Vec<Located>,
 ) -> Result<Facts> {
-    let mut ports = Vec::new();
-    if !host.is_shared() {
+    let mut ports = None;
+    let mut names_in_pod = Vec::new();
+
+    if name_scope == NameScope::Namespace {
+        for other in pod.namespace.netlink()?.devices()? {
+            if other.index != selected.device.index {
+                names_in_pod.push(other.name);
+            }
+        }
+    } else if !host.is_shared() {
         let sysfs = selected.namespace(host, pod).sysfs()?;
-        ports = qos::read(store.note_file(), sysfs, &selected.device)?;
+        ports = Some(qos::read(store.note_file(), sysfs, &selected.device)?);
     }
 
     Ok(Facts {
@@ -129,7 +153,34 @@ fn gather_facts(
         pod_netns_path: pod.path()?.into(),
         record_path: store.path_of(&request.attachment),
         selected,
+        name_scope,
+        names_in_pod,
         ports,
         records,
     })
+}
+
+/// Where devices can be twins, a device's QoS can be read only under a private name, and it may be
+/// renamed only once it has a record. So there the first plan lacks the QoS, and is made again.
+fn carry_out(
+    host: &Host,
+    pod: &Pod,
+    store: &mut LockedStore,
+    request: &AttachRequest,
+    facts: &mut Facts,
+    plan: &mut Plan,
+) -> Result<(), AttachError> {
+    let namespace = facts.selected.namespace(host, pod);
+    let mut device = facts.selected.device.clone();
+    store.mark_busy(device.index)?;
+
+    if facts.name_scope == NameScope::Namespace {
+        write_records(store, plan)?;
+        names::make_private(namespace, &mut device)?;
+        facts.ports = Some(qos::read(store.note_file(), namespace.sysfs()?, &device)?);
+        *plan = plan::decide(request, facts)?;
+    }
+
+    write_records(store, plan)?;
+    change_device(host, pod, store, facts, plan, device)
 }

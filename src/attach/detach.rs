@@ -185,10 +185,10 @@ fn carry_out(
     match (step, pod) {
         (Step::MoveToHost(mut device), Some(pod)) => {
             store.mark_busy(device.index)?;
-            if !move_to_host(host, pod, &own.record.parent, &device)? {
+            if !move_to_host(host, pod, &own.record.parent, &mut device)? {
                 return Ok(Outcome::NotBack);
             }
-            restore_and_remove(store, &host.namespace, &mut device, &own.record)?;
+            restore_and_remove(host, store, &host.namespace, &mut device, &own.record)?;
 
             // Any other record of the device is a dead pod's, and has just become stale.
             release_on_host(host, store, &mut device, others, &mut Vec::new())?;
@@ -200,7 +200,7 @@ fn carry_out(
             Ok(Outcome::Released(device.name))
         }
         (Step::RestoreInPod(mut device), Some(pod)) => {
-            restore_and_remove(store, &pod.namespace, &mut device, &own.record)?;
+            restore_and_remove(host, store, &pod.namespace, &mut device, &own.record)?;
             Ok(Outcome::RestoredInPod)
         }
         (Step::RemoveRecord(reason), _) => {
@@ -216,6 +216,7 @@ fn carry_out(
 }
 
 fn restore_and_remove(
+    host: &Host,
     store: &mut LockedStore,
     namespace: &Namespace,
     device: &mut Device,
@@ -223,6 +224,7 @@ fn restore_and_remove(
 ) -> Result<()> {
     let settings = &record.settings;
     restore(
+        host,
         store,
         namespace,
         device,

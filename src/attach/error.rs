@@ -54,6 +54,8 @@ pub(crate) enum AttachError {
         name: DeviceName,
         parent: Option<BusId>,
     },
+    #[error("this pod already has an RDMA device named {0}")]
+    NameTakenInPod(DeviceName),
     #[error("{device} is held by {holder}")]
     Held { device: String, holder: String },
     /// The one error that is worth waiting out.

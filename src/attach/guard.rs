@@ -8,6 +8,7 @@ use super::request::Selector;
 use super::select::{Selected, devices_behind};
 use crate::kernel::moves::ensure_no_sub_device;
 use crate::kernel::netlink::nldev::Device;
+use crate::resolve::Location;
 
 /// Returns a warning for each loss to the host that is no reason to refuse.
 pub(super) fn ensure_move_is_safe(
@@ -60,7 +61,10 @@ fn ensure_pod_keeps_its_interface(
         && link.is_ipoib
     {
         let mappings = devices_behind(host, pod, &link)?;
-        if mappings.iter().any(|mapping| mapping.device == device.name) {
+        if mappings
+            .iter()
+            .any(|mapping| mapping.device == device.name && mapping.location == Location::Host)
+        {
             return Err(AttachError::Ipoib {
                 ifname: link.name,
                 device: device.name.clone(),

@@ -35,10 +35,10 @@ impl Wanted<'_> {
     fn matches(&self, parent: &Option<BusId>, name: &DeviceName, host_name: &DeviceName) -> bool {
         match self {
             Self::Device(wanted) => {
-                let name_fits = wanted
-                    .name
-                    .as_ref()
-                    .is_none_or(|wanted| wanted == name || wanted == host_name);
+                // Software devices share a parent, and every pod's can have one name.
+                let name_fits = wanted.name.as_ref().is_none_or(|wanted| {
+                    wanted == host_name || (wanted == name && parent.is_some())
+                });
                 wanted.parent == *parent && name_fits
             }
             Self::Name(wanted) => name.as_str() == *wanted,

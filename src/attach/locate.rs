@@ -14,7 +14,7 @@ use crate::kernel::netlink::nldev::Device;
 use crate::state::record::{Record, Role};
 use crate::state::store::{LockedStore, ParentRecords};
 use crate::types::bus::BusId;
-use crate::types::device::{DeviceIndex, DeviceName};
+use crate::types::device::{DeviceIndex, DeviceName, names_left_over};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum DeviceLocation {
@@ -102,7 +102,7 @@ impl ParentDevices {
         if devices.visible() < total {
             devices
                 .on_host
-                .extend(devices.find_others_in(&host.namespace)?);
+                .extend(devices.find_others_in(&host.namespace, &devices.on_host)?);
             // A device that was added meanwhile must not be taken for one that is hidden.
             total = total.max(sysfs.count_on(parent.as_ref())?);
         }
@@ -111,14 +111,16 @@ impl ParentDevices {
         {
             devices
                 .in_pod
-                .extend(devices.find_others_in(&pod.namespace)?);
+                .extend(devices.find_others_in(&pod.namespace, &devices.in_pod)?);
         }
 
         devices.hidden = total.saturating_sub(devices.visible());
         if devices.hidden > 0 {
-            let mut names = sysfs.verbs_owners_on(parent.as_ref())?;
-            names.retain(|name| devices.named(name).is_none());
-            devices.hidden_names = names;
+            let visible = devices.on_host.iter().chain(&devices.in_pod);
+            devices.hidden_names = names_left_over(
+                sysfs.verbs_owners_on(parent.as_ref())?,
+                visible.map(|device| &device.name),
+            );
         }
         Ok(devices)
     }
@@ -156,8 +158,8 @@ impl ParentDevices {
         Ok(())
     }
 
-    /// The parent's devices in a namespace that have not been found yet.
-    fn find_others_in(&self, namespace: &Namespace) -> Result<Vec<Device>> {
+    /// The parent's devices in a namespace other than those that were `found_there` already.
+    fn find_others_in(&self, namespace: &Namespace, found_there: &[Device]) -> Result<Vec<Device>> {
         let names = match namespace.sysfs()?.devices_on(self.parent.as_ref()) {
             Ok(names) => names,
             // A pod can put a `/` in its device's name, and then sysfs cannot list the directory.
@@ -169,7 +171,7 @@ impl ParentDevices {
 
         let mut found = Vec::new();
         for name in names {
-            if self.named(&name).is_none()
+            if found_there.iter().all(|device| device.name != name)
                 && let Some(device) = namespace.netlink()?.device_named(&name)?
                 && self.with_index(device.index).is_none()
             {

@@ -5,9 +5,10 @@ use std::time::SystemTime;
 
 use super::error::{AttachError, WantedDevice};
 use super::locate::{DeviceLocation, Located};
+use super::names;
 use super::request::AttachRequest;
 use super::select::Selected;
-use crate::kernel::netlink::nldev::NamespaceMode;
+use crate::kernel::netlink::nldev::{NameScope, NamespaceMode};
 use crate::kernel::netns::NetnsId;
 use crate::state::record::{DeviceSettings, DeviceState, Identity, Origin, Record, Role};
 use crate::types::device::DeviceName;
@@ -24,8 +25,11 @@ pub(super) struct Facts {
     /// Where this attachment's record goes.
     pub record_path: PathBuf,
     pub selected: Selected,
-    /// The QoS that the selected device has now.
-    pub ports: Vec<PortQos>,
+    pub name_scope: NameScope,
+    /// The names of the pod's other devices. They are read only where devices can be twins.
+    pub names_in_pod: Vec<DeviceName>,
+    /// The QoS that the selected device has now, unless that has not been read.
+    pub ports: Option<Vec<PortQos>>,
     /// The records that could matter, none of them stale.
     pub records: Vec<Located>,
 }
@@ -52,7 +56,7 @@ pub(super) fn decide(request: &AttachRequest, facts: &Facts) -> Result<Plan, Att
     let device = &facts.selected.device;
     let device_before = DeviceState {
         name: device.name.clone(),
-        ports: facts.ports.clone(),
+        ports: facts.ports.clone().unwrap_or_default(),
     };
     let records_before = records_of_this_pod(request, facts)?;
 
@@ -73,20 +77,18 @@ pub(super) fn decide(request: &AttachRequest, facts: &Facts) -> Result<Plan, Att
     };
     // The upstream Go plugin records no QoS, and sets none.
     if settings.original.ports.is_empty() {
-        settings.original.ports = facts.ports.clone();
+        settings.original.ports = device_before.ports.clone();
     }
 
     let mut warnings = Vec::new();
     let mut rename = None;
     if role != Role::Shared {
         add_requested_name(request, &mut settings, &mut warnings);
-        add_requested_qos(request, &mut settings, &mut warnings)?;
-
-        let name_in_pod = &settings.requested.name_in_pod;
-        if request.name_in_pod.is_some() && *name_in_pod != device.name {
-            ensure_name_is_not_reserved(name_in_pod, facts)?;
-            rename = Some(name_in_pod.clone());
+        if facts.ports.is_some() {
+            add_requested_qos(request, &mut settings, &mut warnings)?;
         }
+        avoid_twin_in_pod(request, facts, &mut settings, &mut warnings)?;
+        rename = decide_rename(request, facts, &settings)?;
     }
     if device.node_guid.0 == 0 {
         warnings.push(format!(
@@ -180,6 +182,57 @@ fn add_requested_name(
             "{host_name} keeps the name {name_in_pod}, which this pod's first attachment gave it"
         ));
     }
+}
+
+/// Only a name that was asked for can fail an ADD. A device that merely has the name of one in the
+/// pod gets a neutral one.
+fn avoid_twin_in_pod(
+    request: &AttachRequest,
+    facts: &Facts,
+    settings: &mut DeviceSettings,
+    warnings: &mut Vec<String>,
+) -> Result<(), AttachError> {
+    let name = settings.requested.name_in_pod.clone();
+    if !facts.names_in_pod.contains(&name) {
+        return Ok(());
+    }
+    if request.name_in_pod.is_some() {
+        return Err(AttachError::NameTakenInPod(name));
+    }
+
+    let is_free = |neutral: &DeviceName| !facts.names_in_pod.contains(neutral);
+    if !facts.selected.is_in_pod
+        && let Some(neutral) = names::neutral_names(facts.selected.device.index).find(is_free)
+    {
+        warnings.push(format!(
+            "the pod already has an RDMA device named {name}, so this one is named {neutral} there"
+        ));
+        settings.requested.name_in_pod = neutral;
+    }
+    Ok(())
+}
+
+/// The device's new name, if it needs one.
+fn decide_rename(
+    request: &AttachRequest,
+    facts: &Facts,
+    settings: &DeviceSettings,
+) -> Result<Option<DeviceName>, AttachError> {
+    let Selected {
+        device, is_in_pod, ..
+    } = &facts.selected;
+    let name = &settings.requested.name_in_pod;
+
+    // A name that the pod has given its device stays, unless the network asks for one.
+    let pod_chose_it = *is_in_pod && !names::is_private(&device.name);
+    if *name == device.name || (pod_chose_it && request.name_in_pod.is_none()) {
+        return Ok(None);
+    }
+
+    if facts.name_scope == NameScope::Node {
+        ensure_name_is_not_reserved(name, facts)?;
+    }
+    Ok(Some(name.clone()))
 }
 
 /// The last value that one of the pod's networks asks for wins.

@@ -13,21 +13,18 @@ use nix::errno::Errno;
 use super::host::Host;
 use super::ipoib::IpoibInterfaces;
 use super::locate::Located;
+use super::names;
 use super::pod::Pod;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::kernel::moves::ensure_no_sub_device;
 use crate::kernel::namespace::Namespace;
-use crate::kernel::netlink::nldev::Device;
+use crate::kernel::netlink::nldev::{Device, NameScope};
 use crate::qos::{self, Change};
 use crate::state::record::{DeviceState, Record, Role};
 use crate::state::store::LockedStore;
 use crate::types::bus::BusId;
-use crate::types::device::{DeviceIndex, DeviceName};
+use crate::types::device::DeviceName;
 use crate::types::qos::QosRequest;
-
-/// How many neutral names to try. A pod can take any name, but it has few devices to take them
-/// with.
-const NEUTRAL_NAMES: u32 = 1000;
 
 /// Moves a device out of a pod. Returns false if it is no longer there, because it was removed or
 /// the pod moved it since we located it.
@@ -35,13 +32,20 @@ pub(super) fn move_to_host(
     host: &Host,
     pod: &Pod,
     parent: &Option<BusId>,
-    device: &Device,
+    device: &mut Device,
 ) -> Result<bool> {
     // The pod may have made a sub-device.
     ensure_no_sub_device(device, parent, [&host.namespace, &pod.namespace])?;
     let ipoib = IpoibInterfaces::read(host, parent, device)?;
 
-    match pod.return_to(host, device) {
+    // If the host has a twin of the device, the kernel refuses before it changes anything.
+    let mut moved = pod.return_to(host, device);
+    if moved.as_ref().is_err_and(|error| error.is(Errno::EEXIST)) {
+        names::make_private(&pod.namespace, device)?;
+        moved = pod.return_to(host, device);
+    }
+
+    match moved {
         Ok(()) => {}
         Err(error) if error.is(Errno::EINVAL) || error.is(Errno::ENODEV) => return Ok(false),
         Err(error) => return Err(error),
@@ -74,6 +78,7 @@ pub(super) fn release_on_host(
                 ports: record.settings.original.ports.clone(),
             };
             restore(
+                host,
                 store,
                 &host.namespace,
                 device,
@@ -91,7 +96,8 @@ pub(super) fn release_on_host(
 pub(crate) fn host_name_after<'a>(record: &'a Record, current: &'a DeviceName) -> &'a DeviceName {
     // A Go record has no index, so the device may be a successor of the one that it was about. Its
     // name counts only while the device still has the pod's.
-    if record.index().is_none() && current != record.name_in_pod() {
+    let has_the_pods_name = current == record.name_in_pod() || names::is_private(current);
+    if record.index().is_none() && !has_the_pods_name {
         return current;
     }
     record.host_name()
@@ -101,6 +107,7 @@ pub(crate) fn host_name_after<'a>(record: &'a Record, current: &'a DeviceName) -
 ///
 /// A step that fails does not keep the others from being tried.
 pub(super) fn restore(
+    host: &Host,
     store: &mut LockedStore,
     namespace: &Namespace,
     device: &mut Device,
@@ -109,55 +116,14 @@ pub(super) fn restore(
 ) -> Result<()> {
     store.mark_busy(device.index)?;
 
-    let name = restore_name(namespace, device, &state.name);
+    let name = names::restore(host, store, namespace, device, &state.name);
     let traffic_class = match changed.tc {
         Some(_) => restore_traffic_class(namespace, device, state),
         None => Ok(()),
     };
-    let connection_settings = restore_connection_settings(store, device, state, changed);
+    let connection_settings = restore_connection_settings(store, namespace, device, state, changed);
 
     name.and(traffic_class).and(connection_settings)
-}
-
-/// Renames a device. If another device has taken the name, this one gets a neutral name instead, so
-/// that the pod's name does not stay on the host.
-fn restore_name(namespace: &Namespace, device: &mut Device, name: &DeviceName) -> Result<()> {
-    if device.name == *name || try_rename(namespace, device, name)? {
-        return Ok(());
-    }
-
-    for attempt in 0..NEUTRAL_NAMES {
-        let neutral = neutral_name(device.index, attempt);
-        if try_rename(namespace, device, &neutral)? {
-            warn!(
-                "another RDMA device is already named {name}, so the device that had that name is \
-                 now {neutral}"
-            );
-            return Ok(());
-        }
-    }
-    Err(Error::NameTaken(name.to_string()))
-}
-
-/// Returns false if the name is taken.
-fn try_rename(namespace: &Namespace, device: &mut Device, name: &DeviceName) -> Result<bool> {
-    match namespace.netlink()?.rename(device.index, name) {
-        Ok(()) => {
-            device.name = name.clone();
-            Ok(true)
-        }
-        Err(Error::NameTaken(_)) => Ok(false),
-        Err(error) => Err(error),
-    }
-}
-
-/// `ibdev<index>`, as Linux 7.3 itself names a device that returns to find its name taken. Later
-/// attempts add a number.
-pub(crate) fn neutral_name(index: DeviceIndex, attempt: u32) -> DeviceName {
-    match attempt {
-        0 => DeviceName::from_kernel(&format!("ibdev{index}")),
-        _ => DeviceName::from_kernel(&format!("ibdev{index}_{attempt}")),
-    }
 }
 
 fn restore_traffic_class(
@@ -172,15 +138,25 @@ fn restore_traffic_class(
 
 fn restore_connection_settings(
     store: &LockedStore,
-    device: &Device,
+    namespace: &Namespace,
+    device: &mut Device,
     state: &DeviceState,
     changed: QosRequest,
 ) -> Result<()> {
+    if !qos::has_connection_settings_to_write(&state.ports, changed) {
+        return Ok(());
+    }
+
+    let name = device.name.clone();
+    if namespace.netlink()?.name_scope(device)? == NameScope::Namespace {
+        names::make_private(namespace, device)?;
+    }
     let change =
-        qos::set_connection_settings(store.note_file(), &device.name, &state.ports, changed)?;
+        qos::set_connection_settings(store.note_file(), &device.name, &state.ports, changed);
+    names::rename(namespace, device, &name)?;
 
     // These settings go when the module does, so a later try would have nothing more to restore.
-    if change == Change::Unsupported {
+    if change? == Change::Unsupported {
         warn!(
             "the type of service and RoCE mode of {} are not restored, because the rdma_cm module \
              is not loaded",

@@ -5,12 +5,13 @@ use log::debug;
 use super::error::{AttachError, WantedDevice};
 use super::host::Host;
 use super::locate::{DeviceLocation, Located, ParentDevices, locate_alone};
+use super::names;
 use super::pod::Pod;
 use super::request::{AttachRequest, DeviceId, Selector};
 use crate::error::Result;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::Device;
-use crate::resolve::{self, Mapping};
+use crate::resolve::{self, Location, Mapping};
 use crate::state::record::Record;
 use crate::state::record_file::Content;
 use crate::state::store::LockedStore;
@@ -53,7 +54,7 @@ pub(super) fn without_records(
 pub(super) fn parent(
     host: &Host,
     pod: &Pod,
-    store: &LockedStore,
+    store: &mut LockedStore,
     request: &AttachRequest,
 ) -> Result<Option<BusId>, AttachError> {
     let selector = &request.selector;
@@ -71,7 +72,7 @@ pub(super) fn parent(
 fn record_with_host_name(
     host: &Host,
     pod: &Pod,
-    store: &LockedStore,
+    store: &mut LockedStore,
     request: &AttachRequest,
     name: &DeviceName,
 ) -> Result<Option<Record>> {
@@ -82,7 +83,9 @@ fn record_with_host_name(
     {
         return Ok(Some(own));
     }
-    if host.namespace.sysfs()?.has_device(name)? {
+    if host.namespace.sysfs()?.has_device(name)?
+        && names::named_by_a_dead_pod(host, store, name)?.is_none()
+    {
         return Ok(None);
     }
 
@@ -181,7 +184,7 @@ fn parent_by_interface(
 pub(super) fn devices_behind(host: &Host, pod: &Pod, link: &Link) -> Result<Vec<Mapping>> {
     let mut mappings =
         resolve::Search::new(&pod.namespace, Some(&host.namespace)).devices_of(link)?;
-    mappings.dedup_by(|a, b| a.device == b.device);
+    mappings.dedup_by(|a, b| a.is_of_same_device(b));
 
     debug!("interface {} leads to {mappings:?}", link.name);
     Ok(mappings)
@@ -232,7 +235,12 @@ fn by_host_name(name: &DeviceName, devices: &ParentDevices, records: &[Located])
         }
     }
 
-    if let Some(location) = devices.named(name) {
+    // A device that our network has renamed does not go by its name in the pod.
+    if let Some(location) = devices.named(name)
+        && records.iter().all(|located| {
+            located.location != location || !matches!(location, DeviceLocation::Pod(_))
+        })
+    {
         return location;
     }
     let some_have_no_name = devices.hidden > devices.hidden_names.len();
@@ -255,7 +263,16 @@ fn the_only_candidate(
     let is_software = devices.parent.is_none();
     if candidates.len() > 1 || is_software {
         match device_of_interface(host, pod, &selector.ifname)? {
-            Some(name) if candidates.contains(&name) => candidates = vec![name],
+            Some(mapping) if candidates.contains(&mapping.device) => {
+                // The host can have a twin of a device that is in the pod.
+                let has_the_name = |device: &&Device| device.name == mapping.device;
+                if mapping.location == Location::Here
+                    && let Some(device) = devices.in_pod.iter().find(has_the_name)
+                {
+                    return Ok(DeviceLocation::Pod(device.clone()));
+                }
+                candidates = vec![mapping.device];
+            }
             _ if is_software => return Err(AttachError::NoDeviceBehind(selector.ifname.clone())),
             _ => {}
         }
@@ -298,13 +315,13 @@ fn data_device_names(devices: &ParentDevices) -> Vec<DeviceName> {
 }
 
 /// The device behind an interface of the pod, if there is exactly one.
-fn device_of_interface(host: &Host, pod: &Pod, ifname: &str) -> Result<Option<DeviceName>> {
+fn device_of_interface(host: &Host, pod: &Pod, ifname: &str) -> Result<Option<Mapping>> {
     let Some(link) = pod.namespace.link(ifname)? else {
         return Ok(None);
     };
 
     match devices_behind(host, pod, &link)?.as_slice() {
-        [only] => Ok(Some(only.device.clone())),
+        [only] => Ok(Some(only.clone())),
         _ => Ok(None),
     }
 }

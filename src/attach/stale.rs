@@ -9,6 +9,7 @@ use super::locate::{Located, ParentState};
 use super::pod::Pod;
 use super::request::AttachRequest;
 use crate::error::Result;
+use crate::kernel::netlink::nldev::NameScope;
 use crate::kernel::netns::search::inode_at;
 use crate::state::record::Identity;
 use crate::state::record_file::Content;
@@ -41,6 +42,7 @@ pub(super) fn release_in_the_way(
     pod: &Pod,
     store: &mut LockedStore,
     request: &AttachRequest,
+    name_scope: NameScope,
     own: ParentState,
 ) -> Result<Vec<Located>> {
     let mut parents = Vec::new();
@@ -56,9 +58,11 @@ pub(super) fn release_in_the_way(
         parents.push(record.parent);
     }
 
-    // A dead pod's device may have the name, or a device in a pod may need it back.
+    // A dead pod's device may have the name, or a device in a pod may need it back. Neither
+    // matters where a name has to be unique only in the pod.
     if let Some(name) = &request.name_in_pod
         && !host.is_shared()
+        && name_scope == NameScope::Node
     {
         let sysfs = host.namespace.sysfs()?;
         if sysfs.has_device(name)? {

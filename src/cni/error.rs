@@ -106,6 +106,10 @@ fn explain_attach(error: &AttachError) -> Explanation {
         ),
         AttachError::RecordInUse { .. } => (107, "Run DEL for that attachment first."),
         AttachError::NameReserved { .. } | AttachError::NameClash { .. } => (108, NAME_REMEDY),
+        AttachError::NameTakenInPod(_) => (
+            108,
+            "Give each of a pod's devices its own name: put {ifname} in rdmaDeviceName.",
+        ),
         AttachError::NotInPod(_) => (109, "Find it with rdmactl list, and re-create the pod."),
         AttachError::NoConnectionManager(_) => {
             (110, "Run modprobe rdma_cm, or remove rdmaQoS.tos.")

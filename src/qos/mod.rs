@@ -2,7 +2,8 @@
 //!
 //! The *connection settings* are the type of service and the RoCE mode of RDMA CM connections. They
 //! live in configfs, and every move resets them. The *traffic class* lives in sysfs, and survives a
-//! move. Both are reached by the device's current name.
+//! move. Both are reached by the device's current name. configfs knows no namespaces, so for the
+//! connection settings no other device on the node may have that name.
 
 mod configfs;
 mod traffic_class;
@@ -109,8 +110,14 @@ pub(crate) fn overlay(original: &[PortQos], request: QosRequest) -> Vec<PortQos>
     ports
 }
 
-/// Gives each port its type of service and RoCE mode. `request` is what the pod's networks ask for.
-/// Unless that has a type of service, default values are in place already and are not written.
+/// `request` is what the pod's networks ask for. Unless that has a type of service, default values
+/// are in place already.
+pub(crate) fn has_connection_settings_to_write(ports: &[PortQos], request: QosRequest) -> bool {
+    let all_are_default = ports.iter().all(PortQos::has_default_connection_settings);
+    !ports.is_empty() && (!all_are_default || request.tos.is_some())
+}
+
+/// Gives each port its type of service and RoCE mode, as far as those have to be written.
 ///
 /// Fails with ENODEV if there is a value to set and the connection manager does not know the
 /// device.
@@ -120,8 +127,7 @@ pub(crate) fn set_connection_settings(
     ports: &[PortQos],
     request: QosRequest,
 ) -> Result<Change> {
-    let all_are_default = ports.iter().all(PortQos::has_default_connection_settings);
-    if ports.is_empty() || (all_are_default && request.tos.is_none()) {
+    if !has_connection_settings_to_write(ports, request) {
         return Ok(Change::Made);
     }
 
@@ -139,7 +145,7 @@ pub(crate) fn set_connection_settings(
     let written = with_directory(note_file, device, write_each_port);
 
     // A connection manager that does not know the device will start it with the defaults.
-    if all_are_default {
+    if ports.iter().all(PortQos::has_default_connection_settings) {
         written.unless(Errno::ENODEV)?;
         return Ok(Change::Made);
     }

@@ -51,6 +51,13 @@ pub struct Mapping {
     pub evidence: Evidence,
 }
 
+impl Mapping {
+    /// The name alone does not tell, because from Linux 7.3 it is unique only in its namespace.
+    pub(crate) fn is_of_same_device(&self, other: &Self) -> bool {
+        self.device == other.device && self.bus_id == other.bus_id
+    }
+}
+
 /// Where a device is, seen from the namespace that was asked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]

@@ -1,14 +1,14 @@
 //! Follows an interface to its devices.
 
 use std::cell::Cell;
-use std::collections::HashSet;
 
 use super::{Evidence, Location, Mapping};
 use crate::error::{Error, Result};
 use crate::kernel::namespace::Namespace;
+use crate::kernel::netlink::nldev::NamespaceMode;
 use crate::kernel::sysfs::Sysfs;
 use crate::types::bus::BusId;
-use crate::types::device::DeviceName;
+use crate::types::device::{DeviceName, names_left_over};
 use crate::types::link::Link;
 
 /// The kernel's limit on stacking. It also ends a loop in a damaged copy of sysfs.
@@ -60,8 +60,11 @@ impl<'a> Search<'a> {
         }
 
         // In shared mode every scope sees every device.
-        found.sort_by(|a, b| (&a.device, a.port).cmp(&(&b.device, b.port)));
-        found.dedup_by(|a, b| (&a.device, a.port) == (&b.device, b.port));
+        found.sort_by_cached_key(|mapping| {
+            let bus = mapping.bus_id.as_ref().map(BusId::to_string);
+            (mapping.device.clone(), bus, mapping.port)
+        });
+        found.dedup_by(|a, b| a.is_of_same_device(b) && a.port == b.port);
         Ok(found)
     }
 
@@ -115,34 +118,48 @@ impl<'a> Search<'a> {
             )
         };
 
-        let mut found: Vec<Mapping> = Vec::new();
+        let mut found = Vec::new();
+        let mut visible = Vec::new();
         for (namespace, location) in &self.scopes {
             let sysfs = namespace.sysfs()?;
             for device in sysfs.devices_of_bus(bus)? {
-                if found.iter().any(|known| known.device == device) {
+                // In exclusive mode a second device of one name is a twin.
+                if visible.contains(&device) && self.is_shared()? {
                     continue;
                 }
-                for port in ports_unless_gone(sysfs, &device)? {
+
+                let ports = ports_unless_gone(sysfs, &device)?;
+                for port in &ports {
                     found.push(Mapping {
-                        interface: sysfs.gid_interface(&device, port, 0)?,
-                        ..on_the_bus(&device, Some(port), *location)
+                        interface: sysfs.gid_interface(&device, *port, 0)?,
+                        ..on_the_bus(&device, Some(*port), *location)
                     });
+                }
+                if !ports.is_empty() {
+                    visible.push(device);
                 }
             }
         }
 
-        for device in self.asked.sysfs()?.verbs_owners_on(Some(bus))? {
-            if !found.iter().any(|known| known.device == device) {
-                found.push(on_the_bus(&device, None, Location::Elsewhere));
-            }
+        let sysfs = self.asked.sysfs()?;
+        let hidden = names_left_over(sysfs.verbs_owners_on(Some(bus))?, &visible);
+        for device in &hidden {
+            found.push(on_the_bus(device, None, Location::Elsewhere));
         }
 
-        // A copied tree's link counts say nothing, and nothing moves in it.
-        let devices: HashSet<&DeviceName> = found.iter().map(|mapping| &mapping.device).collect();
-        if !self.asked.is_files() && devices.len() != self.asked.sysfs()?.count_on(Some(bus))? {
+        // A copied tree's link counts say nothing, and nothing moves in it. Nor does anything in
+        // shared mode, where the count has each device once for each namespace.
+        if !self.asked.is_files()
+            && visible.len() + hidden.len() != sysfs.count_on(Some(bus))?
+            && !self.is_shared()?
+        {
             self.saw_a_move.set(true);
         }
         Ok(found)
+    }
+
+    fn is_shared(&self) -> Result<bool> {
+        Ok(self.asked.netlink()?.mode()? == NamespaceMode::Shared)
     }
 
     /// Among the ports on the interface's bus device, those that carry it. If none is seen to,
@@ -318,7 +335,9 @@ fn one_for_each_device(ports: Vec<Mapping>) -> Vec<Mapping> {
     let mut merged: Vec<Mapping> = Vec::new();
     for port in ports {
         match merged.last_mut() {
-            Some(last) if last.device == port.device => last.port = None,
+            Some(last) if last.device == port.device && last.location == port.location => {
+                last.port = None
+            }
             _ => merged.push(port),
         }
     }

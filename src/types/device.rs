@@ -95,6 +95,19 @@ impl PartialOrd for DeviceName {
     }
 }
 
+/// Takes each of `found` off the list once. Two devices in different namespaces can have one name.
+pub(crate) fn names_left_over<'a>(
+    mut all: Vec<DeviceName>,
+    found: impl IntoIterator<Item = &'a DeviceName>,
+) -> Vec<DeviceName> {
+    for name in found {
+        if let Some(position) = all.iter().position(|other| other == name) {
+            all.remove(position);
+        }
+    }
+    all
+}
+
 /// Compares runs of digits as numbers, so that `mlx5_2` comes before `mlx5_10`.
 pub(crate) fn natural_order(a: &str, b: &str) -> Ordering {
     sort_keys(a).cmp(sort_keys(b))

@@ -3,7 +3,7 @@ use crate::attach::locate::{DeviceLocation, Located};
 use crate::attach::plan::{Facts, Plan, decide};
 use crate::attach::select::Selected;
 use crate::attach::{AttachError, AttachRequest, Selector};
-use crate::kernel::netlink::nldev::NamespaceMode;
+use crate::kernel::netlink::nldev::{NameScope, NamespaceMode};
 use crate::state::attachment::PodName;
 use crate::state::record::{Record, Role};
 use crate::types::device::Guid;
@@ -50,7 +50,9 @@ fn on_host(records: Vec<Located>) -> Facts {
             device: device("mlx5_0"),
             is_in_pod: false,
         },
-        ports: vec![port(Some(106))],
+        name_scope: NameScope::Node,
+        names_in_pod: Vec::new(),
+        ports: Some(vec![port(Some(106))]),
         records,
     }
 }
@@ -60,7 +62,7 @@ fn in_pod_through(earlier: Record) -> Facts {
     let mut facts = on_host(Vec::new());
     facts.selected.device = device(earlier.name_in_pod().as_str());
     facts.selected.is_in_pod = true;
-    facts.ports = vec![port(earlier.settings.requested.qos.tos.or(Some(106)))];
+    facts.ports = Some(vec![port(earlier.settings.requested.qos.tos.or(Some(106)))]);
     facts.records = vec![earlier.in_pod()];
     facts
 }
@@ -205,7 +207,7 @@ fn a_go_record_is_taken_over_only_by_its_own_container() {
 
 #[test]
 fn what_cannot_be_applied_is_a_warning() {
-    let without_roce = changed(|facts| facts.ports.clear());
+    let without_roce = changed(|facts| facts.ports = Some(Vec::new()));
     let plan = decide(&tuned(), &without_roce).unwrap();
     assert_eq!(plan.record.settings.requested.qos, QosRequest::default());
 
@@ -230,7 +232,7 @@ fn what_cannot_be_applied_is_a_warning() {
 
 #[test]
 fn a_type_of_service_needs_the_connection_manager() {
-    let facts = changed(|facts| facts.ports = vec![port(None)]);
+    let facts = changed(|facts| facts.ports = Some(vec![port(None)]));
 
     let refusal = decide(&asks("", Some(1), None), &facts);
     assert!(matches!(refusal, Err(AttachError::NoConnectionManager(_))));
@@ -291,5 +293,52 @@ fn a_record_at_our_path_is_overwritten_only_if_nothing_needs_it() {
             (Ok(plan), None) => assert_eq!(plan.writes, [plan.record]),
             (plan, _) => panic!("expected {refusal:?}, and got {plan:?}"),
         }
+    }
+}
+
+/// The kernel allows twins, and the pod has devices of these names.
+fn beside(names_in_pod: &[&str]) -> Facts {
+    changed(|facts| {
+        facts.name_scope = NameScope::Namespace;
+        facts.names_in_pod = names_in_pod.iter().map(|text| name(text)).collect();
+    })
+}
+
+#[test]
+fn a_twin_in_the_pod_fails_only_a_name_that_was_asked_for() {
+    for (request, names_in_pod, expected) in [
+        (plain(), &["rail"][..], Some("mlx5_0")),
+        (plain(), &["mlx5_0"], Some("ibdev1")),
+        (plain(), &["mlx5_0", "ibdev1"], Some("ibdev1_1")),
+        (tuned(), &["mlx5_0"], Some("rail")),
+        (tuned(), &["rail"], None),
+        (asks("mlx5_0", None, None), &["mlx5_0"], None),
+    ] {
+        match (decide(&request, &beside(names_in_pod)), expected) {
+            (Ok(plan), Some(expected)) => {
+                assert_eq!(plan.record.name_in_pod().as_str(), expected);
+                assert_eq!(plan.rename.is_some(), expected != "mlx5_0");
+            }
+            (Err(AttachError::NameTakenInPod(_)), None) => {}
+            (other, _) => panic!("beside {names_in_pod:?}: {other:?}"),
+        }
+    }
+}
+
+#[test]
+fn a_plan_that_has_not_read_the_qos_records_none_to_restore() {
+    let plan = decide(&tuned(), &changed(|facts| facts.ports = None)).unwrap();
+
+    assert_eq!(plan.record.settings.original.ports, []);
+    assert_eq!(plan.record.settings.requested.qos, QosRequest::default());
+}
+
+#[test]
+fn a_repeated_add_replaces_a_private_name_but_not_the_pods_own() {
+    for (current, expected) in [("rdma-cni-busy-1-2", Some(name("mlx5_0"))), ("mine", None)] {
+        let mut facts = in_pod_through(record().with_host_tos(106));
+        facts.selected.device.name = name(current);
+
+        assert_eq!(decide(&plain(), &facts).unwrap().rename, expected);
     }
 }

@@ -85,11 +85,12 @@ impl Sysfs {
     /// The parent of a device that netlink has shown in this view's namespace.
     pub(crate) fn parent_of(&self, device: &DeviceName) -> Result<Option<BusId>> {
         let parent = self.bus_of(device)?;
-        if parent.is_some() || self.has_device(device)? {
+        if parent.is_some() || !device.as_str().contains('!') || self.has_device(device)? {
             return Ok(parent);
         }
 
-        // No path leads to a device that has a `/` in its name, but its verbs device names it.
+        // No path leads to a device that has a `/` in its name, which we show as `!`, but its verbs
+        // device names it. For any other name, a verbs device could be a twin's.
         let mut owners = self.verbs_owners()?.into_iter();
         Ok(owners
             .find(|(owner, _)| owner == device)

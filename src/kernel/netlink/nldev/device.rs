@@ -36,6 +36,14 @@ pub struct Device {
     pub(crate) sub_device_of: Option<DeviceName>,
 }
 
+/// Where a device's name has to be unique.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum NameScope {
+    Node,
+    /// From Linux 7.3. Devices in different namespaces that have one name are *twins*.
+    Namespace,
+}
+
 impl Device {
     /// The protocol is only the first port's, and mlx4 can run one port of each kind.
     pub(crate) fn may_have_ipoib(&self) -> bool {
@@ -84,12 +92,27 @@ impl Netlink {
         Ok(self.devices()?.into_iter().find(has_the_name))
     }
 
-    /// Renames a device. Names are unique across all namespaces.
+    /// Renames a device. A name is unique on the node, or from Linux 7.3 in its namespace.
     pub fn rename(&self, index: DeviceIndex, name: &DeviceName) -> Result<()> {
         let purpose = format_args!("rename RDMA device {index} to {name}");
         match self.set(purpose, &rename_request(index, name)) {
             Err(error) if error.is(Errno::EEXIST) => Err(Error::NameTaken(name.to_string())),
             result => result,
+        }
+    }
+
+    /// Finds out how this kernel treats names, since vendors backport that. It changes nothing.
+    ///
+    /// The request has the device's own name and a descriptor that cannot exist. A kernel whose
+    /// names are unique on the node stops at the name, and the others look at the descriptor first.
+    pub(crate) fn name_scope(&self, device: &Device) -> Result<NameScope> {
+        let purpose = format_args!("find out where the name {} must be unique", device.name);
+        let [index, name] = rename_request(device.index, &device.name);
+
+        match self.set(purpose, &[index, name, NET_NS_FD.number(u32::MAX)]) {
+            Ok(()) => Ok(NameScope::Node),
+            Err(error) if error.is(Errno::EBADF) => Ok(NameScope::Namespace),
+            Err(error) => Err(error),
         }
     }
 
@@ -150,7 +173,8 @@ impl Netlink {
     }
 }
 
-// These are two requests because one that holds both renames, does not move, and reports success.
+// These are two requests because before Linux 7.3 one that holds both renames, does not move, and
+// reports success.
 fn move_request(index: DeviceIndex, namespace_fd: i32) -> [DefaultNla; 2] {
     [
         DEV_INDEX.number(index.0),

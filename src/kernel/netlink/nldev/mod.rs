@@ -18,6 +18,7 @@ use nix::unistd::{SysconfVar, sysconf};
 
 pub use self::codes::{CmState, PortSpace, QpState, QpType};
 pub use self::device::Device;
+pub(crate) use self::device::NameScope;
 pub use self::resource::{CmId, Owner, QueuePair};
 pub use self::system::NamespaceMode;
 use super::attr::{Attrs, body, malformed};
