@@ -63,6 +63,10 @@ pub enum Error {
     /// Another device has the name.
     #[error("another RDMA device is already named {0}")]
     NameTaken(String),
+    /// Devices in different namespaces have the name, as Linux 7.3 allows, and the interface that
+    /// was to be read cannot tell them apart.
+    #[error("several RDMA devices on this node are named {0}, so the name does not say which one")]
+    SharedName(String),
     /// The namespace has no such RDMA device.
     #[error("there is no RDMA device {0} here")]
     NoDevice(String),

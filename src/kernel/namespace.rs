@@ -7,7 +7,8 @@ use crate::error::{Error, Result};
 use crate::kernel::netlink::nldev::Netlink;
 use crate::kernel::netlink::route::Route;
 use crate::kernel::netns::{Netns, NetnsId};
-use crate::kernel::sysfs::Sysfs;
+use crate::kernel::sysfs::{CharDevice, CharDeviceKind, Sysfs};
+use crate::types::device::DeviceName;
 use crate::types::link::{Link, check_interface_name};
 
 const LOOPBACK_INDEX: u32 = 1;
@@ -83,6 +84,43 @@ impl Namespace {
     /// Its RDMA netlink socket. This never loads the RDMA subsystem.
     pub fn netlink(&self) -> Result<&Netlink> {
         get_or_open(&self.netlink, || self.open_socket(Netlink::open))
+    }
+
+    /// As [`Sysfs::char_devices`], and also for a device that only netlink can tell from a device
+    /// of the same name in another namespace.
+    pub fn char_devices(&self, name: &DeviceName) -> Result<Vec<CharDevice>> {
+        match self.sysfs()?.char_devices(name) {
+            Err(Error::SharedName(_)) if !self.is_files() => {}
+            result => return result,
+        }
+        let Some(device) = self.netlink()?.device_named(name)? else {
+            return Err(Error::NoDevice(name.to_string()));
+        };
+
+        let mut own = Vec::new();
+        for node in self.sysfs()?.char_devices_by_name(name)? {
+            let kind = match node.kind {
+                CharDeviceKind::Uverbs => "uverbs",
+                CharDeviceKind::Umad => "umad",
+                CharDeviceKind::Issm => "issm",
+                // No kernel that allows twins has `ucm`, and all devices share `rdma_cm`.
+                CharDeviceKind::Ucm | CharDeviceKind::RdmaCm => {
+                    own.push(node);
+                    continue;
+                }
+            };
+            if node.port > Some(device.last_port) {
+                continue;
+            }
+
+            let expected = self
+                .netlink()?
+                .char_device_name(device.index, kind, node.port)?;
+            if expected.is_some_and(|expected| node.path.ends_with(expected)) {
+                own.push(node);
+            }
+        }
+        Ok(own)
     }
 
     pub(crate) fn route(&self) -> Result<&Route> {

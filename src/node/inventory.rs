@@ -1,14 +1,17 @@
 //! What a look at the node finds.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::Holder;
 use crate::error::{Error, Result};
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netns::Netns;
-use crate::kernel::sysfs::VerbsDevice;
+use crate::kernel::sysfs::{Sysfs, VerbsDevice};
+use crate::qos;
 use crate::types::bus::BusId;
 use crate::types::device::{DeviceIndex, DeviceName};
+use crate::types::qos::PortQos;
 
 /// What a node had. Each device is as it was at one moment. This keeps no namespace alive.
 #[derive(Debug, Default)]
@@ -40,8 +43,13 @@ pub struct NodeDevice {
     pub holders: Vec<Holder>,
     /// Whether it is in a namespace whose pod is gone, or that nothing leads to.
     pub stranded: bool,
-    /// Shows later whether the device has moved since.
-    pub(super) verbs: Option<VerbsDevice>,
+    /// Shows later whether the device has moved since. Those of twins on one parent cannot be told
+    /// apart, so each twin has them all.
+    pub(super) verbs: Vec<VerbsDevice>,
+    /// Whether a device in another namespace has its name, if the whole node was looked at.
+    pub(super) has_twins: Option<bool>,
+    /// The QoS that its pod's ADD gave it.
+    pub(super) recorded_qos: Vec<PortQos>,
 }
 
 /// The namespace that a device is in.
@@ -88,8 +96,34 @@ impl NodeDevice {
             place,
             holders: Vec::new(),
             stranded: false,
-            verbs: None,
+            verbs: Vec::new(),
+            has_twins: None,
+            recorded_qos: Vec::new(),
         }
+    }
+
+    /// As [`type_of_service`](crate::type_of_service), and also for a device whose name others have.
+    ///
+    /// The kernel cannot be asked about such a device. If a pod holds it, this gives what that
+    /// pod's ADD set. Otherwise the map is empty.
+    pub fn type_of_service(&self, ports: &[u32]) -> Result<BTreeMap<u32, u8>> {
+        let has_twins = match self.has_twins {
+            Some(known) => known,
+            None => Sysfs::open("/sys")?.has_twins(&self.name)?,
+        };
+        if !has_twins {
+            return qos::type_of_service_of_only(&self.name, ports);
+        }
+
+        let mut values = BTreeMap::new();
+        for recorded in &self.recorded_qos {
+            if let Some(tos) = recorded.tos
+                && ports.contains(&recorded.port)
+            {
+                values.insert(recorded.port, tos);
+            }
+        }
+        Ok(values)
     }
 }
 

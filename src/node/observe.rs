@@ -196,6 +196,7 @@ fn add_parents_at_rest(
         host,
         looked_everywhere: snapshot.looked_everywhere,
         taken_names: snapshot.names_on_host.clone(),
+        twin_names: snapshot.twin_names.as_ref(),
         finder: NamespaceFinder::default(),
     };
     let mut left = Vec::new();
@@ -255,8 +256,10 @@ fn has_moved(device: &NodeDevice) -> Result<bool> {
         return Ok(true);
     }
 
-    match &device.verbs {
-        Some(verbs) => Ok(!Sysfs::open("/sys")?.is_unchanged(verbs)?),
-        None => Ok(false),
+    for verbs in &device.verbs {
+        if !Sysfs::open("/sys")?.is_unchanged(verbs)? {
+            return Ok(true);
+        }
     }
+    Ok(false)
 }

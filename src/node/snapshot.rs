@@ -15,10 +15,10 @@ use crate::kernel::netns::NetnsId;
 use crate::kernel::scan::{KnownParents, NetnsDevices};
 use crate::kernel::sysfs::VerbsDevice;
 use crate::state::lock::busy_device;
-use crate::state::record::{DamagedFile, Record};
+use crate::state::record::{DamagedFile, Record, Role};
 use crate::state::store::Store;
 use crate::types::bus::BusId;
-use crate::types::device::{DeviceIndex, DeviceName};
+use crate::types::device::{DeviceIndex, DeviceName, names_left_over};
 
 /// Which namespaces to look into, besides the host's.
 #[derive(Clone, Copy)]
@@ -36,8 +36,13 @@ pub(super) enum Parents {
 
 pub(super) struct Snapshot {
     pub parents: HashMap<Option<BusId>, ParentSnapshot>,
-    /// The names of all the devices on the host, whatever their parent.
+    /// The names of the devices on the host, whatever their parent. A name that a dead pod gave its
+    /// device is left out, because it gives way to a device that needs it.
     pub names_on_host: HashSet<DeviceName>,
+    /// The names that several devices have, if every parent was read.
+    pub twin_names: Option<HashSet<DeviceName>>,
+    /// The host name of each device that a record of this boot has as moved.
+    recorded_names: HashMap<DeviceIndex, DeviceName>,
     /// Whether a device that was not found is in a namespace that nothing leads to.
     pub looked_everywhere: bool,
     pub damaged: Vec<DamagedFile>,
@@ -77,6 +82,12 @@ impl ParentSnapshot {
             verbs,
             ..Self::default()
         })
+    }
+
+    /// The names that the verbs devices show, other than those of these devices.
+    pub fn names_besides<'a>(&self, devices: impl Iterator<Item = &'a Device>) -> Vec<DeviceName> {
+        let all = self.verbs.iter().map(|verbs| verbs.owner.clone()).collect();
+        names_left_over(all, devices.map(|device| &device.name))
     }
 
     fn has_unseen_devices(&self) -> bool {
@@ -124,6 +135,7 @@ impl Snapshot {
     }
 
     fn begin(host: &Host, wanted: &Parents) -> Result<Self> {
+        let reads_all = matches!(wanted, Parents::All);
         let wanted = match wanted {
             Parents::Only(parents) => parents.clone(),
             Parents::All => {
@@ -138,8 +150,10 @@ impl Snapshot {
             parents.insert(parent, snapshot);
         }
         Ok(Self {
+            twin_names: reads_all.then(|| twin_names(parents.values())),
             parents,
             names_on_host: HashSet::new(),
+            recorded_names: HashMap::new(),
             looked_everywhere: false,
             damaged: Vec::new(),
             gaps: Vec::new(),
@@ -157,6 +171,13 @@ impl Snapshot {
         self.gaps.extend(listing.errors);
 
         for record in listing.records {
+            if let Some(identity) = record.identity_in(&host.boot_id)
+                && identity.role != Role::Shared
+            {
+                self.recorded_names
+                    .insert(identity.index, record.host_name().clone());
+            }
+
             // A parent that has lost all its devices is known only from its records.
             if matches!(wanted, Parents::All) && !self.parents.contains_key(&record.parent) {
                 let mut parent = ParentSnapshot::begin(host, &record.parent)?;
@@ -178,7 +199,10 @@ impl Snapshot {
         let on_host = NetnsDevices::read(&host.namespace, &self.known_parents(host))?;
 
         for (device, _) in &on_host.devices {
-            self.names_on_host.insert(device.name.clone());
+            let host_name = self.recorded_names.get(&device.index);
+            if host_name.is_none_or(|name| *name == device.name) {
+                self.names_on_host.insert(device.name.clone());
+            }
         }
         self.add_seen(&on_host, &Place::Host);
         Ok(())
@@ -243,4 +267,16 @@ impl Snapshot {
             });
         }
     }
+}
+
+fn twin_names<'a>(parents: impl Iterator<Item = &'a ParentSnapshot>) -> HashSet<DeviceName> {
+    let mut seen = HashSet::new();
+    let mut twins = HashSet::new();
+
+    for verbs in parents.flat_map(|parent| &parent.verbs) {
+        if !seen.insert(&verbs.owner) {
+            twins.insert(verbs.owner.clone());
+        }
+    }
+    twins
 }

@@ -13,7 +13,8 @@ use crate::error::{Error, Result};
 use crate::files;
 use crate::kernel::netns::NetnsId;
 use crate::kernel::scan::NamespaceFinder;
-use crate::state::record::{Record, Role};
+use crate::qos;
+use crate::state::record::{DeviceSettings, Record, Role};
 use crate::types::bus::BusId;
 use crate::types::device::DeviceName;
 
@@ -35,6 +36,7 @@ pub(super) struct Viewer<'a> {
     pub looked_everywhere: bool,
     /// The names on the host, and those that stale records will give back.
     pub taken_names: HashSet<DeviceName>,
+    pub twin_names: Option<&'a HashSet<DeviceName>>,
     pub finder: NamespaceFinder,
 }
 
@@ -51,14 +53,12 @@ impl Viewer<'_> {
             let name = &seen.device.name;
             let mut device = NodeDevice::unheld(name.clone(), parent.clone(), seen.place.clone());
             device.index = Some(seen.device.index);
-            device.verbs = snapshot
-                .verbs
-                .iter()
-                .find(|verbs| verbs.owner == *name)
-                .cloned();
+            device.has_twins = self.twin_names.map(|names| names.contains(name));
+            device.verbs = snapshot.verbs.clone();
+            device.verbs.retain(|verbs| verbs.owner == *name);
 
             // A device gets its verbs device at the very end of a move.
-            if device.verbs.is_none() && !seen.device.is_management {
+            if device.verbs.is_empty() && !seen.device.is_management {
                 view.may_be_in_transit |= self.host.namespace.sysfs()?.has_verbs_class()?;
             }
 
@@ -72,19 +72,12 @@ impl Viewer<'_> {
         }
 
         // A device that was found in no namespace still shows through its verbs device.
-        for verbs in &snapshot.verbs {
-            if snapshot
-                .seen
-                .iter()
-                .all(|seen| seen.device.name != verbs.owner)
-            {
-                let mut device =
-                    NodeDevice::unheld(verbs.owner.clone(), parent.clone(), Place::Unreachable);
-                device.stranded = self.looked_everywhere;
-                let its_records = records_of(&device, snapshot, &records);
-                describe_in_pod(&mut device, None, &its_records);
-                view.devices.push(device);
-            }
+        for name in snapshot.names_besides(snapshot.seen.iter().map(|seen| &seen.device)) {
+            let mut device = NodeDevice::unheld(name, parent.clone(), Place::Unreachable);
+            device.stranded = self.looked_everywhere;
+            let its_records = records_of(&device, snapshot, &records);
+            describe_in_pod(&mut device, None, &its_records);
+            view.devices.push(device);
         }
 
         view.may_be_in_transit |= view.devices.len() < snapshot.count
@@ -178,15 +171,7 @@ fn as_seen_from_the_host(parent: &Option<BusId>, snapshot: &ParentSnapshot) -> P
     }
 
     devices.hidden = snapshot.count.saturating_sub(devices.on_host.len());
-    for verbs in &snapshot.verbs {
-        if devices
-            .on_host
-            .iter()
-            .all(|device| device.name != verbs.owner)
-        {
-            devices.hidden_names.push(verbs.owner.clone());
-        }
-    }
+    devices.hidden_names = snapshot.names_besides(devices.on_host.iter());
     devices
 }
 
@@ -245,7 +230,12 @@ fn describe_in_pod(device: &mut NodeDevice, netns: Option<NetnsId>, records: &[&
     device.host_name = name_after_releasing(records, name_in_pod);
 
     for record in holders {
+        let DeviceSettings {
+            original,
+            requested,
+        } = &record.settings;
         device.holders.push(Holder::of(record));
+        device.recorded_qos = qos::overlay(&original.ports, requested.qos);
 
         // Only a process keeps the namespace, so its path and its pod are gone.
         if let (Place::Namespace { path, .. }, Some(identity)) = (&device.place, record.identity())

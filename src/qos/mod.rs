@@ -14,7 +14,7 @@ use nix::errno::Errno;
 
 pub(crate) use self::configfs::remove_leftover;
 use self::configfs::{Directory, with_directory};
-use crate::error::{Result, Unless};
+use crate::error::{Error, Result, Unless};
 use crate::kernel::netlink::nldev::Device;
 use crate::kernel::sysfs::{LinkLayer, Sysfs};
 use crate::state::lock::LockFile;
@@ -35,7 +35,22 @@ pub(crate) enum Change {
 /// The device may be in any namespace. The map is empty if the connection manager does not know it.
 /// This needs root, because it makes the device's directory in configfs for a moment. It never
 /// makes an ADD or a DEL wait.
+///
+/// configfs knows a device only by its name, so this fails with [`Error::SharedName`] if devices in
+/// several namespaces have that. [`NodeDevice::type_of_service`](crate::NodeDevice::type_of_service)
+/// does not.
 pub fn type_of_service(device: &DeviceName, ports: &[u32]) -> Result<BTreeMap<u32, u8>> {
+    if Sysfs::open("/sys")?.has_twins(device)? {
+        return Err(Error::SharedName(device.to_string()));
+    }
+    type_of_service_of_only(device, ports)
+}
+
+/// As [`type_of_service`], for a caller that knows the device to be the only one of its name.
+pub(crate) fn type_of_service_of_only(
+    device: &DeviceName,
+    ports: &[u32],
+) -> Result<BTreeMap<u32, u8>> {
     let read_each_port = |directory: &Directory| {
         let mut values = BTreeMap::new();
         for port in ports {

@@ -30,4 +30,5 @@ mod shared_mode;
 mod start;
 mod sub_devices;
 mod teardown;
+mod twins;
 mod upgrade;

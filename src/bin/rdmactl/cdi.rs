@@ -21,7 +21,7 @@ pub struct Args {
 
 pub fn run(context: &Context, args: &Args) -> Result<()> {
     let mut readings = context.read_each(&Filter::default(), |namespace, device| {
-        namespace.sysfs()?.char_devices(&device.name)
+        namespace.char_devices(&device.name)
     })?;
 
     // A name that comes twice would spoil the whole spec. The device that has it now keeps it.

@@ -16,6 +16,14 @@ pub enum Error {
     Unmapped(String),
     #[error("{0} is in a namespace that is out of reach; run as root, or see rdmactl doctor")]
     OutOfReach(rdma_cni::DeviceName),
+    #[error(
+        "the name {name} fits a device of each of these: {}; choose with --netns or --container",
+        holders.join(", ")
+    )]
+    SeveralDevices {
+        name: rdma_cni::DeviceName,
+        holders: Vec<String>,
+    },
     #[error("{0} of the checks failed")]
     Unhealthy(usize),
     #[error("gc could not finish, because of the errors above ({0} in all)")]

@@ -1,18 +1,22 @@
 //! `rdmactl show`
 
-use rdma_cni::{CharDevice, DeviceInfo, DeviceName, Gid, GidType, Namespace, NodeDevice, Port};
+use rdma_cni::{
+    CharDevice, DeviceInfo, DeviceName, Gid, GidType, Namespace, NodeDevice, Place, Port,
+};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::context::{Context, Filter, read_ports};
+use crate::context::{Context, Filter, PodFilter, Reading, read_ports};
 use crate::describe::{device_json, owner};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::output::{self, cell};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The device, by its current name or its name on the host
     device: DeviceName,
+    #[command(flatten)]
+    pod: PodFilter,
 }
 
 #[derive(Serialize)]
@@ -34,15 +38,9 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
     let name = args.device;
     let filter = Filter {
         device: Some(name.clone()),
-        ..Filter::default()
+        pod: args.pod,
     };
-
-    // A device that has the name now comes before one that had it on the host.
-    let mut readings = context.read_each(&filter, read_details)?;
-    readings.sort_by_key(|(device, _)| device.name != name);
-    let Some((device, details)) = readings.into_iter().next() else {
-        return Err(rdma_cni::Error::NoDevice(name.to_string()).into());
-    };
+    let (device, details) = choose(&name, context.read_each(&filter, read_details)?)?;
     let details = details?;
 
     if context.json {
@@ -53,6 +51,33 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
     print_ports(&details.ports)?;
     output::print("\n")?;
     print_gids(&details.ports)
+}
+
+/// The device that the name fits best: the one that has it on the host, else one that has it now,
+/// else one that had it on the host.
+fn choose<T>(name: &DeviceName, mut readings: Vec<Reading<T>>) -> Result<Reading<T>> {
+    let fit = |(device, _): &Reading<T>| {
+        let has_it_now = device.name == *name;
+        let is_on_host = device.place == Place::Host;
+        (
+            has_it_now && is_on_host,
+            has_it_now,
+            device.host_name == *name,
+        )
+    };
+    let best = readings.iter().map(fit).max();
+    readings.retain(|reading| Some(fit(reading)) == best);
+
+    if readings.len() > 1 {
+        let holders = readings.iter().map(|(device, _)| owner(device)).collect();
+        return Err(Error::SeveralDevices {
+            name: name.clone(),
+            holders,
+        });
+    }
+    readings
+        .pop()
+        .ok_or_else(|| rdma_cni::Error::NoDevice(name.to_string()).into())
 }
 
 fn read_details(namespace: &Namespace, device: &NodeDevice) -> rdma_cni::Result<Details> {
@@ -67,7 +92,7 @@ fn read_details(namespace: &Namespace, device: &NodeDevice) -> rdma_cni::Result<
     Ok(Details {
         info: sysfs.device(&device.name)?,
         ports,
-        char_devices: sysfs.char_devices(&device.name)?,
+        char_devices: namespace.char_devices(&device.name)?,
     })
 }
 

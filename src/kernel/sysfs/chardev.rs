@@ -6,7 +6,7 @@ use nix::errno::Errno;
 use serde::Serialize;
 
 use super::Sysfs;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::types::device::{DeviceName, natural_order};
 
 /// What a character device is for.
@@ -52,7 +52,22 @@ const CLASSES: [(&str, &str, CharDeviceKind); 4] = [
 impl Sysfs {
     /// A device's character devices: `ucm`, each port's `issm` and `umad`, `uverbs` and `rdma_cm`,
     /// as far as they exist.
+    ///
+    /// sysfs ties these to a bus device and a name. If that fits several devices, as with software
+    /// devices in different pods, this fails with [`Error::SharedName`].
+    /// [`Namespace::char_devices`](crate::Namespace::char_devices) can tell those apart.
     pub fn char_devices(&self, device: &DeviceName) -> Result<Vec<CharDevice>> {
+        let found = self.char_devices_by_name(device)?;
+
+        let is_verbs = |node: &&CharDevice| node.kind == CharDeviceKind::Uverbs;
+        if found.iter().filter(is_verbs).count() > 1 {
+            return Err(Error::SharedName(device.to_string()));
+        }
+        Ok(found)
+    }
+
+    /// The character devices of a device, and of any twin that sysfs cannot tell from it.
+    pub(crate) fn char_devices_by_name(&self, device: &DeviceName) -> Result<Vec<CharDevice>> {
         // A bus device holds its own few entries, which spares reading the whole node's.
         let parent = format!("{}/device", self.directory(device)?);
         let parent_has_entries = self.tree.exists(&format!("{parent}/infiniband_verbs"))?;
@@ -85,6 +100,13 @@ impl Sysfs {
             }
         }
         Ok(numbers)
+    }
+
+    /// Whether devices in different namespaces have this name. This reads a file for each device on
+    /// the node.
+    pub(crate) fn has_twins(&self, name: &DeviceName) -> Result<bool> {
+        let owners = self.owners_in("class/infiniband_verbs")?;
+        Ok(owners.iter().filter(|(_, owner)| owner == name).count() > 1)
     }
 
     fn char_device(&self, class: &str, entry: &str, kind: CharDeviceKind) -> Result<CharDevice> {

@@ -178,7 +178,7 @@ impl Scrape {
 
     fn add_type_of_service(&mut self, device: &NodeDevice, ports: Vec<(u32, Labels)>) {
         let numbers: Vec<u32> = ports.iter().map(|(number, _)| *number).collect();
-        let values = rdma_cni::type_of_service(&device.name, &numbers);
+        let values = device.type_of_service(&numbers);
         let values = self.count_failure(values).unwrap_or_default();
 
         for (number, labels) in ports {

@@ -150,12 +150,26 @@ impl Netlink {
 
     /// The device's `uverbsN`, if it has one.
     pub(crate) fn verbs_name(&self, index: DeviceIndex) -> Result<Option<String>> {
-        let request = [DEV_INDEX.number(index.0), CHARDEV_TYPE.text("uverbs")];
-        let purpose = format_args!("find the verbs device of RDMA device {index}");
-        self.get(purpose, CMD_GET_CHARDEV, &request, |attrs| {
+        self.char_device_name(index, "uverbs", None)
+    }
+
+    /// The name of the device's `uverbs`, or of a port's `umad` or `issm`, if it has one.
+    pub(crate) fn char_device_name(
+        &self,
+        index: DeviceIndex,
+        kind: &str,
+        port: Option<u32>,
+    ) -> Result<Option<String>> {
+        let mut request = vec![DEV_INDEX.number(index.0), CHARDEV_TYPE.text(kind)];
+        request.extend(port.map(|port| PORT_INDEX.number(port)));
+        let purpose = format_args!("find the {kind} device of RDMA device {index}");
+
+        match self.get(purpose, CMD_GET_CHARDEV, &request, |attrs| {
             attrs.required(CHARDEV_NAME)
-        })
-        .unless(Errno::ENOENT)
+        }) {
+            Err(error) if error.is(Errno::ENOENT) || error.is(Errno::EOPNOTSUPP) => Ok(None),
+            result => result.map(Some),
+        }
     }
 
     /// The index of a port's interface, which the kernel gives only if that is in this namespace.
