@@ -18,7 +18,8 @@ pub(super) fn run(call: &Call<'_>) -> Result<String, CniError> {
     let attachment = call.attachment()?;
     let store = call.netconf.store()?;
     let selector = call.netconf.selector(&attachment.ifname)?;
-    let settings = call.netconf.settings(&attachment)?;
+    let pod_name = call.environment.pod_name();
+    let settings = call.netconf.settings(&attachment, &pod_name)?;
     let result = call.netconf.result(call.version)?;
     ensure_file_name_fits(&attachment)?;
 
@@ -41,7 +42,7 @@ pub(super) fn run(call: &Call<'_>) -> Result<String, CniError> {
 
     let request = AttachRequest {
         attachment,
-        pod_name: call.environment.pod_name(),
+        pod_name,
         selector,
         name_in_pod: settings.name_in_pod,
         qos: settings.qos,

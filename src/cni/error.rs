@@ -31,7 +31,8 @@ impl From<Error> for CniError {
 /// A CNI error code, and what to do about the error.
 pub(super) type Explanation = (i32, &'static str);
 
-const NAME_REMEDY: &str = "Device names are unique on a node. Put {container} or {ifname} in \
+const NAME_REMEDY: &str = "On this kernel a device's name must be unique on the whole node, and \
+                           every pod has the same interface names. Put {container} in \
                            rdmaDeviceName, as in \"rdma_{container}_{ifname}\".";
 
 impl CniError {

@@ -143,7 +143,7 @@ pub(crate) fn decode_any(bytes: &[u8]) {
     let _ = netconf.store();
     let _ = netconf.valid_attachments("n");
     let _ = netconf.selector("net1");
-    let _ = netconf.settings(&attachment);
+    let _ = netconf.settings(&attachment, &Default::default());
 
     if let Ok(result) = netconf.result(reply::LATEST) {
         let parsed = serde_json::from_str::<&serde_json::value::RawValue>(&result);

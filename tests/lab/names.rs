@@ -84,6 +84,31 @@ fn a_name_that_is_taken_fails_the_add_and_changes_nothing() {
 }
 
 #[test]
+fn the_remedy_for_a_taken_name_works_in_every_pod() {
+    fresh_node(3);
+    let [first, second] = Pod::several();
+    first.attach(0, named("rdma_{ifname}"));
+    let remedy = "rdma_{container}_{ifname}";
+
+    let refusal = second.wants(1).with(named("rdma_{ifname}")).add();
+    assert!(!refusal.stdout.contains("or {ifname}"), "{refusal:?}");
+    refusal.fails(108, &["rdma_net1", remedy]);
+
+    for (number, ifname) in [(1, "net1"), (2, "net2")] {
+        let call = second.wants(number).with(named(remedy));
+        call.env("CNI_IFNAME", ifname).add().quietly();
+    }
+}
+
+#[test]
+fn a_name_can_hold_the_pods_and_the_networks() {
+    fresh_node(1);
+    let pod = Pod::new("worker-0");
+    pod.attach(0, named("{pod}.{network}"));
+    assert_eq!(pod.devices(), ["worker-0.rail"]);
+}
+
+#[test]
 fn a_name_that_only_a_dead_pods_device_bears_is_freed() {
     for pod_chose_it in [false, true] {
         fresh_node(2);

@@ -6,15 +6,12 @@ use log::warn;
 
 use super::json::Object;
 use super::netconf::absolute_path;
-use super::{Netconf, Result};
+use super::{Netconf, Result, name_template};
 use crate::attach::Host;
 use crate::error::Error;
-use crate::state::attachment::Attachment;
+use crate::state::attachment::{Attachment, PodName};
 use crate::types::device::DeviceName;
 use crate::types::qos::QosRequest;
-
-/// How much of a container's ID runtimes show.
-const SHORT_ID_CHARS: usize = 12;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(in crate::cni) struct Settings {
@@ -49,13 +46,13 @@ impl OnSharedMode {
 }
 
 impl Netconf<'_> {
-    pub fn settings(&self, attachment: &Attachment) -> Result<Settings> {
+    pub fn settings(&self, attachment: &Attachment, pod: &PodName) -> Result<Settings> {
         // Logging has started already and passed over a wrong value. ADD reports it.
         self.log_file()?;
         self.debug()?;
 
         Ok(Settings {
-            name_in_pod: self.name_in_pod(attachment)?,
+            name_in_pod: self.name_in_pod(attachment, pod)?,
             qos: self.qos()?,
             on_shared_mode: self.on_shared_mode()?,
             device_info_file: self.device_info_file()?,
@@ -63,18 +60,8 @@ impl Netconf<'_> {
     }
 
     /// The network's `rdmaDeviceName` wins over the pod's.
-    fn name_in_pod(&self, attachment: &Attachment) -> Result<Option<DeviceName>> {
-        let fill_in = |template: &str| {
-            let container: String = attachment
-                .container_id
-                .chars()
-                .take(SHORT_ID_CHARS)
-                .collect();
-            let name = template
-                .replace("{container}", &container)
-                .replace("{ifname}", &attachment.ifname);
-            DeviceName::portable(&name)
-        };
+    fn name_in_pod(&self, attachment: &Attachment, pod: &PodName) -> Result<Option<DeviceName>> {
+        let fill_in = |template: &str| name_template::fill_in(template, attachment, pod);
 
         match self.0.parsed("rdmaDeviceName", fill_in)? {
             Some(name) => Ok(Some(name)),

@@ -14,7 +14,10 @@ fn decode(bytes: &[u8]) -> Result<(Selector, Settings)> {
         container_id: "0123456789abcdef".into(),
         ifname: "net1".into(),
     };
-    Ok((netconf.selector("net1")?, netconf.settings(&attachment)?))
+    Ok((
+        netconf.selector("net1")?,
+        netconf.settings(&attachment, &Default::default())?,
+    ))
 }
 
 fn decode_keys(mut keys: Value) -> (Selector, Settings) {

@@ -1,0 +1,88 @@
+//! Fills in `rdmaDeviceName`.
+
+use crate::error::{Error, Result};
+use crate::state::attachment::{Attachment, PodName};
+use crate::types::device::{DeviceName, MAX_NAME_BYTES};
+
+/// How much of a container's ID runtimes show.
+const SHORT_ID_CHARS: usize = 12;
+
+pub(super) fn fill_in(
+    template: &str,
+    attachment: &Attachment,
+    pod: &PodName,
+) -> Result<DeviceName> {
+    let container: String = attachment
+        .container_id
+        .chars()
+        .take(SHORT_ID_CHARS)
+        .collect();
+    let name = template
+        .replace("{container}", &container)
+        .replace("{ifname}", &attachment.ifname)
+        .replace("{network}", &attachment.network);
+
+    let uses = name.matches("{pod}").count();
+    if uses == 0 {
+        return DeviceName::portable(&name);
+    }
+    let Some(pod_name) = &pod.name else {
+        let rule = "no {pod}, because the runtime sent no K8S_POD_NAME in CNI_ARGS";
+        return Err(Error::invalid("device name", template, rule));
+    };
+
+    // A pod's name can be longer than a device's. The container's ID keeps a cut one unique.
+    let room = MAX_NAME_BYTES.saturating_sub(name.replace("{pod}", "").len()) / uses;
+    let mut pod_name = pod_name.clone();
+    if pod_name.len() > room {
+        let kept = pod_name.floor_char_boundary(room.saturating_sub(container.len() + 1));
+        pod_name.replace_range(kept.., &format!("-{container}"));
+    }
+    DeviceName::portable(&name.replace("{pod}", &pod_name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn filled(template: &str, pod_name: Option<&str>) -> Result<String> {
+        let attachment = Attachment {
+            network: "rail-1".into(),
+            container_id: "0123456789abcdef".into(),
+            ifname: "net1".into(),
+        };
+        let pod = PodName {
+            name: pod_name.map(str::to_owned),
+            ..PodName::default()
+        };
+        Ok(fill_in(template, &attachment, &pod)?.to_string())
+    }
+
+    #[test]
+    fn each_placeholder_is_filled_in() {
+        let name = filled("{pod}_{network}_{container}_{ifname}", Some("worker-0"));
+        assert_eq!(name.unwrap(), "worker-0_rail-1_0123456789ab_net1");
+    }
+
+    #[test]
+    fn a_long_pod_name_is_cut_and_stays_unique() {
+        let fits = "a".repeat(58);
+        assert_eq!(
+            filled("{pod}_{ifname}", Some(&fits)).unwrap(),
+            fits + "_net1"
+        );
+
+        let name = filled("{pod}_{ifname}", Some(&"a".repeat(253))).unwrap();
+        assert_eq!(name, "a".repeat(45) + "-0123456789ab_net1");
+    }
+
+    #[test]
+    fn a_pod_name_that_is_missing_or_no_name_is_an_error() {
+        let error = filled("{pod}", None).unwrap_err();
+        assert!(error.to_string().contains("K8S_POD_NAME"), "{error}");
+
+        for bad in ["../x", "a%d", "{ifname}", &"é".repeat(100)] {
+            assert!(filled("{pod}", Some(bad)).is_err(), "{bad}");
+        }
+    }
+}
