@@ -17,19 +17,20 @@ pub(super) fn run(call: &Call<'_>) -> Result<String, CniError> {
     // All input is read first, so that a mistake in it changes nothing.
     let attachment = call.attachment()?;
     let store = call.netconf.store()?;
-    let selector = call.netconf.selector(&attachment.ifname)?;
+    let lenient = call.netconf.lenient_selector(&attachment.ifname)?;
     let pod_name = call.environment.pod_name();
     let settings = call.netconf.settings(&attachment, &pod_name)?;
     let result = call.netconf.result(call.version)?;
     ensure_file_name_fits(&attachment)?;
 
-    let sockets = if selector.needs_interface() {
+    let sockets = if lenient.selector.needs_interface() {
         Sockets::RdmaAndRoute
     } else {
         Sockets::Rdma
     };
     let (host, pod) = call.open_host_and_pod(sockets)?;
     settings.on_shared_mode.ensure_allows(&host)?;
+    let selector = lenient.for_host(&host)?;
 
     let device_info = match &settings.device_info_file {
         Some(path) => Some(DeviceInfoFile::read(path)?),

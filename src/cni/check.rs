@@ -19,7 +19,10 @@ pub(super) fn run(call: &Call<'_>) -> Result<(), CniError> {
         Content::Record(record) if record.belongs_to(&attachment) => {
             check::recorded(&host, &pod, &record)?
         }
-        _ => check::selected(&host, &pod, &call.netconf.selector(&attachment.ifname)?)?,
+        _ => {
+            let lenient = call.netconf.lenient_selector(&attachment.ifname)?;
+            check::selected(&host, &pod, &lenient.for_host(&host)?)?
+        }
     };
 
     let pod = call

@@ -106,3 +106,15 @@ fn two_attachments_that_spell_one_file_name_are_told_apart() {
     first.del().ok();
     assert_clean(&["mlx5_0", "mlx5_1"]);
 }
+
+#[test]
+fn in_exclusive_mode_a_device_id_must_be_a_bus_id() {
+    fresh_node(1);
+    let pod = Pod::new("a");
+    pod.take("vf0", "net1");
+
+    pod.call(json!({"deviceID": "17", "onSharedMode": "pass"}))
+        .add()
+        .fails(7, &["deviceID", "17"]);
+    assert_clean(&["mlx5_0"]);
+}

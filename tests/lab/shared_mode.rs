@@ -135,3 +135,21 @@ fn add_removes_the_records_of_a_devices_dead_pods() {
     assert_eq!(records().len(), 2);
     assert!(!records().iter().any(|name| name.contains(&dead.id)));
 }
+
+/// multus injects whatever ID the device plugin gave, and a shared device's is no bus ID.
+#[test]
+fn a_device_id_that_is_no_bus_id_falls_back_to_the_interface() {
+    fresh_node(2);
+    let pod = Pod::new("a");
+    pod.stack_on("vf1", "macvlan");
+    let call = pod.call(passing()).with(json!({
+        "deviceID": "17",
+        "pciBusID": "17",
+        "runtimeConfig": {"deviceID": "17"},
+    }));
+
+    call.check().quietly();
+    assert_has(&call.add().quietly().stderr, &["shared mlx5_1"]);
+    call.del().quietly();
+    assert_clean(&["mlx5_0", "mlx5_1"]);
+}

@@ -1,16 +1,59 @@
 //! The keys that choose the device.
 
-use super::{Netconf, Result};
-use crate::attach::{DeviceId, Selector};
+use log::debug;
+
+use super::{ConfigError, Netconf, OnSharedMode, Result};
+use crate::attach::{DeviceId, Host, Selector};
 use crate::types::bus::BusId;
+
+/// A selector, and the error about a device ID that it passes over.
+///
+/// multus injects the ID that any device plugin gave, and that of a shared device is no bus ID.
+/// Whether this is an error therefore depends on the node's mode.
+pub(in crate::cni) struct LenientSelector {
+    pub selector: Selector,
+    bad_device_id: Option<ConfigError>,
+}
+
+impl LenientSelector {
+    pub fn for_host(self, host: &Host) -> Result<Selector> {
+        match self.bad_device_id {
+            Some(error) if !host.is_shared() => Err(error),
+            Some(error) => {
+                debug!("in shared mode this is passed over: {error}");
+                Ok(self.selector)
+            }
+            None => Ok(self.selector),
+        }
+    }
+}
 
 impl Netconf<'_> {
     pub fn selector(&self, ifname: &str) -> Result<Selector> {
-        Ok(Selector {
+        let lenient = self.lenient_selector(ifname)?;
+        match lenient.bad_device_id {
+            Some(error) => Err(error),
+            None => Ok(lenient.selector),
+        }
+    }
+
+    /// A network that cannot run in shared mode gets its error at once.
+    pub fn lenient_selector(&self, ifname: &str) -> Result<LenientSelector> {
+        let (device_id, bad_device_id) = match self.device_id(ifname) {
+            Ok(device_id) => (device_id, None),
+            Err(error) if self.on_shared_mode() == Ok(OnSharedMode::Pass) => (None, Some(error)),
+            Err(error) => return Err(error),
+        };
+
+        let selector = Selector {
             ifname: ifname.to_owned(),
-            device_id: self.device_id(ifname)?,
+            device_id,
             host_name: self.0.parsed("rdmaDevice", str::parse)?,
             may_take_parent: self.0.flag("moveParentDevice")?,
+        };
+        Ok(LenientSelector {
+            selector,
+            bad_device_id,
         })
     }
 
