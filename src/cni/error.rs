@@ -3,6 +3,7 @@
 use super::config::ConfigError;
 use crate::attach::AttachError;
 use crate::error::Error;
+use crate::kernel::sysfs::Sysfs;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum CniError {
@@ -112,10 +113,18 @@ fn explain_attach(error: &AttachError) -> Explanation {
             "Give each of a pod's devices its own name: put {ifname} in rdmaDeviceName.",
         ),
         AttachError::NotInPod(_) => (109, "Find it with rdmactl list, and re-create the pod."),
-        AttachError::NoConnectionManager(_) => {
-            (110, "Run modprobe rdma_cm, or remove rdmaQoS.tos.")
-        }
+        AttachError::NoConnectionManager(_) => (
+            110,
+            "Run modprobe rdma_cm, or remove rdmaQoS.tos. Where rdma_cm is built in, the kernel \
+             also needs CONFIG_INFINIBAND_ADDR_TRANS_CONFIGFS.",
+        ),
     }
+}
+
+/// If sysfs cannot be read, the remedy for a module is the likelier one.
+fn is_built_in() -> bool {
+    let answer = Sysfs::open("/sys").and_then(|sysfs| sysfs.is_built_in());
+    answer.unwrap_or(false)
 }
 
 fn explain_system(error: &Error) -> Explanation {
@@ -136,6 +145,11 @@ fn explain_system(error: &Error) -> Explanation {
             100,
             "Load the adapter's RDMA driver, with `options ib_core netns_mode=0` in \
              /etc/modprobe.d.",
+        ),
+        Error::SharedMode if is_built_in() => (
+            101,
+            "ib_core is built into this kernel, so put `ib_core.netns_mode=0` on the kernel's \
+             command line and reboot; or set \"onSharedMode\": \"pass\" to let pods share devices.",
         ),
         Error::SharedMode => (
             101,

@@ -105,3 +105,11 @@ fn a_dead_pods_device_is_stranded_and_then_its_record_stale() {
     await_home("mlx5_0");
     assert_only("stale_records", "warn", &[&pod.id, "rdmactl gc"]);
 }
+
+#[test]
+fn modprobe_d_does_not_reach_a_built_in_ib_core() {
+    sound_node(1);
+    let _modules = pretend_modules_are_built_in();
+
+    assert_only("mode_after_reboot", "warn", &["ib_core.netns_mode=0"]);
+}

@@ -179,3 +179,15 @@ fn a_type_of_service_that_cannot_be_set_is_reported() {
         .warns(&["type of service", "mlx5_0", "rdma_cm"]);
     assert_clean(&["mlx5_0"]);
 }
+
+#[test]
+fn a_built_in_rdma_cm_takes_a_type_of_service() {
+    tuned_node(1);
+    let _modules = pretend_modules_are_built_in();
+    let pod = Pod::new("a");
+
+    let call = pod.attach(0, tuned("rail"));
+    assert_eq!(roce("rail", 1, "tos"), "96");
+    call.del().quietly();
+    assert_restored(&["mlx5_0"]);
+}

@@ -153,3 +153,15 @@ fn a_device_id_that_is_no_bus_id_falls_back_to_the_interface() {
     call.del().quietly();
     assert_clean(&["mlx5_0", "mlx5_1"]);
 }
+
+#[test]
+fn the_remedy_for_a_built_in_ib_core_is_the_kernels_command_line() {
+    fresh_node(1);
+    let _modules = pretend_modules_are_built_in();
+
+    let refusal = Pod::new("a").wants(0).add();
+    for text in [&refusal.stdout, &attempt("rdmactl doctor").stdout] {
+        assert_has(text, &["ib_core.netns_mode=0", "command line"]);
+        assert!(!text.contains("options ib_core"), "{text}");
+    }
+}

@@ -68,6 +68,14 @@ impl Sysfs {
         }
     }
 
+    /// Whether `ib_core` is a part of the kernel's image. Then modprobe.d does not reach it, and
+    /// only `ib_core.netns_mode=0` on the kernel's command line sets exclusive mode.
+    pub fn is_built_in(&self) -> Result<bool> {
+        // Only a module that was loaded has a state.
+        let has_parameters = self.tree.exists("module/ib_core/parameters")?;
+        Ok(has_parameters && !self.tree.exists("module/ib_core/initstate")?)
+    }
+
     pub(crate) fn tree(&self) -> &Tree {
         &self.tree
     }

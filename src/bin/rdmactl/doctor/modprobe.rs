@@ -11,7 +11,20 @@ const DIRECTORIES: [&str; 4] = [
     "/etc/modprobe.d",
 ];
 
-pub(super) fn boots_exclusive() -> bool {
+pub(super) fn module_boots_exclusive() -> bool {
+    is_exclusive(&read_configuration(), &read_command_line())
+}
+
+/// modprobe.d does not reach an `ib_core` that is built into the kernel.
+pub(super) fn built_in_boots_exclusive() -> bool {
+    is_exclusive("", &read_command_line())
+}
+
+fn read_command_line() -> String {
+    fs::read_to_string("/proc/cmdline").unwrap_or_default()
+}
+
+fn read_configuration() -> String {
     let mut files = BTreeMap::new();
     for directory in DIRECTORIES {
         let Ok(entries) = fs::read_dir(directory) else {
@@ -29,9 +42,7 @@ pub(super) fn boots_exclusive() -> bool {
             configuration.push('\n');
         }
     }
-
-    let command_line = fs::read_to_string("/proc/cmdline").unwrap_or_default();
-    is_exclusive(&configuration, &command_line)
+    configuration
 }
 
 /// The last setting counts, and the kernel's command line comes last.

@@ -12,19 +12,13 @@ use super::{Args, Check, Finding, Status, modprobe};
 use crate::context::Context;
 use crate::error::Result;
 
-const EXCLUSIVE: &str =
+const EXCLUSIVE_MODULE: &str =
     "put `options ib_core netns_mode=0` in /etc/modprobe.d, rebuild the initramfs and reboot";
+const EXCLUSIVE_BUILT_IN: &str =
+    "ib_core is built in, so put `ib_core.netns_mode=0` on the kernel's command line and reboot";
 const SUBSYSTEM: Check = Check {
     name: "subsystem",
     remedy: "load the adapter's RDMA driver, such as mlx5_ib",
-};
-const MODE: Check = Check {
-    name: "mode",
-    remedy: EXCLUSIVE,
-};
-const AFTER_REBOOT: Check = Check {
-    name: "mode_after_reboot",
-    remedy: EXCLUSIVE,
 };
 const RDMA_CM: Check = Check {
     name: "rdma_cm",
@@ -50,34 +44,52 @@ pub(super) fn subsystem(context: &Context, sysfs: &Sysfs, args: &Args) -> Result
         return Ok(vec![SUBSYSTEM.finds(Status::Fail, "ib_core is not loaded")]);
     }
 
+    // A copied tree may just lack the file that tells a module.
+    let is_built_in = context.sysfs.is_none() && sysfs.is_built_in()?;
+    let remedy = if is_built_in {
+        EXCLUSIVE_BUILT_IN
+    } else {
+        EXCLUSIVE_MODULE
+    };
+    let check = Check {
+        name: "mode",
+        remedy,
+    };
+
     let mut findings = vec![SUBSYSTEM.finds(Status::Ok, "ib_core is loaded")];
     findings.push(match &mode {
-        Ok(NamespaceMode::Exclusive) => MODE.finds(Status::Ok, "exclusive"),
-        Ok(_) if args.allow_shared => MODE.finds(Status::Ok, "shared"),
-        Ok(_) => MODE.finds(Status::Fail, "shared, so no device can move into a pod"),
+        Ok(NamespaceMode::Exclusive) => check.finds(Status::Ok, "exclusive"),
+        Ok(_) if args.allow_shared => check.finds(Status::Ok, "shared"),
+        Ok(_) => check.finds(Status::Fail, "shared, so no device can move into a pod"),
         Err(rdma_cni::Error::NoSubsystem) => {
-            MODE.finds(Status::Unknown, "the tree lacks module/ib_core")
+            check.finds(Status::Unknown, "the tree lacks module/ib_core")
         }
-        Err(error) => MODE.finds(Status::Unknown, error),
+        Err(error) => check.finds(Status::Unknown, error),
     });
 
     if matches!(mode, Ok(NamespaceMode::Exclusive)) {
-        findings.push(after_reboot(context));
+        let check = Check {
+            name: "mode_after_reboot",
+            remedy,
+        };
+        let boots_exclusive = if is_built_in {
+            modprobe::built_in_boots_exclusive
+        } else {
+            modprobe::module_boots_exclusive
+        };
+
+        findings.push(if context.sysfs.is_some() {
+            check.finds(Status::Unknown, NOT_IN_SYSFS)
+        } else if boots_exclusive() {
+            check.finds(Status::Ok, "exclusive")
+        } else {
+            check.finds(
+                Status::Warn,
+                "shared, because nothing sets netns_mode=0 at boot",
+            )
+        });
     }
     Ok(findings)
-}
-
-fn after_reboot(context: &Context) -> Finding {
-    if context.sysfs.is_some() {
-        AFTER_REBOOT.finds(Status::Unknown, NOT_IN_SYSFS)
-    } else if modprobe::boots_exclusive() {
-        AFTER_REBOOT.finds(Status::Ok, "exclusive")
-    } else {
-        AFTER_REBOOT.finds(
-            Status::Warn,
-            "shared: neither modprobe.d nor the kernel's command line sets netns_mode=0",
-        )
-    }
 }
 
 pub(super) fn connection_manager(context: &Context) -> Finding {
