@@ -8,7 +8,7 @@ use super::locate::{DeviceLocation, Located};
 use super::names;
 use super::request::AttachRequest;
 use super::select::Selected;
-use crate::kernel::netlink::nldev::{NameScope, NamespaceMode};
+use crate::kernel::netlink::nldev::{Device, NameScope, NamespaceMode};
 use crate::kernel::netns::NetnsId;
 use crate::state::record::{DeviceSettings, DeviceState, Identity, Origin, Record, Role};
 use crate::types::device::DeviceName;
@@ -90,10 +90,10 @@ pub(super) fn decide(request: &AttachRequest, facts: &Facts) -> Result<Plan, Att
         avoid_twin_in_pod(request, facts, &mut settings, &mut warnings)?;
         rename = decide_rename(request, facts, &settings)?;
     }
-    if device.node_guid.0 == 0 {
+    if let Some(remedy) = remedy_for_zero_guid(device) {
         warnings.push(format!(
-            "{} has an all-zero node GUID, so RDMA CM will fail on it: set the VF's MAC address, \
-             then unbind and rebind its driver",
+            "{} has an all-zero node GUID, so RDMA CM will fail on it: {remedy}, then unbind and \
+             rebind its driver",
             settings.original.name
         ));
     }
@@ -274,6 +274,19 @@ fn ensure_name_is_not_reserved(name: &DeviceName, facts: &Facts) -> Result<(), A
         }
     }
     Ok(())
+}
+
+/// `None` if the device has a GUID or needs none. EFA has no protocol and no RDMA CM, and its older
+/// devices work without one.
+fn remedy_for_zero_guid(device: &Device) -> Option<&'static str> {
+    if device.node_guid.0 != 0 {
+        return None;
+    }
+
+    match device.protocol.as_deref()? {
+        "ib" => Some("run `ip link set PF vf N node_guid GUID`"),
+        _ => Some("set the VF's MAC address"),
+    }
 }
 
 fn new_record(

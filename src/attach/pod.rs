@@ -131,8 +131,8 @@ fn move_and_confirm(
     {
         warn!(
             "the move changed the character device of {} from {before} to {after}, because the \
-             kernel gives it the lowest free number; a device plugin or CDI spec that names \
-             {before} is now wrong, so restart or rewrite it",
+             kernel gives it the lowest free number. If a device plugin has given the pod \
+             {before}, re-create the pod; a CDI spec that names {before} must be written again",
             device.name
         );
     }

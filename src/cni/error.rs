@@ -158,8 +158,9 @@ fn explain_system(error: &Error) -> Explanation {
         ),
         Error::Immovable(_) => (
             102,
-            "Drivers such as efa, qedr, cxgb4, hfi1, rxe and siw cannot isolate a device. \
-             Run the node in shared mode, with \"onSharedMode\": \"pass\".",
+            "Drivers such as efa, qedr, cxgb4, hfi1 and siw cannot isolate a device, and on older \
+             kernels only mlx4, mlx5 and hns can. Use a later kernel, or run the node in shared \
+             mode with \"onSharedMode\": \"pass\".",
         ),
         Error::HasSubDevice { .. } => (
             112,

@@ -114,11 +114,19 @@ fn a_scalable_function_never_resolves_to_its_parents_device() {
 }
 
 #[test]
-fn an_all_zero_node_guid_is_a_warning_with_the_remedy() {
-    fresh_node(0);
-    add_adapter("zero_guid");
-    Pod::new("a")
-        .wants(0)
-        .add()
-        .warns(&["mlx5_0", "node GUID", "MAC", "rebind"]);
+fn an_all_zero_node_guid_has_the_remedy_of_its_fabric() {
+    for (options, remedy, not_the_remedy) in [
+        ("netdev=vf0", "MAC address", "ip link set"),
+        ("infiniband", "ip link set PF vf N node_guid", "MAC"),
+    ] {
+        fresh_node(0);
+        add_adapter(&format!("zero_guid {options}"));
+
+        let doctor = attempt("rdmactl doctor").stdout;
+        let add = Pod::new("a").wants(0).add().ok().stderr;
+        for text in [doctor, add] {
+            assert_has(&text, &["node GUID", remedy, "rebind"]);
+            assert!(!text.contains(not_the_remedy), "{text}");
+        }
+    }
 }

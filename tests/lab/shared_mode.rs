@@ -165,3 +165,12 @@ fn the_remedy_for_a_built_in_ib_core_is_the_kernels_command_line() {
         assert!(!text.contains("options ib_core"), "{text}");
     }
 }
+
+#[test]
+fn an_efa_device_needs_no_node_guid() {
+    fresh_node(0);
+    add_adapter("name=efa0 efa zero_guid");
+
+    Pod::new("a").wants(0).with(passing()).add().quietly();
+    run("rdmactl doctor --allow-shared");
+}

@@ -201,10 +201,11 @@ fn eight_pods_that_race_for_one_device_give_one_winner() {
 fn a_changed_verbs_number_is_explained() {
     fresh_node(2);
     remove_device(0);
-    Pod::new("a")
-        .wants(1)
-        .add()
-        .warns(&["from uverbs1 to uverbs0", "lowest free number"]);
+    Pod::new("a").wants(1).add().warns(&[
+        "from uverbs1 to uverbs0",
+        "lowest free number",
+        "re-create the pod",
+    ]);
 }
 
 #[test]

@@ -1,16 +1,20 @@
 //! Checks of each device and record.
 
-use rdma_cni::{Guid, Inventory, Namespace, NodeDevice, Place, Port, PortState};
+use rdma_cni::{Guid, Inventory, LinkLayer, Namespace, NodeDevice, Place, Port, PortState};
 
 use super::node::NOT_IN_SYSFS;
 use super::{Check, Finding, Status};
 use crate::context::{Context, read_ports};
 use crate::error::{Error, Result};
 
-const GUID: Check = Check {
-    name: "node_guid",
-    remedy: "RDMA CM fails on it: set the VF's MAC address, then unbind and rebind its driver",
-};
+const ETHERNET_GUID: &str =
+    "RDMA CM fails on it: set the VF's MAC address, then unbind and rebind its driver";
+const INFINIBAND_GUID: &str = "RDMA CM fails on it: run `ip link set PF vf N node_guid GUID`, \
+                               then unbind and rebind the VF's driver";
+const EITHER_GUID: &str = "RDMA CM fails on them: set an Ethernet VF's MAC address, or run `ip \
+                           link set PF vf N node_guid GUID` for an InfiniBand VF; then unbind and \
+                           rebind its driver";
+
 const PORTS: Check = Check {
     name: "ports",
     remedy: "bring the interface up; check the cable and, on InfiniBand, the subnet manager",
@@ -62,14 +66,33 @@ fn read_hardware(namespace: &Namespace, device: &NodeDevice) -> rdma_cni::Result
     })
 }
 
+/// An EFA port has neither link layer. It has no RDMA CM, and older devices work without a GUID.
 fn check_guids(devices: &[(NodeDevice, Hardware)]) -> Finding {
     let mut at_fault = Vec::new();
+    let mut remedies = Vec::new();
+
     for (device, hardware) in devices {
+        let remedy = match hardware.ports.first().and_then(|port| port.link_layer) {
+            Some(LinkLayer::Ethernet) => ETHERNET_GUID,
+            Some(LinkLayer::InfiniBand) => INFINIBAND_GUID,
+            _ => continue,
+        };
         if hardware.node_guid == Some(Guid(0)) {
             at_fault.push(device.name.to_string());
+            remedies.push(remedy);
         }
     }
-    GUID.blames(Status::Fail, "all-zero node GUID", &at_fault)
+
+    remedies.dedup();
+    let remedy = match remedies.as_slice() {
+        [only] => only,
+        _ => EITHER_GUID,
+    };
+    let check = Check {
+        name: "node_guid",
+        remedy,
+    };
+    check.blames(Status::Fail, "all-zero node GUID", &at_fault)
 }
 
 fn check_ports(devices: &[(NodeDevice, Hardware)]) -> Finding {

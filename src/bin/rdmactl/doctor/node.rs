@@ -26,7 +26,8 @@ const RDMA_CM: Check = Check {
 };
 const VERBS: Check = Check {
     name: "uverbs_numbers",
-    remedy: "a move will renumber a device: re-create the VFs, then restart the device plugin",
+    remedy: "the next move will renumber a device: re-create that device's pod if it cannot \
+             open it, and write any CDI spec again",
 };
 const PLUGIN: Check = Check {
     name: "plugin",
