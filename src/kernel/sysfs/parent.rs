@@ -41,8 +41,10 @@ impl Sysfs {
         // masked.
         self.tree.ensure_exists("devices/virtual")?;
         if let Some(bus) = parent {
-            self.tree
-                .ensure_exists(&format!("bus/{}/devices", bus.bus_name()))?;
+            // Linux 5.10 has no auxiliary bus.
+            let has_the_bus = self.tree.exists(&format!("bus/{}", bus.bus_name()))?;
+            let name = if has_the_bus { bus.bus_name() } else { "pci" };
+            self.tree.ensure_exists(&format!("bus/{name}/devices"))?;
         }
         Ok(0)
     }
