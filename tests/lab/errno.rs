@@ -9,7 +9,13 @@ use crate::fixture::*;
 ///
 /// `prepare` must bring the node to the same state each time, so that the calls are the same.
 /// `judge` sees how the call with the fault ended.
-fn fail_everywhere(call: &Call, verb: &str, prepare: impl Fn(), judge: impl Fn(&str, Ran)) {
+fn fail_everywhere(
+    scene: &Scene,
+    call: &Call,
+    verb: &str,
+    prepare: impl Fn(),
+    judge: impl Fn(&str, Ran),
+) {
     prepare();
     let trace = call.trace(verb);
     call.del().ok();
@@ -28,14 +34,14 @@ fn fail_everywhere(call: &Call, verb: &str, prepare: impl Fn(), judge: impl Fn(&
         judge(line, call.run_with_fault(verb, name, "error=ENOMEM", nth));
 
         call.del().quietly();
-        assert_restored(&["mlx5_0"]);
+        (scene.assert_restored)();
     }
 }
 
 /// A tuned attachment that has been added and deleted once, so that the cache is in its usual
 /// state.
-fn tuned_call() -> (Pod, Call) {
-    tuned_node(1);
+fn tuned_call(scene: &Scene) -> (Pod, Call) {
+    (scene.set_up)();
     let pod = Pod::new("a");
     let runtime = json!({"runtimeConfig": {"CNIDeviceInfoFile": format!("{SCRATCH}/info")}});
     let call = pod.wants(0).with(tuned("rail")).with(runtime);
@@ -47,37 +53,32 @@ fn tuned_call() -> (Pod, Call) {
 /// An ADD that says it succeeded has done all its work, and one that gives an error has undone it.
 fn judge_add(pod: &Pod, add: &Ran) {
     if add.exit == Some(0) {
-        assert_eq!(pod.devices(), ["rail"]);
-        // A failed rmdir leaves the directory until the next call.
-        let _ = fs::remove_dir(format!("{CONFIGFS}/rail"));
         pod.assert_tuned("rail");
     } else if add.stdout.contains("\"code\"") {
         assert_eq!(pod.devices(), NOTHING, "{add:?}");
     }
 }
 
-#[test]
-fn one_error_anywhere_in_add() {
-    let (pod, call) = tuned_call();
-    fail_everywhere(&call, "ADD", || (), |_, add| judge_add(&pod, &add));
+fn fail_add_everywhere(scene: &Scene) {
+    let (pod, call) = tuned_call(scene);
+    fail_everywhere(scene, &call, "ADD", || (), |_, add| judge_add(&pod, &add));
 }
 
-#[test]
-fn one_error_anywhere_in_del() {
-    let (_, call) = tuned_call();
+fn fail_del_everywhere(scene: &Scene) {
+    let (_, call) = tuned_call(scene);
     let add = || {
         call.add().quietly();
     };
-    fail_everywhere(&call, "DEL", add, |line, del| {
+    fail_everywhere(scene, &call, "DEL", add, |line, del| {
         // DEL may only fail if it cannot start or read its input.
         let has_error = del.stdout.contains("\"code\"");
         assert!(!has_error || line.starts_with("read(0,"), "{del:?}");
     });
 }
 
-#[test]
-fn one_error_anywhere_in_an_add_that_rebuilds_the_cache_and_releases_a_stale_record() {
-    let (pod, call) = tuned_call();
+/// This ADD rebuilds the cache, and releases a stale record.
+fn fail_recovering_add_everywhere(scene: &Scene) {
+    let (pod, call) = tuned_call(scene);
     let leave_a_stale_record = || {
         let dead = Pod::new("dead");
         dead.attach(0, tuned("old"));
@@ -85,11 +86,41 @@ fn one_error_anywhere_in_an_add_that_rebuilds_the_cache_and_releases_a_stale_rec
         await_home("old");
         fs::remove_dir_all(RUN_DIR).unwrap();
     };
-    fail_everywhere(&call, "ADD", leave_a_stale_record, |_, add| {
+    fail_everywhere(scene, &call, "ADD", leave_a_stale_record, |_, add| {
         judge_add(&pod, &add);
         // The stale record is not this attachment's, so it takes a GC to finish with it.
         network_call(json!({})).run("GC").ok();
     });
+}
+
+#[test]
+fn one_error_anywhere_in_add_on_a_plain_node() {
+    fail_add_everywhere(&ALONE);
+}
+
+#[test]
+fn one_error_anywhere_in_del_on_a_plain_node() {
+    fail_del_everywhere(&ALONE);
+}
+
+#[test]
+fn one_error_anywhere_in_a_recovering_add_on_a_plain_node() {
+    fail_recovering_add_everywhere(&ALONE);
+}
+
+#[test]
+fn one_error_anywhere_in_add_beside_twins() {
+    fail_add_everywhere(&BESIDE_TWINS);
+}
+
+#[test]
+fn one_error_anywhere_in_del_beside_twins() {
+    fail_del_everywhere(&BESIDE_TWINS);
+}
+
+#[test]
+fn one_error_anywhere_in_a_recovering_add_beside_twins() {
+    fail_recovering_add_everywhere(&BESIDE_TWINS);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use crate::fixture::*;
 /// Kills `verb` at each of its system calls in turn. One DEL must then restore everything.
 ///
 /// `prepare` must bring the node to the same state each time, so that the calls are the same.
-fn kill_everywhere(call: &Call, verb: &str, prepare: impl Fn()) {
+fn kill_everywhere(scene: &Scene, call: &Call, verb: &str, prepare: impl Fn()) {
     prepare();
     let trace = call.trace(verb);
     call.del().ok();
@@ -21,13 +21,13 @@ fn kill_everywhere(call: &Call, verb: &str, prepare: impl Fn()) {
         assert!(call.kill_at(verb, name, nth));
 
         call.del().quietly();
-        assert_restored(&["mlx5_0"]);
+        (scene.assert_restored)();
         assert!(entries(SCRATCH).iter().all(|name| !name.contains("draft")));
     }
 }
 
-fn node_and_call(keys: Value) -> Call {
-    tuned_node(1);
+fn node_and_call(scene: &Scene, keys: Value) -> Call {
+    (scene.set_up)();
     let call = Pod::new("a").attach(0, keys);
     call.del().ok();
     call
@@ -35,25 +35,51 @@ fn node_and_call(keys: Value) -> Call {
 
 fn everything() -> Value {
     let runtime = json!({"CNIDeviceInfoFile": format!("{SCRATCH}/info")});
-    json!({"rdmaDeviceName": "rail1", "rdmaQoS": {"tos": 96, "tc": 96}, "runtimeConfig": runtime})
+    json!({"rdmaDeviceName": "rail", "rdmaQoS": {"tos": 96, "tc": 96}, "runtimeConfig": runtime})
 }
 
-#[test]
-fn the_nodes_first_add() {
-    kill_everywhere(&node_and_call(json!({})), "ADD", || {
-        fs::remove_dir_all(RUN_DIR).unwrap()
-    });
+fn kill_the_nodes_first_add(scene: &Scene) {
+    let call = node_and_call(scene, json!({}));
+    kill_everywhere(scene, &call, "ADD", || fs::remove_dir_all(RUN_DIR).unwrap());
 }
 
-#[test]
-fn an_add_that_renames_and_sets_qos() {
-    kill_everywhere(&node_and_call(everything()), "ADD", || ());
+fn kill_a_tuned_add(scene: &Scene) {
+    kill_everywhere(scene, &node_and_call(scene, everything()), "ADD", || ());
 }
 
-#[test]
-fn a_del_that_restores_the_name_and_qos() {
-    let call = node_and_call(everything());
-    kill_everywhere(&call, "DEL", || {
+fn kill_a_tuned_del(scene: &Scene) {
+    let call = node_and_call(scene, everything());
+    kill_everywhere(scene, &call, "DEL", || {
         call.add().quietly();
     });
+}
+
+#[test]
+fn the_nodes_first_add_on_a_plain_node() {
+    kill_the_nodes_first_add(&ALONE);
+}
+
+#[test]
+fn an_add_that_renames_and_sets_qos_on_a_plain_node() {
+    kill_a_tuned_add(&ALONE);
+}
+
+#[test]
+fn a_del_that_restores_the_name_and_qos_on_a_plain_node() {
+    kill_a_tuned_del(&ALONE);
+}
+
+#[test]
+fn the_nodes_first_add_beside_twins() {
+    kill_the_nodes_first_add(&BESIDE_TWINS);
+}
+
+#[test]
+fn an_add_that_renames_and_sets_qos_beside_twins() {
+    kill_a_tuned_add(&BESIDE_TWINS);
+}
+
+#[test]
+fn a_del_that_restores_the_name_and_qos_beside_twins() {
+    kill_a_tuned_del(&BESIDE_TWINS);
 }
