@@ -25,15 +25,22 @@ fn host_device_then_rdma() {
     });
 }
 
-#[test]
-fn macvlan_then_rdma_carries_traffic() {
+fn assert_macvlan_chain_carries(kind: &str) {
     fresh_node(0);
     add_soft_roce();
     with_cnitool("macvlan", "rxe0", |pod| {
-        for kind in ["rc", "ud"] {
-            assert_has(&pod.pingpong(kind, "-n 20"), &["20 iters"]);
-        }
+        assert_has(&pod.pingpong(kind, "-n 20"), &["20 iters"]);
     });
+}
+
+#[test]
+fn macvlan_then_rdma_carries_rc_traffic() {
+    assert_macvlan_chain_carries("rc");
+}
+
+#[test]
+fn macvlan_then_rdma_carries_ud_traffic() {
+    assert_macvlan_chain_carries("ud");
 }
 
 #[test]

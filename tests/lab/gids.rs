@@ -1,35 +1,46 @@
 //! Some kernels drop a GID update that is still queued when its device moves.
 
+use std::thread::sleep;
+use std::time::Duration;
+
 use crate::fixture::*;
 
+/// `give_interface` gives the pod its `net1`. The addresses come just before ADD, as in a chain.
+fn assert_pod_gets_its_gids(give_interface: impl FnOnce(&Pod)) {
+    fresh_node(0);
+    add_adapter("netdev=vf0 slow_gids");
+    ip("link set vf0 addrgenmode none; link set vf0 up");
+    let pod = Pod::new("a");
+    give_interface(&pod);
+
+    // The update for a link that comes up adds whatever addresses it finds, so let that pass.
+    pod.inside(|| ip("link set net1 addrgenmode none; link set net1 up"));
+    sleep(Duration::from_secs(2));
+
+    let addresses = ["198.51.100.1", "198.51.100.2", "203.0.113.1", "2001:db8::1"];
+    let commands = addresses.map(|address| format!("address add {address} dev net1"));
+    pod.inside(|| ip(&commands.join("; ")));
+    pod.call(json!({"moveParentDevice": true})).add().quietly();
+
+    eventually("the interface has its GIDs", || {
+        let table = rdmactl("show mlx5_0")["ports"][0]["gids"].to_string();
+        addresses.iter().all(|address| table.contains(address))
+    });
+}
+
 #[test]
-fn the_pod_has_the_gid_of_each_address_that_was_added_just_before_add() {
-    for kind in ["own", "macvlan", "ipvlan"] {
-        fresh_node(0);
-        add_adapter("netdev=vf0 slow_gids");
-        let pod = Pod::new("a");
-        if kind == "own" {
-            pod.take("vf0", "net1");
-        } else {
-            ip("link set vf0 addrgenmode none; link set vf0 up");
-            pod.stack_on("vf0", kind);
-        }
+fn a_vfs_interface_has_the_gid_of_each_address() {
+    assert_pod_gets_its_gids(|pod| pod.take("vf0", "net1"));
+}
 
-        let addresses = ["198.51.100.1", "203.0.113.1", "2001:db8::1"];
-        pod.inside(|| {
-            let mut commands = "link set net1 addrgenmode none; link set net1 up".to_owned();
-            for address in addresses {
-                commands += &format!("; address add {address} dev net1");
-            }
-            ip(&commands);
-        });
-        pod.call(json!({"moveParentDevice": true})).add().quietly();
+#[test]
+fn a_macvlan_has_the_gid_of_each_address() {
+    assert_pod_gets_its_gids(|pod| pod.stack_on("vf0", "macvlan"));
+}
 
-        eventually(&format!("the {kind} interface has its GIDs"), || {
-            let table = rdmactl("show mlx5_0")["ports"][0]["gids"].to_string();
-            addresses.iter().all(|address| table.contains(address))
-        });
-    }
+#[test]
+fn an_ipvlan_has_the_gid_of_each_address() {
+    assert_pod_gets_its_gids(|pod| pod.stack_on("vf0", "ipvlan"));
 }
 
 #[test]

@@ -12,7 +12,9 @@ fn connect_nvme() -> Afterwards {
         done
         cd /sys/kernel/config/nvmet
         rm ports/1/subsystems/disk
-        rmdir ports/1 subsystems/disk",
+        rmdir ports/1 subsystems/disk
+        cd /
+        rmmod nvme_rdma nvmet_rdma",
     );
     sh(&format!(
         "modprobe -a nvmet-rdma nvme-rdma

@@ -265,9 +265,17 @@ fn res_shows_a_listening_rping_and_the_kernels_queue_pair() {
         row(&run("rdmactl res cm-id"), "rxe0"),
         format!("rxe0/1 (host) LISTEN TCP 192.0.2.1:7174 0.0.0.0:0 - - {pid} rping")
     );
+
+    // Linux 5.10 gives this queue pair no port.
+    let witness = attempt("rdma resource show qp").ok().stdout;
+    let link = if witness.contains("rxe0/1") {
+        "rxe0/1"
+    } else {
+        "rxe0/-"
+    };
     assert_eq!(
         row(&run("rdmactl res qp rxe0"), "rxe0"),
-        "rxe0/1 (host) 1 - GSI RTS - [ib_core]"
+        format!("{link} (host) 1 - GSI RTS - [ib_core]")
     );
 
     let counts = rdmactl("res rxe0")["devices"][0]["counts"].take();

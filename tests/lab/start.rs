@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::MetadataExt;
+use std::process::Child;
 
 use crate::fixture::*;
 
@@ -172,9 +173,10 @@ fn eight_pods_that_race_for_one_device_give_one_winner() {
     pods[0].wants(0).del().ok();
     let gate = take_the_lock();
     let calls: Vec<_> = pods.iter().map(|pod| pod.wants(0).start("ADD")).collect();
-    eventually("all eight queue", || {
-        read("/proc/locks").matches("->").count() == 8
-    });
+
+    // A call starts a second thread to wait for the lock.
+    let is_waiting = |call: &Child| entries(&format!("/proc/{}/task", call.id())).len() == 2;
+    eventually("all eight queue", || calls.iter().all(is_waiting));
     drop(gate);
 
     let mut winners = Vec::new();

@@ -320,7 +320,7 @@ fn a_software_device_in_a_pod_is_not_taken_for_its_twin_on_the_host() {
     pod.stack_on("ens2", "macvlan");
     let call = pod.call(json!({"moveParentDevice": true}));
     call.add().quietly();
-    ip("link add ens3 type dummy");
+    ip("link add ens3 type veth peer wire3");
     run("rdma link add rxe0 type rxe netdev ens3");
 
     call.add().quietly();
