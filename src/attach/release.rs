@@ -121,7 +121,8 @@ pub(super) fn restore(
         Some(_) => restore_traffic_class(namespace, device, state),
         None => Ok(()),
     };
-    let connection_settings = restore_connection_settings(store, namespace, device, state, changed);
+    let connection_settings =
+        restore_connection_settings(host, store, namespace, device, state, changed);
 
     name.and(traffic_class).and(connection_settings)
 }
@@ -137,7 +138,8 @@ fn restore_traffic_class(
 }
 
 fn restore_connection_settings(
-    store: &LockedStore,
+    host: &Host,
+    store: &mut LockedStore,
     namespace: &Namespace,
     device: &mut Device,
     state: &DeviceState,
@@ -153,7 +155,9 @@ fn restore_connection_settings(
     }
     let change =
         qos::set_connection_settings(store.note_file(), &device.name, &state.ports, changed);
-    names::rename(namespace, device, &name)?;
+
+    // A device that registers meanwhile takes the lowest free name, which can be this one.
+    names::restore(host, store, namespace, device, &name)?;
 
     // These settings go when the module does, so a later try would have nothing more to restore.
     if change? == Change::Unsupported {

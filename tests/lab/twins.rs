@@ -225,6 +225,22 @@ fn a_dead_pods_device_is_not_taken_for_the_one_whose_name_it_has() {
 }
 
 #[test]
+fn a_device_that_registers_in_the_middle_of_del_leaves_no_private_name_behind() {
+    tuned_node(1);
+    let neutral = format!("ibdev{}", index_of("mlx5_0"));
+    let call = Pod::new("a").attach(0, tuned("rail"));
+
+    let del = Stopped::start("mkdirat", 1, |strace| {
+        call.start_as("DEL", &format!("{strace} {PLUGIN}"))
+    });
+    add_adapter(&format!("pci={}", pci(1)));
+    del.resume().warns(&[&neutral]);
+
+    assert_clean(&[&neutral, "mlx5_0"]);
+    assert_eq!(host_qos(&neutral), ["106", ""]);
+}
+
+#[test]
 fn a_refused_move_has_the_kernels_own_words() {
     let (pod, _) = pod_and_twin_on_the_host(json!({"deviceID": pci(0)}));
     let index = rdma_cni::DeviceIndex(index_of("mlx5_0") as u32);
