@@ -56,7 +56,7 @@ fn another_devices_sub_device_is_no_reason() {
 fn move_device_refuses_too() {
     adapter_with_sub_device();
     let pod = Pod::new("a");
-    let index = DeviceIndex(index_of("mlx5_0") as u32);
+    let index = DeviceIndex(index_of("mlx5_0"));
 
     let host = Netns::current().unwrap();
     let error = move_device(index, &host, &Netns::open(&pod.path).unwrap()).unwrap_err();

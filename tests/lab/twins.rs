@@ -243,7 +243,7 @@ fn a_device_that_registers_in_the_middle_of_del_leaves_no_private_name_behind() 
 #[test]
 fn a_refused_move_has_the_kernels_own_words() {
     let (pod, _) = pod_and_twin_on_the_host(json!({"deviceID": pci(0)}));
-    let index = rdma_cni::DeviceIndex(index_of("mlx5_0") as u32);
+    let index = rdma_cni::DeviceIndex(index_of("mlx5_0"));
 
     let host = Netns::current().unwrap();
     let error = move_device(index, &host, &Netns::open(&pod.path).unwrap()).unwrap_err();
