@@ -262,6 +262,11 @@ impl Worker {
     }
 
     fn rebind(&mut self) {
+        // The new device is to have the first name again.
+        if self.name_is_taken {
+            remove_device(WORKERS + self.number);
+        }
+
         // A Go record cannot tell a device from its successor, so those go in between.
         let go_records = self
             .lives
