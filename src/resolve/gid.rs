@@ -6,11 +6,14 @@ use super::{Location, Mapping};
 use crate::error::Result;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::sysfs::{Gid, GidType, Sysfs};
+use crate::types::link::Address;
 
-/// The RoCE v2 GID of a mapping's interface: that of its IPv4 address, else of a routable IPv6
-/// address, else the link-local one. `namespace` is the one that gave the mapping.
+/// The RoCE v2 GID of a mapping's interface, in whichever slot that is. `namespace` is the one that
+/// gave the mapping.
 ///
-/// The table is read only as far as that GID.
+/// A routable address comes before a link-local one, then IPv4 before IPv6, and then a primary
+/// address before a secondary, temporary or deprecated one. The table is read only as far as the
+/// best GID.
 pub fn roce_v2_gid(namespace: &Namespace, mapping: &Mapping) -> Result<Option<Gid>> {
     let (Some(port), Some(interface)) = (mapping.port, &mapping.interface) else {
         return Ok(None);
@@ -28,38 +31,32 @@ pub fn roce_v2_gid(namespace: &Namespace, mapping: &Mapping) -> Result<Option<Gi
     }
 
     let expected = expected_gids(namespace, mapping, interface)?;
-    let best_possible = match &expected {
-        Some(gids) => gids.iter().map(Preference::of).min(),
-        None => Some(Preference::Ipv4),
-    };
-    let Some(best_possible) = best_possible else {
+    if expected.as_ref().is_some_and(Vec::is_empty) {
         return Ok(None);
+    }
+    // The best GID has the rank 0, and one that is not the interface's has none.
+    let rank_of = |gid: Ipv6Addr| match &expected {
+        Some(gids) => gids.iter().position(|other| *other == gid),
+        None => Some(Kind::of(gid, is_link_local(gid)) as usize),
     };
 
-    let mut best: Option<Gid> = None;
+    let mut candidates = Vec::new();
     let mut next_index = 0;
     while let Some(slot) = sysfs.next_gid(&mapping.device, port, next_index)? {
         next_index = slot.index + 1;
-        let is_the_interfaces = slot.interface.as_ref() == Some(interface)
-            && expected
-                .as_ref()
-                .is_none_or(|gids| gids.contains(&slot.gid));
-        if slot.gid_type != Some(GidType::RoceV2) || !is_the_interfaces {
+        if slot.gid_type != Some(GidType::RoceV2) || slot.interface.as_ref() != Some(interface) {
             continue;
         }
 
-        let preference = Preference::of(&slot.gid);
-        if preference == best_possible {
-            return Ok(Some(slot));
-        }
-        if best
-            .as_ref()
-            .is_none_or(|best| preference < Preference::of(&best.gid))
-        {
-            best = Some(slot);
+        match rank_of(slot.gid) {
+            Some(0) => return Ok(Some(slot)),
+            Some(rank) => candidates.push((rank, slot)),
+            None => {}
         }
     }
-    Ok(best)
+
+    let best = candidates.into_iter().min_by_key(|(rank, _)| *rank);
+    Ok(best.map(|(_, slot)| slot))
 }
 
 /// The GIDs that a mapping's interface gives rise to and that its port's table lacks. `sysfs` is
@@ -84,8 +81,8 @@ pub(crate) fn missing_gids(
     Ok(missing)
 }
 
-/// The GIDs that the interface gives rise to, if it can be asked. They tell its slots from those of
-/// another pod's interface with the same name, and say when to stop reading.
+/// The GIDs that the interface gives rise to, the best first, if it can be asked. They tell its
+/// slots from those of another pod's interface with the same name, and say when to stop reading.
 fn expected_gids(
     namespace: &Namespace,
     mapping: &Mapping,
@@ -100,7 +97,7 @@ fn expected_gids(
 
     let mut gids = Vec::new();
     if link.is_up {
-        gids = namespace.route()?.addresses(link.index)?;
+        gids = best_first(namespace.route()?.addresses(link.index)?);
     }
     // Only a port's own interface, or a bond of those, has a GID made from its MAC address.
     if mapping.stacked_on.is_none() || link.has_members() {
@@ -109,22 +106,39 @@ fn expected_gids(
     Ok(Some(gids))
 }
 
-/// The kinds of address, the best first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Preference {
-    Ipv4,
-    RoutableIpv6,
-    LinkLocal,
+/// Addresses that are equally good keep the kernel's order, in which it would choose among them too.
+fn best_first(mut addresses: Vec<Address>) -> Vec<Ipv6Addr> {
+    addresses.sort_by_key(|address| {
+        let is_local = address.has_local_scope || is_link_local(address.gid);
+        (Kind::of(address.gid, is_local), !address.is_primary)
+    });
+    addresses.iter().map(|address| address.gid).collect()
 }
 
-impl Preference {
-    fn of(gid: &Ipv6Addr) -> Self {
-        if gid.to_ipv4_mapped().is_some() {
-            Self::Ipv4
-        } else if gid.is_unicast_link_local() {
-            Self::LinkLocal
-        } else {
-            Self::RoutableIpv6
+/// Whether a GID is in 169.254.0.0/16 or fe80::/10.
+pub(crate) fn is_link_local(gid: Ipv6Addr) -> bool {
+    match gid.to_ipv4_mapped() {
+        Some(address) => address.is_link_local(),
+        None => gid.is_unicast_link_local(),
+    }
+}
+
+/// The kinds of address, the best first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    RoutableIpv4,
+    RoutableIpv6,
+    LocalIpv4,
+    LocalIpv6,
+}
+
+impl Kind {
+    fn of(gid: Ipv6Addr, is_local: bool) -> Self {
+        match (gid.to_ipv4_mapped(), is_local) {
+            (Some(_), false) => Self::RoutableIpv4,
+            (None, false) => Self::RoutableIpv6,
+            (Some(_), true) => Self::LocalIpv4,
+            (None, true) => Self::LocalIpv6,
         }
     }
 }

@@ -86,6 +86,17 @@ impl Link {
     }
 }
 
+/// One IP address of an interface.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Address {
+    /// The address as a GID table has it: an IPv4 address is mapped into IPv6.
+    pub gid: Ipv6Addr,
+    /// Whether it is neither secondary, temporary nor deprecated.
+    pub is_primary: bool,
+    /// Whether it was given the scope `link` or `host`.
+    pub has_local_scope: bool,
+}
+
 /// The kernel's rule for interface names, which also makes one safe in a path.
 pub(crate) fn check_interface_name(name: &str) -> Result<()> {
     let forbidden = |c: char| c.is_whitespace() || matches!(c, '/' | ':' | '\0');

@@ -25,6 +25,7 @@ mod qos;
 mod rdmactl;
 mod readers;
 mod refusals;
+mod resolving;
 mod runtimes;
 mod shared_mode;
 mod start;

@@ -7,14 +7,17 @@ use std::os::fd::{AsFd, AsRawFd};
 use netlink_packet_core::DefaultNla;
 use netlink_sys::protocols::NETLINK_ROUTE;
 use nix::errno::Errno;
-use nix::libc::{ARPHRD_INFINIBAND, RTM_GETADDR, RTM_GETLINK, RTM_GETNSID, RTM_SETLINK};
+use nix::libc::{
+    ARPHRD_INFINIBAND, IFA_F_DEPRECATED, IFA_F_SECONDARY, RT_SCOPE_LINK, RTM_GETADDR, RTM_GETLINK,
+    RTM_GETNSID, RTM_SETLINK,
+};
 
 use super::attr::{Attrs, Key, body, malformed};
 use super::message::Expect;
 use super::socket::Socket;
 use crate::error::{Error, Result};
 use crate::kernel::netns::Netns;
-use crate::types::link::Link;
+use crate::types::link::{Address, Link};
 
 const ADDRESS: Key = Key(1, "IFLA_ADDRESS");
 const IFNAME: Key = Key(3, "IFLA_IFNAME");
@@ -77,8 +80,8 @@ impl Route {
         Ok(links)
     }
 
-    /// An interface's IP addresses, written as GIDs.
-    pub fn addresses(&self, index: u32) -> Result<Vec<Ipv6Addr>> {
+    /// An interface's IP addresses, in the kernel's order.
+    pub fn addresses(&self, index: u32) -> Result<Vec<Address>> {
         // An empty `ifaddrmsg` asks for the addresses of every family and interface.
         let request = Ok(vec![0; 8]);
         let purpose = "list IP addresses";
@@ -216,19 +219,27 @@ pub(super) fn decode_link(payload: &[u8]) -> io::Result<Link> {
 }
 
 /// The interface's index and the address, unless it is of another family than IP.
-pub(super) fn decode_address(payload: &[u8]) -> io::Result<Option<(u32, Ipv6Addr)>> {
-    let ([_, _, _, _, index @ ..], attrs) = split::<8>(payload)?;
+pub(super) fn decode_address(payload: &[u8]) -> io::Result<Option<(u32, Address)>> {
+    // An `ifaddrmsg` holds the family, the prefix length, the flags, the scope and the index.
+    let ([_, _, flags, scope, index @ ..], attrs) = split::<8>(payload)?;
 
     // On a point-to-point link IFA_ADDRESS is the peer's, and IFA_LOCAL is the interface's own.
     let local: Option<&[u8]> = attrs.optional(IFA_LOCAL)?;
     let bytes = local.or(attrs.optional(IFA_ADDRESS)?).unwrap_or_default();
 
-    let address = if let Ok(octets) = <[u8; 4]>::try_from(bytes) {
+    let gid = if let Ok(octets) = <[u8; 4]>::try_from(bytes) {
         Ipv4Addr::from(octets).to_ipv6_mapped()
     } else if let Ok(octets) = <[u8; 16]>::try_from(bytes) {
         Ipv6Addr::from(octets)
     } else {
         return Ok(None);
+    };
+
+    // IPv6 marks a temporary address with the flag that IPv4 has for a secondary one.
+    let address = Address {
+        gid,
+        is_primary: u32::from(flags) & (IFA_F_SECONDARY | IFA_F_DEPRECATED) == 0,
+        has_local_scope: scope >= RT_SCOPE_LINK,
     };
     Ok(Some((u32::from_ne_bytes(index), address)))
 }

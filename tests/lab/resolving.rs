@@ -1,0 +1,43 @@
+//! `rdmactl resolve`, as a pod uses it.
+
+use crate::fixture::*;
+
+#[test]
+fn the_gid_is_that_of_the_routable_primary_address_whatever_its_slot() {
+    // GIDs take the lowest free slot, so in the last case the secondary address comes first.
+    let cases = [
+        ("add 169.254.7.7/16; add 10.1.0.5/24", "::ffff:10.1.0.5"),
+        (
+            "add 10.9.0.9/32 scope link; add 10.1.0.5/24",
+            "::ffff:10.1.0.5",
+        ),
+        (
+            "add 169.254.7.7/16; add 2001:db8::5/64 nodad",
+            "2001:db8::5",
+        ),
+        (
+            "add 10.2.0.5/24 preferred_lft 0; add 10.1.0.5/24",
+            "::ffff:10.1.0.5",
+        ),
+        ("add 169.254.7.7/16", "::ffff:169.254.7.7"),
+        (
+            "add 10.2.0.5/24; add 10.1.0.5/24; del 10.2.0.5/24; add 10.1.0.6/24",
+            "::ffff:10.1.0.5",
+        ),
+    ];
+
+    for (changes, expected) in cases {
+        fresh_node(1);
+        ip("link set vf0 addrgenmode none; link set vf0 up");
+        for change in changes.split("; ") {
+            ip(&format!("address {change} dev vf0"));
+            let address = change[4..].split('/').next().unwrap();
+            eventually("the GID table follows", || {
+                run("rdmactl show mlx5_0").contains(address) == change.starts_with("add")
+            });
+        }
+
+        let found = &rdmactl("resolve vf0")["matches"][0];
+        assert_eq!(found["gid"], expected, "after {changes}");
+    }
+}
