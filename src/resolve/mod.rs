@@ -11,6 +11,7 @@
 //! # Ok::<(), rdma_cni::Error>(())
 //! ```
 
+mod by_address;
 mod gid;
 mod search;
 
@@ -80,7 +81,7 @@ pub enum Evidence {
     BusDevice,
     /// RDMA netlink gives the interface as the port's.
     Netlink,
-    /// The port's GID table names the interface, with the GID made from its MAC address.
+    /// The port's GID table names the interface, with the GID of its MAC or IP address.
     GidTable,
     /// The IPoIB address ends in the port's GUID.
     PortGuid,
@@ -88,6 +89,9 @@ pub enum Evidence {
 
 /// The devices behind an interface: Ethernet, IPoIB, or a VLAN, macvlan, ipvlan or bond on those.
 /// The list is empty if there are none; a missing interface is [`Error::NoInterface`].
+///
+/// A caller inside a pod cannot see a lower interface that is on the host. There the stacked
+/// interface must be up and have an address, by which it is found in its device's GID table.
 pub fn interface(namespace: &Namespace, name: &str) -> Result<Vec<Mapping>> {
     let Some(link) = namespace.link(name)? else {
         return Err(Error::NoInterface(name.to_owned()));

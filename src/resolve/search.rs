@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 
-use super::{Evidence, Location, Mapping};
-use crate::error::{Error, Result};
+use super::{Evidence, Location, Mapping, by_address};
+use crate::error::Result;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::NamespaceMode;
 use crate::kernel::sysfs::Sysfs;
@@ -22,6 +22,8 @@ pub(crate) struct Search<'a> {
     host: Option<&'a Namespace>,
     scopes: Vec<Scope<'a>>,
     saw_a_move: Cell<bool>,
+    /// Whether a lower interface was in another namespace, with no host to look for it in.
+    lost_the_trail: Cell<bool>,
 }
 
 impl<'a> Search<'a> {
@@ -36,6 +38,7 @@ impl<'a> Search<'a> {
             host,
             scopes,
             saw_a_move: Cell::new(false),
+            lost_the_trail: Cell::new(false),
         }
     }
 
@@ -55,6 +58,9 @@ impl<'a> Search<'a> {
     /// The devices of an interface in the namespace that was asked about.
     pub fn devices_of(&self, link: &Link) -> Result<Vec<Mapping>> {
         let mut found = self.follow(link, self.asked, 0)?;
+        if self.lost_the_trail.take() && found.is_empty() {
+            found = by_address::devices_of(self.asked, link)?;
+        }
         for mapping in &mut found {
             mapping.interface = Some(link.name.clone());
         }
@@ -128,7 +134,7 @@ impl<'a> Search<'a> {
                     continue;
                 }
 
-                let ports = ports_unless_gone(sysfs, &device)?;
+                let ports = sysfs.ports_unless_gone(&device)?;
                 for port in &ports {
                     found.push(Mapping {
                         interface: sysfs.gid_interface(&device, *port, 0)?,
@@ -239,7 +245,7 @@ impl<'a> Search<'a> {
 
             for name in &names {
                 let device = devices.iter().find(|device| device.name == *name);
-                for port in ports_unless_gone(sysfs, name)? {
+                for port in sysfs.ports_unless_gone(name)? {
                     let ports_own = match device {
                         Some(device) if !link.is_ipoib => {
                             namespace.netlink()?.port_interface(device.index, port)?
@@ -304,6 +310,7 @@ impl<'a> Search<'a> {
             return Ok(Some(namespace));
         }
         let Some(host) = self.host else {
+            self.lost_the_trail.set(true);
             return Ok(None);
         };
 
@@ -342,14 +349,6 @@ fn one_for_each_device(ports: Vec<Mapping>) -> Vec<Mapping> {
         }
     }
     merged
-}
-
-/// A device's ports. There are none if another pod has taken the device since it was listed.
-fn ports_unless_gone(sysfs: &Sysfs, device: &DeviceName) -> Result<Vec<u32>> {
-    match sysfs.ports(device) {
-        Err(Error::NoDevice(_)) => Ok(Vec::new()),
-        result => result,
-    }
 }
 
 /// What in sysfs, if anything, shows that a port carries the interface.

@@ -41,3 +41,26 @@ fn the_gid_is_that_of_the_routable_primary_address_whatever_its_slot() {
         assert_eq!(found["gid"], expected, "after {changes}");
     }
 }
+
+#[test]
+fn inside_a_pod_a_stacked_interface_leads_to_its_device() {
+    for kind in ["macvlan", "ipvlan", "vlan id 7"] {
+        fresh_node(2);
+        let pod = Pod::new("a");
+        pod.stack_on("vf1", kind);
+        ip("link set vf1 up");
+        pod.address("net1", "10.1.0.5");
+        pod.call(json!({"moveParentDevice": true})).add().ok();
+        pod.await_gid("mlx5_1", "10.1.0.5");
+
+        let inside = pod.as_user("rdmactl --json resolve net1").ok().json();
+        let found = &inside["matches"][0];
+        let from_host = &rdmactl(&format!("resolve net1 --netns {}", pod.path))["matches"][0];
+
+        assert_eq!(column(&inside["matches"], "device"), ["mlx5_1"], "{kind}");
+        assert_eq!(found["gid"], "::ffff:10.1.0.5");
+        for field in ["port", "gid_index", "bus_id", "stacked_on", "location"] {
+            assert_eq!(found[field], from_host[field], "the {field} of a {kind}");
+        }
+    }
+}

@@ -174,3 +174,22 @@ fn an_efa_device_needs_no_node_guid() {
     Pod::new("a").wants(0).with(passing()).add().quietly();
     run("rdmactl doctor --allow-shared");
 }
+
+#[test]
+fn inside_a_pod_a_macvlan_leads_to_its_own_device_and_not_to_a_lookalikes() {
+    fresh_node(2);
+    let pods = Pod::many(2);
+    for (number, pod) in pods.iter().enumerate() {
+        ip(&format!("link set vf{number} up"));
+        pod.stack_on(&format!("vf{number}"), "macvlan");
+        pod.address("net1", "10.1.0.5");
+        pod.address("net1", &format!("10.2.0.{}", number + 1));
+        pod.await_gid(&format!("mlx5_{number}"), &format!("10.2.0.{}", number + 1));
+    }
+
+    for (pod, device) in pods.iter().zip(["mlx5_0", "mlx5_1"]) {
+        let matches = &pod.as_user("rdmactl --json resolve net1").ok().json()["matches"];
+        assert_eq!(column(matches, "device"), [device]);
+        assert_eq!(column(matches, "gid"), ["::ffff:10.1.0.5"]);
+    }
+}

@@ -78,6 +78,14 @@ impl Sysfs {
         self.numbers_in(&format!("{}/ports", self.directory(device)?))
     }
 
+    /// As [`Self::ports`], but there are none if a pod has taken the device since it was listed.
+    pub(crate) fn ports_unless_gone(&self, device: &DeviceName) -> Result<Vec<u32>> {
+        match self.ports(device) {
+            Err(Error::NoDevice(_)) => Ok(Vec::new()),
+            result => result,
+        }
+    }
+
     /// A port's attributes.
     pub fn port(&self, device: &DeviceName, port: u32) -> Result<Port> {
         let directory = self.existing_port(device, port)?;
