@@ -8,7 +8,7 @@ use crate::kernel::netlink::nldev::Netlink;
 use crate::kernel::netlink::route::Route;
 use crate::kernel::netns::{Netns, NetnsId};
 use crate::kernel::sysfs::{CharDevice, CharDeviceKind, Sysfs};
-use crate::types::device::DeviceName;
+use crate::types::device::{DeviceName, natural_order};
 use crate::types::link::{Link, check_interface_name};
 
 const LOOPBACK_INDEX: u32 = 1;
@@ -208,6 +208,23 @@ impl Namespace {
             Some(link) => Ok(Some(self.with_bus(link)?)),
             None => Ok(None),
         }
+    }
+
+    /// Every interface but the loopback, with `net2` before `net10`.
+    pub(crate) fn links(&self) -> Result<Vec<Link>> {
+        let mut links = Vec::new();
+        if self.is_files() {
+            links = self.sysfs()?.links()?;
+        } else {
+            for link in self.route()?.links()? {
+                if link.index != LOOPBACK_INDEX {
+                    links.push(self.with_bus(link)?);
+                }
+            }
+        }
+
+        links.sort_by(|a, b| natural_order(&a.name, &b.name));
+        Ok(links)
     }
 
     /// Fills in an interface's bus device, which older kernels leave out of rtnetlink's answer.

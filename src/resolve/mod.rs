@@ -99,6 +99,20 @@ pub fn interface(namespace: &Namespace, name: &str) -> Result<Vec<Mapping>> {
     search_between_moves(namespace, |search| search.devices_of(&link))
 }
 
+/// The devices behind each interface of a namespace, in the order of the interfaces: `net1`, `net2`,
+/// `net10`.
+pub fn interfaces(namespace: &Namespace) -> Result<Vec<Mapping>> {
+    let links = namespace.links()?;
+
+    search_between_moves(namespace, |search| {
+        let mut found = Vec::new();
+        for link in &links {
+            found.extend(search.devices_of(link)?);
+        }
+        Ok(found)
+    })
+}
+
 /// Whether an interface has an RDMA device behind it.
 pub fn has_device(namespace: &Namespace, name: &str) -> Result<bool> {
     Ok(!interface(namespace, name)?.is_empty())

@@ -64,3 +64,31 @@ fn inside_a_pod_a_stacked_interface_leads_to_its_device() {
         }
     }
 }
+
+#[test]
+fn without_an_interface_it_lists_all_of_a_pods_in_order() {
+    fresh_node(3);
+    let pod = Pod::new("a");
+    pod.inside(|| ip("link add eth0 type veth peer other"));
+    assert_has(&pod.as_user("rdmactl resolve").stderr, &["no interface"]);
+
+    for (number, interface) in ["net10", "net2", "net1"].into_iter().enumerate() {
+        pod.take(&format!("vf{number}"), interface);
+        pod.call(json!({})).env("CNI_IFNAME", interface).add().ok();
+    }
+
+    let inside = pod.as_user("rdmactl --json resolve").ok().json();
+    let matches = &inside["matches"];
+    assert_eq!(column(matches, "interface"), ["net1", "net2", "net10"]);
+    assert_eq!(column(matches, "device"), ["mlx5_2", "mlx5_1", "mlx5_0"]);
+    assert_has(
+        &pod.as_user("rdmactl resolve").stdout,
+        &["INTERFACE", "net10"],
+    );
+
+    let from_host = rdmactl(&format!("resolve --container {}", pod.id));
+    assert_eq!(
+        column(&from_host["matches"], "device"),
+        column(matches, "device")
+    );
+}

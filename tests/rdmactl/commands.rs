@@ -91,6 +91,7 @@ fn resolve_prefers_the_ipv4_gid() {
     for subject in ["eth2", "3B:00.2"] {
         assert_eq!(Bundle::new().json(&format!("resolve {subject}")), expected);
     }
+    assert_eq!(Bundle::new().json("resolve"), expected);
 }
 
 #[test]

@@ -14,6 +14,8 @@ pub enum Error {
     NeedsKernel(&'static str),
     #[error("{0} has no RDMA device behind it")]
     Unmapped(String),
+    #[error("no interface in this namespace has an RDMA device behind it")]
+    NoneMapped,
     #[error("{0} is in a namespace that is out of reach; run as root, or see rdmactl doctor")]
     OutOfReach(rdma_cni::DeviceName),
     #[error(

@@ -15,9 +15,9 @@ const MAX_REPEATS: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An interface, a PCI address or an auxiliary device
+    /// An interface, a PCI address or an auxiliary device [default: every interface]
     #[arg(value_name = "IFACE|PCI|AUX")]
-    subject: String,
+    subject: Option<String>,
     #[command(flatten)]
     pod: PodFilter,
 }
@@ -36,10 +36,12 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
         None => context.host()?,
     };
 
+    let subject = args.subject.as_deref();
+
     // The device can move between finding it and reading its GIDs, so two answers have to agree.
-    let mut answers = find(&namespace, &args.subject);
+    let mut answers = find(&namespace, subject);
     for _ in 0..MAX_REPEATS {
-        let again = find(&namespace, &args.subject);
+        let again = find(&namespace, subject);
         if again.as_ref().ok() == answers.as_ref().ok() {
             break;
         }
@@ -48,43 +50,75 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
     let answers = answers?;
 
     if answers.is_empty() {
-        return Err(Error::Unmapped(args.subject.clone()));
+        return Err(match subject {
+            Some(subject) => Error::Unmapped(subject.into()),
+            None => Error::NoneMapped,
+        });
     }
     if context.json {
         return output::json(&json!({"matches": answers}));
     }
 
-    let mut rows = Vec::new();
-    for Answer {
-        mapping,
-        gid_index,
-        gid,
-    } in &answers
-    {
-        rows.push([
-            mapping.device.to_string(),
-            cell(mapping.port),
-            cell(*gid_index),
-            cell(*gid),
-            how_it_was_found(mapping),
-        ]);
+    match subject {
+        Some(_) => print_one_subject(&answers),
+        None => print_each_interface(&answers),
     }
-    output::table(["DEVICE", "PORT", "GID-INDEX", "GID", "FOUND-BY"], rows)
 }
 
-fn find(namespace: &Namespace, subject: &str) -> rdma_cni::Result<Vec<Answer>> {
+fn print_one_subject(answers: &[Answer]) -> Result<()> {
+    let header = ["DEVICE", "PORT", "GID-INDEX", "GID", "FOUND-BY"];
+    output::table(header, answers.iter().map(cells))
+}
+
+fn print_each_interface(answers: &[Answer]) -> Result<()> {
+    let mut rows = Vec::new();
+    for answer in answers {
+        let interface = cell(answer.mapping.interface.as_ref());
+        let [device, port, gid_index, gid, found_by] = cells(answer);
+        rows.push([interface, device, port, gid_index, gid, found_by]);
+    }
+
+    let header = [
+        "INTERFACE",
+        "DEVICE",
+        "PORT",
+        "GID-INDEX",
+        "GID",
+        "FOUND-BY",
+    ];
+    output::table(header, rows)
+}
+
+fn cells(answer: &Answer) -> [String; 5] {
+    [
+        answer.mapping.device.to_string(),
+        cell(answer.mapping.port),
+        cell(answer.gid_index),
+        cell(answer.gid),
+        how_it_was_found(&answer.mapping),
+    ]
+}
+
+fn mappings_of(namespace: &Namespace, subject: Option<&str>) -> rdma_cni::Result<Vec<Mapping>> {
+    let Some(subject) = subject else {
+        return resolve::interfaces(namespace);
+    };
+
     // An interface can be named like an auxiliary device (eth0.10.20), and then it wins.
-    let mut mappings = resolve::interface(namespace, subject);
+    let mappings = resolve::interface(namespace, subject);
     let is_no_interface = matches!(
         mappings,
         Err(rdma_cni::Error::NoInterface(_) | rdma_cni::Error::Invalid { .. })
     );
-    if is_no_interface && let Ok(bus) = subject.parse() {
-        mappings = resolve::bus(namespace, &bus);
+    match subject.parse() {
+        Ok(bus) if is_no_interface => resolve::bus(namespace, &bus),
+        _ => mappings,
     }
+}
 
+fn find(namespace: &Namespace, subject: Option<&str>) -> rdma_cni::Result<Vec<Answer>> {
     let mut answers = Vec::new();
-    for mapping in mappings? {
+    for mapping in mappings_of(namespace, subject)? {
         let gid = resolve::roce_v2_gid(namespace, &mapping)?;
         answers.push(Answer {
             mapping,

@@ -70,6 +70,13 @@ impl Route {
         }
     }
 
+    /// Every interface of the namespace.
+    pub fn links(&self) -> Result<Vec<Link>> {
+        let request = link_request(0, None);
+        let purpose = "list the interfaces";
+        self.request(purpose, RTM_GETLINK, Expect::Dump, request, decode_link)
+    }
+
     /// The interfaces in a bond.
     pub fn members(&self, master: u32) -> Result<Vec<Link>> {
         let request = link_request(0, Some(MASTER.number(master)));

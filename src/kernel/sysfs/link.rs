@@ -36,6 +36,18 @@ impl Sysfs {
         }))
     }
 
+    /// Every interface in this view.
+    pub(crate) fn links(&self) -> Result<Vec<Link>> {
+        let mut links = Vec::new();
+        for name in self.tree.list("class/net")? {
+            // The bonding driver has a plain file among the interfaces.
+            if name != "bonding_masters" {
+                links.extend(self.link(&name)?);
+            }
+        }
+        Ok(links)
+    }
+
     /// The interfaces that one is stacked on, within this view.
     pub(crate) fn lower_links(&self, name: &str) -> Result<Vec<Link>> {
         let mut lowers = Vec::new();
