@@ -4,6 +4,7 @@ use std::path::Path;
 
 use nix::errno::Errno;
 
+use super::data_dirs;
 use super::record::{DamagedFile, Record};
 use super::record_file::{self, Content};
 use crate::error::{Error, Result};
@@ -58,5 +59,18 @@ impl Listing {
             Some(error) => Err(error),
             None => Ok(self),
         }
+    }
+}
+
+/// Whether what could not be read may be a record of this container. A record's file name has its
+/// container's ID, and a directory can hold any record.
+pub(crate) fn may_hide_a_record_of(error: &Error, container_id: &str) -> bool {
+    match error {
+        Error::Io {
+            action: "read",
+            path,
+            ..
+        } if !data_dirs::is_list(path) => files::name_of(path).contains(container_id),
+        _ => true,
     }
 }

@@ -6,7 +6,7 @@ use super::attachment::Attachment;
 use super::cache::Cache;
 use super::cache_file::{self, Entry};
 use super::data_dirs;
-use super::listing::Listing;
+use super::listing::{Listing, may_hide_a_record_of};
 use super::lock::{Lock, LockFile};
 use super::record::{DamagedFile, Record};
 use super::record_file::{self, Content};
@@ -102,15 +102,7 @@ impl LockedStore {
 
     /// Fails if something that could not be read may be a record of this container.
     pub fn ensure_saw_records_of(&mut self, container_id: &str) -> Result<()> {
-        // A record's file name has its container's ID. A directory can hold any record.
-        let may_be_one = |error: &mut Error| match error {
-            Error::Io {
-                action: "read",
-                path,
-                ..
-            } if !data_dirs::is_list(path) => files::name_of(path).contains(container_id),
-            _ => true,
-        };
+        let may_be_one = |error: &mut Error| may_hide_a_record_of(error, container_id);
         match self.cache.unreadable.extract_if(.., may_be_one).next() {
             Some(error) => Err(error),
             None => Ok(()),
