@@ -47,6 +47,8 @@ mod files;
 mod kernel;
 mod node;
 mod qos;
+#[doc(hidden)]
+pub mod rails;
 pub mod resolve;
 mod state;
 mod types;

@@ -55,6 +55,10 @@ impl Node {
         }
     }
 
+    pub(crate) fn store(&self) -> &Store {
+        &self.store
+    }
+
     /// The records that [`Self::release_stale_records`] would release.
     pub fn garbage(&self) -> Result<Vec<PathBuf>> {
         let inventory = self.inventory()?;

@@ -19,8 +19,8 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-pub(crate) use self::gid::missing_gids;
 pub use self::gid::roce_v2_gid;
+pub(crate) use self::gid::{is_link_local, missing_gids};
 pub(crate) use self::search::Search;
 use crate::backoff::Backoff;
 use crate::error::{Error, Result};

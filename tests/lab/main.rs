@@ -8,6 +8,7 @@ mod cache;
 mod chains;
 mod cluster;
 mod doctor;
+mod env;
 mod errno;
 mod finding;
 mod gc;

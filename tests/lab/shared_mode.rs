@@ -193,3 +193,34 @@ fn inside_a_pod_a_macvlan_leads_to_its_own_device_and_not_to_a_lookalikes() {
         assert_eq!(column(matches, "gid"), ["::ffff:10.1.0.5"]);
     }
 }
+
+#[test]
+fn env_names_only_the_pods_own_devices() {
+    fresh_node(3);
+    let [pod, without] = Pod::several();
+    ip("link set vf1 up");
+    pod.stack_on("vf1", "macvlan");
+    pod.address("net1", "10.1.0.5");
+    pod.call(passing()).add().ok();
+    pod.wants(0)
+        .with(passing())
+        .env("CNI_IFNAME", "net2")
+        .add()
+        .ok();
+    pod.await_gid("mlx5_1", "10.1.0.5");
+
+    let from_host = rdmactl(&format!("env --netns {}", pod.path));
+    assert_eq!(from_host["RDMA_DEVICES"], "mlx5_1:1,mlx5_0:1");
+
+    // Inside, only the interfaces show which devices are the pod's, unless it is told.
+    let inside = pod.as_user("rdmactl env --json").ok().json();
+    assert_eq!(inside["NCCL_IB_HCA"], "=mlx5_1:1");
+    let told = pod.as_user("env RDMA_DEVICES=mlx5_1:1,mlx5_0:1 rdmactl env --json");
+    assert_eq!(told.ok().json(), from_host);
+
+    assert_eq!(without.as_user("rdmactl env").exit, Some(1));
+    assert_eq!(
+        attempt(&format!("rdmactl env --netns {}", without.path)).exit,
+        Some(1)
+    );
+}

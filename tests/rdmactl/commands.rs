@@ -151,6 +151,8 @@ fn a_failure_exits_with_1_and_wrong_usage_with_2() {
         ("stats --container a --netns b", 2, "cannot be used"),
         ("stats --container a", 2, "--sysfs"),
         ("gc", 2, "--sysfs"),
+        ("env", 2, "--sysfs"),
+        ("exec", 2, "COMMAND"),
         ("res qp", 2, "--sysfs"),
     ] {
         let output = bundle.run(arguments);

@@ -1,5 +1,6 @@
 //! Why a command failed.
 
+use std::ffi::OsString;
 use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -16,6 +17,10 @@ pub enum Error {
     Unmapped(String),
     #[error("no interface in this namespace has an RDMA device behind it")]
     NoneMapped,
+    #[error("this namespace has no RDMA device; on the host, rdmactl list shows who has which")]
+    NoRails,
+    #[error("cannot run {}: {cause}", program.display())]
+    Exec { program: OsString, cause: io::Error },
     #[error("{0} is in a namespace that is out of reach; run as root, or see rdmactl doctor")]
     OutOfReach(rdma_cni::DeviceName),
     #[error(

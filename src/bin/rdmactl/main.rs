@@ -4,6 +4,7 @@ mod cdi;
 mod context;
 mod describe;
 mod doctor;
+mod env;
 mod error;
 mod gc;
 mod list;
@@ -20,13 +21,14 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::context::Context;
+use crate::context::{Context, PodFilter};
 use crate::error::{Error, Result};
 
 const EXAMPLES: &str = "\
 Examples:
   rdmactl list                                   who has which device
-  rdmactl resolve net1 --netns /run/netns/pod    the device, port and GID index for NCCL or UCX
+  rdmactl resolve net1 --netns /run/netns/pod    the device, port and GID index of an interface
+  rdmactl exec -- torchrun train.py              in a pod: run with its NCCL and UCX variables
   rdmactl stats --container 3f1c --watch 1       one pod's traffic, each second
   rdmactl res cm-id                              listeners and connections
   rdmactl doctor                                 why pods would fail here";
@@ -49,6 +51,10 @@ enum Command {
     Show(show::Args),
     /// Find the device, port and RoCE v2 GID index of an interface or a bus ID
     Resolve(resolve::Args),
+    /// Print the variables that point NCCL and UCX at a pod's devices
+    Env(PodFilter),
+    /// Run a command inside a pod with those variables, keeping any that are set
+    Exec(env::ExecArgs),
     /// Show counters, or live rates
     Stats(stats::Args),
     /// Show who has what open
@@ -70,6 +76,8 @@ fn run(Cli { command, context }: Cli) -> Result<()> {
         Command::List => list::run(&context),
         Command::Show(args) => show::run(&context, args),
         Command::Resolve(args) => resolve::run(&context, &args),
+        Command::Env(pod) => env::print(&context, &pod),
+        Command::Exec(args) => env::exec(&context, args),
         Command::Stats(args) => stats::run(&context, &args),
         Command::Res(args) => res::run(&context, &args),
         Command::Doctor(args) => doctor::run(&context, &args),
@@ -98,6 +106,9 @@ fn main() -> ExitCode {
     output::note(&error);
     match error {
         Error::NeedsKernel(_) => ExitCode::from(2),
+        // A shell has these two for a command that it cannot find, and one that it cannot run.
+        Error::Exec { cause, .. } if cause.kind() == ErrorKind::NotFound => ExitCode::from(127),
+        Error::Exec { .. } => ExitCode::from(126),
         _ => ExitCode::FAILURE,
     }
 }

@@ -43,13 +43,18 @@ impl Sysfs {
             bus_id: self.bus_of(device)?,
             driver: self.tree.link_name(&format!("{directory}/device/driver"))?,
             numa_node: numa_node.and_then(|node| node.parse().ok()),
-            node_type: text("node_type")?.map(|text| label(&text).to_owned()),
+            node_type: self.node_type(device)?,
             node_guid: text("node_guid")?.map(|guid| guid.parse()).transpose()?,
             sys_image_guid: text("sys_image_guid")?
                 .map(|guid| guid.parse())
                 .transpose()?,
             firmware: text("fw_ver")?,
         })
+    }
+
+    pub(crate) fn node_type(&self, device: &DeviceName) -> Result<Option<String>> {
+        let text = self.attribute(&device_directory(device), "node_type")?;
+        Ok(text.map(|text| label(&text).to_owned()))
     }
 
     pub(crate) fn has_device(&self, device: &DeviceName) -> Result<bool> {

@@ -1,0 +1,76 @@
+//! `rdmactl env` and `rdmactl exec`
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use rdma_cni::rails::{self, Library, Rail, Variables};
+use serde_json::Map;
+
+use crate::context::{Context, PodFilter};
+use crate::error::{Error, Result};
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct ExecArgs {
+    /// The program to run, and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+pub fn print(context: &Context, pod: &PodFilter) -> Result<()> {
+    context.need_kernel("env")?;
+    let rails = match context.netns(pod)? {
+        Some(netns) => rails::of_pod(&context.node(), netns)?,
+        None => rails::of_caller(&context.node())?,
+    };
+    let values = values_for(&rails)?;
+
+    if context.json {
+        let mut object = Map::new();
+        for (name, value) in values {
+            object.insert(name.into(), value.into());
+        }
+        return output::json(&object.into());
+    }
+
+    // Of a value's characters only a leading `=` means anything to a shell, and only to zsh.
+    let mut script = String::new();
+    for (name, value) in values {
+        let quote = if value.starts_with('=') { "'" } else { "" };
+        script += &format!("export {name}={quote}{value}{quote}\n");
+    }
+    output::print(&script)
+}
+
+/// Replaces this process with the command, and so returns only an error.
+pub fn exec(context: &Context, args: ExecArgs) -> Result<()> {
+    context.need_kernel("exec")?;
+    let mut words = args.command.into_iter();
+    let program = words.next().unwrap_or_default();
+    let mut command = Command::new(&program);
+    command.args(words);
+
+    for (name, value) in values_for(&rails::of_caller(&context.node())?)? {
+        if std::env::var_os(name).is_none() {
+            command.env(name, value);
+        }
+    }
+    Err(Error::Exec {
+        cause: command.exec(),
+        program,
+    })
+}
+
+/// A job that went on without a device would fall back to TCP, unnoticed. So that is an error.
+fn values_for(rails: &[Rail]) -> Result<Vec<(&'static str, String)>> {
+    let variables = Variables::of(rails, &Library::ALL);
+    for warning in variables.warnings {
+        output::note(warning);
+    }
+
+    if variables.values.is_empty() {
+        return Err(Error::NoRails);
+    }
+    Ok(variables.values)
+}

@@ -1,0 +1,69 @@
+//! A pod's *rails*, which are the ports that its applications should use, and the environment
+//! variables that name them. This serves `rdmactl` alone, and is not a part of the public interface.
+//!
+//! Nothing here takes the node's lock, or waits for another pod's ADD or DEL.
+
+mod devices;
+mod ports;
+mod variables;
+
+pub(crate) use self::devices::PodDevices;
+pub use self::variables::{Library, Variables};
+use crate::attach::{Host, Threading};
+use crate::error::Result;
+use crate::kernel::namespace::Namespace;
+use crate::kernel::netns::Netns;
+use crate::node::Node;
+use crate::qos;
+use crate::types::device::DeviceName;
+
+/// One port of one of a pod's devices.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rail {
+    device: DeviceName,
+    port: u32,
+    /// A GID index and a type of service mean something only for RoCE.
+    is_roce: bool,
+    /// That of the RoCE v2 GID of the pod's interface.
+    gid_index: Option<u32>,
+    /// The type of service, if it is known.
+    tos: Option<u8>,
+}
+
+/// The rails of a pod, for a caller on the host.
+pub fn of_pod(node: &Node, netns: Netns) -> Result<Vec<Rail>> {
+    let host = Host::open(Threading::NewThread)?;
+    if netns.inode() == host.id.inode {
+        return of_caller(node);
+    }
+
+    let devices = PodDevices::read(&host, node.store(), Namespace::of(netns), None)?;
+    let mut rails = devices.rails(&host, node.store())?;
+
+    // Where no record of ours has the type of service, the kernel may be able to say.
+    for rail in &mut rails {
+        if rail.is_roce
+            && rail.tos.is_none()
+            && let Ok(values) = qos::type_of_service(&rail.device, &[rail.port])
+        {
+            rail.tos = values.get(&rail.port).copied();
+        }
+    }
+    Ok(rails)
+}
+
+/// The rails of the caller's own namespace. This needs no privilege. What only the host knows is
+/// taken from the variables that the NRI plugin has set, if it has.
+pub fn of_caller(node: &Node) -> Result<Vec<Rail>> {
+    let own = Host::open(Threading::NewThread)?;
+    let listed = variables::inherited_devices()?;
+
+    let devices = PodDevices::of_caller(&own, listed)?;
+    let mut rails = devices.rails(&own, node.store())?;
+
+    let inherited_tos = variables::inherited_tos()?;
+    for rail in &mut rails {
+        rail.tos = inherited_tos.or(rail.tos);
+    }
+    Ok(rails)
+}

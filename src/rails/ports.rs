@@ -1,0 +1,87 @@
+//! Chooses the ports of a pod's devices, and puts them in order.
+
+use super::Rail;
+use crate::error::Result;
+use crate::kernel::namespace::Namespace;
+use crate::kernel::sysfs::{Gid, LinkLayer, PortState, Sysfs};
+use crate::resolve::{self, Location, Mapping, is_link_local};
+use crate::types::device::DeviceName;
+
+/// The ports behind the pod's interfaces, in the order of those. Each device that no interface
+/// leads to follows, in the order of `devices`.
+pub(super) fn choose(namespace: &Namespace, devices: &[DeviceName]) -> Result<Vec<Rail>> {
+    let sysfs = namespace.sysfs()?;
+    let mut mappings = resolve::interfaces(namespace)?;
+    mappings
+        .retain(|mapping| mapping.location == Location::Here && devices.contains(&mapping.device));
+
+    let mut ports = Vec::new();
+    for mapping in &mappings {
+        match mapping.port {
+            Some(port) => ports.push((&mapping.device, port)),
+            None => ports.extend(likely_ports(sysfs, &mapping.device)?),
+        }
+    }
+    for device in devices {
+        if mappings.iter().all(|mapping| mapping.device != *device) {
+            ports.extend(likely_ports(sysfs, device)?);
+        }
+    }
+
+    let mut rails: Vec<Rail> = Vec::new();
+    for (device, port) in ports {
+        if rails
+            .iter()
+            .any(|rail| rail.device == *device && rail.port == port)
+        {
+            continue;
+        }
+        rails.push(Rail {
+            device: device.clone(),
+            port,
+            is_roce: is_roce(sysfs, device, port)?,
+            gid_index: best_gid(namespace, &mappings, device, port)?.map(|gid| gid.index),
+            tos: None,
+        });
+    }
+    Ok(rails)
+}
+
+/// The active ports of a device, or else its first.
+fn likely_ports<'a>(sysfs: &Sysfs, device: &'a DeviceName) -> Result<Vec<(&'a DeviceName, u32)>> {
+    let all = sysfs.ports(device)?;
+
+    let mut chosen = Vec::new();
+    for port in &all {
+        if all.len() > 1 && sysfs.port(device, *port)?.state == Some(PortState::Active) {
+            chosen.push((device, *port));
+        }
+    }
+    if chosen.is_empty() {
+        chosen.extend(all.first().map(|port| (device, *port)));
+    }
+    Ok(chosen)
+}
+
+/// iWARP runs on Ethernet as well, and its node type is RNIC.
+fn is_roce(sysfs: &Sysfs, device: &DeviceName, port: u32) -> Result<bool> {
+    let is_ethernet = sysfs.link_layer(device, port)? == Some(LinkLayer::Ethernet);
+    Ok(is_ethernet && sysfs.node_type(device)?.as_deref() != Some("RNIC"))
+}
+
+/// A port can carry several interfaces, such as a VF's and a VLAN on that. The first one with a
+/// routable address counts.
+fn best_gid(
+    namespace: &Namespace,
+    mappings: &[Mapping],
+    device: &DeviceName,
+    port: u32,
+) -> Result<Option<Gid>> {
+    let mut gids = Vec::new();
+    for mapping in mappings {
+        if mapping.device == *device && mapping.port == Some(port) {
+            gids.extend(resolve::roce_v2_gid(namespace, mapping)?);
+        }
+    }
+    Ok(gids.into_iter().min_by_key(|gid| is_link_local(gid.gid)))
+}

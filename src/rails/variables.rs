@@ -1,0 +1,309 @@
+//! The environment variables that name a pod's rails. docs/pods.md lists them.
+
+use super::Rail;
+use crate::error::{Error, Result};
+use crate::types::device::DeviceName;
+
+const DEVICES: &str = "RDMA_DEVICES";
+const TYPE_OF_SERVICE: &str = "RDMA_TYPE_OF_SERVICE";
+
+/// A communication library that has variables of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Library {
+    /// NCCL.
+    Nccl,
+    /// UCX.
+    Ucx,
+}
+
+/// What a library calls its variables.
+struct Names {
+    devices: &'static str,
+    /// What comes before the list of devices.
+    devices_prefix: &'static str,
+    gid_index: &'static str,
+    /// Both libraries take the whole byte, as RDMA CM's type of service is.
+    traffic_class: &'static str,
+}
+
+impl Library {
+    /// Every library.
+    pub const ALL: [Self; 2] = [Self::Nccl, Self::Ucx];
+
+    /// Reads a list such as `nccl,ucx`, or `none`.
+    pub fn parse_list(text: &str) -> Result<Vec<Self>> {
+        let mut libraries = Vec::new();
+
+        for word in text.split(',') {
+            let library = match word.trim().to_ascii_lowercase().as_str() {
+                "nccl" => Self::Nccl,
+                "ucx" => Self::Ucx,
+                "none" | "" => continue,
+                _ => {
+                    let rule = "nccl, ucx, both with a comma between them, or none";
+                    return Err(Error::invalid("list of libraries", text, rule));
+                }
+            };
+            if !libraries.contains(&library) {
+                libraries.push(library);
+            }
+        }
+        Ok(libraries)
+    }
+
+    fn names(self) -> Names {
+        match self {
+            Self::Nccl => Names {
+                devices: "NCCL_IB_HCA",
+                // Without this, NCCL takes mlx5_1 for a prefix, which mlx5_10 has too.
+                devices_prefix: "=",
+                gid_index: "NCCL_IB_GID_INDEX",
+                traffic_class: "NCCL_IB_TC",
+            },
+            Self::Ucx => Names {
+                devices: "UCX_NET_DEVICES",
+                devices_prefix: "",
+                gid_index: "UCX_IB_GID_INDEX",
+                traffic_class: "UCX_IB_TRAFFIC_CLASS",
+            },
+        }
+    }
+}
+
+/// The variables for a pod's rails.
+#[derive(Debug, Default)]
+pub struct Variables {
+    /// Each name and value. A value holds only letters, digits and `_ . - : , =`.
+    pub values: Vec<(&'static str, String)>,
+    /// Why something is left out.
+    pub warnings: Vec<String>,
+}
+
+impl Variables {
+    /// Our own variables, and then those of each library. There are none without a rail.
+    pub fn of(rails: &[Rail], libraries: &[Library]) -> Self {
+        let mut variables = Self::default();
+        let rails = variables.with_plain_names(rails);
+        if rails.is_empty() {
+            return variables;
+        }
+
+        let labels: Vec<String> = rails.iter().map(label).collect();
+        let devices = labels.join(",");
+        let tos = variables.common_tos(&rails);
+        variables.set(DEVICES, Some(&devices));
+        variables.set(TYPE_OF_SERVICE, tos);
+        if libraries.is_empty() {
+            return variables;
+        }
+
+        let gid_index = variables.common_gid_index(&rails);
+        for library in libraries {
+            let names = library.names();
+            variables.set(
+                names.devices,
+                Some(format!("{}{devices}", names.devices_prefix)),
+            );
+            variables.set(names.gid_index, gid_index);
+            variables.set(names.traffic_class, tos);
+        }
+        variables
+    }
+
+    fn set(&mut self, name: &'static str, value: Option<impl ToString>) {
+        if let Some(value) = value {
+            self.values.push((name, value.to_string()));
+        }
+    }
+
+    /// A pod can give its device a name that would split a list, or mean something to a shell.
+    fn with_plain_names(&mut self, rails: &[Rail]) -> Vec<Rail> {
+        let mut plain = Vec::new();
+
+        for rail in rails {
+            match DeviceName::portable(rail.device.as_str()) {
+                Ok(_) => plain.push(rail.clone()),
+                Err(error) => self
+                    .warnings
+                    .push(format!("a device is left out, because {error}")),
+            }
+        }
+        plain
+    }
+
+    /// The libraries use one index for all devices, InfiniBand's too, where it would be wrong.
+    fn common_gid_index(&mut self, rails: &[Rail]) -> Option<u32> {
+        let index = common_value(rails, |rail| rail.gid_index);
+
+        if index.is_none() && rails.iter().any(|rail| rail.is_roce) {
+            self.warnings.push(format!(
+                "the GID index is left to the libraries, because no one RoCE v2 index serves every \
+                 rail: {}",
+                describe_each(rails, |rail| rail.gid_index)
+            ));
+        }
+        index
+    }
+
+    fn common_tos(&mut self, rails: &[Rail]) -> Option<u8> {
+        let mut roce_rails = rails.to_vec();
+        roce_rails.retain(|rail| rail.is_roce);
+        let unless_0 = |rail: &Rail| rail.tos.filter(|tos| *tos != 0);
+        let tos = common_value(&roce_rails, unless_0);
+
+        if tos.is_none() && roce_rails.iter().any(|rail| unless_0(rail).is_some()) {
+            self.warnings.push(format!(
+                "the traffic class is left to the libraries, because the rails' types of service \
+                 differ: {}",
+                describe_each(&roce_rails, unless_0)
+            ));
+        }
+        tos
+    }
+}
+
+fn label(rail: &Rail) -> String {
+    format!("{}:{}", rail.device, rail.port)
+}
+
+/// The value that every rail has, if they agree.
+fn common_value<T: PartialEq>(rails: &[Rail], value: impl Fn(&Rail) -> Option<T>) -> Option<T> {
+    let first = value(rails.first()?);
+    if rails.iter().all(|rail| value(rail) == first) {
+        first
+    } else {
+        None
+    }
+}
+
+fn describe_each<T: ToString>(rails: &[Rail], value: impl Fn(&Rail) -> Option<T>) -> String {
+    let mut parts = Vec::new();
+    for rail in rails {
+        let value = value(rail).map_or("none".into(), |value| value.to_string());
+        parts.push(format!("{} has {value}", label(rail)));
+    }
+    parts.join(", ")
+}
+
+fn inherited(name: &str) -> Option<String> {
+    let value = std::env::var_os(name)?;
+    (!value.is_empty()).then(|| value.to_string_lossy().into_owned())
+}
+
+/// The devices in the caller's `RDMA_DEVICES`, if that is set.
+pub(super) fn inherited_devices() -> Result<Option<Vec<DeviceName>>> {
+    let Some(list) = inherited(DEVICES) else {
+        return Ok(None);
+    };
+
+    let mut names = Vec::new();
+    for entry in list.split(',') {
+        let name = entry.split_once(':').map_or(entry, |(name, _)| name);
+        let Ok(name) = name.parse() else {
+            return Err(Error::invalid(
+                DEVICES,
+                &list,
+                "a list such as mlx5_2:1,mlx5_3:1",
+            ));
+        };
+        names.push(name);
+    }
+    Ok(Some(names))
+}
+
+/// The caller's `RDMA_TYPE_OF_SERVICE`, if that is set.
+pub(super) fn inherited_tos() -> Result<Option<u8>> {
+    let Some(text) = inherited(TYPE_OF_SERVICE) else {
+        return Ok(None);
+    };
+    match text.parse() {
+        Ok(tos) => Ok(Some(tos)),
+        Err(_) => Err(Error::invalid(TYPE_OF_SERVICE, &text, "0 to 255")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn roce(device: &str, gid_index: Option<u32>, tos: Option<u8>) -> Rail {
+        Rail {
+            device: device.parse().unwrap(),
+            port: 1,
+            is_roce: true,
+            gid_index,
+            tos,
+        }
+    }
+
+    fn infiniband(device: &str) -> Rail {
+        Rail {
+            is_roce: false,
+            ..roce(device, None, None)
+        }
+    }
+
+    /// The variables for NCCL, other than the lists of devices, and the warnings.
+    fn outcome(rails: &[Rail]) -> (String, String) {
+        let variables = Variables::of(rails, &[Library::Nccl]);
+        let mut assignments = Vec::new();
+        for (name, value) in variables.values {
+            if name != DEVICES && name != "NCCL_IB_HCA" {
+                assignments.push(format!("{name}={value}"));
+            }
+        }
+        (assignments.join(" "), variables.warnings.join("; "))
+    }
+
+    #[test]
+    fn a_value_is_set_only_if_it_is_right_for_every_rail() {
+        let cases = [
+            (
+                vec![roce("a", Some(3), Some(0)), roce("b", Some(3), None)],
+                "NCCL_IB_GID_INDEX=3",
+                "",
+            ),
+            (
+                vec![roce("a", Some(3), None), roce("b", Some(5), None)],
+                "",
+                "a:1 has 3, b:1 has 5",
+            ),
+            (vec![roce("a", None, None)], "", "a:1 has none"),
+            (vec![infiniband("a"), infiniband("b")], "", ""),
+            (
+                vec![roce("a", Some(3), Some(96)), infiniband("b")],
+                "RDMA_TYPE_OF_SERVICE=96 NCCL_IB_TC=96",
+                "a:1 has 3, b:1 has none",
+            ),
+            (
+                vec![roce("a", Some(3), Some(96)), roce("b", Some(3), Some(0))],
+                "NCCL_IB_GID_INDEX=3",
+                "differ: a:1 has 96, b:1 has none",
+            ),
+        ];
+
+        for (rails, assignments, warning) in cases {
+            let (set, warnings) = outcome(&rails);
+            assert_eq!(set, assignments, "{rails:?}");
+            assert!(warnings.ends_with(warning), "{warnings}");
+            assert_eq!(warnings.is_empty(), warning.is_empty(), "{warnings}");
+        }
+    }
+
+    #[test]
+    fn a_name_that_a_shell_would_run_is_left_out() {
+        let variables = Variables::of(&[infiniband("$(reboot)"), infiniband("b")], &[]);
+        assert_eq!(variables.values, [(DEVICES, "b:1".to_owned())]);
+        assert_eq!(variables.warnings.len(), 1);
+    }
+
+    #[test]
+    fn a_list_of_libraries_is_read_leniently_but_never_guessed() {
+        assert_eq!(
+            Library::parse_list(" NCCL, ucx,nccl").unwrap(),
+            Library::ALL
+        );
+        assert_eq!(Library::parse_list("none").unwrap(), []);
+        assert!(Library::parse_list("nccl ucx").is_err());
+    }
+}
