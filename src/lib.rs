@@ -46,6 +46,9 @@ mod error;
 mod files;
 mod kernel;
 mod node;
+#[cfg(feature = "nri")]
+#[doc(hidden)]
+pub mod nri;
 mod qos;
 #[doc(hidden)]
 pub mod rails;
@@ -80,6 +83,10 @@ pub mod fuzz {
 
     pub fn netlink(bytes: &[u8]) {
         crate::kernel::netlink::decode_any(bytes);
+    }
+
+    pub fn nri(bytes: &[u8]) {
+        crate::nri::decode_any(bytes);
     }
 
     pub fn record(bytes: &[u8]) {

@@ -53,6 +53,21 @@ impl Store {
         listing
     }
 
+    /// The files whose names say that they are a container's records, as far as the directories can
+    /// be listed. This opens none of them.
+    #[cfg(feature = "nri")]
+    pub fn files_of_container(&self, container_id: &str) -> Vec<PathBuf> {
+        let listed = data_dirs::listed(&mut Vec::new());
+        let part = format!("-{container_id}-");
+
+        let mut paths = Vec::new();
+        for directory in data_dirs::distinct(&self.directory, &listed) {
+            paths.extend(files::list(&directory).unwrap_or_default());
+        }
+        paths.retain(|path| files::name_of(path).contains(&part));
+        paths
+    }
+
     /// Takes the node's lock, and rebuilds the cache if that is stale.
     pub fn lock(&self) -> Result<LockedStore> {
         let lock = Lock::acquire()?;

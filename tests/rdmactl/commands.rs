@@ -152,6 +152,9 @@ fn a_failure_exits_with_1_and_wrong_usage_with_2() {
         ("stats --container a", 2, "--sysfs"),
         ("gc", 2, "--sysfs"),
         ("env", 2, "--sysfs"),
+        ("nri --memlock lots", 2, "64GiB"),
+        ("nri --env mpi", 2, "nccl"),
+        ("nri --index 100", 2, "100"),
         ("exec", 2, "COMMAND"),
         ("res qp", 2, "--sysfs"),
     ] {

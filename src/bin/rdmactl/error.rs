@@ -42,6 +42,8 @@ pub enum Error {
         address: SocketAddr,
         cause: io::Error,
     },
+    #[error("cannot start the NRI plugin: {0}")]
+    Start(io::Error),
     #[error("cannot write the output: {0}")]
     Stdout(io::Error),
 }

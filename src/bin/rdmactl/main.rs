@@ -8,7 +8,9 @@ mod env;
 mod error;
 mod gc;
 mod list;
+mod logger;
 mod metrics;
+mod nri;
 mod output;
 mod res;
 mod resolve;
@@ -65,6 +67,8 @@ enum Command {
     Gc(gc::Args),
     /// Print or serve Prometheus metrics
     Metrics(metrics::Args),
+    /// Give each new container its pod's device files and locked memory, as an NRI plugin
+    Nri(nri::Args),
     /// Write a CDI spec with each device's character devices
     Cdi(cdi::Args),
     /// Print a shell's completion script
@@ -83,6 +87,7 @@ fn run(Cli { command, context }: Cli) -> Result<()> {
         Command::Doctor(args) => doctor::run(&context, &args),
         Command::Gc(args) => gc::run(&context, &args),
         Command::Metrics(args) => metrics::run(context, &args),
+        Command::Nri(args) => nri::run(&context, args),
         Command::Cdi(args) => cdi::run(&context, &args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -93,7 +98,7 @@ fn run(Cli { command, context }: Cli) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    output::forward_warnings();
+    logger::start();
     let Err(error) = run(Cli::parse()) else {
         return ExitCode::SUCCESS;
     };

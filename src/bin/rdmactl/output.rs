@@ -102,22 +102,3 @@ fn replace(path: &Path, text: &str) -> io::Result<()> {
 
     Ok(temporary.into_temp_path().persist(path)?)
 }
-
-/// Shows the library's warnings, such as a name that GC could not restore.
-pub fn forward_warnings() {
-    struct Notes;
-    impl log::Log for Notes {
-        fn enabled(&self, _: &log::Metadata<'_>) -> bool {
-            true
-        }
-
-        fn log(&self, record: &log::Record<'_>) {
-            note(record.args());
-        }
-
-        fn flush(&self) {}
-    }
-    if log::set_logger(&Notes).is_ok() {
-        log::set_max_level(log::LevelFilter::Warn);
-    }
-}

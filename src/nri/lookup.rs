@@ -1,0 +1,212 @@
+//! Reads what a pod has. This takes no lock, and has closed the pod's namespace when it returns.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::attach::{Host, Threading};
+use crate::error::Error;
+use crate::files;
+use crate::kernel::namespace::Namespace;
+use crate::kernel::netns::Netns;
+use crate::kernel::scan::open_if_same;
+use crate::kernel::sysfs::{CharDevice, CharDeviceKind};
+use crate::node::Node;
+use crate::rails::{PodDevices, Rail};
+use crate::state::record_file::{self, Content};
+use crate::types::device::DeviceName;
+
+pub(super) struct Question {
+    pub node: Node,
+    pub sandbox_id: String,
+    /// The pod's network namespace, if the runtime names one.
+    pub netns_path: Option<PathBuf>,
+    pub management_devices: bool,
+    /// Set as soon as a device is seen, in case the rest fails or hangs.
+    pub has_devices: Arc<AtomicBool>,
+}
+
+/// What a pod with devices has.
+#[derive(Default)]
+pub(super) struct Found {
+    pub devices: Vec<DeviceName>,
+    pub files: Vec<DeviceFile>,
+    pub rails: Vec<Rail>,
+    pub warnings: Vec<String>,
+}
+
+/// A character device for the container's `/dev/infiniband`.
+#[derive(PartialEq, Eq)]
+pub(super) struct DeviceFile {
+    pub path: PathBuf,
+    pub major: u32,
+    pub minor: u32,
+    pub access: Access,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Access {
+    pub mode: u32,
+    pub uid: u32,
+    pub gid: u32,
+}
+
+/// What the kernel gives `uverbsN` and `rdma_cm`.
+const ANYBODY: Access = Access {
+    mode: 0o666,
+    uid: 0,
+    gid: 0,
+};
+/// What the kernel gives `umad` and `issm`.
+const ROOT_ALONE: Access = Access {
+    mode: 0o600,
+    ..ANYBODY
+};
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum LookupError {
+    #[error(transparent)]
+    System(#[from] Error),
+    #[error("{0} has no verbs device; run modprobe ib_uverbs on the node")]
+    NoVerbs(DeviceName),
+    #[error("sysfs does not give the device numbers of {}", .0.display())]
+    NoNumbers(PathBuf),
+}
+
+impl Found {
+    /// Names the devices and their files in a message.
+    pub fn describe(&self) -> String {
+        let devices: Vec<&str> = self.devices.iter().map(DeviceName::as_str).collect();
+        let files: Vec<&str> = self
+            .files
+            .iter()
+            .map(|file| files::name_of(&file.path))
+            .collect();
+        format!("{} ({})", devices.join(", "), files.join(", "))
+    }
+}
+
+/// Returns `None` for a pod that has no device, or is on the host's network.
+pub(super) fn run(question: &Question) -> Result<Option<Found>, LookupError> {
+    let host = match Host::open(Threading::NewThread) {
+        Ok(host) => host,
+        Err(Error::NoSubsystem) => return Ok(None),
+        Err(error) => return Err(error.into()),
+    };
+    let Some(namespace) = open_pod(&host, question)? else {
+        return Ok(None);
+    };
+
+    // Netlink can answer where sysfs cannot, as under a security policy that forbids mounting it.
+    if !host.is_shared() && !namespace.netlink()?.devices()?.is_empty() {
+        question.has_devices.store(true, Ordering::Relaxed);
+    }
+
+    let store = question.node.store();
+    let devices = PodDevices::read(&host, store, namespace, Some(&question.sandbox_id))?;
+    if devices.names.is_empty() {
+        return Ok(None);
+    }
+    question.has_devices.store(true, Ordering::Relaxed);
+
+    let mut found = Found {
+        rails: devices.rails(&host, store)?,
+        ..Found::default()
+    };
+    for name in &devices.names {
+        add_files(&mut found, &devices.namespace, name, question)?;
+    }
+    if !found
+        .files
+        .iter()
+        .any(|file| file.path.ends_with("rdma_cm"))
+    {
+        let warning = "RDMA CM will not work, because the rdma_ucm module is not loaded";
+        found.warnings.push(warning.into());
+    }
+
+    found.devices = devices.names;
+    Ok(Some(found))
+}
+
+/// The pod's namespace, unless that is the host's. containerd names none for a pod on the host's
+/// network, and CRI-O may name the host's own.
+fn open_pod(host: &Host, question: &Question) -> Result<Option<Namespace>, Error> {
+    let Some(path) = &question.netns_path else {
+        return open_recorded_pod(host, question);
+    };
+
+    let netns = Netns::open(path)?;
+    Ok((netns.inode() != host.id.inode).then(|| Namespace::of(netns)))
+}
+
+/// The runtime also leaves out a namespace that it did not make itself, as for a pod with a user
+/// namespace. Then the pod's record knows it.
+fn open_recorded_pod(host: &Host, question: &Question) -> Result<Option<Namespace>, Error> {
+    for path in question
+        .node
+        .store()
+        .files_of_container(&question.sandbox_id)
+    {
+        if let Content::Record(record) = record_file::read(&path)?
+            && let Some(identity) = record.identity_in(&host.boot_id)
+            && !identity.netns.is_same_as(host.id)
+        {
+            return match open_if_same(&identity.netns_path, identity.netns)? {
+                Some(namespace) => Ok(Some(namespace)),
+                None => Err(Error::NoNamespace(identity.netns_path.clone())),
+            };
+        }
+    }
+    Ok(None)
+}
+
+fn add_files(
+    found: &mut Found,
+    namespace: &Namespace,
+    device: &DeviceName,
+    question: &Question,
+) -> Result<(), LookupError> {
+    let nodes = namespace.char_devices(device)?;
+    if !nodes.iter().any(|node| node.kind == CharDeviceKind::Uverbs) {
+        return Err(LookupError::NoVerbs(device.clone()));
+    }
+
+    for node in nodes {
+        let access = match node.kind {
+            CharDeviceKind::Uverbs | CharDeviceKind::RdmaCm => ANYBODY,
+            CharDeviceKind::Umad | CharDeviceKind::Issm if question.management_devices => {
+                access_on_host(&node)?
+            }
+            CharDeviceKind::Umad | CharDeviceKind::Issm | CharDeviceKind::Ucm => continue,
+        };
+        let (Some(major), Some(minor)) = (node.major, node.minor) else {
+            return Err(LookupError::NoNumbers(node.path));
+        };
+
+        // All devices share rdma_cm, and a path that is listed twice fails the container.
+        let file = DeviceFile {
+            path: node.path,
+            major,
+            minor,
+            access,
+        };
+        if !found.files.contains(&file) {
+            found.files.push(file);
+        }
+    }
+    Ok(())
+}
+
+/// The mode and owner that the host's udev rules have given a file, if we can see it.
+fn access_on_host(node: &CharDevice) -> Result<Access, Error> {
+    let Some(status) = files::status(&node.path)? else {
+        return Ok(ROOT_ALONE);
+    };
+    Ok(Access {
+        mode: status.mode() & 0o777,
+        uid: status.uid(),
+        gid: status.gid(),
+    })
+}

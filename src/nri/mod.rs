@@ -1,0 +1,123 @@
+//! The NRI plugin, which gives each container of a pod what it needs to use the pod's devices. This
+//! serves `rdmactl` alone, and is not a part of the public interface.
+//!
+//! `session` talks to the runtime, and passes each new container to `create`. That has `lookup`
+//! read the pod's devices, on a thread of `workers`, and `adjust` make the answer from them.
+
+mod adjust;
+mod annotations;
+mod create;
+mod lookup;
+mod messages;
+mod session;
+mod wire;
+mod workers;
+
+use std::path::PathBuf;
+use std::thread::sleep;
+use std::time::Duration;
+
+use log::warn;
+
+use self::create::Creator;
+use crate::node::Node;
+use crate::rails::Library;
+
+/// Containers that are created before we are connected get no devices, so this is short.
+const RECONNECT_PAUSE: Duration = Duration::from_millis(100);
+
+/// The operator's choices.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The runtime's NRI socket.
+    pub socket: PathBuf,
+    /// Our place among the runtime's NRI plugins, from 0 to 99.
+    pub index: u8,
+    /// `RLIMIT_MEMLOCK` in bytes. `u64::MAX` is unlimited.
+    pub memlock: u64,
+    /// Whether containers get `umad` and `issm`.
+    pub management_devices: bool,
+    /// The libraries whose variables a pod gets, unless its annotation says otherwise.
+    pub libraries: Vec<Library>,
+}
+
+/// Serves the runtime for ever, connecting again whenever it has gone.
+pub fn serve(node: Node, options: &Options) -> ! {
+    let creator = Creator::new(node, options.clone());
+    let mut last_failure = String::new();
+
+    loop {
+        let ending = session::run(options, &creator);
+
+        // One mention is enough of a failure that repeats at every try.
+        let failure = ending.error.to_string();
+        if ending.was_serving || failure != last_failure {
+            warn!("{failure}; containers get no RDMA devices until we have connected again");
+        }
+        last_failure = failure;
+        sleep(RECONNECT_PAUSE);
+    }
+}
+
+/// Feeds a socket's bytes to every decoder, none of which may panic. Returns how many requests to
+/// create a container it found.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn decode_any(socket: &[u8]) -> usize {
+    use prost::Message;
+
+    let mut reader = wire::Reader::new(socket);
+    let mut count = 0;
+    while let Ok(message) = reader.next_message() {
+        let _ = messages::Response::decode(message.body.as_slice());
+        let Ok(request) = messages::Request::decode(message.body.as_slice()) else {
+            continue;
+        };
+        let payload = request.payload.as_slice();
+        let _ = session::patience(&request);
+        let _ = messages::ConfigureRequest::decode(payload);
+        let _ = messages::SynchronizeRequest::decode(payload);
+
+        if let Ok(create) = messages::CreateContainerRequest::decode(payload) {
+            let _ = annotations::libraries(&create.pod);
+            let _ = annotations::allows(&create.pod, &create.container);
+            let _ = adjust::for_container(&create.container, &lookup::Found::default(), &[], 1);
+            count += 1;
+        }
+    }
+    count
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::sample::Index;
+
+    fn captured() -> Vec<u8> {
+        let frames = include_str!("../../tests/data/nri.txt").lines().skip(1);
+        hex::decode(frames.collect::<String>()).unwrap()
+    }
+
+    #[test]
+    fn containerds_own_bytes_decode() {
+        assert_eq!(super::decode_any(&captured()), 1);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn no_damage_to_a_real_session_causes_a_panic(
+            changes in vec(any::<(Index, u8)>(), 1..8),
+            end in any::<Index>(),
+        ) {
+            let mut bytes = captured();
+            for (position, byte) in changes {
+                *position.get_mut(&mut bytes) = byte;
+            }
+
+            super::decode_any(&bytes);
+            super::decode_any(&bytes[..end.index(bytes.len())]);
+        }
+    }
+}
