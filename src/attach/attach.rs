@@ -35,14 +35,13 @@ pub(crate) fn attach(
     request: &AttachRequest,
     publish: Publish<'_>,
 ) -> Result<Record, AttachError> {
-    let ifname = &request.selector.ifname;
-    gids::await_queued_updates(host, pod, ifname)?;
+    gids::await_queued_updates(host, pod, &request.selector)?;
 
     let mut backoff = Backoff::new(RETURN_TIMEOUT);
     loop {
         let error = match try_attach(host, pod, store, request, publish) {
             Ok(record) => {
-                gids::repair(host, pod, ifname);
+                gids::repair(host, pod, &request.selector);
                 return Ok(record);
             }
             // The lock is free again, so there is time to find out who is in the way.

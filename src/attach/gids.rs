@@ -11,6 +11,7 @@ use log::{debug, warn};
 
 use super::host::Host;
 use super::pod::Pod;
+use super::request::Selector;
 use crate::backoff::Backoff;
 use crate::error::Result;
 use crate::kernel::version::keeps_gid_updates;
@@ -20,53 +21,60 @@ use crate::types::link::Link;
 const UPDATE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Lets the queue drain before the move, if [`repair`] could not mend a loss after it.
-pub(super) fn await_queued_updates(host: &Host, pod: &Pod, ifname: &str) -> Result<()> {
-    if let Some(link) = interface_at_risk(host, pod, ifname)?
-        && has_fixed_address(&link)
-    {
-        await_gids(host, pod, &link, Location::Host)?;
+pub(super) fn await_queued_updates(host: &Host, pod: &Pod, selector: &Selector) -> Result<()> {
+    for link in interfaces_at_risk(host, pod, selector)? {
+        if has_fixed_address(&link) {
+            await_gids(host, pod, &link, Location::Host)?;
+        }
     }
     Ok(())
 }
 
-/// Makes the kernel add the interface's GIDs again, if any is missing. The device is in the pod by
+/// Makes the kernel add the interfaces' GIDs again, if any is missing. The device is in the pod by
 /// now, so a failure is only a warning.
-pub(super) fn repair(host: &Host, pod: &Pod, ifname: &str) {
-    match try_repair(host, pod, ifname) {
-        Ok(missing) if missing.is_empty() => {}
-        Ok(missing) => warn!(
-            "the RDMA device of interface {ifname} lacks the GIDs {missing:?}. See whether its GID \
-             table is full; otherwise take the interface down and up"
-        ),
-        Err(error) => warn!("the move may have cost interface {ifname} its GIDs: {error}"),
+pub(super) fn repair(host: &Host, pod: &Pod, selector: &Selector) {
+    let links = match interfaces_at_risk(host, pod, selector) {
+        Ok(links) => links,
+        Err(error) => return warn!("the move may have cost the pod's interface its GIDs: {error}"),
+    };
+
+    for link in links {
+        let ifname = &link.name;
+        match try_repair(host, pod, &link) {
+            Ok(missing) if missing.is_empty() => {}
+            Ok(missing) => warn!(
+                "the RDMA device of interface {ifname} lacks the GIDs {missing:?}. See whether its \
+                 GID table is full; otherwise take the interface down and up"
+            ),
+            Err(error) => warn!("the move may have cost interface {ifname} its GIDs: {error}"),
+        }
     }
 }
 
 /// Returns the GIDs that are still missing.
-fn try_repair(host: &Host, pod: &Pod, ifname: &str) -> Result<Vec<Ipv6Addr>> {
-    let Some(link) = interface_at_risk(host, pod, ifname)? else {
-        return Ok(Vec::new());
-    };
-    let missing = missing_gids(host, pod, &link, Location::Here)?;
+fn try_repair(host: &Host, pod: &Pod, link: &Link) -> Result<Vec<Ipv6Addr>> {
+    let missing = missing_gids(host, pod, link, Location::Here)?;
     if missing.is_empty() {
         return Ok(missing);
     }
 
     // This is the one event that adds all the GIDs again and costs the pod no address or route.
-    if !has_fixed_address(&link) {
-        debug!("interface {ifname} lacks the GIDs {missing:?}");
-        pod.namespace.route()?.set_same_address(&link)?;
+    if !has_fixed_address(link) {
+        debug!("interface {} lacks the GIDs {missing:?}", link.name);
+        pod.namespace.route()?.set_same_address(link)?;
     }
-    await_gids(host, pod, &link, Location::Here)
+    await_gids(host, pod, link, Location::Here)
 }
 
-fn interface_at_risk(host: &Host, pod: &Pod, ifname: &str) -> Result<Option<Link>> {
+fn interfaces_at_risk(host: &Host, pod: &Pod, selector: &Selector) -> Result<Vec<Link>> {
     if host.is_shared() || keeps_gid_updates() {
-        return Ok(None);
+        return Ok(Vec::new());
     }
 
     // InfiniBand's GIDs do not come from addresses.
-    Ok(pod.namespace.link(ifname)?.filter(|link| !link.is_ipoib))
+    let mut links = selector.links_at_stake(pod)?;
+    links.retain(|link| !link.is_ipoib);
+    Ok(links)
 }
 
 /// An ipvlan has its lower interface's MAC address, and refuses to be given one.

@@ -20,7 +20,7 @@ pub(super) fn ensure_move_is_safe(
     let Selected { parent, device, .. } = selected;
 
     ensure_no_sub_device(device, parent, [&host.namespace, &pod.namespace])?;
-    ensure_pod_keeps_its_interface(host, pod, &selector.ifname, device)?;
+    ensure_pod_keeps_its_interface(host, pod, selector, device)?;
 
     let users = HostUsers::read(host, selected)?;
     let modules = Vec::from_iter(users.modules);
@@ -49,7 +49,7 @@ pub(super) fn ensure_move_is_safe(
 fn ensure_pod_keeps_its_interface(
     host: &Host,
     pod: &Pod,
-    ifname: &str,
+    selector: &Selector,
     device: &Device,
 ) -> Result<(), AttachError> {
     // This saves the usual device, which cannot have IPoIB, a look at the interface.
@@ -57,9 +57,10 @@ fn ensure_pod_keeps_its_interface(
         return Ok(());
     }
 
-    if let Some(link) = pod.namespace.link(ifname)?
-        && link.is_ipoib
-    {
+    for link in selector.links_at_stake(pod)? {
+        if !link.is_ipoib {
+            continue;
+        }
         let mappings = devices_behind(host, pod, &link)?;
         if mappings
             .iter()

@@ -2,9 +2,12 @@
 
 use std::path::PathBuf;
 
+use super::pod::Pod;
+use crate::error::Result;
 use crate::state::attachment::{Attachment, PodName};
 use crate::types::bus::BusId;
 use crate::types::device::DeviceName;
+use crate::types::link::Link;
 use crate::types::qos::QosRequest;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -29,7 +32,8 @@ pub(crate) struct DetachRequest {
 /// Which device is meant. With neither a device ID nor a host name, it is the one behind `ifname`.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Selector {
-    pub ifname: String,
+    /// The pod's interface. A direct attachment has none.
+    pub ifname: Option<String>,
     pub device_id: Option<DeviceId>,
     pub host_name: Option<DeviceName>,
     /// Whether the pod may take a device that the host needs: that of an interface which its own is
@@ -54,5 +58,26 @@ impl Selector {
             Some(DeviceId::Untrusted(_)) => true,
             None => self.host_name.is_none(),
         }
+    }
+
+    /// The pod's interface, if the attachment has one and that exists.
+    pub(super) fn link(&self, pod: &Pod) -> Result<Option<Link>> {
+        match &self.ifname {
+            Some(ifname) => pod.namespace.link(ifname),
+            None => Ok(None),
+        }
+    }
+
+    /// The interfaces that a move could harm: the attachment's own, or else all of the pod's.
+    pub(super) fn links_at_stake(&self, pod: &Pod) -> Result<Vec<Link>> {
+        match self.ifname {
+            Some(_) => Ok(Vec::from_iter(self.link(pod)?)),
+            None => pod.namespace.links(),
+        }
+    }
+
+    /// The interface's name, for a message.
+    pub(super) fn interface_name(&self) -> String {
+        self.ifname.clone().unwrap_or_default()
     }
 }

@@ -104,10 +104,10 @@ fn parent_without_records(
 ) -> Result<Option<BusId>, AttachError> {
     match (&selector.device_id, &selector.host_name) {
         (Some(DeviceId::Trusted(bus)), _) => Ok(Some(bus.clone())),
-        (Some(DeviceId::Untrusted(bus)), _) => match pod.namespace.link(&selector.ifname)? {
+        (Some(DeviceId::Untrusted(bus)), _) => match selector.link(pod)? {
             Some(link) if link.bus.as_ref() != Some(bus) => Err(AttachError::ForeignDeviceId {
                 bus: bus.clone(),
-                ifname: selector.ifname.clone(),
+                ifname: link.name,
             }),
             // Naming the PF must not get a pod's author what the interface alone would not.
             Some(link) if link.is_representor() => parent_by_interface(host, pod, selector),
@@ -142,10 +142,10 @@ fn parent_by_interface(
     pod: &Pod,
     selector: &Selector,
 ) -> Result<Option<BusId>, AttachError> {
-    let ifname = &selector.ifname;
-    let Some(link) = pod.namespace.link(ifname)? else {
-        return Err(AttachError::NoInterface(ifname.clone()));
+    let Some(link) = selector.link(pod)? else {
+        return Err(AttachError::NoInterface(selector.interface_name()));
     };
+    let ifname = &link.name;
 
     // The usual case: a VF's interface and its RDMA device sit on the same function.
     if link.bus.is_some()
@@ -262,7 +262,7 @@ fn the_only_candidate(
     // Software devices have nothing in common, so even a single one needs the interface's word.
     let is_software = devices.parent.is_none();
     if candidates.len() > 1 || is_software {
-        match device_of_interface(host, pod, &selector.ifname)? {
+        match device_of_interface(host, pod, selector)? {
             Some(mapping) if candidates.contains(&mapping.device) => {
                 // The host can have a twin of a device that is in the pod.
                 let has_the_name = |device: &&Device| device.name == mapping.device;
@@ -273,7 +273,7 @@ fn the_only_candidate(
                 }
                 candidates = vec![mapping.device];
             }
-            _ if is_software => return Err(AttachError::NoDeviceBehind(selector.ifname.clone())),
+            _ if is_software => return Err(AttachError::NoDeviceBehind(selector.interface_name())),
             _ => {}
         }
     }
@@ -315,8 +315,8 @@ fn data_device_names(devices: &ParentDevices) -> Vec<DeviceName> {
 }
 
 /// The device behind an interface of the pod, if there is exactly one.
-fn device_of_interface(host: &Host, pod: &Pod, ifname: &str) -> Result<Option<Mapping>> {
-    let Some(link) = pod.namespace.link(ifname)? else {
+fn device_of_interface(host: &Host, pod: &Pod, selector: &Selector) -> Result<Option<Mapping>> {
+    let Some(link) = selector.link(pod)? else {
         return Ok(None);
     };
 

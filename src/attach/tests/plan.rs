@@ -15,7 +15,7 @@ fn asks(name_in_pod: &str, tos: Option<u8>, tc: Option<u8>) -> AttachRequest {
         attachment: attachment("c1", "net1"),
         pod_name: PodName::default(),
         selector: Selector {
-            ifname: "net1".into(),
+            ifname: Some("net1".into()),
             device_id: None,
             host_name: None,
             may_take_parent: false,

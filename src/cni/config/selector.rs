@@ -46,7 +46,7 @@ impl Netconf<'_> {
         };
 
         let selector = Selector {
-            ifname: ifname.to_owned(),
+            ifname: Some(ifname.to_owned()),
             device_id,
             host_name: self.0.parsed("rdmaDevice", str::parse)?,
             may_take_parent: self.0.flag("moveParentDevice")?,
