@@ -97,6 +97,27 @@ pub enum Error {
     /// The device moved each time that it was being read.
     #[error("RDMA device {0} kept moving while it was being read")]
     KeptMoving(String),
+    /// Somebody else has the device, and is still running.
+    #[error("{device} is held by {holder}")]
+    #[non_exhaustive]
+    Held {
+        /// The device, in words.
+        device: String,
+        /// The pod or the namespace that has it, in words.
+        holder: String,
+    },
+    /// The device is in a namespace that is ending, or that nothing leads to. Try again later.
+    #[error("{device} has not come back from {holder}")]
+    #[non_exhaustive]
+    NotBack {
+        /// The device, in words.
+        device: String,
+        /// The pod or the namespace that had it, in words.
+        holder: String,
+    },
+    /// A device cannot be attached or detached as asked, for the reason given. Nothing was changed.
+    #[error("{0}")]
+    Refused(String),
 }
 
 impl Error {

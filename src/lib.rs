@@ -8,6 +8,7 @@
 //! | list resources, rename, move | [`Netlink`], [`move_device`] |
 //! | do any of that in another namespace | [`Namespace`] |
 //! | see the whole node, or find a container | [`Node`] |
+//! | give a namespace a device, and take it back | [`Node::attach`], [`Node::detach`] |
 //!
 //! No function prints, and none changes the calling thread's namespace.
 //!
@@ -68,7 +69,7 @@ pub use kernel::sysfs::{
     CharDevice, CharDeviceKind, Counters, DeviceCounters, DeviceInfo, Gid, GidType, LinkLayer,
     Port, PortCounters, PortState, Sysfs,
 };
-pub use node::{Holder, Inventory, Node, NodeDevice, Place};
+pub use node::{AttachOptions, DeviceRef, Holder, Inventory, Node, NodeDevice, Place};
 pub use qos::type_of_service;
 pub use types::bus::BusId;
 pub use types::device::{DeviceIndex, DeviceName, Guid};

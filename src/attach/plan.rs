@@ -69,7 +69,7 @@ pub(super) fn decide(request: &AttachRequest, facts: &Facts) -> Result<Plan, Att
         {
             first.role()
         }
-        _ => role_of_first_attachment(facts),
+        _ => role_of_first_attachment(request, facts),
     };
     let mut settings = match records_before.first() {
         Some(first) => first.settings.clone(),
@@ -152,12 +152,14 @@ fn records_of_this_pod(request: &AttachRequest, facts: &Facts) -> Result<Vec<Rec
     Ok(records)
 }
 
-fn role_of_first_attachment(facts: &Facts) -> Role {
+fn role_of_first_attachment(request: &AttachRequest, facts: &Facts) -> Role {
     // Under CNI_NETNS_OVERRIDE the pod is the host, and a move would only close the device's users.
     let is_there_already = facts.selected.is_in_pod || facts.pod_netns.is_same_as(facts.host_netns);
 
     match facts.mode {
         NamespaceMode::Shared => Role::Shared,
+        // There is no earlier plugin that would take the device out again.
+        NamespaceMode::Exclusive if request.attachment.is_direct() => Role::Moved,
         NamespaceMode::Exclusive if is_there_already => Role::Found,
         NamespaceMode::Exclusive => Role::Moved,
     }

@@ -68,7 +68,7 @@ impl Pod {
         Self::of(namespace)
     }
 
-    pub(super) fn of(namespace: Namespace) -> Result<Self> {
+    pub(crate) fn of(namespace: Namespace) -> Result<Self> {
         Ok(Self {
             id: namespace.id()?,
             namespace,

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::state::attachment::PodName;
 use crate::state::record::{Record, Role};
 
 /// One attachment of a pod to a device. What the runtime or a Go plugin did not record is `None`.
@@ -14,7 +15,7 @@ pub struct Holder {
     pub pod: Option<String>,
     /// The ID of the pod's sandbox container.
     pub container_id: Option<String>,
-    /// The CNI network.
+    /// The CNI network, or `_attach` after [`Node::attach`](super::Node::attach).
     pub network: Option<String>,
     /// The interface in the pod.
     pub interface: Option<String>,
@@ -34,8 +35,25 @@ impl Holder {
             pod: pod.name,
             container_id: attachment.map(|attachment| attachment.container_id.clone()),
             network: attachment.map(|attachment| attachment.network.clone()),
-            interface: attachment.map(|attachment| attachment.ifname.clone()),
+            interface: attachment
+                .filter(|attachment| !attachment.is_direct())
+                .map(|attachment| attachment.ifname.clone()),
             shared: record.role() == Role::Shared,
+        }
+    }
+
+    /// Names the holder in a message.
+    pub(super) fn describe(&self) -> String {
+        let pod = PodName {
+            namespace: self.namespace.clone(),
+            name: self.pod.clone(),
+            uid: None,
+        };
+        let words = pod.describe(self.container_id.as_deref().unwrap_or("unknown"));
+
+        match &self.network {
+            Some(network) => format!("{words} on network {network}"),
+            None => words,
         }
     }
 }

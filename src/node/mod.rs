@@ -1,10 +1,13 @@
 //! The whole node: every device, wherever it is, and who holds it.
 //!
-//! Only garbage collection takes the plugin's lock. Everything else reads beside the plugin's
-//! calls: `snapshot` reads once, `view` matches the records to the devices, and `observe` reads
-//! again whatever moved meanwhile.
+//! Only `attach`, `detach` and garbage collection take the plugin's lock. Everything else reads
+//! beside the plugin's calls: `snapshot` reads once, `view` matches the records to the devices, and
+//! `observe` reads again whatever moved meanwhile.
 
+mod attach;
 mod container;
+mod detach;
+mod device_ref;
 mod holder;
 mod inventory;
 mod observe;
@@ -13,6 +16,8 @@ mod view;
 
 use std::path::PathBuf;
 
+pub use self::attach::AttachOptions;
+pub use self::device_ref::DeviceRef;
 pub use self::holder::Holder;
 pub use self::inventory::{Inventory, NodeDevice, Place};
 use crate::attach::gc::{self, GcReport};

@@ -13,7 +13,24 @@ pub(crate) struct Attachment {
     pub ifname: String,
 }
 
+/// The network of every direct attachment. No CNI network's name starts with an underscore.
+const DIRECT_NETWORK: &str = "_attach";
+
 impl Attachment {
+    /// An attachment that a program makes without CNI. The namespace stands in for the container,
+    /// and the device, as the caller named it, for the interface.
+    pub fn direct(netns_inode: u64, device: String) -> Self {
+        Self {
+            network: DIRECT_NETWORK.into(),
+            container_id: format!("netns{netns_inode}"),
+            ifname: device,
+        }
+    }
+
+    pub fn is_direct(&self) -> bool {
+        self.network == DIRECT_NETWORK
+    }
+
     /// The name of its record's file, as the Go plugins spell it.
     pub fn file_name(&self) -> String {
         format!("{}-{}-{}", self.network, self.container_id, self.ifname)
@@ -63,6 +80,11 @@ pub(crate) struct PodName {
 }
 
 impl PodName {
+    /// Cuts a text to Kubernetes' longest name, which keeps a record small whatever a caller sends.
+    pub fn bounded(text: &str) -> String {
+        text.chars().take(253).collect()
+    }
+
     /// Names the pod in a message.
     pub fn describe(&self, container_id: &str) -> String {
         let text = match (&self.namespace, &self.name) {

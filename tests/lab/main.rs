@@ -7,6 +7,7 @@ mod adapters;
 mod cache;
 mod chains;
 mod cluster;
+mod direct;
 mod doctor;
 mod env;
 mod errno;

@@ -224,3 +224,35 @@ fn env_names_only_the_pods_own_devices() {
         Some(1)
     );
 }
+
+#[test]
+fn attach_only_records_and_detach_asks_which_sharer_is_meant() {
+    fresh_node(1);
+    let pods = Pod::many(2);
+    let attach = |pod: &Pod| format!("rdmactl attach mlx5_0 --netns {}", pod.path);
+    assert_has(
+        &attempt(&attach(&pods[0])).stderr,
+        &["shared mode", "--allow-shared"],
+    );
+
+    for pod in &pods {
+        run(&(attach(pod) + " --allow-shared"));
+    }
+    assert_eq!(
+        rdmactl(&format!("env --netns {}", pods[0].path))["RDMA_DEVICES"],
+        "mlx5_0:1"
+    );
+    assert_eq!(
+        samples(&rdmactl("metrics"), "rdma_device_sharers")[0]["value"],
+        2
+    );
+    assert_has(
+        &attempt("rdmactl detach mlx5_0").stderr,
+        &[&pods[0].path, &pods[1].path],
+    );
+
+    run(&format!("rdmactl detach mlx5_0 --netns {}", pods[0].path));
+    assert_eq!(records().len(), 1);
+    run("rdmactl detach mlx5_0");
+    assert_clean(&["mlx5_0"]);
+}

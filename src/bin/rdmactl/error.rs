@@ -13,6 +13,8 @@ pub enum Error {
     Library(#[from] rdma_cni::Error),
     #[error("{0} needs the running kernel, so it does not work with --sysfs")]
     NeedsKernel(&'static str),
+    #[error("attach needs --netns PATH or --container ID")]
+    NeedsNamespace,
     #[error("{0} has no RDMA device behind it")]
     Unmapped(String),
     #[error("no interface in this namespace has an RDMA device behind it")]
@@ -55,6 +57,8 @@ fn hint(error: &rdma_cni::Error) -> &'static str {
     match error {
         rdma_cni::Error::NoSubsystem => "; see rdmactl doctor",
         rdma_cni::Error::NotHost => "; run rdmactl on the host",
+        rdma_cni::Error::SharedMode => "; see rdmactl doctor, or use --allow-shared",
+        rdma_cni::Error::NotBack { .. } => "; try again, or see rdmactl doctor",
         rdma_cni::Error::NoDevice(_) => "; see rdmactl list",
         _ if cause == Some(io::ErrorKind::PermissionDenied) => "; run as root",
         _ => "",

@@ -1,5 +1,6 @@
 //! The operator's command: sees every RDMA device on the node, those in pods included.
 
+mod attach;
 mod cdi;
 mod context;
 mod describe;
@@ -63,6 +64,10 @@ enum Command {
     Res(res::Args),
     /// Check the node, and exit with 1 if pods would fail
     Doctor(doctor::Args),
+    /// Move a device into a container or a namespace, without CNI
+    Attach(attach::AttachArgs),
+    /// Give back a device that attach has moved
+    Detach(attach::DetachArgs),
     /// Release what dead pods left
     Gc(gc::Args),
     /// Print or serve Prometheus metrics
@@ -85,6 +90,8 @@ fn run(Cli { command, context }: Cli) -> Result<()> {
         Command::Stats(args) => stats::run(&context, &args),
         Command::Res(args) => res::run(&context, &args),
         Command::Doctor(args) => doctor::run(&context, &args),
+        Command::Attach(args) => attach::attach(&context, args),
+        Command::Detach(args) => attach::detach(&context, &args),
         Command::Gc(args) => gc::run(&context, &args),
         Command::Metrics(args) => metrics::run(context, &args),
         Command::Nri(args) => nri::run(&context, args),
@@ -110,7 +117,7 @@ fn main() -> ExitCode {
 
     output::note(&error);
     match error {
-        Error::NeedsKernel(_) => ExitCode::from(2),
+        Error::NeedsKernel(_) | Error::NeedsNamespace => ExitCode::from(2),
         // A shell has these two for a command that it cannot find, and one that it cannot run.
         Error::Exec { cause, .. } if cause.kind() == ErrorKind::NotFound => ExitCode::from(127),
         Error::Exec { .. } => ExitCode::from(126),

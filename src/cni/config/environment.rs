@@ -7,9 +7,6 @@ use super::{ConfigError, Result, SpecVersion, check_identifier};
 use crate::state::attachment::PodName;
 use crate::types::link::check_interface_name;
 
-/// Kubernetes' longest name. It keeps a record small whatever `CNI_ARGS` holds.
-const MAX_NAME_CHARS: usize = 253;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::cni) enum Verb {
     Add,
@@ -123,7 +120,7 @@ fn first_value(arguments: &str, key: &str) -> Option<String> {
             && name.trim() == key
             && !value.trim().is_empty()
         {
-            return Some(value.trim().chars().take(MAX_NAME_CHARS).collect());
+            return Some(PodName::bounded(value.trim()));
         }
     }
     None

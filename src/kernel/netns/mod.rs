@@ -71,6 +71,16 @@ impl Netns {
         })
     }
 
+    /// As [`Self::try_clone`], with a path that still holds in another working directory.
+    pub(crate) fn with_absolute_path(&self) -> Result<Self> {
+        let path = std::path::absolute(&self.path)
+            .map_err(|cause| Error::io("open the namespace", &self.path, cause))?;
+        Ok(Self {
+            path,
+            ..self.try_clone()?
+        })
+    }
+
     /// The path that it was opened by.
     pub fn path(&self) -> &Path {
         &self.path

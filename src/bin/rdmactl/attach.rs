@@ -1,0 +1,83 @@
+//! `rdmactl attach` and `rdmactl detach`
+
+use rdma_cni::{AttachOptions, DeviceName, DeviceRef};
+use serde_json::json;
+
+use crate::context::{Context, PodFilter};
+use crate::error::{Error, Result};
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct AttachArgs {
+    /// The device's name on the host, its PCI address or its auxiliary device
+    device: DeviceRef,
+    #[command(flatten)]
+    pod: PodFilter,
+    /// The device's name in the namespace
+    #[arg(long)]
+    name: Option<DeviceName>,
+    /// The type of service of RDMA CM connections
+    #[arg(long, value_name = "0-255")]
+    tos: Option<u8>,
+    /// The traffic class, which only NVIDIA's own driver has
+    #[arg(long, value_name = "0-255")]
+    tc: Option<u8>,
+    /// What rdmactl and the metrics call the holder, such as a job's name
+    #[arg(long, value_name = "NAME")]
+    holder: Option<String>,
+    /// Take the device even if that cuts the connections of the host's kernel, such as NVMe's
+    #[arg(long)]
+    force: bool,
+    /// In shared mode, only record the attachment instead of failing
+    #[arg(long)]
+    allow_shared: bool,
+}
+
+#[derive(clap::Args)]
+pub struct DetachArgs {
+    /// The device's name on the host or in its namespace, its PCI address or its auxiliary device
+    device: DeviceRef,
+    #[command(flatten)]
+    pod: PodFilter,
+}
+
+pub fn attach(context: &Context, args: AttachArgs) -> Result<()> {
+    context.need_kernel("attach")?;
+    let Some(netns) = context.netns(&args.pod)? else {
+        return Err(Error::NeedsNamespace);
+    };
+
+    let mut options = AttachOptions::default();
+    options.name = args.name;
+    options.type_of_service = args.tos;
+    options.traffic_class = args.tc;
+    options.pod = args.holder;
+    options.force = args.force;
+    options.allow_shared = args.allow_shared;
+
+    let name = context.node().attach(&args.device, &netns, &options)?;
+    print_name(context, Some(name))
+}
+
+pub fn detach(context: &Context, args: &DetachArgs) -> Result<()> {
+    context.need_kernel("detach")?;
+    let netns = context.netns(&args.pod)?;
+
+    let name = context.node().detach(&args.device, netns.as_ref())?;
+    if name.is_none() {
+        let device = &args.device;
+        output::note(format_args!(
+            "{device} is detached, and nothing had to be moved"
+        ));
+    }
+    print_name(context, name)
+}
+
+/// Prints the name that the device has now, which a script may need.
+fn print_name(context: &Context, name: Option<DeviceName>) -> Result<()> {
+    match name {
+        _ if context.json => output::json(&json!({"name": name})),
+        Some(name) => output::print(&(output::printable(name.as_str()) + "\n")),
+        None => Ok(()),
+    }
+}

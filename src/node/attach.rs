@@ -1,0 +1,126 @@
+//! Makes a *direct* attachment: one without CNI. This is a thin layer on the plugin's own ADD.
+
+use super::{DeviceRef, Node};
+use crate::attach::{self, AttachError, AttachRequest, DeviceId, Host, Pod, Selector, Threading};
+use crate::error::{Error, Result};
+use crate::kernel::namespace::Namespace;
+use crate::kernel::netns::Netns;
+use crate::state::attachment::{Attachment, PodName};
+use crate::types::device::DeviceName;
+use crate::types::qos::QosRequest;
+
+/// What [`Node::attach`] does besides the move. Start from the default, which changes nothing.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct AttachOptions {
+    /// The device's name in the namespace: letters, digits and `_ . -`.
+    pub name: Option<DeviceName>,
+    /// The type of service of RDMA CM connections on each RoCE port.
+    pub type_of_service: Option<u8>,
+    /// The traffic class, which only NVIDIA's own driver has.
+    pub traffic_class: Option<u8>,
+    /// Takes the device even if the host's kernel has connections on it, which are then cut.
+    pub force: bool,
+    /// In shared mode, only records the attachment, instead of failing with [`Error::SharedMode`].
+    pub allow_shared: bool,
+    /// What messages, `rdmactl` and the metrics call the holder: a pod's or a job's name.
+    pub pod: Option<String>,
+    /// That pod's Kubernetes namespace.
+    pub pod_namespace: Option<String>,
+}
+
+impl Node {
+    /// Moves a device into a namespace as the plugin's ADD does: under its lock, with its guards
+    /// and with a record. Returns the device's name there. A call that fails leaves the device as
+    /// it was, and a repeated one finishes whatever is missing.
+    ///
+    /// Any thread that is in the host's network namespace may call this, and stays there. It needs
+    /// root. It can block for a minute on the lock, and for 10 seconds on a dead pod's device.
+    /// Warnings, such as of a host process that loses the device, go to the `log` crate.
+    ///
+    /// ```no_run
+    /// use rdma_cni::{AttachOptions, Netns, Node};
+    ///
+    /// let node = Node::default();
+    /// let device = "0000:3b:00.2".parse()?;
+    /// let mut options = AttachOptions::default();
+    /// options.type_of_service = Some(96);
+    ///
+    /// let name = node.attach(&device, &Netns::open("/run/netns/job")?, &options)?;
+    /// println!("the job has {name}");
+    /// node.detach(&device, None)?;
+    /// # Ok::<(), rdma_cni::Error>(())
+    /// ```
+    pub fn attach(
+        &self,
+        device: &DeviceRef,
+        netns: &Netns,
+        options: &AttachOptions,
+    ) -> Result<DeviceName> {
+        let request = attach_request(device, netns, options)?;
+
+        let host = Host::open(Threading::NewThread)?;
+        if netns.inode() == host.id.inode {
+            let path = netns.path().display();
+            return Err(Error::Refused(format!(
+                "{path} is the host's own network namespace"
+            )));
+        }
+        if host.is_shared() && !options.allow_shared {
+            return Err(Error::SharedMode);
+        }
+
+        let pod = Pod::of(Namespace::of(netns.with_absolute_path()?))?;
+        let record = attach::attach(&host, &pod, &self.store, &request, &|_| Ok(()))
+            .map_err(|error| public_error(error, device))?;
+        Ok(record.name_in_pod().clone())
+    }
+}
+
+fn attach_request(
+    device: &DeviceRef,
+    netns: &Netns,
+    options: &AttachOptions,
+) -> Result<AttachRequest> {
+    if let Some(name) = &options.name {
+        DeviceName::portable(name.as_str())?;
+    }
+    let (device_id, host_name) = match device.clone() {
+        DeviceRef::Name(name) => (None, Some(name)),
+        DeviceRef::Bus(bus) => (Some(DeviceId::Trusted(bus)), None),
+    };
+
+    Ok(AttachRequest {
+        attachment: Attachment::direct(netns.inode(), device.to_string()),
+        pod_name: PodName {
+            namespace: options.pod_namespace.as_deref().map(PodName::bounded),
+            name: options.pod.as_deref().map(PodName::bounded),
+            uid: None,
+        },
+        selector: Selector {
+            ifname: None,
+            device_id,
+            host_name,
+            may_take_parent: options.force,
+        },
+        name_in_pod: options.name.clone(),
+        qos: QosRequest {
+            tos: options.type_of_service,
+            tc: options.traffic_class,
+        },
+    })
+}
+
+fn public_error(error: AttachError, wanted: &DeviceRef) -> Error {
+    match error {
+        AttachError::System(error) => error,
+        AttachError::UnknownDevice(_) => wanted.not_found(),
+        AttachError::Held { device, holder } => Error::Held { device, holder },
+        AttachError::Returning { device, holder } => Error::NotBack { device, holder },
+        AttachError::NoConnectionManager(device) => Error::Refused(format!(
+            "the type of service cannot be set, because the RDMA connection manager does not know \
+             {device}; run modprobe rdma_cm"
+        )),
+        other => Error::Refused(other.to_string()),
+    }
+}

@@ -1,0 +1,181 @@
+//! Attachments without CNI: `rdmactl attach` and `detach`, and the library's functions under them.
+
+use std::fs;
+use std::thread;
+
+use rdma_cni::{AttachOptions, DeviceRef, Error, Netns, Node};
+
+use crate::fixture::*;
+
+fn attach_tuned(device: &str, pod: &Pod) -> Ran {
+    attempt(&format!(
+        "rdmactl attach {device} --netns {} --name rail --tos 96 --tc 8 --holder job7",
+        pod.path
+    ))
+}
+
+#[track_caller]
+fn assert_refused(ran: Ran, words: &[&str]) {
+    assert_eq!(ran.exit, Some(1), "{ran:?}");
+    assert_has(&ran.stderr, words);
+}
+
+#[test]
+fn detach_undoes_attach_however_each_names_the_device() {
+    tuned_node(2);
+    let pod = Pod::new("a");
+
+    for detached_as in ["mlx5_0", "rail", &pci(0)] {
+        for attached_as in ["mlx5_0", "mlx5_0", &pci(0)] {
+            assert_eq!(attach_tuned(attached_as, &pod).ok().stdout, "rail");
+            pod.assert_tuned("rail");
+        }
+        assert_has(&run("rdmactl list"), &["rail (mlx5_0)", "job7", "_attach"]);
+        assert_eq!(
+            rdmactl(&format!("env --netns {}", pod.path))["NCCL_IB_TC"],
+            "96"
+        );
+
+        assert_eq!(run(&format!("rdmactl detach {detached_as}")), "mlx5_0");
+        assert_restored(&["mlx5_0", "mlx5_1"]);
+    }
+
+    assert_eq!(rdmactl("detach mlx5_0"), json!({"name": null}));
+    assert_refused(attempt("rdmactl detach mlx5_9"), &["no RDMA device mlx5_9"]);
+}
+
+#[test]
+fn a_device_is_restored_after_its_namespace_has_ended() {
+    for release in ["rdmactl detach mlx5_0", "rdmactl gc"] {
+        tuned_node(1);
+        let pod = Pod::new("a");
+        let process = pod.occupy();
+        let by_process = Pod {
+            path: format!("/proc/{}/ns/net", process.0.id()),
+            ..pod.clone()
+        };
+        attach_tuned("mlx5_0", &by_process).ok();
+        pod.delete();
+        assert_eq!(rdmactl("list")["devices"][0]["stranded"], false);
+
+        drop(process);
+        await_home("rail");
+        run(release);
+        assert_restored(&["mlx5_0"]);
+    }
+}
+
+#[test]
+fn neither_takes_a_cni_pods_device_nor_does_cni_take_theirs() {
+    tuned_node(3);
+    let [pod, job, stranger] = Pod::several();
+    let call = pod.attach(0, json!({}));
+    attach_tuned("mlx5_1", &job).ok();
+    stranger.grab("mlx5_2");
+
+    assert_refused(
+        attempt("rdmactl detach mlx5_0"),
+        &["team/p0", "network rail"],
+    );
+    assert_refused(attempt("rdmactl detach mlx5_2"), &[&stranger.path]);
+    assert_refused(
+        attempt(&format!("rdmactl attach mlx5_0 --netns {}", job.path)),
+        &["held by pod team/p0"],
+    );
+    stranger.wants(1).add().fails(107, &["mlx5_1", "job7"]);
+    run("rdmactl gc");
+    network_call(json!({"cni.dev/valid-attachments": []}))
+        .run("GC")
+        .quietly();
+    job.assert_tuned("rail");
+
+    // An attachment beside the pod's own goes without the device.
+    run(&format!("rdmactl attach mlx5_0 --container {}", pod.id));
+    assert_eq!(rdmactl("detach mlx5_0")["name"], Value::Null);
+    assert_eq!(pod.devices(), ["mlx5_0"]);
+
+    // A device that was moved by hand can be adopted.
+    run(&format!("rdmactl attach mlx5_2 --netns {}", stranger.path));
+    call.del().quietly();
+    sh("rdmactl detach mlx5_1; rdmactl detach mlx5_2");
+    assert_clean(&["mlx5_0", "mlx5_1", "mlx5_2"]);
+}
+
+#[test]
+fn a_refused_attach_changes_nothing() {
+    tuned_node(1);
+    add_adapter(&format!("name=fixed pci={} immovable", pci(1)));
+    add_adapter(&format!("name=hca pci={} infiniband", pci(2)));
+    let pod = Pod::new("a");
+    pod.take("ib0", "fabric");
+
+    for (arguments, word) in [
+        ("mlx5_9 --netns /run/netns/a", "no RDMA device mlx5_9"),
+        ("0000:00:11.7 --netns /run/netns/a", "on 0000:00:11.7"),
+        ("mlx5_0 --netns /run/netns/b", "does not exist"),
+        ("mlx5_0 --netns /proc/1/ns/net", "host's own"),
+        ("mlx5_0 --netns /run/netns/a --name a%d", "letters, digits"),
+        (
+            "fixed --netns /run/netns/a --name rail --tc 8",
+            "cannot move",
+        ),
+        ("hca --netns /run/netns/a", "IPoIB interface fabric"),
+    ] {
+        assert_refused(attempt(&format!("rdmactl attach {arguments}")), &[word]);
+    }
+    assert_eq!(attempt("rdmactl attach mlx5_0").exit, Some(2));
+
+    assert_clean(&["fixed", "hca", "mlx5_0"]);
+    assert_eq!(host_qos("mlx5_0"), ["106", ""]);
+    assert_eq!(read(&tc_file("fixed", 1)), "");
+}
+
+#[test]
+fn a_relative_path_and_another_data_directory_are_found_again() {
+    tuned_node(1);
+    Pod::new("a");
+    sh(&format!(
+        "cd /run/netns; rdmactl attach mlx5_0 --netns a --name rail --data-dir {SCRATCH}/records"
+    ));
+    assert_eq!(rdmactl("list")["devices"][0]["netns"], "/run/netns/a");
+
+    run("rdmactl detach mlx5_0");
+    assert_restored(&["mlx5_0"]);
+    assert_eq!(entries(&format!("{SCRATCH}/records")), NOTHING);
+}
+
+#[test]
+fn threads_attach_side_by_side_and_stay_on_the_host() {
+    tuned_node(4);
+    let own_namespace = || fs::read_link("/proc/thread-self/ns/net").unwrap();
+    let host = own_namespace();
+    let node = Node::default();
+
+    let cycle = |number: usize, pod: &Pod| {
+        let device: DeviceRef = pci(number).parse().unwrap();
+        let netns = Netns::open(&pod.path).unwrap();
+        let mut options = AttachOptions::default();
+        options.name = format!("rail{number}").parse().ok();
+
+        for _ in 0..5 {
+            let name = node.attach(&device, &netns, &options).unwrap();
+            assert_eq!(pod.devices(), [name.as_str()]);
+            let home = Netns::current().unwrap();
+            assert!(matches!(
+                node.detach(&device, Some(&home)),
+                Err(Error::Held { .. })
+            ));
+
+            let name = node.detach(&device, Some(&netns)).unwrap().unwrap();
+            assert_eq!(name.as_str(), format!("mlx5_{number}"));
+            assert_eq!(own_namespace(), host);
+        }
+    };
+    thread::scope(|scope| {
+        for (number, pod) in Pod::many(4).into_iter().enumerate() {
+            scope.spawn(move || cycle(number, &pod));
+        }
+    });
+
+    assert_restored(&["mlx5_0", "mlx5_1", "mlx5_2", "mlx5_3"]);
+}
