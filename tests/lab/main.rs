@@ -5,6 +5,7 @@ mod fixture;
 
 mod adapters;
 mod cache;
+mod cdi;
 mod chains;
 mod cluster;
 mod direct;

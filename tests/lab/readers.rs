@@ -35,7 +35,7 @@ fn a_dead_pods_device_goes_by_its_host_name() {
     pod.delete();
     await_home("rail");
 
-    assert_eq!(cdi_names(), ["mlx5_0"]);
+    assert_eq!(cdi_names(), ["mlx5_0", "all"]);
     assert_eq!(metric_names(), ["mlx5_0"]);
     let shown = rdmactl("show mlx5_0");
     assert_eq!([&shown["name"], &shown["host_name"]], ["rail", "mlx5_0"]);
@@ -51,13 +51,16 @@ fn a_device_whose_host_name_has_been_taken_is_told_from_the_new_one() {
     add_adapter(&format!("pci={}", pci(1)));
 
     let spec = rdmactl("cdi");
-    assert_eq!(column(&spec["devices"], "name"), ["mlx5_0", &neutral]);
+    assert_eq!(
+        column(&spec["devices"], "name"),
+        ["mlx5_0", &neutral, "all"]
+    );
     let nodes = &spec["devices"][0]["containerEdits"]["deviceNodes"];
     assert_eq!(nodes[0]["path"], "/dev/infiniband/uverbs1");
 
     pod.delete();
     await_home("rail");
-    assert_eq!(cdi_names(), ["mlx5_0", &neutral]);
+    assert_eq!(cdi_names(), ["mlx5_0", &neutral, "all"]);
     assert_eq!(metric_names(), [&neutral, "mlx5_0"]);
 }
 
@@ -158,7 +161,8 @@ fn assert_every_answer_is_right() {
 
     let nodes = json!([{"path": "/dev/infiniband/uverbs0"}, {"path": "/dev/infiniband/rdma_cm"}]);
     let entry = json!({"name": "mlx5_0", "containerEdits": {"deviceNodes": nodes}});
-    assert_eq!(rdmactl("cdi")["devices"], json!([entry]));
+    let all = json!({"name": "all", "containerEdits": {"deviceNodes": nodes}});
+    assert_eq!(rdmactl("cdi")["devices"], json!([entry, all]));
 
     let matches = rdmactl(&format!("resolve {}", pci(0)))["matches"].take();
     assert_eq!(column(&matches, "bus_id"), [pci(0)]);

@@ -136,6 +136,31 @@ fn cdi_and_metrics_replace_a_file() {
 }
 
 #[test]
+fn the_cdi_device_all_has_each_file_once() {
+    let files_of_all = |arguments: &str| {
+        let all = Bundle::new().json(arguments)["devices"]
+            .as_array()
+            .unwrap()
+            .last()
+            .unwrap()
+            .clone();
+        assert_eq!(all["name"], "all");
+        column(&all["containerEdits"]["deviceNodes"], "path")
+            .to_string()
+            .replace("/dev/infiniband/", "")
+    };
+
+    assert_eq!(
+        files_of_all("cdi"),
+        r#"["ucm1","issm2","issm10","umad2","umad10","uverbs1","uverbs0","rdma_cm"]"#
+    );
+    assert_eq!(
+        files_of_all("cdi --verbs-only"),
+        r#"["uverbs1","uverbs0","rdma_cm"]"#
+    );
+}
+
+#[test]
 fn a_failure_exits_with_1_and_wrong_usage_with_2() {
     let bundle = Bundle::new();
     for (arguments, exit, named) in [
@@ -152,6 +177,7 @@ fn a_failure_exits_with_1_and_wrong_usage_with_2() {
         ("stats --container a", 2, "--sysfs"),
         ("gc", 2, "--sysfs"),
         ("env", 2, "--sysfs"),
+        ("cdi --watch", 2, "--output"),
         ("nri --memlock lots", 2, "64GiB"),
         ("nri --env mpi", 2, "nccl"),
         ("nri --index 100", 2, "100"),

@@ -44,6 +44,8 @@ pub enum Error {
         address: SocketAddr,
         cause: io::Error,
     },
+    #[error("cannot follow the kernel's device events: {0}")]
+    Events(io::Error),
     #[error("cannot start the NRI plugin: {0}")]
     Start(io::Error),
     #[error("cannot write the output: {0}")]
