@@ -63,6 +63,7 @@ fn the_daemon_sets_run_this_version_with_the_least_privilege() {
     for (name, added) in [
         ("daemonset", Value::Null),
         ("exporter", json!(["SYS_ADMIN"])),
+        ("nri", json!(["SYS_ADMIN"])),
     ] {
         let container =
             &load(&format!("kubernetes/{name}.yaml"))["spec"]["template"]["spec"]["containers"][0];

@@ -1,4 +1,4 @@
-# `kubectl logs rdma-test` should show one device.
+# `kubectl logs rdma-test` should show one device, its two files, and no limit on locked memory.
 apiVersion: v1
 kind: Pod
 metadata:
@@ -10,10 +10,12 @@ spec:
   containers:
     - name: test
       image: busybox:stable
-      command: [sh, -c, "ls /sys/class/infiniband && exec sleep 3600"]
+      command: [sh, -c, "printenv RDMA_DEVICES; ls /dev/infiniband; ulimit -l; exec sleep 3600"]
       securityContext:
+        runAsUser: 1000
+        allowPrivilegeEscalation: false
         capabilities:
-          add: [IPC_LOCK] # RDMA applications pin memory
+          drop: [ALL]
       resources:
         limits:
           nvidia.com/rdma_vf: 1

@@ -42,12 +42,17 @@ fn our_daemon_sets_serve_a_pod_from_its_start_to_its_end() {
     let _postmortem = Postmortem;
     run("scripts/lab/start-cluster");
 
-    kubectl("apply -f conf/kubernetes/daemonset.yaml -f conf/kubernetes/exporter.yaml");
+    for name in ["daemonset", "exporter", "nri"] {
+        kubectl(&format!("apply -f conf/kubernetes/{name}.yaml"));
+    }
     at_last("the DaemonSet installs the plugin", || {
         Path::new(PLUGIN).exists()
     });
     at_last("the exporter serves", || {
         http_get(EXPORTER, "/metrics").is_some()
+    });
+    at_last("the NRI plugin serves", || {
+        sh("cat /var/log/pods/*/nri/*.log || true").contains("serving containerd")
     });
 
     // The lab has no registry, no device plugin and no multus: our network is the pod's only one.
@@ -59,7 +64,10 @@ fn our_daemon_sets_serve_a_pod_from_its_start_to_its_end() {
     at_last("the pod runs", || {
         kubectl("get pod rdma-test").contains("Running")
     });
-    assert_eq!(kubectl("logs rdma-test"), "mlx5_0");
+    assert_eq!(
+        kubectl("logs rdma-test"),
+        "mlx5_0:1\nrdma_cm\nuverbs0\nunlimited"
+    );
     assert_eq!(devices(), ["mlx5_1"]);
 
     let labels = r#"device="mlx5_0",namespace="default",pod="rdma-test",network="host-device",interface="eth0""#;
@@ -81,8 +89,9 @@ fn our_daemon_sets_serve_a_pod_from_its_start_to_its_end() {
             .contains("rdma-test")
     );
 
-    let exporter = run("pidof rdmactl");
-    at_last("the exporter lets the namespace go", || {
-        !read(&format!("/proc/{exporter}/mountinfo")).contains("nsfs")
-    });
+    for daemon in run("pidof rdmactl").split(' ') {
+        at_last("the daemon lets the namespace go", || {
+            !read(&format!("/proc/{daemon}/mountinfo")).contains("nsfs")
+        });
+    }
 }

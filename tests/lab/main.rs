@@ -24,6 +24,7 @@ mod metrics;
 mod model;
 mod names;
 mod no_rdma;
+mod nri;
 mod qos;
 mod rdmactl;
 mod readers;

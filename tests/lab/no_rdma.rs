@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use crate::fixture::*;
+use crate::nri::runtime::{Adjustment, Runtime};
 
 #[test]
 fn is_explained_and_nothing_loads_the_subsystem() {
@@ -44,4 +45,17 @@ fn version_does_not_wait_on_a_terminal() {
         )),
         &["supportedVersions"],
     );
+}
+
+#[test]
+fn the_nri_plugin_lets_containers_start_and_loads_nothing() {
+    fresh_node(0);
+    let pod = Pod::new("a");
+
+    assert_eq!(
+        Runtime::start("").create_in(&pod),
+        Ok(Adjustment::default())
+    );
+    assert_eq!(pod.as_user("rdmactl env").exit, Some(1));
+    assert!(!std::path::Path::new("/sys/module/ib_core").exists());
 }

@@ -1,6 +1,8 @@
 //! A node in shared mode. These tests have a boot of their own.
 
 use crate::fixture::*;
+use crate::nri::containerd;
+use crate::nri::runtime::{Adjustment, Runtime};
 
 fn passing() -> Value {
     json!({"onSharedMode": "pass", "rdmaDeviceName": "rail1", "rdmaQoS": {"tos": 96, "tc": 96}})
@@ -255,4 +257,45 @@ fn attach_only_records_and_detach_asks_which_sharer_is_meant() {
     assert_eq!(records().len(), 1);
     run("rdmactl detach mlx5_0");
     assert_clean(&["mlx5_0"]);
+}
+
+#[test]
+fn the_nri_plugin_goes_by_the_records_alone() {
+    fresh_node(3);
+    let [pod, neighbour, damaged, orphaned] = Pod::several();
+    neighbour.stack_on("vf1", "macvlan");
+    pod.attach(1, passing());
+    damaged.attach(1, passing());
+    damaged.write_record("{");
+    orphaned.attach(2, passing());
+    remove_device(2);
+    let mut runtime = Runtime::start("");
+
+    let got = runtime.create_in(&pod).unwrap();
+    assert_eq!(got.file_names(), ["uverbs1", "rdma_cm"]);
+    assert_eq!(got.env["RDMA_DEVICES"], "mlx5_1:1");
+    assert_eq!(runtime.create_in(&neighbour), Ok(Adjustment::default()));
+
+    assert_has(
+        &runtime.create_in(&damaged).unwrap_err(),
+        &["the record is damaged"],
+    );
+    assert_has(
+        &runtime.create_in(&orphaned).unwrap_err(),
+        &["no RDMA device mlx5_2"],
+    );
+}
+
+#[test]
+fn the_nri_plugin_gives_a_dead_pods_device_to_no_heir() {
+    let (_, heir) = dead_pod_and_its_heir(passing(), "a");
+    assert_eq!(
+        Runtime::start("").create_in(&heir),
+        Ok(Adjustment::default())
+    );
+}
+
+#[test]
+fn nri_under_containerd() {
+    containerd::a_pod_runs_rdma_and_its_neighbours_get_nothing();
 }

@@ -1,0 +1,182 @@
+//! What a container gets.
+
+use super::protobuf::Proto;
+use super::runtime::*;
+use crate::fixture::*;
+
+#[test]
+fn a_container_gets_its_pods_current_files_and_nobody_elses() {
+    fresh_node(4);
+    let [pod, other, neighbour] = Pod::several();
+    other.attach(1, json!({}));
+    // The gap makes the next move change uverbs3 to uverbs0.
+    remove_device(0);
+    pod.attach(3, json!({"rdmaDeviceName": "rail"}));
+    pod.grab("mlx5_2");
+    let mut runtime = Runtime::start("");
+
+    let got = runtime.create_in(&pod).unwrap();
+    assert_eq!(got.files, ["uverbs2", "rdma_cm", "uverbs0"].map(host_file));
+    assert_eq!(json!(got.env), json!({"RDMA_DEVICES": "mlx5_2:1,rail:1"}));
+    assert_eq!(got.memlock, Some(u64::MAX));
+
+    assert_eq!(runtime.create_in(&neighbour), Ok(Adjustment::default()));
+}
+
+#[test]
+fn a_pod_on_the_hosts_network_gets_nothing() {
+    fresh_node(1);
+    let pod = Pod::new("a");
+    ip("netns attach host 1");
+    let mut runtime = Runtime::start("");
+
+    // containerd names no namespace for it, and CRI-O the host's.
+    let pinned = Pod {
+        path: "/run/netns/host".into(),
+        ..pod.clone()
+    };
+    for sandbox in [sandbox_without_netns(&pod), sandbox(&pinned)] {
+        assert_eq!(
+            runtime.create(&sandbox, &container("main")),
+            Ok(Adjustment::default())
+        );
+    }
+}
+
+#[test]
+fn a_namespace_that_the_runtime_does_not_name_is_found_by_the_pods_record() {
+    fresh_node(2);
+    let pod = Pod::new("a");
+    pod.attach(1, json!({}));
+
+    let got = Runtime::start("").create(&sandbox_without_netns(&pod), &container("main"));
+    assert_eq!(got.unwrap().file_names(), ["uverbs1", "rdma_cm"]);
+}
+
+#[test]
+fn only_the_operator_can_add_management_devices_and_they_have_the_hosts_mode() {
+    fresh_node(0);
+    add_soft_roce();
+    let pod = Pod::new("a");
+    pod.grab("rxe0");
+    sh("chgrp 44 /dev/infiniband/umad0; chmod 660 /dev/infiniband/umad0");
+
+    let asking = sandbox(&pod).pair(6, "rdma-cni.local/management-devices", "true");
+    let got = Runtime::start("")
+        .create(&asking, &container("main"))
+        .unwrap();
+    assert_eq!(got.file_names(), ["uverbs0", "rdma_cm"]);
+
+    let mut runtime = Runtime::start("--management-devices --memlock 64MiB");
+    let got = runtime.create_in(&pod).unwrap();
+    assert_eq!(got.files, ["umad0", "uverbs0", "rdma_cm"].map(host_file));
+    assert_has(&got.files[0], &["660 0:44"]);
+    assert_eq!(got.memlock, Some(64 << 20));
+
+    // A plugin that cannot see the host's file gives it to root alone.
+    run("rm /dev/infiniband/umad0");
+    assert_has(
+        &runtime.create_in(&pod).unwrap().files[0],
+        &["umad0", "600 0:0"],
+    );
+}
+
+#[test]
+fn the_libraries_variables_come_on_request_and_never_override_the_users() {
+    fresh_node(1);
+    let pod = Pod::new("a");
+    pod.take("vf0", "net1");
+    pod.address("net1", "10.1.0.5");
+    pod.attach(0, json!({"rdmaQoS": {"tos": 96}}));
+    pod.await_gid("mlx5_0", "10.1.0.5");
+    let mut runtime = Runtime::start("--env ucx");
+    let mut variables = |annotation: Option<&str>, container: Proto| {
+        let sandbox = match annotation {
+            Some(value) => sandbox(&pod).pair(6, "rdma-cni.local/env", value),
+            None => sandbox(&pod),
+        };
+        runtime
+            .create(&sandbox, &container)
+            .map(|got| json!(got.env))
+    };
+
+    assert_eq!(
+        variables(None, container("main")),
+        Ok(json!({
+            "RDMA_DEVICES": "mlx5_0:1",
+            "RDMA_TYPE_OF_SERVICE": "96",
+            "UCX_NET_DEVICES": "mlx5_0:1",
+            "UCX_IB_GID_INDEX": "3",
+            "UCX_IB_TRAFFIC_CLASS": "96",
+        }))
+    );
+    assert_eq!(
+        variables(Some("none"), container("main")),
+        Ok(json!({"RDMA_DEVICES": "mlx5_0:1", "RDMA_TYPE_OF_SERVICE": "96"}))
+    );
+
+    let with_its_own = container("main")
+        .with(8, "RDMA_DEVICES=")
+        .with(8, "NCCL_IB_TC=4")
+        .with(8, "NCCL_IB_HCA_NOT=1")
+        .with(8, b"LATIN1=\xe9");
+    assert_eq!(
+        variables(Some("nccl"), with_its_own),
+        Ok(json!({
+            "RDMA_TYPE_OF_SERVICE": "96",
+            "NCCL_IB_HCA": "=mlx5_0:1",
+            "NCCL_IB_GID_INDEX": "3",
+        }))
+    );
+
+    let refusal = variables(Some("nccl+ucx"), container("main")).unwrap_err();
+    assert_has(&refusal, &["rdma-cni.local/env", "nccl+ucx", "pod team/a"]);
+}
+
+#[test]
+fn an_annotation_limits_the_containers_and_never_adds_one() {
+    fresh_node(1);
+    let [pod, neighbour] = Pod::several();
+    pod.attach(0, json!({}));
+    let mut runtime = Runtime::start("");
+
+    for (pod, list, name, is_served) in [
+        (&pod, "setup, trainer", "trainer", true),
+        (&pod, "setup, trainer", "train", false),
+        (&pod, "", "trainer", false),
+        (&neighbour, "trainer", "trainer", false),
+    ] {
+        let annotated = sandbox(pod).pair(6, "rdma-cni.local/containers", list);
+        let got = runtime.create(&annotated, &container(name)).unwrap();
+        assert_eq!(
+            got != Adjustment::default(),
+            is_served,
+            "{name} with {list:?}"
+        );
+    }
+}
+
+#[test]
+fn what_a_container_has_already_is_not_added_again() {
+    fresh_node(1);
+    let pod = Pod::new("a");
+    pod.attach(0, json!({}));
+    let mut runtime = Runtime::start("");
+
+    for (minor, expected) in [(192, vec!["rdma_cm"]), (199, vec!["uverbs0", "rdma_cm"])] {
+        let file = Proto::new()
+            .with(1, "/dev/infiniband/uverbs0")
+            .number(3, 231)
+            .number(4, minor);
+        let limit = Proto::new()
+            .with(1, "RLIMIT_MEMLOCK")
+            .number(2, 9)
+            .number(3, 9);
+        let listing = container("main")
+            .with(11, Proto::new().with(2, file))
+            .with(13, limit);
+
+        let got = runtime.create(&sandbox(&pod), &listing).unwrap();
+        assert_eq!((got.file_names(), got.memlock), (expected, None));
+    }
+}

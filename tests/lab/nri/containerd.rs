@@ -1,0 +1,145 @@
+//! Unprivileged containers run RDMA under the real containerd, with no device plugin.
+
+use std::fs::File;
+
+use super::cri::{Containerd, exec};
+use super::protobuf::Proto;
+use crate::fixture::*;
+
+/// A pingpong server registers its buffer and then listens on port 18515, which is 4853 in
+/// hexadecimal. Soft-RoCE would refuse a message of 64 MiB, so the traffic has a smaller one.
+const USE_RDMA: &str = r#"
+    listens() { until grep -qi ':4853 0*:0000 0A' /proc/net/tcp /proc/net/tcp6; do kill -0 $1; sleep 0.2; done; }
+    echo "user $(id -u) with $(grep CapEff /proc/self/status)"
+    (ulimit -l 8192; ibv_rc_pingpong -g 1 -s 67108864 2>&1) || true
+
+    ibv_rc_pingpong -g 1 -s 67108864 >/dev/null &
+    listens $!
+    grep VmPin /proc/$!/status
+    kill $!
+    wait $! || true
+
+    ibv_rc_pingpong -g 1 -n 20 >/dev/null &
+    listens $!
+    ibv_rc_pingpong -g 1 -n 20 127.0.0.1
+    wait"#;
+
+const HOLDINGS: &str = "echo $(ls /dev/infiniband 2>/dev/null) $(ulimit -l) $RDMA_DEVICES";
+
+#[track_caller]
+fn assert_uses_rdma(container: &str) {
+    assert_eq!(
+        exec(container, HOLDINGS),
+        "rdma_cm uverbs1 unlimited rxe0:1"
+    );
+
+    let printed = exec(container, USE_RDMA);
+    let unprivileged = "user 1000 with CapEff:\t0000000000000000";
+    assert_has(
+        &printed,
+        &[unprivileged, "Couldn't register MR", "20 iters"],
+    );
+    let (_, pinned) = printed.split_once("VmPin:").unwrap();
+    let kilobytes: u32 = pinned.split_whitespace().next().unwrap().parse().unwrap();
+    assert!(kilobytes >= 64 << 10, "{printed}");
+}
+
+#[track_caller]
+fn assert_has_nothing(container: &str) {
+    assert_eq!(exec(container, HOLDINGS), sh("ulimit -l"));
+}
+
+/// conf/macvlan.conflist, which also serves a node in shared mode, and the same without our line.
+fn networks() -> [Value; 2] {
+    let mut with_rdma: Value = serde_json::from_str(&read("conf/macvlan.conflist")).unwrap();
+    with_rdma["plugins"][1]["onSharedMode"] = "pass".into();
+
+    let mut plain = with_rdma.clone();
+    plain["name"] = "plain".into();
+    plain["plugins"].as_array_mut().unwrap().pop();
+    plain["plugins"][0]["ipam"]["rangeStart"] = "192.0.2.200".into();
+    [with_rdma, plain]
+}
+
+/// The whole story, in whichever mode the node is.
+pub fn a_pod_runs_rdma_and_its_neighbours_get_nothing() {
+    fresh_node(1);
+    add_soft_roce();
+    let log = format!("{SCRATCH}/nri.log");
+    let plugin = command("rdmactl nri")
+        .stderr(File::create(&log).unwrap())
+        .spawn();
+    let _plugin = Background(plugin.unwrap());
+    let await_connection = |count: usize| {
+        at_last("the plugin serves", || {
+            read(&log).matches("serving containerd").count() == count
+        });
+    };
+    let mut containerd = Containerd::start();
+    await_connection(1);
+
+    let [with_rdma, plain] = networks();
+    containerd.use_network(&plain);
+    let neighbour = containerd.run_pod("neighbour", Proto::new());
+    assert_has_nothing(&neighbour.start("main", Proto::new()).unwrap());
+
+    // In a LinuxPodSandboxConfig's security context, the network namespace mode 2 is the node's.
+    let on_the_node = Proto::new().with(2, Proto::new().with(1, Proto::new().number(1, 2)));
+    let on_host = containerd.run_pod("on-host", Proto::new().with(8, on_the_node));
+    assert_has_nothing(&on_host.start("main", Proto::new()).unwrap());
+
+    containerd.use_network(&with_rdma);
+    let annotations = Proto::new()
+        .pair(7, "rdma-cni.local/containers", "first,listed,later")
+        .pair(7, "rdma-cni.local/env", "nccl");
+    let pod = containerd.run_pod("trainer", annotations);
+    let first = pod.start("first", Proto::new()).unwrap();
+    assert_uses_rdma(&first);
+    assert_has_nothing(&pod.start("sidecar", Proto::new()).unwrap());
+
+    // The container itself finds what the plugin has told it.
+    let told = exec(&first, "echo $NCCL_IB_HCA $NCCL_IB_GID_INDEX");
+    let found = exec(
+        &first,
+        "rdmactl exec -- sh -c 'echo =$UCX_NET_DEVICES $UCX_IB_GID_INDEX'",
+    );
+    assert_eq!((told.split(' ').count(), &told), (2, &found));
+
+    // A device plugin lists a file, and the user sets a variable.
+    let verbs = "/dev/infiniband/uverbs1";
+    let file = Proto::new().with(1, verbs).with(2, verbs).with(3, "rw");
+    let listed = pod.start(
+        "listed",
+        Proto::new().with(8, file).pair(6, "NCCL_IB_HCA", "mine"),
+    );
+    let script = "ibv_devinfo -d rxe0; ls /dev/infiniband; echo hca=$NCCL_IB_HCA";
+    assert_has(
+        &exec(&listed.unwrap(), script),
+        &["PORT_ACTIVE", "rdma_cm", "hca=mine"],
+    );
+
+    containerd.restart();
+    await_connection(2);
+    assert_uses_rdma(&pod.start("later", Proto::new()).unwrap());
+    assert_has_nothing(&neighbour.start("later", Proto::new()).unwrap());
+
+    // Our refusal reaches the runtime's caller.
+    drop(pod);
+    let mistaken = containerd.run_pod("typo", Proto::new().pair(7, "rdma-cni.local/env", "ncll"));
+    let refusal = mistaken.start("main", Proto::new()).unwrap_err();
+    assert_has(
+        &refusal,
+        &[
+            "rdma-cni: cannot give container main of pod team/typo",
+            "ncll",
+        ],
+    );
+
+    drop((mistaken, neighbour, on_host));
+    assert_clean(&["mlx5_0", "rxe0"]);
+}
+
+#[test]
+fn in_exclusive_mode() {
+    a_pod_runs_rdma_and_its_neighbours_get_nothing();
+}

@@ -1,0 +1,179 @@
+//! Drives the real containerd over CRI, as kubelet does. No CRI client is packaged, so curl carries
+//! the gRPC calls. The field numbers are those of `api.proto` in kubernetes/cri-api.
+
+use std::fs;
+
+use super::protobuf::Proto;
+use crate::fixture::*;
+
+const IMAGE: &str = "localhost/lab:latest";
+
+pub struct Containerd(Option<Background>);
+
+pub struct Sandbox {
+    id: String,
+    config: Proto,
+}
+
+/// An image with a `sleep` for the sandbox. Containers borrow the node's `/usr`.
+fn make_image() {
+    sh(&format!(
+        r#"mkdir -p {SCRATCH}/image/root/etc {SCRATCH}/image/root/usr
+        cd {SCRATCH}/image
+        cp /bin/busybox root/sleep
+        cp -r /etc/libibverbs.d root/etc
+        ln -s usr/bin usr/lib usr/lib64 root
+        tar -C root -cf layer.tar .
+
+        layer=sha256:$(sha256sum layer.tar | cut -d' ' -f1)
+        echo '{{"architecture": "amd64", "os": "linux",
+            "config": {{"Cmd": ["/sleep", "3600"], "Env": ["PATH=/usr/local/bin:/usr/bin"]}},
+            "rootfs": {{"type": "layers", "diff_ids": ["'$layer'"]}}}}' >config.json
+        echo '[{{"Config": "config.json", "RepoTags": ["{IMAGE}"], "Layers": ["layer.tar"]}}]' >manifest.json
+        tar -cf ../image.tar manifest.json config.json layer.tar"#
+    ));
+}
+
+/// Returns the reply, or the headers that say why there is none.
+fn try_call(method: &str, request: Proto) -> Result<Proto, String> {
+    let length = u32::try_from(request.0.len()).unwrap().to_be_bytes();
+    fs::write(
+        format!("{SCRATCH}/request"),
+        [&[0], &length[..], &request.0].concat(),
+    )
+    .unwrap();
+
+    let headers = attempt(&format!(
+        "curl -sS --http2-prior-knowledge --unix-socket /run/containerd/containerd.sock \
+         -H content-type:application/grpc -H te:trailers --data-binary @{SCRATCH}/request \
+         -D - -o {SCRATCH}/reply http://localhost/runtime.v1.{method}"
+    ));
+    if !headers.stdout.contains("grpc-status: 0") {
+        return Err(headers.stdout + &headers.stderr);
+    }
+    Ok(Proto(
+        fs::read(format!("{SCRATCH}/reply")).unwrap()[5..].to_vec(),
+    ))
+}
+
+#[track_caller]
+fn call(method: &str, request: Proto) -> Proto {
+    try_call(&format!("RuntimeService/{method}"), request).unwrap()
+}
+
+impl Containerd {
+    pub fn start() -> Self {
+        // The emulator can need more than NRI's usual 2 seconds for anything.
+        let config = format!(
+            r#"version = 2
+            root = "{SCRATCH}/containerd"
+            state = "{SCRATCH}/state"
+            [plugins."io.containerd.grpc.v1.cri"]
+            sandbox_image = "{IMAGE}"
+            disable_apparmor = true
+            cni = {{bin_dir = "/opt/cni/bin", conf_dir = "/etc/cni/net.d"}}
+            [plugins."io.containerd.nri.v1.nri"]
+            disable = false
+            plugin_request_timeout = "20s"
+            plugin_registration_timeout = "20s"
+            "#
+        );
+        fs::write(format!("{SCRATCH}/containerd.toml"), config).unwrap();
+        sh("rm -f /etc/cni/net.d/*; touch /etc/resolv.conf");
+        make_image();
+
+        let mut containerd = Self(None);
+        containerd.restart();
+        run(&format!(
+            "ctr --namespace k8s.io images import {SCRATCH}/image.tar"
+        ));
+        at_last("CRI knows the image", || {
+            try_call("ImageService/ListImages", Proto::new()).is_ok_and(|reply| !reply.0.is_empty())
+        });
+        containerd
+    }
+
+    /// Kills the daemon and starts it again. Its pods go on running.
+    pub fn restart(&mut self) {
+        self.0 = None;
+        self.0 = Some(Background::start(&format!(
+            "containerd --config {SCRATCH}/containerd.toml"
+        )));
+        at_last("containerd answers", || {
+            try_call("RuntimeService/Version", Proto::new()).is_ok()
+        });
+    }
+
+    /// Makes this the network of the pods that start from now on.
+    pub fn use_network(&self, network: &Value) {
+        fs::write("/etc/cni/net.d/pods.conflist", network.to_string()).unwrap();
+
+        let name = format!(r#""Name":{}"#, network["name"]);
+        at_last("containerd has read the network", || {
+            let status = call("Status", Proto::new().number(1, 1));
+            String::from_utf8_lossy(&status.0).contains(&name)
+        });
+    }
+
+    /// `more` holds further fields of the `PodSandboxConfig`.
+    pub fn run_pod(&self, name: &str, more: Proto) -> Sandbox {
+        let metadata = Proto::new().with(1, name).with(2, name).with(3, "team");
+        let config = Proto::new()
+            .with(1, metadata)
+            .with(8, Proto::new())
+            .merge(&more);
+        let id = call("RunPodSandbox", Proto::new().with(1, &config)).get_text(1);
+        Sandbox { id, config }
+    }
+}
+
+impl Sandbox {
+    /// Starts a container of user 1000, with no capability, and returns its ID. `more` holds further
+    /// fields of the `ContainerConfig`.
+    pub fn start(&self, name: &str, more: Proto) -> Result<String, String> {
+        let security = Proto::new()
+            .with(1, Proto::new().with(2, "ALL"))
+            .with(5, Proto::new().number(1, 1000))
+            .number(11, 1);
+        let config = Proto::new()
+            .with(1, Proto::new().with(1, name))
+            .with(2, Proto::new().with(1, IMAGE))
+            .with(7, Proto::new().with(1, "/usr").with(2, "/usr").number(3, 1))
+            .with(15, Proto::new().with(2, security))
+            .merge(&more);
+
+        let request = Proto::new()
+            .with(1, &self.id)
+            .with(2, config)
+            .with(3, &self.config);
+        let id = try_call("RuntimeService/CreateContainer", request)?.get_text(1);
+        call("StartContainer", Proto::new().with(1, &id));
+        Ok(id)
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        let removed = try_call(
+            "RuntimeService/RemovePodSandbox",
+            Proto::new().with(1, &self.id),
+        );
+        assert!(removed.is_ok() || std::thread::panicking(), "{removed:?}");
+    }
+}
+
+/// Runs a script in a container, and returns what it printed.
+#[track_caller]
+pub fn exec(container: &str, script: &str) -> String {
+    let request = Proto::new()
+        .with(1, container)
+        .with(2, "sh")
+        .with(2, "-ec")
+        .with(2, script)
+        .number(3, 300);
+    let reply = call("ExecSync", request);
+
+    let printed = reply.get_text(1) + &reply.get_text(2);
+    assert_eq!(reply.get_number(3), 0, "{printed}");
+    printed.trim().to_owned()
+}

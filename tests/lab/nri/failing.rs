@@ -1,0 +1,202 @@
+//! The plugin among faults, and over a long life.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::net::Shutdown;
+use std::time::Duration;
+
+use super::protobuf::Proto;
+use super::runtime::*;
+use crate::fixture::*;
+
+#[test]
+fn a_fault_fails_only_a_pod_that_has_a_device() {
+    fresh_node(1);
+    let [pod, neighbour] = Pod::several();
+    pod.attach(0, json!({}));
+    let mut runtime = Runtime::start("");
+
+    // This is what a plugin sees whose container lacks the host's /var/run/netns.
+    let unseen = |pod: &Pod| Pod {
+        path: "/run/absent".into(),
+        ..pod.clone()
+    };
+    let refusal = runtime.create_in(&unseen(&pod)).unwrap_err();
+    assert_has(
+        &refusal,
+        &["rdma-cni", "container main of pod team/p0", "/run/absent"],
+    );
+    assert_eq!(
+        runtime.create_in(&unseen(&neighbour)),
+        Ok(Adjustment::default())
+    );
+
+    let annotated = sandbox(&neighbour).pair(6, "rdma-cni.local/env", "mpi");
+    assert_eq!(
+        runtime.create(&annotated, &container("main")),
+        Ok(Adjustment::default())
+    );
+    assert!(
+        runtime
+            .call("CreateContainer", Proto(vec![0xff; 9]))
+            .is_ok()
+    );
+}
+
+#[test]
+fn a_node_without_rdma_cm_serves_verbs_but_an_unreadable_device_fails_its_container() {
+    fresh_node(1);
+    let pod = Pod::new("a");
+    pod.grab("mlx5_0");
+    let mut runtime = Runtime::start("");
+
+    let _modules = Afterwards("modprobe rdma_ucm");
+    run("rmmod rdma_ucm");
+    assert_eq!(runtime.create_in(&pod).unwrap().file_names(), ["uverbs0"]);
+
+    // No record shows that this pod has a device, and with this name sysfs cannot list it.
+    pod.inside(|| run("rdma dev set mlx5_0 name a/b"));
+    assert_has(
+        &runtime.create_in(&pod).unwrap_err(),
+        &["cannot give", "pod team/a"],
+    );
+}
+
+#[test]
+fn it_answers_while_the_kernel_does_not() {
+    fresh_node(1);
+    let [pod, neighbour] = Pod::several();
+    pod.attach(0, json!({}));
+    let mut runtime = Runtime::start("");
+    runtime.patience = Duration::from_secs(4);
+
+    // Each entry into a namespace takes 100 seconds, which is longer than our socket waits.
+    let pid = runtime.plugin.0.id();
+    let strace = Background::start(&format!(
+        "strace -f -o /dev/null -e trace=setns -e inject=setns:delay_enter=100s -p {pid}"
+    ));
+    eventually("strace has attached to every thread", || {
+        !sh(&format!("cat /proc/{pid}/task/*/status")).contains("TracerPid:\t0")
+    });
+
+    assert_has(
+        &runtime.create_in(&pod).unwrap_err(),
+        &["did not answer", "team/p0"],
+    );
+    assert_eq!(runtime.create_in(&neighbour), Ok(Adjustment::default()));
+
+    drop(strace);
+    runtime.patience = Duration::from_secs(30);
+    assert_eq!(
+        runtime.create_in(&pod).unwrap().file_names(),
+        ["uverbs0", "rdma_cm"]
+    );
+}
+
+#[test]
+fn it_answers_while_another_pods_add_is_stuck_under_the_lock() {
+    fresh_node(2);
+    let [pod, stuck] = Pod::several();
+    pod.attach(0, json!({}));
+    let mut runtime = Runtime::start("");
+
+    let call = stuck.wants(1);
+    let add = Stopped::start("rename", 1, |strace| {
+        call.start_as("ADD", &format!("{strace} {PLUGIN}"))
+    });
+    assert!(
+        File::open(format!("{RUN_DIR}/lock"))
+            .unwrap()
+            .try_lock()
+            .is_err()
+    );
+
+    assert_eq!(
+        runtime.create_in(&pod).unwrap().file_names(),
+        ["uverbs0", "rdma_cm"]
+    );
+    add.resume().ok();
+}
+
+#[test]
+fn it_connects_again_after_a_close_or_an_overlong_message_and_ends_on_sigterm() {
+    fresh_node(1);
+    let pod = Pod::new("a");
+    pod.attach(0, json!({}));
+    let mut runtime = Runtime::start("");
+
+    runtime.socket.shutdown(Shutdown::Both).unwrap();
+    runtime.accept();
+    runtime
+        .socket
+        .write_all(&[0, 0, 0, 1, 0x7f, 0, 0, 0])
+        .unwrap();
+    assert_eq!(
+        runtime.socket.read(&mut [0]).unwrap(),
+        0,
+        "the plugin hangs up"
+    );
+    runtime.accept();
+
+    let large = container("main").with(8, format!("LARGE={}", "x".repeat(3 << 20)));
+    assert_eq!(
+        runtime.create(&sandbox(&pod), &large).unwrap().memlock,
+        Some(u64::MAX)
+    );
+    assert_has(
+        &runtime.call("Novel", Proto::new()).unwrap_err(),
+        &["not implemented"],
+    );
+
+    run(&format!("kill {}", runtime.plugin.0.id()));
+    assert_eq!(runtime.plugin.0.wait().unwrap().code(), Some(0));
+}
+
+#[test]
+fn it_keeps_no_namespace_alive() {
+    fresh_node(1);
+    let pod = Pod::new("a");
+    pod.attach(0, json!({}));
+    let mut runtime = Runtime::start("");
+    assert_eq!(runtime.create_in(&pod).unwrap().files.len(), 2);
+
+    pod.delete();
+    await_home("mlx5_0");
+}
+
+#[test]
+fn a_thousand_containers_leave_its_memory_and_descriptors_flat() {
+    fresh_node(1);
+    let [pod, neighbour] = Pod::several();
+    pod.attach(0, json!({}));
+    let mut runtime = Runtime::start("--env nccl,ucx");
+    let pid = runtime.plugin.0.id().to_string();
+
+    let mut footprint_after = |count: usize| {
+        for number in 0..count {
+            let (pod, files) = [(&pod, 2), (&neighbour, 0)][number % 2];
+            let container = container(&format!("c{number}")).with(8, "x".repeat(8000));
+            assert_eq!(
+                runtime
+                    .create(&sandbox(pod), &container)
+                    .unwrap()
+                    .files
+                    .len(),
+                files
+            );
+        }
+        (
+            status_kilobytes(&pid, "RssAnon"),
+            entries(&format!("/proc/{pid}/fd")).len(),
+        )
+    };
+    let (memory_before, descriptors_before) = footprint_after(100);
+    let (memory_after, descriptors_after) = footprint_after(1000);
+
+    println!("{memory_before} kB, and then {memory_after} kB");
+    assert!(
+        memory_after <= memory_before + 128,
+        "{memory_before} kB grew to {memory_after}"
+    );
+    assert_eq!(descriptors_after, descriptors_before);
+}

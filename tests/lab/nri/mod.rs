@@ -1,0 +1,8 @@
+//! `rdmactl nri`.
+
+mod adjusting;
+pub mod containerd;
+mod cri;
+mod failing;
+mod protobuf;
+pub mod runtime;
