@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use crate::fixture::*;
@@ -17,6 +18,14 @@ fn prepare(network: &str) {
         cp -r /etc/libibverbs.d etc
         ln -s usr/bin usr/lib usr/lib64 ."
     ));
+}
+
+fn podman(options: &str) -> Command {
+    command(&format!(
+        "podman --root {SCRATCH}/podman --storage-driver vfs --cgroup-manager cgroupfs \
+         --events-backend none --runtime runc --network-backend cni \
+         run --rm {options} --volume /usr:/usr:ro --rootfs {SCRATCH}/root"
+    ))
 }
 
 /// Runs `script` in a container, which stays up until `meanwhile` has run. Returns all that it
@@ -64,17 +73,25 @@ fn containerd_runs_a_container_that_alone_sees_its_device() {
         attempt("ctr version").exit == Some(0)
     });
     let ctr = command(&format!(
-        "ctr run --rm --cni --mount type=bind,src=/usr,dst=/usr,options=rbind:ro --rootfs \
+        "ctr run --rm --cni --device /dev/infiniband/uverbs0 --device /dev/infiniband/rdma_cm \
+         --cap-add CAP_IPC_LOCK --mount type=bind,src=/usr,dst=/usr,options=rbind:ro --rootfs \
          {SCRATCH}/root one"
     ));
-    let seen = while_it_runs(ctr, "ls /sys/class/infiniband", || {
-        assert_eq!(devices(), ["mlx5_1"]);
-        assert_eq!(
-            rdmactl("stats --container default-one")["devices"][0]["name"],
-            "mlx5_0"
-        );
-    });
-    assert_eq!(seen, "mlx5_0");
+    let seen = while_it_runs(
+        ctr,
+        "ls /sys/class/infiniband /dev/infiniband/uverbs*",
+        || {
+            assert_eq!(devices(), ["mlx5_1"]);
+            assert_eq!(
+                rdmactl("stats --container default-one")["devices"][0]["name"],
+                "mlx5_0"
+            );
+        },
+    );
+    assert_eq!(
+        seen,
+        "/dev/infiniband/uverbs0\n\n/sys/class/infiniband:\nmlx5_0"
+    );
     assert_clean(&["mlx5_0", "mlx5_1"]);
 }
 
@@ -84,12 +101,8 @@ fn podman_runs_a_pingpong_with_our_cdi_device_and_our_network() {
     add_soft_roce();
     prepare("macvlan");
     sh("mkdir -p /var/run/cdi; rdmactl cdi --output /var/run/cdi/rdma.json");
-    let podman = command(&format!(
-        "podman --root {SCRATCH}/podman --storage-driver vfs --cgroup-manager cgroupfs \
-         --events-backend none --runtime runc --network-backend cni \
-         run --rm --network macvlan --device rdma-cni.local/device=rxe0 --cap-add IPC_LOCK \
-         --volume /usr:/usr:ro --rootfs {SCRATCH}/root"
-    ));
+    let podman =
+        podman("--network macvlan --device rdma-cni.local/device=rxe0 --ulimit memlock=-1");
     // The server listens on port 18515, which is 4853 in hexadecimal.
     let script = "echo sees $(ls /sys/class/infiniband).
         ibv_devinfo
@@ -114,4 +127,48 @@ fn podman_runs_a_pingpong_with_our_cdi_device_and_our_network() {
     });
     assert_has(&printed, &["sees rxe0.", "PORT_ACTIVE", "20 iters"]);
     assert_clean(&["mlx5_0", "rxe0"]);
+}
+
+/// This is the manual's recipe for a runtime without CNI.
+#[test]
+fn podman_without_cni_can_open_only_the_device_that_it_is_attached_to() {
+    fresh_node(0);
+    add_soft_roce();
+    run("rdma link add rxe1 type rxe netdev wire");
+    prepare("macvlan");
+    sh("mkdir -p /var/run/cdi; rdmactl cdi --verbs-only --output /var/run/cdi/rdma.json");
+    let script = "touch /started
+        until [ -e /attached ]; do sleep 0.5; done
+        ibv_devinfo
+        for file in /dev/infiniband/*; do
+            if (: <>$file) 2>/dev/null; then echo opens $file; else echo cannot open $file; fi
+        done
+        touch /finished
+        until [ -e /gate ]; do sleep 0.5; done";
+
+    let options = "--network none --device rdma-cni.local/device=all --ulimit memlock=-1";
+    let mut podman = podman(&format!("{options} --cidfile {SCRATCH}/id"));
+    let container = start_with_input(podman.args(["/bin/sh", "-ec", script]), "");
+    let has = |file: &str| Path::new(&format!("{SCRATCH}/root/{file}")).exists();
+    at_last("the container runs", || has("started"));
+
+    let id = read(&format!("{SCRATCH}/id"));
+    run(&format!(
+        "rdmactl attach rxe0 --container {id} --name rail --holder job42"
+    ));
+    fs::write(format!("{SCRATCH}/root/attached"), "").unwrap();
+    at_last("the container has looked", || has("finished"));
+    assert_eq!(run("rdmactl detach rxe0"), "rxe0");
+
+    fs::write(format!("{SCRATCH}/root/gate"), "").unwrap();
+    let printed = finish(container).ok().stdout;
+    assert_has(
+        &printed,
+        &[
+            "rail",
+            "opens /dev/infiniband/uverbs0",
+            "cannot open /dev/infiniband/uverbs1",
+        ],
+    );
+    assert_clean(&["rxe0", "rxe1"]);
 }
