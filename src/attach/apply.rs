@@ -68,7 +68,7 @@ pub(super) fn change_device(
             pod.take_from(host, &device)?;
         }
         ipoib.fetch_from(pod, host)?;
-        ipoib.restore_names(host);
+        ipoib.restore_names(host, &settings.original.interfaces);
     }
 
     // The move has reset the type of service and the RoCE mode, so these are set after it.

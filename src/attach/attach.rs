@@ -7,6 +7,7 @@ use log::{debug, warn};
 use super::apply::{change_device, roll_back, write_records};
 use super::error::AttachError;
 use super::host::{Host, lock};
+use super::ipoib::IpoibInterfaces;
 use super::locate::Located;
 use super::plan::{self, Facts, Plan};
 use super::pod::Pod;
@@ -17,7 +18,7 @@ use crate::backoff::Backoff;
 use crate::error::Result;
 use crate::kernel::netlink::nldev::NameScope;
 use crate::qos;
-use crate::state::record::Record;
+use crate::state::record::{InterfaceNames, Record};
 use crate::state::store::{LockedStore, Store};
 
 /// How long to wait for a dead pod's device to come back.
@@ -143,6 +144,11 @@ fn gather_facts(
         ports = Some(qos::read(store.note_file(), sysfs, &selected.device)?);
     }
 
+    let mut interfaces = InterfaceNames::new();
+    if !selected.is_in_pod && !host.is_shared() {
+        interfaces = IpoibInterfaces::read(host, &selected.parent, &selected.device)?.names();
+    }
+
     Ok(Facts {
         now: SystemTime::now(),
         boot_id: host.boot_id.clone(),
@@ -155,6 +161,7 @@ fn gather_facts(
         name_scope,
         names_in_pod,
         ports,
+        interfaces,
         records,
     })
 }

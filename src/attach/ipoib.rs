@@ -2,7 +2,8 @@
 //!
 //! A move destroys them and makes new ones, each named with the lowest free `ib%d`. Those are on
 //! the host before Linux 7.2, and from then on in the device's new namespace. The plugins that come
-//! after us in a chain look for them on the host, and host-device often by name.
+//! after us in a chain look for them on the host, and host-device often by name. The record has
+//! the names too, for after a killed call or the kernel's own return of the device.
 
 use log::{debug, warn};
 
@@ -11,8 +12,14 @@ use super::pod::Pod;
 use crate::error::Result;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::Device;
+use crate::state::record::InterfaceNames;
+use crate::state::store::LockedStore;
 use crate::types::bus::BusId;
 use crate::types::link::Link;
+
+/// The name of an interface that had to give way to another.
+const SPARE_NAME: &str = "ipoib%d";
+const NOT_RESTORED: &str = "an IPoIB interface does not have the name that it had before the move";
 
 /// A device's IPoIB interfaces, as the host had them before a move.
 pub(super) struct IpoibInterfaces {
@@ -29,6 +36,16 @@ impl IpoibInterfaces {
         };
         interfaces.on_host = interfaces.now_in(&host.namespace)?;
         Ok(interfaces)
+    }
+
+    pub fn names(&self) -> InterfaceNames {
+        let mut names = InterfaceNames::new();
+        for link in &self.on_host {
+            if let Some(guid) = link.port_guid() {
+                names.insert(guid.to_string(), link.name.clone());
+            }
+        }
+        names
     }
 
     /// The interface of each port. A partition's interface is not made again, so it is left out.
@@ -53,8 +70,7 @@ impl IpoibInterfaces {
     /// given the pod is up, or has another name.
     pub fn fetch_from(&self, pod: &Pod, host: &Host) -> Result<()> {
         for link in self.now_in(&pod.namespace)? {
-            let number = link.name.strip_prefix("ib").unwrap_or_default();
-            if number.parse::<u32>().is_ok() && !link.is_up {
+            if is_numbered(&link, "ib") && !link.is_up {
                 debug!("moving the new IPoIB interface {} to the host", link.name);
                 let route = pod.namespace.route()?;
                 route.move_link(&link, host.namespace.netns()?, "ib%d")?;
@@ -65,32 +81,79 @@ impl IpoibInterfaces {
 
     /// Gives the new interfaces their predecessors' names. A failure is only a warning, because the
     /// interfaces work under any name.
-    pub fn restore_names(&self, host: &Host) {
-        if let Err(error) = self.try_restore_names(host) {
-            warn!("an IPoIB interface does not have the name that it had before the move: {error}");
+    pub fn restore_names(&self, host: &Host, names: &InterfaceNames) {
+        if let Err(error) = self.try_restore_names(host, names, |_| Ok(false)) {
+            warn!("{NOT_RESTORED}: {error}");
         }
     }
 
-    fn try_restore_names(&self, host: &Host) -> Result<()> {
-        let mut renames = Vec::new();
+    /// `gives_way` says whether another device's interface may lose a name that is needed.
+    fn try_restore_names(
+        &self,
+        host: &Host,
+        names: &InterfaceNames,
+        mut gives_way: impl FnMut(&Link) -> Result<bool>,
+    ) -> Result<()> {
         for link in self.now_in(&host.namespace)? {
-            let is_same_port = |old: &&Link| old.port_guid() == link.port_guid();
-            if let Some(old) = self.on_host.iter().find(is_same_port)
-                && old.name != link.name
-            {
-                renames.push((link, &old.name));
-            }
-        }
+            // Any other name is one that udev or an operator has given it since.
+            let Some(name) = name_among(names, &link).filter(|_| has_made_up_name(&link)) else {
+                continue;
+            };
+            let route = host.namespace.route()?;
 
-        // One port's new interface can have the name that another's had.
-        for (link, _) in &renames {
-            if renames.iter().any(|(_, wanted)| **wanted == link.name) {
-                host.namespace.route()?.rename(link, "ipoib%d")?;
+            match host.namespace.link(name)? {
+                Some(holder) if holder.index == link.index => continue,
+                Some(holder)
+                    if holder.is_ipoib && (holder.bus == self.bus || gives_way(&holder)?) =>
+                {
+                    route.rename(&holder, SPARE_NAME)?;
+                }
+                _ => {}
             }
-        }
-        for (link, name) in &renames {
-            host.namespace.route()?.rename(link, name)?;
+            route.rename(&link, name)?;
         }
         Ok(())
     }
+}
+
+/// Gives the interfaces of a device on the host the names that its record has. When the kernel
+/// returns several dead pods' devices, it can give each one's interface another's name.
+pub(super) fn restore_recorded_names(
+    host: &Host,
+    store: &mut LockedStore,
+    device: &Device,
+    names: &InterfaceNames,
+) -> Result<()> {
+    if names.is_empty() {
+        return Ok(());
+    }
+    let parent = host.namespace.sysfs()?.parent_of(&device.name)?;
+    let interfaces = IpoibInterfaces::read(host, &parent, device)?;
+
+    // That interface's own record gives it its proper name later.
+    let awaits_another_name = |holder: &Link| {
+        let records = store.records_on(&holder.bus, None)?.records;
+        let mut recorded = records
+            .iter()
+            .filter_map(|record| name_among(&record.settings.original.interfaces, holder));
+        Ok(!holder.is_up && has_made_up_name(holder) && recorded.any(|name| *name != holder.name))
+    };
+    if let Err(error) = interfaces.try_restore_names(host, names, awaits_another_name) {
+        warn!("{NOT_RESTORED}: {error}");
+    }
+    Ok(())
+}
+
+fn name_among<'a>(names: &'a InterfaceNames, link: &Link) -> Option<&'a String> {
+    names.get(&link.port_guid()?.to_string())
+}
+
+/// Whether the name is the kernel's own choice, or our spare one.
+fn has_made_up_name(link: &Link) -> bool {
+    is_numbered(link, "ib") || is_numbered(link, "ipoib")
+}
+
+fn is_numbered(link: &Link, prefix: &str) -> bool {
+    let number = link.name.strip_prefix(prefix).unwrap_or_default();
+    number.parse::<u32>().is_ok()
 }

@@ -10,7 +10,9 @@ use super::request::AttachRequest;
 use super::select::Selected;
 use crate::kernel::netlink::nldev::{Device, NameScope, NamespaceMode};
 use crate::kernel::netns::NetnsId;
-use crate::state::record::{DeviceSettings, DeviceState, Identity, Origin, Record, Role};
+use crate::state::record::{
+    DeviceSettings, DeviceState, Identity, InterfaceNames, Origin, Record, Role,
+};
 use crate::types::device::DeviceName;
 use crate::types::qos::{PortQos, QosRequest};
 
@@ -30,6 +32,8 @@ pub(super) struct Facts {
     pub names_in_pod: Vec<DeviceName>,
     /// The QoS that the selected device has now, unless that has not been read.
     pub ports: Option<Vec<PortQos>>,
+    /// The names of its IPoIB interfaces, if it is going to leave the host.
+    pub interfaces: InterfaceNames,
     /// The records that could matter, none of them stale.
     pub records: Vec<Located>,
 }
@@ -57,6 +61,7 @@ pub(super) fn decide(request: &AttachRequest, facts: &Facts) -> Result<Plan, Att
     let device_before = DeviceState {
         name: device.name.clone(),
         ports: facts.ports.clone().unwrap_or_default(),
+        interfaces: facts.interfaces.clone(),
     };
     let records_before = records_of_this_pod(request, facts)?;
 
@@ -243,7 +248,7 @@ fn add_requested_qos(
     settings: &mut DeviceSettings,
     warnings: &mut Vec<String>,
 ) -> Result<(), AttachError> {
-    let DeviceState { name, ports } = &settings.original;
+    let DeviceState { name, ports, .. } = &settings.original;
     if request.qos == QosRequest::default() {
         return Ok(());
     }

@@ -11,7 +11,7 @@ use log::{debug, warn};
 use nix::errno::Errno;
 
 use super::host::Host;
-use super::ipoib::IpoibInterfaces;
+use super::ipoib::{self, IpoibInterfaces};
 use super::locate::Located;
 use super::names;
 use super::pod::Pod;
@@ -50,7 +50,7 @@ pub(super) fn move_to_host(
         Err(error) if error.is(Errno::EINVAL) || error.is(Errno::ENODEV) => return Ok(false),
         Err(error) => return Err(error),
     }
-    ipoib.restore_names(host);
+    ipoib.restore_names(host, &ipoib.names());
     Ok(true)
 }
 
@@ -75,7 +75,7 @@ pub(super) fn release_on_host(
         if !record.is_outdated_go_record() {
             let original = DeviceState {
                 name: host_name_after(&record, &device.name).clone(),
-                ports: record.settings.original.ports.clone(),
+                ..record.settings.original.clone()
             };
             restore(
                 host,
@@ -103,7 +103,7 @@ pub(crate) fn host_name_after<'a>(record: &'a Record, current: &'a DeviceName) -
     record.host_name()
 }
 
-/// Gives a device the name and QoS in `state`. `changed` is the QoS that may have been set since.
+/// Gives a device the names and QoS in `state`. `changed` is the QoS that may have been set since.
 ///
 /// A step that fails does not keep the others from being tried.
 pub(super) fn restore(
@@ -123,8 +123,11 @@ pub(super) fn restore(
     };
     let connection_settings =
         restore_connection_settings(host, store, namespace, device, state, changed);
+    let interfaces = ipoib::restore_recorded_names(host, store, device, &state.interfaces);
 
-    name.and(traffic_class).and(connection_settings)
+    name.and(traffic_class)
+        .and(connection_settings)
+        .and(interfaces)
 }
 
 fn restore_traffic_class(

@@ -3,6 +3,7 @@
 //! A record says which device a pod was given and what may have been changed on it. Only the kernel
 //! says what was changed, because a call can be killed between writing the record and acting.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
@@ -77,11 +78,15 @@ pub(crate) struct DeviceSettings {
     pub requested: RequestedSettings,
 }
 
-/// A device's name and the QoS of its RoCE ports, at one moment.
+/// The name of each port's IPoIB interface on the host, by the port's GUID.
+pub(crate) type InterfaceNames = BTreeMap<String, String>;
+
+/// A device's name, the QoS of its RoCE ports and the names of its IPoIB interfaces, at one moment.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct DeviceState {
     pub name: DeviceName,
     pub ports: Vec<PortQos>,
+    pub interfaces: InterfaceNames,
 }
 
 /// What the pod's networks have asked for.
@@ -121,6 +126,7 @@ impl Record {
             settings: DeviceSettings::unchanged(DeviceState {
                 name: host_name,
                 ports: Vec::new(),
+                interfaces: InterfaceNames::new(),
             }),
             origin: Origin::Damaged(index),
         }
@@ -223,6 +229,7 @@ impl Record {
 
         requested.name_in_pod == original.name
             && requested.qos.tc.is_none()
+            && original.interfaces.is_empty()
             && original
                 .ports
                 .iter()

@@ -8,7 +8,8 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::record::{
-    DamagedFile, DeviceSettings, DeviceState, Identity, Origin, Record, RequestedSettings,
+    DamagedFile, DeviceSettings, DeviceState, Identity, InterfaceNames, Origin, Record,
+    RequestedSettings,
 };
 use crate::error::Result;
 use crate::files;
@@ -61,6 +62,12 @@ struct OurFields {
     host_qos: Vec<PortQos>,
     #[serde(rename = "podQoS")]
     pod_qos: QosRequest,
+    #[serde(
+        rename = "hostInterfaces",
+        default,
+        skip_serializing_if = "InterfaceNames::is_empty"
+    )]
+    host_interfaces: InterfaceNames,
 }
 
 pub(crate) fn read(path: &Path) -> Result<Content> {
@@ -86,6 +93,7 @@ pub(crate) fn read(path: &Path) -> Result<Content> {
 /// Returns `None` if the bytes are no record.
 pub(crate) fn decode(path: &Path, written: SystemTime, bytes: &[u8]) -> Option<Record> {
     let file = parse(bytes)?;
+    let interfaces = file.ours.as_ref().map(|ours| ours.host_interfaces.clone());
 
     let (origin, ports, qos) = match (file.ours, file.fork_qos) {
         (Some(ours), _) => (Origin::Ours(ours.identity), ours.host_qos, ours.pod_qos),
@@ -117,6 +125,7 @@ pub(crate) fn decode(path: &Path, written: SystemTime, bytes: &[u8]) -> Option<R
             original: DeviceState {
                 name: file.host_name,
                 ports,
+                interfaces: interfaces.unwrap_or_default(),
             },
             requested: RequestedSettings {
                 name_in_pod: file.name_in_pod,
@@ -160,6 +169,7 @@ pub(super) fn encode(record: &Record) -> Result<Vec<u8>> {
         identity: Box::new(identity.clone()),
         host_qos: original.ports,
         pod_qos: requested.qos,
+        host_interfaces: original.interfaces,
     });
 
     let file = RecordFile {
@@ -186,6 +196,8 @@ mod tests {
     const WITH_HOST: &str = include_str!("../../tests/data/records/format-1-with-host.json");
     const WITH_LOOPBACK: &str =
         include_str!("../../tests/data/records/format-1-with-loopback.json");
+    const WITH_INTERFACES: &str =
+        include_str!("../../tests/data/records/format-1-with-interfaces.json");
 
     fn open(bytes: impl AsRef<[u8]>) -> Option<Record> {
         decode(Path::new("record"), SystemTime::UNIX_EPOCH, bytes.as_ref())
@@ -197,6 +209,7 @@ mod tests {
         let original = DeviceState {
             name: "mlx5_0".parse().unwrap(),
             ports: Vec::new(),
+            interfaces: InterfaceNames::new(),
         };
 
         assert_eq!(record.origin, Origin::Go);
@@ -223,7 +236,14 @@ mod tests {
 
     #[test]
     fn every_released_format_opens_whole() {
-        for sample in [GO, FORK, FORMAT_1, WITH_HOST, WITH_LOOPBACK] {
+        for sample in [
+            GO,
+            FORK,
+            FORMAT_1,
+            WITH_HOST,
+            WITH_LOOPBACK,
+            WITH_INTERFACES,
+        ] {
             let written = encode(&open(sample).unwrap()).unwrap();
 
             assert!(written.starts_with(START));
@@ -249,7 +269,7 @@ mod tests {
         #![proptest_config(crate::seeded())]
         #[test]
         fn whatever_opens_is_written_back_the_same(
-            sample in prop::sample::select(vec![GO, FORK, FORMAT_1, WITH_HOST, WITH_LOOPBACK]),
+            sample in prop::sample::select(vec![GO, FORK, FORMAT_1, WITH_HOST, WITH_LOOPBACK, WITH_INTERFACES]),
             damage in prop::collection::vec((any::<prop::sample::Index>(), 32..127u8), 0..3),
         ) {
             let mut bytes = sample.as_bytes().to_vec();

@@ -54,21 +54,81 @@ fn the_interfaces_stay_on_the_host_under_their_names() {
     }
 }
 
+/// The end of an interface's address, which is its port's GUID.
+fn port_of(interface: &str) -> String {
+    read(&format!("/sys/class/net/{interface}/address"))[36..].to_owned()
+}
+
 #[test]
-fn a_repeated_add_finishes_wherever_the_first_was_killed() {
+fn the_next_call_restores_the_name_wherever_one_was_killed() {
     fresh_node(0);
     add_adapter("infiniband");
-    let pod = Pod::new("a");
-    let call = pod.wants(0);
+    ip("link set ib0 name ibp1");
+    let call = Pod::new("a").wants(0);
 
-    let mut nth = 1;
-    while call.kill_at("ADD", "sendto", nth) {
-        call.add().quietly();
-        assert_eq!(interfaces(), ["ib0"], "after a kill at request {nth}");
-        call.del().quietly();
-        nth += 1;
+    for (killed, next) in [("ADD", "ADD"), ("ADD", "DEL"), ("DEL", "DEL")] {
+        for nth in 1.. {
+            if killed == "DEL" {
+                call.add().quietly();
+            }
+            let was_killed = call.kill_at(killed, "sendto", nth);
+            call.run(next).quietly();
+            assert_eq!(
+                interfaces(),
+                ["ibp1"],
+                "{killed} killed at request {nth}, then {next}"
+            );
+            call.del().quietly();
+
+            if !was_killed {
+                assert!(nth > 5);
+                break;
+            }
+        }
     }
-    assert!(nth > 5);
+}
+
+#[test]
+fn dead_pods_interfaces_get_their_own_names_back() {
+    fresh_node(0);
+    add_adapter("infiniband");
+    add_adapter(&format!("infiniband pci={}", pci(1)));
+    let ports = ["ib0", "ib1"].map(port_of);
+    let pods = Pod::many(3);
+    for number in 0..2 {
+        pods[number].attach(number, json!({}));
+        pods[number].take(&format!("ib{number}"), &format!("net{number}"));
+    }
+
+    // In this order the kernel gives each interface the other's name.
+    for (number, name) in [(1, "ib0"), (0, "ib1")] {
+        pods[number].delete();
+        eventually("the interface is back", || {
+            interfaces().contains(&name.into())
+        });
+    }
+    assert_eq!(["ib1", "ib0"].map(port_of), ports);
+
+    pods[2].attach(0, json!({}));
+    assert_eq!(port_of("ib0"), ports[0]);
+    run("rdmactl gc");
+    assert_eq!(["ib0", "ib1"].map(port_of), ports);
+}
+
+#[test]
+fn a_ports_name_does_not_go_to_the_port_whose_interface_was_elsewhere() {
+    fresh_node(0);
+    add_adapter("infiniband ports=2");
+    let [pod, other] = Pod::several();
+    other.take("ib1", "net1");
+    ip("link set ib0 name ib1");
+    let port = port_of("ib1");
+
+    let call = pod.wants(0);
+    for verb in ["ADD", "DEL"] {
+        call.run(verb).ok();
+        assert_eq!(port_of("ib1"), port, "after {verb}");
+    }
 }
 
 #[test]

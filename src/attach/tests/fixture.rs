@@ -71,6 +71,7 @@ pub fn record_of(container_id: &str, ifname: &str) -> Record {
         settings: DeviceSettings::unchanged(DeviceState {
             name: name("mlx5_0"),
             ports: vec![port(Some(0))],
+            interfaces: Default::default(),
         }),
         origin: Origin::Ours(Box::new(Identity {
             attachment,

@@ -53,6 +53,7 @@ fn on_host(records: Vec<Located>) -> Facts {
         name_scope: NameScope::Node,
         names_in_pod: Vec::new(),
         ports: Some(vec![port(Some(106))]),
+        interfaces: Default::default(),
         records,
     }
 }
