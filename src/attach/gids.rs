@@ -71,8 +71,12 @@ fn interfaces_at_risk(host: &Host, pod: &Pod, selector: &Selector) -> Result<Vec
         return Ok(Vec::new());
     }
 
+    let mut links = match selector.ifname {
+        Some(_) => Vec::from_iter(selector.link(pod)?),
+        None => pod.namespace.links()?,
+    };
+
     // InfiniBand's GIDs do not come from addresses.
-    let mut links = selector.links_at_stake(pod)?;
     links.retain(|link| !link.is_ipoib);
     Ok(links)
 }

@@ -20,9 +20,9 @@ pub(super) fn ensure_move_is_safe(
     let Selected { parent, device, .. } = selected;
 
     ensure_no_sub_device(device, parent, [&host.namespace, &pod.namespace])?;
-    ensure_pod_keeps_its_interface(host, pod, selector, device)?;
+    ensure_pod_keeps_its_interfaces(host, pod, device)?;
 
-    let users = HostUsers::read(host, selected)?;
+    let users = HostUsers::read(host, pod, selected)?;
     let modules = Vec::from_iter(users.modules);
     if !modules.is_empty() && !selector.may_take_parent {
         return Err(AttachError::KernelConnections {
@@ -36,28 +36,38 @@ pub(super) fn ensure_move_is_safe(
         ("these kernel modules have lost their connections", modules),
         ("these processes have lost it", users.processes),
         ("these ports' interfaces have lost RDMA", users.interfaces),
+        (
+            "these IPoIB interfaces have lost their addresses and partitions",
+            users.ipoib_interfaces,
+        ),
     ] {
         if !names.is_empty() {
             let (device, names) = (&device.name, names.join(", "));
             warnings.push(format!("{device} has left the host, where {loss}: {names}"));
         }
     }
+    if users.has_interface_in_another_pod {
+        warnings.push(format!(
+            "another pod has an interface of {}'s function. If that was IPoIB the move has destroyed \
+             it, and otherwise it has lost RDMA",
+            device.name
+        ));
+    }
     Ok(warnings)
 }
 
 /// A move destroys the device's IPoIB interfaces and makes new ones, so the pod would lose its own.
-fn ensure_pod_keeps_its_interface(
+fn ensure_pod_keeps_its_interfaces(
     host: &Host,
     pod: &Pod,
-    selector: &Selector,
     device: &Device,
 ) -> Result<(), AttachError> {
-    // This saves the usual device, which cannot have IPoIB, a look at the interface.
+    // This saves the usual device, which cannot have IPoIB, a look at the interfaces.
     if !device.may_have_ipoib() {
         return Ok(());
     }
 
-    for link in selector.links_at_stake(pod)? {
+    for link in pod.namespace.links()? {
         if !link.is_ipoib {
             continue;
         }

@@ -6,9 +6,10 @@ use nix::errno::Errno;
 
 use super::host::Host;
 use super::ipoib::IpoibInterfaces;
+use super::pod::Pod;
 use super::select::Selected;
 use crate::error::{Result, Unless};
-use crate::kernel::netlink::nldev::{CmState, Netlink, QpType};
+use crate::kernel::netlink::nldev::{CmState, Device, Netlink, QpType};
 use crate::types::device::DeviceIndex;
 
 /// Each list has names for a message.
@@ -19,10 +20,13 @@ pub(super) struct HostUsers {
     pub processes: Vec<String>,
     /// The interfaces that are up on the host, if the device has several ports.
     pub interfaces: Vec<String>,
+    /// The IPoIB interfaces that are up on the host, which a move makes anew.
+    pub ipoib_interfaces: Vec<String>,
+    pub has_interface_in_another_pod: bool,
 }
 
 impl HostUsers {
-    pub fn read(host: &Host, selected: &Selected) -> Result<Self> {
+    pub fn read(host: &Host, pod: &Pod, selected: &Selected) -> Result<Self> {
         let netlink = host.namespace.netlink()?;
         let index = selected.device.index;
         let mut users = Self::default();
@@ -41,7 +45,10 @@ impl HostUsers {
         }
 
         if selected.device.last_port > 1 {
-            users.add_interfaces(host, selected)?;
+            users.add_interfaces(host, &selected.device)?;
+        }
+        if selected.device.may_have_ipoib() {
+            users.add_ipoib_interfaces(host, pod, selected)?;
         }
         Ok(users)
     }
@@ -97,25 +104,39 @@ impl HostUsers {
         Ok(())
     }
 
-    fn add_interfaces(&mut self, host: &Host, selected: &Selected) -> Result<()> {
-        let Selected { parent, device, .. } = selected;
-        let mut links = IpoibInterfaces::read(host, parent, device)?.on_host;
-
-        // The kernel gives a port's interface only if that is on the host too.
+    /// The kernel gives a port's interface only if that is on the host too.
+    fn add_interfaces(&mut self, host: &Host, device: &Device) -> Result<()> {
         for port in 1..=device.last_port {
             if let Some(index) = host
                 .namespace
                 .netlink()?
                 .port_interface(device.index, port)?
+                && let Some(link) = host.namespace.route()?.link_numbered(index)?
+                && link.is_up
+                && !link.is_ipoib
+                && !self.interfaces.contains(&link.name)
             {
-                links.extend(host.namespace.route()?.link_numbered(index)?);
+                self.interfaces.push(link.name);
+            }
+        }
+        Ok(())
+    }
+
+    fn add_ipoib_interfaces(&mut self, host: &Host, pod: &Pod, selected: &Selected) -> Result<()> {
+        let Selected { parent, device, .. } = selected;
+        for link in IpoibInterfaces::read(host, parent, device)?.on_host {
+            if link.is_up {
+                self.ipoib_interfaces.push(link.name);
             }
         }
 
-        for link in links {
-            if link.is_up && !self.interfaces.contains(&link.name) {
-                self.interfaces.push(link.name);
-            }
+        if let Some(bus) = parent {
+            let sysfs = host.namespace.sysfs()?;
+            let hidden = sysfs
+                .count_interfaces_on(bus)?
+                .saturating_sub(sysfs.interfaces_on(bus)?.len());
+            self.has_interface_in_another_pod =
+                hidden > 0 && hidden > pod.namespace.sysfs()?.interfaces_on(bus)?.len();
         }
         Ok(())
     }

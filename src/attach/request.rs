@@ -68,14 +68,6 @@ impl Selector {
         }
     }
 
-    /// The interfaces that a move could harm: the attachment's own, or else all of the pod's.
-    pub(super) fn links_at_stake(&self, pod: &Pod) -> Result<Vec<Link>> {
-        match self.ifname {
-            Some(_) => Ok(Vec::from_iter(self.link(pod)?)),
-            None => pod.namespace.links(),
-        }
-    }
-
     /// The interface's name, for a message.
     pub(super) fn interface_name(&self) -> String {
         self.ifname.clone().unwrap_or_default()

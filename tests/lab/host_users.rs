@@ -71,7 +71,8 @@ fn idle_queue_pairs_are_no_reason() {
     let pod = Pod::new("a");
     for device in ["rxe0", "ipoib", "own", "mana", "mana_ib"] {
         let call = pod.call(json!({"rdmaDevice": device}));
-        call.add().quietly();
+        let log = call.add().ok().stderr;
+        assert!(!log.contains("connections"), "{log}");
         assert_eq!(pod.devices(), [device]);
         call.del().quietly();
     }

@@ -150,9 +150,29 @@ fn a_pods_interface_is_not_destroyed() {
     let pod = Pod::new("a");
     pod.take("ib0", "net1");
 
-    for call in [pod.call(json!({})), pod.wants(0)] {
+    for call in [
+        pod.call(json!({})),
+        pod.wants(0),
+        pod.wants(0).env("CNI_IFNAME", "net2"),
+    ] {
         call.add().fails(106, &["net1", "first in the chain"]);
     }
     assert_eq!(pod.inside(interfaces), ["net1"]);
     assert_clean(&["mlx5_0"]);
+}
+
+#[test]
+fn the_loss_of_the_hosts_or_another_pods_interface_is_a_warning() {
+    fresh_node(0);
+    add_adapter("infiniband");
+    add_adapter(&format!("infiniband ports=2 pci={}", pci(1)));
+    let [first, second, other] = Pod::several();
+    ip("link set ib0 up");
+    other.take("ib2", "net1");
+
+    first.wants(0).add().warns(&["lost their addresses", "ib0"]);
+    second
+        .wants(1)
+        .add()
+        .warns(&["another pod has an interface of mlx5_1"]);
 }

@@ -27,6 +27,14 @@ impl Sysfs {
         self.tree.list(&parent_directory(Some(bus), "net"))
     }
 
+    /// How many network interfaces sit on a bus device, in all namespaces.
+    pub(crate) fn count_interfaces_on(&self, bus: &BusId) -> Result<usize> {
+        let count = self
+            .tree
+            .directory_count(&parent_directory(Some(bus), "net"))?;
+        Ok(count.unwrap_or(0))
+    }
+
     /// How many devices the parent has in all namespaces, those in mid-move included: sysfs hides
     /// other namespaces' directories from a listing, but not from the link count.
     pub(crate) fn count_on(&self, parent: Option<&BusId>) -> Result<usize> {
