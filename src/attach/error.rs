@@ -26,8 +26,8 @@ pub(crate) enum AttachError {
         devices: Vec<String>,
     },
     #[error(
-        "interface {ifname} is only stacked on {lower}, whose RDMA device {device} needs \
-         moveParentDevice"
+        "interface {ifname} is only stacked on {lower}, or is a representor on its switch, so RDMA \
+         device {device} needs moveParentDevice"
     )]
     Stacked {
         ifname: String,

@@ -90,7 +90,9 @@ fn explain_attach(error: &AttachError) -> Explanation {
         AttachError::Ambiguous { .. } => (104, "Choose one with rdmaDevice."),
         AttachError::Stacked { .. } => (
             105,
-            "Set \"moveParentDevice\": true if the host and all other pods may lose the device.",
+            "Set \"moveParentDevice\": true if the host and all other pods may lose the device. That \
+             also lets the move cut the host's storage, if that runs over the device: see rdmactl \
+             res qp.",
         ),
         AttachError::Ipoib { .. } => (
             106,

@@ -22,12 +22,17 @@ pub(super) fn fill_in(
         .replace("{ifname}", &attachment.ifname)
         .replace("{network}", &attachment.network);
 
+    if name.replace("{pod}", "").contains('{') {
+        let rule = "no other placeholders than {container}, {ifname}, {network} and {pod}";
+        return Err(Error::invalid("device name", template, rule));
+    }
+
     let uses = name.matches("{pod}").count();
     if uses == 0 {
         return DeviceName::portable(&name);
     }
     let Some(pod_name) = &pod.name else {
-        let rule = "no {pod}, because the runtime sent no K8S_POD_NAME in CNI_ARGS";
+        let rule = "a name without {pod}, since the runtime sent no K8S_POD_NAME in CNI_ARGS";
         return Err(Error::invalid("device name", template, rule));
     };
 
@@ -74,6 +79,12 @@ mod tests {
 
         let name = filled("{pod}_{ifname}", Some(&"a".repeat(253))).unwrap();
         assert_eq!(name, "a".repeat(45) + "-0123456789ab_net1");
+    }
+
+    #[test]
+    fn a_mistyped_placeholder_is_answered_with_the_right_ones() {
+        let error = filled("{Pod}", Some("worker-0")).unwrap_err();
+        assert!(error.to_string().contains("{network} and {pod}"), "{error}");
     }
 
     #[test]

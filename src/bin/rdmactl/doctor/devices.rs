@@ -78,7 +78,7 @@ fn check_guids(devices: &[(NodeDevice, Hardware)]) -> Finding {
             _ => continue,
         };
         if hardware.node_guid == Some(Guid(0)) {
-            at_fault.push(device.name.to_string());
+            at_fault.push(device.host_name.to_string());
             remedies.push(remedy);
         }
     }
@@ -105,7 +105,7 @@ fn check_ports(devices: &[(NodeDevice, Hardware)]) -> Finding {
             match port.state {
                 Some(PortState::Active | PortState::ActiveDefer) => any_is_active = true,
                 Some(state) => {
-                    down.push(format!("{}/{} ({state})", device.name, port.port));
+                    down.push(format!("{}/{} ({state})", device.host_name, port.port));
                     a_pods_is_down |= device.place != Place::Host || !device.holders.is_empty();
                 }
                 None => {}
