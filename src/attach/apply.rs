@@ -65,7 +65,8 @@ pub(super) fn change_device(
     if plan.record.role() == Role::Moved {
         let ipoib = IpoibInterfaces::read(host, &selected.parent, &device)?;
         if plan.moves {
-            pod.take_from(host, &device)?;
+            // The request goes by the index, and a message should not show a private name.
+            pod.take_from(host, &selected.device)?;
         }
         ipoib.fetch_from(pod, host)?;
         ipoib.restore_names(host, &settings.original.interfaces);

@@ -117,7 +117,7 @@ fn a_refused_attach_changes_nothing() {
         ("mlx5_0 --netns /run/netns/a --name a%d", "letters, digits"),
         (
             "fixed --netns /run/netns/a --name rail --tc 8",
-            "cannot move",
+            "device fixed cannot move",
         ),
         ("hca --netns /run/netns/a", "IPoIB interface fabric"),
     ] {
