@@ -69,7 +69,9 @@ pub use kernel::sysfs::{
     CharDevice, CharDeviceKind, Counters, DeviceCounters, DeviceInfo, Gid, GidType, LinkLayer,
     Port, PortCounters, PortState, Sysfs,
 };
-pub use node::{AttachOptions, DeviceRef, Holder, Inventory, Node, NodeDevice, Place};
+pub use node::{
+    AttachOptions, DetachOptions, DeviceRef, Holder, Inventory, Node, NodeDevice, Place,
+};
 pub use qos::type_of_service;
 pub use types::bus::BusId;
 pub use types::device::{DeviceIndex, DeviceName, Guid};

@@ -1,5 +1,7 @@
 //! Makes a *direct* attachment: one without CNI. This is a thin layer on the plugin's own ADD.
 
+use log::warn;
+
 use super::{DeviceRef, Node};
 use crate::attach::{self, AttachError, AttachRequest, DeviceId, Host, Pod, Selector, Threading};
 use crate::error::{Error, Result};
@@ -39,7 +41,7 @@ impl Node {
     /// Warnings, such as of a host process that loses the device, go to the `log` crate.
     ///
     /// ```no_run
-    /// use rdma_cni::{AttachOptions, Netns, Node};
+    /// use rdma_cni::{AttachOptions, DetachOptions, Netns, Node};
     ///
     /// let node = Node::default();
     /// let device = "0000:3b:00.2".parse()?;
@@ -48,7 +50,7 @@ impl Node {
     ///
     /// let name = node.attach(&device, &Netns::open("/run/netns/job")?, &options)?;
     /// println!("the job has {name}");
-    /// node.detach(&device, None)?;
+    /// node.detach(&device, &DetachOptions::default())?;
     /// # Ok::<(), rdma_cni::Error>(())
     /// ```
     pub fn attach(
@@ -68,6 +70,9 @@ impl Node {
         }
         if host.is_shared() && !options.allow_shared {
             return Err(Error::SharedMode);
+        }
+        if host.is_shared() && (options.name.is_some() || request.qos != QosRequest::default()) {
+            warn!("the name and the QoS are not applied, because the node is in shared mode");
         }
 
         let pod = Pod::of(Namespace::of(netns.with_absolute_path()?))?;
@@ -121,6 +126,9 @@ fn public_error(error: AttachError, wanted: &DeviceRef) -> Error {
             "the type of service cannot be set, because the RDMA connection manager does not know \
              {device}; run modprobe rdma_cm"
         )),
+        error @ AttachError::KernelConnections { .. } => {
+            Error::Refused(format!("{error}; force it only if the host may lose them"))
+        }
         other => Error::Refused(other.to_string()),
     }
 }

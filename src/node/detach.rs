@@ -1,28 +1,82 @@
 //! Undoes a direct attachment. This finds its record, and leaves the rest to the plugin's own DEL.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
-use super::{DeviceRef, Node, Place};
+use super::{DeviceRef, Holder, Node, Place};
 use crate::attach::{self, DetachRequest, Detached, Outcome, Threading};
 use crate::error::{Error, Result};
-use crate::kernel::netns::Netns;
+use crate::kernel::netns::search::inode_at;
+use crate::state::attachment::PodName;
 use crate::state::record::{Identity, Record};
 use crate::types::device::DeviceName;
 
+/// Says whose attachment [`Node::detach`] undoes. The default is that of whoever has the device.
+///
+/// A caller that may come late, as a job's epilog can, should set one of these. Otherwise it would
+/// take the device from the next job.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct DetachOptions {
+    /// A path to the namespace, or the path that it was attached by, even if that is gone.
+    pub netns: Option<PathBuf>,
+    /// The [`AttachOptions::pod`](super::AttachOptions::pod) that it was attached with.
+    pub pod: Option<String>,
+}
+
+/// The same, as it can be compared with a record.
+struct Scope {
+    path: Option<PathBuf>,
+    /// That of the namespace which is at the path now.
+    inode: Option<u64>,
+    pod: Option<String>,
+}
+
+impl Scope {
+    fn of(options: &DetachOptions) -> Result<Self> {
+        let mut scope = Self {
+            path: None,
+            inode: None,
+            pod: options.pod.as_deref().map(PodName::bounded),
+        };
+        if let Some(path) = &options.netns {
+            scope.path = std::path::absolute(path)
+                .map_err(|cause| Error::io("examine", path, cause))
+                .map(Some)?;
+            scope.inode = inode_at(path)?;
+        }
+        Ok(scope)
+    }
+
+    fn has_netns(&self, path: &Path, inode: u64) -> bool {
+        self.path.as_deref().is_none_or(|own| own == path) || self.inode == Some(inode)
+    }
+
+    fn has_pod(&self, name: Option<&String>) -> bool {
+        self.pod.is_none() || self.pod.as_ref() == name
+    }
+}
+
 impl Node {
     /// Undoes [`Self::attach`] as the plugin's DEL does, also after the namespace has ended. The
-    /// device may be named by its name in the namespace too. `from` is needed only if several
-    /// namespaces have a device that fits, as in shared mode.
+    /// device may be named by its name in the namespace too. If several attachments fit, as in
+    /// shared mode, `options` must choose.
     ///
     /// Returns the device's name on the host, or `None` if nothing had to be given back: the device
-    /// is free already, no longer exists, is shared, or has gone to a CNI attachment as well.
+    /// is free already, no longer exists, is shared, is somebody's whom `options` leave out, or has
+    /// gone to a CNI attachment as well.
     ///
     /// A device that only a CNI pod has is never taken: that is [`Error::Held`].
-    pub fn detach(&self, device: &DeviceRef, from: Option<&Netns>) -> Result<Option<DeviceName>> {
+    pub fn detach(
+        &self,
+        device: &DeviceRef,
+        options: &DetachOptions,
+    ) -> Result<Option<DeviceName>> {
+        let scope = Scope::of(options)?;
         let records = self.store.list_all().complete()?.records;
-        let own = direct_records(&records, device, from)?;
+        let own = direct_records(&records, device, &scope)?;
         if own.is_empty() {
-            return self.ensure_is_free(device).map(|()| None);
+            return self.ensure_is_not_held(device, &scope).map(|()| None);
         }
 
         // A device that was attached by its name and again by its bus ID has two records.
@@ -57,26 +111,38 @@ impl Node {
         }
     }
 
-    /// For a device that has no direct attachment: fails if it is unknown, or somebody else's.
-    fn ensure_is_free(&self, wanted: &DeviceRef) -> Result<()> {
+    /// For a device that has no direct attachment in the scope: fails if it is unknown, or is in
+    /// the scope by other means.
+    fn ensure_is_not_held(&self, wanted: &DeviceRef, scope: &Scope) -> Result<()> {
         let mut devices = self.inventory()?.devices;
         devices.retain(|device| wanted.fits(&device.bus_id, [&device.host_name, &device.name]));
 
+        // Of several twins, the host's is the one that the name means.
         let Some(device) = devices
             .iter()
             .min_by_key(|device| device.place != Place::Host)
         else {
             return Err(wanted.not_found());
         };
-        let holder = match (&device.place, device.holders.first()) {
-            (Place::Host, _) => return Ok(()),
-            (_, Some(holder)) => holder.describe(),
-            (Place::Namespace { path, .. }, None) => format!("the namespace {}", path.display()),
-            (Place::Unreachable, None) => "a namespace that is out of reach".into(),
+        let holder = device.holders.first();
+        let (is_in_scope, place) = match &device.place {
+            Place::Host => return Ok(()),
+            Place::Namespace { path, inode } => (
+                scope.has_netns(path, *inode),
+                format!("the namespace {}", path.display()),
+            ),
+            Place::Unreachable => (
+                scope.path.is_none(),
+                "a namespace that is out of reach".into(),
+            ),
         };
+
+        if !is_in_scope || !scope.has_pod(holder.and_then(|holder| holder.pod.as_ref())) {
+            return Ok(());
+        }
         Err(Error::Held {
             device: format!("RDMA device {}", device.host_name),
-            holder,
+            holder: holder.map_or(place, Holder::describe),
         })
     }
 }
@@ -85,13 +151,14 @@ impl Node {
 fn direct_records<'a>(
     records: &'a [Record],
     device: &DeviceRef,
-    from: Option<&Netns>,
+    scope: &Scope,
 ) -> Result<Vec<(&'a Record, &'a Identity)>> {
     let mut found = Vec::new();
     for record in records {
         if let Some(identity) = record.identity()
             && identity.attachment.is_direct()
-            && from.is_none_or(|netns| netns.inode() == identity.netns.inode)
+            && scope.has_netns(&identity.netns_path, identity.netns.inode)
+            && scope.has_pod(identity.pod.name.as_ref())
             && device.fits(&record.parent, [record.host_name(), record.name_in_pod()])
         {
             found.push((record, identity));

@@ -17,6 +17,7 @@ mod view;
 use std::path::PathBuf;
 
 pub use self::attach::AttachOptions;
+pub use self::detach::DetachOptions;
 pub use self::device_ref::DeviceRef;
 pub use self::holder::Holder;
 pub use self::inventory::{Inventory, NodeDevice, Place};

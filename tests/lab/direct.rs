@@ -3,7 +3,7 @@
 use std::fs;
 use std::thread;
 
-use rdma_cni::{AttachOptions, DeviceRef, Error, Netns, Node};
+use rdma_cni::{AttachOptions, DetachOptions, DeviceRef, Error, Netns, Node};
 
 use crate::fixture::*;
 
@@ -62,6 +62,31 @@ fn a_device_is_restored_after_its_namespace_has_ended() {
         await_home("rail");
         run(release);
         assert_restored(&["mlx5_0"]);
+    }
+}
+
+#[test]
+fn a_late_epilog_restores_its_own_device_and_spares_the_next_job() {
+    for scope in ["--netns /run/netns/p0", "--holder job7"] {
+        tuned_node(2);
+        let [ended, next] = Pod::several();
+        attach_tuned("mlx5_0", &ended).ok();
+        run(&format!(
+            "rdmactl attach mlx5_1 --netns {} --holder job7",
+            ended.path
+        ));
+        ended.delete();
+        run(&format!(
+            "rdmactl attach mlx5_1 --netns {} --holder job8",
+            next.path
+        ));
+
+        assert_eq!(run(&format!("rdmactl detach mlx5_0 {scope}")), "mlx5_0");
+        assert_eq!(run(&format!("rdmactl detach mlx5_1 {scope}")), "");
+        assert_eq!(next.devices(), ["mlx5_1"]);
+
+        run("rdmactl detach mlx5_1 --holder job8");
+        assert_restored(&["mlx5_0", "mlx5_1"]);
     }
 }
 
@@ -150,6 +175,7 @@ fn threads_attach_side_by_side_and_stay_on_the_host() {
     let own_namespace = || fs::read_link("/proc/thread-self/ns/net").unwrap();
     let host = own_namespace();
     let node = Node::default();
+    let other = Pod::new("other");
 
     let cycle = |number: usize, pod: &Pod| {
         let device: DeviceRef = pci(number).parse().unwrap();
@@ -160,13 +186,16 @@ fn threads_attach_side_by_side_and_stay_on_the_host() {
         for _ in 0..5 {
             let name = node.attach(&device, &netns, &options).unwrap();
             assert_eq!(pod.devices(), [name.as_str()]);
-            let home = Netns::current().unwrap();
-            assert!(matches!(
-                node.detach(&device, Some(&home)),
-                Err(Error::Held { .. })
-            ));
+            let by_another = node.attach(&device, &Netns::open(&other.path).unwrap(), &options);
+            assert!(
+                matches!(by_another, Err(Error::Held { .. })),
+                "{by_another:?}"
+            );
 
-            let name = node.detach(&device, Some(&netns)).unwrap().unwrap();
+            let name = node
+                .detach(&device, &DetachOptions::default())
+                .unwrap()
+                .unwrap();
             assert_eq!(name.as_str(), format!("mlx5_{number}"));
             assert_eq!(own_namespace(), host);
         }

@@ -253,6 +253,7 @@ fn attach_only_records_and_detach_asks_which_sharer_is_meant() {
         &[&pods[0].path, &pods[1].path],
     );
 
+    pods[0].delete();
     run(&format!("rdmactl detach mlx5_0 --netns {}", pods[0].path));
     assert_eq!(records().len(), 1);
     run("rdmactl detach mlx5_0");

@@ -1,6 +1,6 @@
 //! `rdmactl attach` and `rdmactl detach`
 
-use rdma_cni::{AttachOptions, DeviceName, DeviceRef};
+use rdma_cni::{AttachOptions, DetachOptions, DeviceName, DeviceRef};
 use serde_json::json;
 
 use crate::context::{Context, PodFilter};
@@ -22,7 +22,7 @@ pub struct AttachArgs {
     /// The traffic class, which only NVIDIA's own driver has
     #[arg(long, value_name = "0-255")]
     tc: Option<u8>,
-    /// What rdmactl and the metrics call the holder, such as a job's name
+    /// What rdmactl and the metrics call the holder, such as a job's name [default: the container's ID]
     #[arg(long, value_name = "NAME")]
     holder: Option<String>,
     /// Take the device even if that cuts the connections of the host's kernel, such as NVMe's
@@ -39,6 +39,9 @@ pub struct DetachArgs {
     device: DeviceRef,
     #[command(flatten)]
     pod: PodFilter,
+    /// Only if it was attached for this holder, whose container may have ended
+    #[arg(long, value_name = "NAME")]
+    holder: Option<String>,
 }
 
 pub fn attach(context: &Context, args: AttachArgs) -> Result<()> {
@@ -51,7 +54,7 @@ pub fn attach(context: &Context, args: AttachArgs) -> Result<()> {
     options.name = args.name;
     options.type_of_service = args.tos;
     options.traffic_class = args.tc;
-    options.pod = args.holder;
+    options.pod = args.holder.or(args.pod.container);
     options.force = args.force;
     options.allow_shared = args.allow_shared;
 
@@ -59,16 +62,19 @@ pub fn attach(context: &Context, args: AttachArgs) -> Result<()> {
     print_name(context, Some(name))
 }
 
-pub fn detach(context: &Context, args: &DetachArgs) -> Result<()> {
+pub fn detach(context: &Context, args: DetachArgs) -> Result<()> {
     context.need_kernel("detach")?;
-    let netns = context.netns(&args.pod)?;
+    let mut options = DetachOptions::default();
+    options.pod = args.holder;
+    options.netns = match &args.pod.container {
+        Some(id) => Some(context.node().container(id)?.path().into()),
+        None => args.pod.netns,
+    };
 
-    let name = context.node().detach(&args.device, netns.as_ref())?;
+    let name = context.node().detach(&args.device, &options)?;
     if name.is_none() {
         let device = &args.device;
-        output::note(format_args!(
-            "{device} is detached, and nothing had to be moved"
-        ));
+        output::note(format_args!("nothing had to be moved to detach {device}"));
     }
     print_name(context, name)
 }

@@ -33,10 +33,10 @@ pub struct Filter {
 pub struct PodFilter {
     /// In the container whose ID starts with this
     #[arg(long, global = true, value_name = "ID", conflicts_with = "netns")]
-    container: Option<String>,
+    pub container: Option<String>,
     /// In this network namespace
     #[arg(long, global = true, value_name = "PATH")]
-    netns: Option<PathBuf>,
+    pub netns: Option<PathBuf>,
 }
 
 /// A device, and what was read of it while it was in just that state.

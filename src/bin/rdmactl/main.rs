@@ -91,7 +91,7 @@ fn run(Cli { command, context }: Cli) -> Result<()> {
         Command::Res(args) => res::run(&context, &args),
         Command::Doctor(args) => doctor::run(&context, &args),
         Command::Attach(args) => attach::attach(&context, args),
-        Command::Detach(args) => attach::detach(&context, &args),
+        Command::Detach(args) => attach::detach(&context, args),
         Command::Gc(args) => gc::run(&context, &args),
         Command::Metrics(args) => metrics::run(context, &args),
         Command::Nri(args) => nri::run(&context, args),
