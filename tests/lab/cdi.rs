@@ -51,6 +51,22 @@ fn a_watched_spec_follows_rebinds_renames_and_moves() {
     eventually("the spec is gone", || !Path::new(&spec).exists());
 }
 
+#[test]
+fn a_stranded_device_holds_up_no_other() {
+    fresh_node(1);
+    let spec = format!("{SCRATCH}/rdma.json");
+    let _watcher = Background::start(&format!("rdmactl cdi --verbs-only --watch --output {spec}"));
+    let pod = Pod::new("a");
+    pod.attach(0, json!({}));
+    let descriptor = fs::File::open(&pod.path).unwrap();
+    pod.delete();
+
+    add_device(1);
+    await_spec(&spec, &[("mlx5_1", "uverbs1")]);
+    drop(descriptor);
+    await_spec(&spec, &[("mlx5_0", "uverbs0"), ("mlx5_1", "uverbs1")]);
+}
+
 /// The guest's first process is not systemd, so a user's instance runs the unit, as root.
 #[test]
 fn systemd_runs_the_unit_and_starts_it_again() {

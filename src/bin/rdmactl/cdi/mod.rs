@@ -64,8 +64,16 @@ fn spec(context: &Context, args: &Args) -> Result<Option<String>> {
             continue;
         }
 
-        // A device that cannot be read fails the command, since a spec without it would break its
-        // next pod.
+        // A leaked namespace must not hold up the other devices. An event comes when this one is back.
+        if args.watch && device.stranded && char_devices.is_err() {
+            output::note(format_args!(
+                "{name} is left out while it is stranded; see rdmactl doctor"
+            ));
+            continue;
+        }
+
+        // Any other device that cannot be read fails the command, since a spec without it would
+        // break its next pod.
         let paths = wanted_paths(char_devices?, args);
         if !paths.is_empty() {
             names.insert(name.clone());
