@@ -5,7 +5,7 @@ use super::messages::{Container, PodSandbox};
 use crate::error::Result;
 use crate::rails::Library;
 
-const CONTAINERS: &str = "rdma-cni.local/containers";
+pub(super) const CONTAINERS: &str = "rdma-cni.local/containers";
 pub(super) const ENV: &str = "rdma-cni.local/env";
 
 fn value_of<'a>(pod: &'a PodSandbox, key: &str) -> Option<&'a [u8]> {

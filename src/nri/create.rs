@@ -44,6 +44,10 @@ impl Creator {
         let start = Instant::now();
         let subject = describe(request);
         if !annotations::allows(&request.pod, &request.container) {
+            info!(
+                "{subject} gets nothing, because {} leaves it out",
+                annotations::CONTAINERS
+            );
             return Ok(None);
         }
 

@@ -26,6 +26,7 @@ pub struct Rail {
     is_roce: bool,
     /// That of the RoCE v2 GID of the pod's interface.
     gid_index: Option<u32>,
+    gid_is_link_local: bool,
     /// The type of service, if it is known.
     tos: Option<u8>,
 }

@@ -36,11 +36,13 @@ pub(super) fn choose(namespace: &Namespace, devices: &[DeviceName]) -> Result<Ve
         {
             continue;
         }
+        let gid = best_gid(namespace, &mappings, device, port)?;
         rails.push(Rail {
             device: device.clone(),
             port,
             is_roce: is_roce(sysfs, device, port)?,
-            gid_index: best_gid(namespace, &mappings, device, port)?.map(|gid| gid.index),
+            gid_index: gid.as_ref().map(|gid| gid.index),
+            gid_is_link_local: gid.is_some_and(|gid| is_link_local(gid.gid)),
             tos: None,
         });
     }

@@ -142,6 +142,15 @@ impl Variables {
                 describe_each(rails, |rail| rail.gid_index)
             ));
         }
+        if index.is_some()
+            && let Some(rail) = rails.iter().find(|rail| rail.gid_is_link_local)
+        {
+            self.warnings.push(format!(
+                "the GID index is that of a link-local address, because the interface of {} has no \
+                 other yet",
+                label(rail)
+            ));
+        }
         index
     }
 
@@ -232,6 +241,7 @@ mod tests {
             port: 1,
             is_roce: true,
             gid_index,
+            gid_is_link_local: gid_index == Some(1),
             tos,
         }
     }
@@ -269,6 +279,11 @@ mod tests {
                 "a:1 has 3, b:1 has 5",
             ),
             (vec![roce("a", None, None)], "", "a:1 has none"),
+            (
+                vec![roce("a", Some(1), None)],
+                "NCCL_IB_GID_INDEX=1",
+                "a:1 has no other yet",
+            ),
             (vec![infiniband("a"), infiniband("b")], "", ""),
             (
                 vec![roce("a", Some(3), Some(96)), infiniband("b")],
