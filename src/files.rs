@@ -14,6 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
+use crate::sort;
 
 /// Enough for a record, so that one read is usually all that it takes.
 const USUAL_BYTES: usize = 2048;
@@ -98,7 +99,7 @@ pub(crate) fn list(directory: &Path) -> Result<Vec<PathBuf>> {
     for entry in entries {
         paths.push(entry.map_err(failed)?.path());
     }
-    paths.sort();
+    sort::ascending(&mut paths);
     Ok(paths)
 }
 

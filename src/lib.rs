@@ -54,6 +54,7 @@ mod qos;
 #[doc(hidden)]
 pub mod rails;
 pub mod resolve;
+mod sort;
 mod state;
 mod types;
 

@@ -14,6 +14,7 @@ use super::release::release_on_host;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::kernel::scan::NamespaceFinder;
+use crate::sort;
 use crate::state::attachment::Attachment;
 use crate::state::listing::Listing;
 use crate::state::record::{Record, Role};
@@ -72,7 +73,7 @@ pub(crate) fn collect(
     }
 
     remove_files(store, unneeded, &mut report);
-    report.released.sort();
+    sort::ascending(&mut report.released);
     Ok(report)
 }
 

@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::kernel::netlink::nldev::Device;
 use crate::kernel::scan::{NetnsDevices, Scan, open_if_same};
 use crate::resolve;
+use crate::sort;
 use crate::state::record::{Record, Role};
 use crate::state::store::Store;
 use crate::types::bus::BusId;
@@ -129,7 +130,7 @@ fn read_records(host: &Host, store: &Store) -> Vec<Record> {
         Some(identity) => identity.boot_id == host.boot_id && identity.role != Role::Shared,
         None => true,
     });
-    records.sort_by_key(|record| std::cmp::Reverse(record.written));
+    sort::by_key(&mut records, |record| std::cmp::Reverse(record.written));
     records
 }
 

@@ -6,6 +6,7 @@ use super::{Location, Mapping};
 use crate::error::Result;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::sysfs::{Gid, GidType, Sysfs};
+use crate::sort;
 use crate::types::link::Address;
 
 /// The RoCE v2 GID of a mapping's interface, in whichever slot that is. `namespace` is the one that
@@ -108,7 +109,7 @@ fn expected_gids(
 
 /// Addresses that are equally good keep the kernel's order, in which it would choose among them too.
 fn best_first(mut addresses: Vec<Address>) -> Vec<Ipv6Addr> {
-    addresses.sort_by_key(|address| {
+    sort::by_key(&mut addresses, |address| {
         let is_local = address.has_local_scope || is_link_local(address.gid);
         (Kind::of(address.gid, is_local), !address.is_primary)
     });

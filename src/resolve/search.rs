@@ -7,6 +7,7 @@ use crate::error::Result;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::NamespaceMode;
 use crate::kernel::sysfs::Sysfs;
+use crate::sort;
 use crate::types::bus::BusId;
 use crate::types::device::{DeviceName, names_left_over};
 use crate::types::link::Link;
@@ -66,7 +67,7 @@ impl<'a> Search<'a> {
         }
 
         // In shared mode every scope sees every device.
-        found.sort_by_cached_key(|mapping| {
+        sort::by_key(&mut found, |mapping| {
             let bus = mapping.bus_id.as_ref().map(BusId::to_string);
             (mapping.device.clone(), bus, mapping.port)
         });

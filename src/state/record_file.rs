@@ -146,7 +146,8 @@ fn parse(bytes: &[u8]) -> Option<RecordFile> {
     // Our own part is damaged or of a later format. The Go plugins' fields may still be whole.
     let mut fields: serde_json::Map<_, _> = serde_json::from_slice(bytes).ok()?;
     fields.remove("rdma-cni");
-    serde_json::from_value(fields.into()).ok()
+    // `from_value` would put a second copy of the whole decoder into the plugin.
+    serde_json::from_slice(&serde_json::to_vec(&fields).ok()?).ok()
 }
 
 /// The file that a record is written to before it is renamed. The lock makes one name enough, so

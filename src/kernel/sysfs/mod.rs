@@ -23,6 +23,7 @@ use crate::error::{Error, Result};
 use crate::kernel::netlink::nldev::NamespaceMode;
 use crate::kernel::netns::Netns;
 use crate::kernel::tree::Tree;
+use crate::sort;
 use crate::types::device::DeviceName;
 
 /// One view of sysfs. It shows the RDMA devices of one network namespace.
@@ -106,7 +107,7 @@ impl Sysfs {
         for entry in self.tree.list(directory)? {
             names.push(DeviceName::from_kernel(&entry));
         }
-        names.sort();
+        sort::ascending(&mut names);
         Ok(names)
     }
 
@@ -117,7 +118,7 @@ impl Sysfs {
                 numbers.push(number);
             }
         }
-        numbers.sort_unstable();
+        sort::ascending(&mut numbers);
         Ok(numbers)
     }
 }

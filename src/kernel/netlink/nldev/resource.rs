@@ -13,6 +13,7 @@ use super::keys::*;
 use super::{CmState, Netlink, PortSpace, QpState, QpType};
 use crate::error::Result;
 use crate::kernel::netlink::attr::Attrs;
+use crate::sort;
 use crate::types::device::DeviceIndex;
 
 /// Who made a resource. All is `None` if the thread has ended or is outside our PID namespace.
@@ -126,7 +127,7 @@ impl Netlink {
 
         let mut owners = owners.concat();
         owners.retain(|owner| owner.pid.is_some());
-        owners.sort_by_key(|owner| owner.pid);
+        sort::by_key(&mut owners, |owner| owner.pid);
         owners.dedup();
         for owner in &mut owners {
             owner.look_up_command();
