@@ -68,17 +68,20 @@ fn only_the_operator_can_add_management_devices_and_they_have_the_hosts_mode() {
     assert_eq!(got.file_names(), ["uverbs0", "rdma_cm"]);
 
     let mut runtime = Runtime::start("--management-devices --memlock 64MiB");
-    let got = runtime.create_in(&pod).unwrap();
-    assert_eq!(got.files, ["umad0", "uverbs0", "rdma_cm"].map(host_file));
-    assert_has(&got.files[0], &["660 0:44"]);
+    let mut got = runtime.create_in(&pod).unwrap();
+    got.files.sort();
+    let all = entries("/dev/infiniband");
+    assert_eq!(
+        got.files,
+        Vec::from_iter(all.iter().map(|name| host_file(name)))
+    );
+    assert_has(&got.files.concat(), &["umad0 231:0 660 0:44"]);
     assert_eq!(got.memlock, Some(64 << 20));
 
     // A plugin that cannot see the host's file gives it to root alone.
     run("rm /dev/infiniband/umad0");
-    assert_has(
-        &runtime.create_in(&pod).unwrap().files[0],
-        &["umad0", "600 0:0"],
-    );
+    let files = runtime.create_in(&pod).unwrap().files;
+    assert_has(&files.concat(), &["umad0 231:0 600 0:0"]);
 }
 
 #[test]
