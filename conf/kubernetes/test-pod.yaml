@@ -10,7 +10,7 @@ spec:
   containers:
     - name: test
       image: busybox:stable
-      command: [sh, -c, "printenv RDMA_DEVICES; ls /dev/infiniband; ulimit -l; exec sleep 3600"]
+      command: [sh, -c, "echo $RDMA_DEVICES; ls /dev/infiniband; ulimit -l; exec sleep 3600"]
       securityContext:
         runAsUser: 1000
         allowPrivilegeEscalation: false
