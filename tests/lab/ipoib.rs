@@ -95,9 +95,9 @@ fn dead_pods_interfaces_get_their_own_names_back() {
     add_adapter(&format!("infiniband pci={}", pci(1)));
     let ports = ["ib0", "ib1"].map(port_of);
     let pods = Pod::many(3);
-    for number in 0..2 {
-        pods[number].attach(number, json!({}));
-        pods[number].take(&format!("ib{number}"), &format!("net{number}"));
+    for (number, pod) in pods[..2].iter().enumerate() {
+        pod.attach(number, json!({}));
+        pod.take(&format!("ib{number}"), &format!("net{number}"));
     }
 
     // In this order the kernel gives each interface the other's name.
