@@ -59,14 +59,14 @@ pub fn serve(node: Node, options: &Options) -> ! {
     }
 }
 
-/// Feeds a socket's bytes to every decoder, none of which may panic. Returns how many requests to
-/// create a container it found.
+/// Feeds a socket's bytes to every decoder, none of which may panic. Returns the names of the
+/// containers that it found.
 #[cfg(any(test, fuzzing))]
-pub(crate) fn decode_any(socket: &[u8]) -> usize {
+pub(crate) fn decode_any(socket: &[u8]) -> Vec<Vec<u8>> {
     use prost::Message;
 
     let mut reader = wire::Reader::new(socket);
-    let mut count = 0;
+    let mut names = Vec::new();
     while let Ok(message) = reader.next_message() {
         let _ = messages::Response::decode(message.body.as_slice());
         let Ok(request) = messages::Request::decode(message.body.as_slice()) else {
@@ -81,10 +81,13 @@ pub(crate) fn decode_any(socket: &[u8]) -> usize {
             let _ = annotations::libraries(&create.pod);
             let _ = annotations::allows(&create.pod, &create.container);
             let _ = adjust::for_container(&create.container, &lookup::Found::default(), &[], 1);
-            count += 1;
+            names.push(create.container.name);
         }
     }
-    count
+
+    // An empty payload decodes as any message.
+    names.retain(|name| !name.is_empty());
+    names
 }
 
 #[cfg(test)]
@@ -100,7 +103,7 @@ mod tests {
 
     #[test]
     fn containerds_own_bytes_decode() {
-        assert_eq!(super::decode_any(&captured()), 1);
+        assert_eq!(super::decode_any(&captured()), [b"listed"]);
     }
 
     proptest! {
