@@ -141,8 +141,8 @@ fn open_pod(host: &Host, question: &Question) -> Result<Option<Namespace>, Error
     Ok((netns.inode() != host.id.inode).then(|| Namespace::of(netns)))
 }
 
-/// The runtime also leaves out a namespace that it did not make itself, as for a pod with a user
-/// namespace. Then the pod's record knows it.
+/// containerd also names no namespace if the sandbox's spec has no path for it, or cannot be read.
+/// Then the pod's record knows it.
 fn open_recorded_pod(host: &Host, question: &Question) -> Result<Option<Namespace>, Error> {
     for path in question
         .node
