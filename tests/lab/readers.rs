@@ -192,24 +192,26 @@ fn every_answer_is_right_while_a_device_comes_and_goes() {
     let mut random = fastrand::Rng::with_seed(1);
     let mut moves = 0;
 
-    thread::scope(|scope| {
-        let reader = scope.spawn(|| {
-            for _ in 0..25 {
-                assert_every_answer_is_right();
+    // On a fast machine the reader can finish before the device has moved often enough.
+    while moves < 25 {
+        thread::scope(|scope| {
+            let reader = scope.spawn(|| {
+                for _ in 0..25 {
+                    assert_every_answer_is_right();
+                }
+            });
+
+            // About five calls a second, at uneven intervals.
+            while !reader.is_finished() {
+                for verb in ["ADD", "DEL"] {
+                    call.run(verb).quietly();
+                    moves += 1;
+                    thread::sleep(Duration::from_millis(random.u64(..350)));
+                }
             }
         });
+    }
 
-        // About five calls a second, at uneven intervals.
-        while !reader.is_finished() {
-            for verb in ["ADD", "DEL"] {
-                call.run(verb).quietly();
-                moves += 1;
-                thread::sleep(Duration::from_millis(random.u64(..350)));
-            }
-        }
-    });
-
-    assert!(moves >= 25, "{moves}");
     assert_restored(&["mlx5_0"]);
 }
 
