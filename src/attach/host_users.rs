@@ -135,6 +135,8 @@ impl HostUsers {
             let hidden = sysfs
                 .count_interfaces_on(bus)?
                 .saturating_sub(sysfs.interfaces_on(bus)?.len());
+
+            // Some may be this pod's own. Counting those mounts its sysfs, so that comes last.
             self.has_interface_in_another_pod =
                 hidden > 0 && hidden > pod.namespace.sysfs()?.interfaces_on(bus)?.len();
         }

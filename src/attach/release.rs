@@ -42,9 +42,10 @@ pub(super) fn move_to_host(
     // If the host has a twin of the device, the kernel refuses before it changes anything.
     let mut moved = pod.return_to(host, device);
     if moved.as_ref().is_err_and(|error| error.is(Errno::EEXIST)) {
-        let as_messages_name_it = device.clone();
+        // The request goes by the index, and a message should not show a private name.
+        let before_renaming = device.clone();
         names::make_private(&pod.namespace, device)?;
-        moved = pod.return_to(host, &as_messages_name_it);
+        moved = pod.return_to(host, &before_renaming);
     }
 
     match moved {

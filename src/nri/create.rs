@@ -51,6 +51,7 @@ impl Creator {
             return Ok(None);
         }
 
+        // The lookup gets 60% of the time, and the records 20% more. The rest is for the reply.
         let has_devices = Arc::new(AtomicBool::new(false));
         let problem = match self.look_up(&request.pod, &has_devices, start + patience * 6 / 10) {
             Ok(None) => return Ok(None),
