@@ -156,6 +156,8 @@ fn a_bad_key_is_named() {
         (json!({"args": {"cni": {"debug": 1}}}), "args.cni.debug"),
         (json!({"rdmaQoS": {"tos": 256}}), "rdmaQoS.tos"),
         (json!({"rdmaQoS": {"tc": -1}}), "rdmaQoS.tc"),
+        (json!({"rdmaQoS": {"dscp": 64}}), "rdmaQoS.dscp"),
+        (json!({"rdmaQoS": {"dscp": 26, "tos": 26}}), "means DSCP 6"),
         (json!({"rdmaQoS": 96}), "rdmaQoS"),
         (json!({"moveParentDevice": "yes"}), "moveParentDevice"),
         (json!({"onSharedMode": "ignore"}), "onSharedMode"),

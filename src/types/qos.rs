@@ -2,6 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+/// A type of service is a DSCP in its upper six bits, and ECN in the lower two.
+pub(crate) const ECN_BITS: u8 = 2;
+pub(crate) const MAX_DSCP: u8 = 63;
+
 /// What a network asks for. `None` keeps the host's value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct QosRequest {

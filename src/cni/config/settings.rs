@@ -11,7 +11,7 @@ use crate::attach::Host;
 use crate::error::Error;
 use crate::state::attachment::{Attachment, PodName};
 use crate::types::device::DeviceName;
-use crate::types::qos::QosRequest;
+use crate::types::qos::{ECN_BITS, MAX_DSCP, QosRequest};
 
 #[derive(Debug, PartialEq, Eq)]
 pub(in crate::cni) struct Settings {
@@ -79,7 +79,7 @@ impl Netconf<'_> {
 
         let qos = self.0.object("rdmaQoS")?;
         Ok(QosRequest {
-            tos: qos_value(&qos, "tos")?,
+            tos: type_of_service(&qos)?,
             tc: qos_value(&qos, "tc")?,
         })
     }
@@ -92,6 +92,29 @@ impl Netconf<'_> {
     pub fn device_info_file(&self) -> Result<Option<PathBuf>> {
         let runtime_config = self.0.object("runtimeConfig")?;
         runtime_config.parsed("CNIDeviceInfoFile", absolute_path)
+    }
+}
+
+/// The type of service is the DSCP and then two bits for ECN, which only `tos` can set.
+fn type_of_service(qos: &Object<'_>) -> Result<Option<u8>> {
+    const EXPECTED: &str = "a number from 0 to 63";
+
+    let tos = qos_value(qos, "tos")?;
+    let Some(dscp) = qos.get::<u8>("dscp", EXPECTED)? else {
+        return Ok(tos);
+    };
+    if dscp > MAX_DSCP {
+        return Err(qos.error("dscp", format!("must be {EXPECTED}, not {dscp}")));
+    }
+
+    match tos {
+        None => Ok(Some(dscp << ECN_BITS)),
+        Some(tos) if tos >> ECN_BITS == dscp => Ok(Some(tos)),
+        Some(tos) => {
+            let meant = tos >> ECN_BITS;
+            let problem = format!("is {dscp}, but rdmaQoS.tos is {tos}, which means DSCP {meant}");
+            Err(qos.error("dscp", problem))
+        }
     }
 }
 

@@ -58,6 +58,20 @@ fn configurations_as_people_write_them_mean_the_same() {
 }
 
 #[test]
+fn a_dscp_is_the_upper_six_bits_of_the_type_of_service() {
+    for (qos, tos) in [
+        (json!({"dscp": 26}), 104),
+        (json!({"dscp": 63}), 252),
+        (json!({"dscp": 0}), 0),
+        (json!({"dscp": 26, "tos": 106}), 106),
+        (json!({"dscp": 26, "tos": 0}), 104),
+    ] {
+        let (_, settings) = decode_keys(json!({"rdmaQoS": qos}));
+        assert_eq!(settings.qos.tos, Some(tos), "{qos}");
+    }
+}
+
+#[test]
 fn the_device_id_falls_back_in_order() {
     let mut keys = json!({
         "deviceID": "01:00.0", "pciBusID": "02:00.0", "runtimeConfig": {"deviceID": "03:00.0"},
