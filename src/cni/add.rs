@@ -1,6 +1,6 @@
 //! ADD: turns the call into a request, and the outcome into a reply.
 
-use log::info;
+use log::{info, warn};
 
 use super::call::Call;
 use super::config::ConfigError;
@@ -11,9 +11,13 @@ use crate::state::attachment::Attachment;
 use crate::state::record::{Record, Role};
 
 const MAX_FILE_NAME_BYTES: usize = 255;
+/// A pod's author can write any number of keys into `args.cni`.
+const MAX_KEY_WARNINGS: usize = 5;
 
 /// Returns the result to print.
 pub(super) fn run(call: &Call<'_>) -> Result<String, CniError> {
+    warn_of_unknown_keys(call);
+
     // All input is read first, so that a mistake in it changes nothing.
     let attachment = call.attachment()?;
     let store = call.netconf.store()?;
@@ -52,6 +56,16 @@ pub(super) fn run(call: &Call<'_>) -> Result<String, CniError> {
 
     log_outcome(&record, &request.attachment);
     Ok(result)
+}
+
+/// Unknown keys are accepted, since multus and operators add their own to every plugin of a list.
+fn warn_of_unknown_keys(call: &Call<'_>) {
+    let mut keys = call.netconf.unknown_keys();
+    keys.retain(|key| key.looks_like_ours);
+
+    for key in keys.iter().take(MAX_KEY_WARNINGS) {
+        warn!("{key}");
+    }
 }
 
 fn ensure_file_name_fits(attachment: &Attachment) -> Result<(), ConfigError> {

@@ -142,6 +142,7 @@ pub(crate) fn decode_any(bytes: &[u8]) {
     let _ = netconf.network();
     let _ = netconf.store();
     let _ = netconf.valid_attachments("n");
+    let _ = netconf.unknown_keys();
     let _ = netconf.selector("net1");
     let _ = netconf.settings(&attachment, &Default::default());
 

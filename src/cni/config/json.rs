@@ -82,6 +82,16 @@ impl<'a> Object<'a> {
         serde_json::from_str(text)
     }
 
+    /// The path to this object, with a dot at its end. It is empty at the top level.
+    pub fn prefix(&self) -> &str {
+        &self.prefix
+    }
+
+    /// The keys, as they were written.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.entries.iter().map(|(key, _)| key.as_str())
+    }
+
     /// An error that names the key by its whole path.
     pub fn error(&self, key: &str, problem: impl fmt::Display) -> ConfigError {
         ConfigError::Key {

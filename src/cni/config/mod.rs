@@ -2,6 +2,7 @@
 
 mod environment;
 mod json;
+mod keys;
 mod name_template;
 mod netconf;
 mod selector;

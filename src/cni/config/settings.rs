@@ -2,8 +2,6 @@
 
 use std::path::PathBuf;
 
-use log::warn;
-
 use super::json::Object;
 use super::netconf::absolute_path;
 use super::{Netconf, Result, name_template};
@@ -70,13 +68,6 @@ impl Netconf<'_> {
     }
 
     fn qos(&self) -> Result<QosRequest> {
-        if !matches!(self.pod_arguments()?.raw("rdmaQoS"), Ok(None)) {
-            warn!(
-                "args.cni.rdmaQoS is ignored: put rdmaQoS at the top level of the plugin's \
-                 configuration"
-            );
-        }
-
         let qos = self.0.object("rdmaQoS")?;
         Ok(QosRequest {
             tos: type_of_service(&qos)?,
