@@ -1,5 +1,4 @@
-//! The examples in conf/ are sound. The lab runs those whose other plugins it has.
-#![cfg(feature = "plugin")]
+//! The manifests in conf/ are sound. `rdmactl/validate.rs` checks the networks.
 
 use std::fs;
 
@@ -7,55 +6,6 @@ use serde_json::{Value, json};
 
 fn load(name: &str) -> Value {
     serde_norway::from_str(&fs::read_to_string(format!("conf/{name}")).unwrap()).unwrap()
-}
-
-fn embedded(text: &Value) -> Value {
-    serde_json::from_str(text.as_str().unwrap()).unwrap()
-}
-
-#[test]
-fn the_plugin_accepts_each_examples_keys() {
-    let mut lists = ["sriov", "host-device", "macvlan", "ipoib"]
-        .map(|name| load(&format!("{name}.conflist")))
-        .to_vec();
-    lists.push(embedded(
-        &load("kubernetes/network-attachment.yaml")["spec"]["config"],
-    ));
-    let meta_plugin = embedded(&load("kubernetes/sriov-network.yaml")["spec"]["metaPlugins"]);
-    lists.push(json!({"name": "n", "plugins": [meta_plugin]}));
-
-    for list in lists {
-        let mut ours = list["plugins"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .find(|plugin| plugin["type"] == "rdma")
-            .unwrap()
-            .clone();
-        ours["name"] = list["name"].clone();
-        ours["cniVersion"] = list["cniVersion"].clone();
-
-        let variable = |name: &str| {
-            Some(
-                if name == "CNI_COMMAND" {
-                    "ADD"
-                } else {
-                    "nonexistent"
-                }
-                .into(),
-            )
-        };
-        let reply = rdma_cni::cni::run(&variable, ours.to_string().as_bytes(), drop)
-            .stdout
-            .unwrap();
-
-        // The namespace is opened only once every key has been read.
-        assert_eq!(
-            serde_json::from_str::<Value>(&reply).unwrap()["code"],
-            8,
-            "{reply}"
-        );
-    }
 }
 
 #[test]

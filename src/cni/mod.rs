@@ -11,6 +11,8 @@ mod error;
 mod gc;
 mod reply;
 mod status;
+#[cfg(feature = "cli")]
+pub mod validate;
 
 use std::ffi::OsString;
 use std::io::Read;

@@ -4,3 +4,4 @@
 mod bundle;
 mod commands;
 mod server;
+mod validate;

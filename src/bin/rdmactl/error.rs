@@ -35,6 +35,12 @@ pub enum Error {
     },
     #[error("{0} of the checks failed")]
     Unhealthy(usize),
+    #[error("the networks have errors ({0} in all)")]
+    InvalidNetworks(usize),
+    #[error("no network in these files has a plugin whose type is rdma")]
+    NoNetwork,
+    #[error("cannot read {}: {cause}", path.display())]
+    Read { path: PathBuf, cause: io::Error },
     #[error("gc could not finish, because of the errors above ({0} in all)")]
     NotAllReleased(usize),
     #[error("cannot write {}: {cause}", path.display())]

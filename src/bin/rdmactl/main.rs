@@ -17,6 +17,7 @@ mod res;
 mod resolve;
 mod show;
 mod stats;
+mod validate;
 mod watch;
 
 use std::io::ErrorKind;
@@ -64,6 +65,8 @@ enum Command {
     Res(res::Args),
     /// Check the node, and exit with 1 if pods would fail
     Doctor(doctor::Args),
+    /// Check networks before they ship, and exit with 1 for a bad value or an unknown key
+    Validate(validate::Args),
     /// Move a device into a container or a namespace, without CNI
     Attach(attach::AttachArgs),
     /// Give back a device that attach has moved
@@ -90,6 +93,7 @@ fn run(Cli { command, context }: Cli) -> Result<()> {
         Command::Stats(args) => stats::run(&context, &args),
         Command::Res(args) => res::run(&context, &args),
         Command::Doctor(args) => doctor::run(&context, &args),
+        Command::Validate(args) => validate::run(&context, &args),
         Command::Attach(args) => attach::attach(&context, args),
         Command::Detach(args) => attach::detach(&context, args),
         Command::Gc(args) => gc::run(&context, &args),

@@ -36,6 +36,11 @@ pub fn print(text: &str) -> Result<()> {
         .map_err(Error::Stdout)
 }
 
+pub fn lines(lines: &[String]) -> Result<()> {
+    let safe: String = lines.iter().map(|line| printable(line) + "\n").collect();
+    print(&safe)
+}
+
 pub fn json_text(value: &Value) -> String {
     let mut text = String::new();
     for line in format!("{value:#}").lines() {

@@ -72,7 +72,7 @@ fn differ_beyond_white_space(a: &RawValue, b: &RawValue) -> bool {
 
 /// A JSON object, which knows where in the configuration it is.
 #[derive(Default)]
-pub(super) struct Object<'a> {
+pub(in crate::cni) struct Object<'a> {
     prefix: String,
     entries: Vec<(String, &'a RawValue)>,
 }

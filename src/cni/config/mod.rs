@@ -1,6 +1,8 @@
 //! Reads what the caller sends: the `CNI_*` variables and the network configuration.
 
 mod environment;
+#[cfg(feature = "cli")]
+mod every_error;
 mod json;
 mod keys;
 mod name_template;
@@ -13,6 +15,8 @@ mod version;
 mod tests;
 
 pub(super) use self::environment::{Environment, Verb};
+#[cfg(feature = "cli")]
+pub(super) use self::json::Object;
 pub(super) use self::json::read_text;
 pub use self::netconf::Logging;
 pub(super) use self::netconf::Netconf;

@@ -9,7 +9,7 @@ use crate::error::Error;
 use crate::state::attachment::Attachment;
 use crate::state::store::{DEFAULT_DATA_DIR, Store};
 
-pub(in crate::cni) struct Netconf<'a>(pub(super) Object<'a>);
+pub(in crate::cni) struct Netconf<'a>(pub(in crate::cni) Object<'a>);
 
 /// How the configuration asks us to log.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -63,7 +63,7 @@ impl<'a> Netconf<'a> {
     }
 
     /// What a pod's author can write. It never chooses a device, a path or QoS.
-    pub(super) fn pod_arguments(&self) -> Result<Object<'a>> {
+    pub fn pod_arguments(&self) -> Result<Object<'a>> {
         self.0.object("args")?.object("cni")
     }
 

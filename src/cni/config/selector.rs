@@ -5,6 +5,7 @@ use log::debug;
 use super::{ConfigError, Netconf, OnSharedMode, Result};
 use crate::attach::{DeviceId, Host, Selector};
 use crate::types::bus::BusId;
+use crate::types::device::DeviceName;
 
 /// A selector, and the error about a device ID that it passes over.
 ///
@@ -48,8 +49,8 @@ impl Netconf<'_> {
         let selector = Selector {
             ifname: Some(ifname.to_owned()),
             device_id,
-            host_name: self.0.parsed("rdmaDevice", str::parse)?,
-            may_take_parent: self.0.flag("moveParentDevice")?,
+            host_name: self.host_name()?,
+            may_take_parent: self.may_take_parent()?,
         };
         Ok(LenientSelector {
             selector,
@@ -57,8 +58,16 @@ impl Netconf<'_> {
         })
     }
 
+    pub(super) fn host_name(&self) -> Result<Option<DeviceName>> {
+        self.0.parsed("rdmaDevice", str::parse)
+    }
+
+    pub fn may_take_parent(&self) -> Result<bool> {
+        self.0.flag("moveParentDevice")
+    }
+
     /// The first device ID that is present, in the order of docs/configuration.md.
-    fn device_id(&self, ifname: &str) -> Result<Option<DeviceId>> {
+    pub(super) fn device_id(&self, ifname: &str) -> Result<Option<DeviceId>> {
         for key in ["deviceID", "pciBusID"] {
             if let Some(bus) = self.0.parsed(key, str::parse)? {
                 return Ok(Some(DeviceId::Trusted(bus)));

@@ -58,7 +58,11 @@ impl Netconf<'_> {
     }
 
     /// The network's `rdmaDeviceName` wins over the pod's.
-    fn name_in_pod(&self, attachment: &Attachment, pod: &PodName) -> Result<Option<DeviceName>> {
+    pub(super) fn name_in_pod(
+        &self,
+        attachment: &Attachment,
+        pod: &PodName,
+    ) -> Result<Option<DeviceName>> {
         let fill_in = |template: &str| name_template::fill_in(template, attachment, pod);
 
         match self.0.parsed("rdmaDeviceName", fill_in)? {
@@ -67,7 +71,7 @@ impl Netconf<'_> {
         }
     }
 
-    fn qos(&self) -> Result<QosRequest> {
+    pub(super) fn qos(&self) -> Result<QosRequest> {
         let qos = self.0.object("rdmaQoS")?;
         Ok(QosRequest {
             tos: type_of_service(&qos)?,

@@ -1,0 +1,127 @@
+//! `rdmactl validate`
+
+mod file;
+mod manifest;
+
+use std::path::{Path, PathBuf};
+
+use rdma_cni::cni::validate::{Report, Severity};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::output;
+
+/// The endings that a runtime loads, and those of manifests.
+const ENDINGS: [&str; 5] = ["conf", "conflist", "json", "yaml", "yml"];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Conflists, single configurations or Kubernetes manifests, directories of them, or - for stdin
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+}
+
+/// A network, or a file that could not be read as any.
+#[derive(Serialize)]
+pub struct Checked {
+    file: String,
+    #[serde(flatten)]
+    pub report: Report,
+}
+
+impl Checked {
+    /// Names the file and the network in a message.
+    pub fn place(&self) -> String {
+        match &self.report.network {
+            Some(network) => format!("{}: network {network}", self.file),
+            None => self.file.clone(),
+        }
+    }
+
+    pub fn count(&self, severity: Severity) -> usize {
+        let problems = self.report.problems.iter();
+        problems.filter(|found| found.severity == severity).count()
+    }
+}
+
+pub fn run(context: &Context, args: &Args) -> Result<()> {
+    let mut all = Vec::new();
+    for argument in &args.files {
+        for path in files_at(argument)? {
+            all.extend(check_file(&path));
+        }
+    }
+
+    let errors: usize = all.iter().map(|found| found.count(Severity::Error)).sum();
+    let has_rdma = all.iter().any(|found| found.report.has_rdma);
+    let printed = if context.json {
+        output::json(&json!({"ok": errors == 0 && has_rdma, "networks": all}))
+    } else {
+        print(&all)
+    };
+
+    // A closed pipe must not turn a failure into exit status 0.
+    if errors > 0 {
+        return Err(Error::InvalidNetworks(errors));
+    }
+    if !has_rdma {
+        return Err(Error::NoNetwork);
+    }
+    printed
+}
+
+/// The configurations and manifests directly in a directory, sorted. Any other path stands for
+/// itself.
+pub fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let failed = |cause| Error::Read {
+        path: path.into(),
+        cause,
+    };
+
+    let mut files = Vec::new();
+    for entry in path.read_dir().map_err(failed)? {
+        let file = entry.map_err(failed)?.path();
+        let ending = file.extension().unwrap_or_default();
+        if file.is_file() && ENDINGS.iter().any(|known| ending == *known) {
+            files.push(file);
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+pub fn check_file(path: &Path) -> Vec<Checked> {
+    let in_this_file = |report| Checked {
+        file: path.display().to_string(),
+        report,
+    };
+    file::check(path).into_iter().map(in_this_file).collect()
+}
+
+fn print(all: &[Checked]) -> Result<()> {
+    let mut lines = Vec::new();
+
+    for checked in all {
+        let place = checked.place();
+        let report = &checked.report;
+        for problem in &report.problems {
+            let severity = match problem.severity {
+                Severity::Error => "error",
+                Severity::Warning => "warning",
+            };
+            lines.push(format!("{place}: {severity}: {}", problem.message));
+        }
+
+        if report.problems.is_empty() && report.has_rdma {
+            lines.push(format!("{place}: ok"));
+        } else if report.problems.is_empty() {
+            lines.push(format!("{place}: skipped, since it does not use rdma"));
+        }
+    }
+    output::lines(&lines)
+}

@@ -1,0 +1,82 @@
+//! Checks one plugin's entry, without regard to its place in the chain.
+
+use super::{Plugin, Problem};
+use crate::cni::config::{Netconf, Object};
+use crate::types::qos::{ECN_BITS, MAX_DSCP};
+
+/// The keys that no other plugin has, so that elsewhere they can only be a mistake.
+const OURS_ALONE: [&str; 5] = [
+    "rdmaDevice",
+    "rdmaDeviceName",
+    "rdmaQoS",
+    "moveParentDevice",
+    "onSharedMode",
+];
+
+pub(super) fn check(plugin: &Plugin<'_>, network: &str) -> Vec<Problem> {
+    let Plugin { kind, netconf } = plugin;
+    if !plugin.is_ours() {
+        return misplaced_keys(&netconf.0, &format!("in the entry of {kind:.40}"));
+    }
+
+    let mut problems = Vec::new();
+    if kind != "rdma" {
+        problems.push(Problem::error(format!(
+            "the type is {kind:?}, but the plugin is installed as \"rdma\""
+        )));
+    }
+    problems.extend(netconf.every_error(network).iter().map(Problem::error));
+    problems.extend(netconf.unknown_keys().iter().map(Problem::error));
+    problems.extend(fixed_name(netconf));
+    problems.extend(tos_like_a_dscp(netconf));
+    problems
+}
+
+/// Our keys in an object that is not our entry. `place` says which that is.
+pub(super) fn misplaced_keys(object: &Object<'_>, place: &str) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    for key in object.keys() {
+        if OURS_ALONE.iter().any(|ours| ours.eq_ignore_ascii_case(key)) {
+            problems.push(Problem::error(format!(
+                "the key {key} is {place}, where it is ignored; move it into the entry whose type \
+                 is rdma"
+            )));
+        }
+    }
+    problems
+}
+
+fn fixed_name(netconf: &Netconf<'_>) -> Option<Problem> {
+    let in_arguments = || netconf.pod_arguments().ok()?.text("rdmaDeviceName").ok()?;
+    let name = netconf
+        .0
+        .text("rdmaDeviceName")
+        .ok()?
+        .or_else(in_arguments)?;
+    if name.contains("{container}") || name.contains("{pod}") {
+        return None;
+    }
+
+    Some(Problem::warning(format!(
+        "rdmaDeviceName {name:.70?} is the same fixed name for every pod. Before Linux 7.3 a name \
+         must be unique on the node, so a second pod there fails with code 108. Use \
+         \"rdma_{{container}}_{{ifname}}\""
+    )))
+}
+
+/// A type of service below 64 is a DSCP below 16, which few fabrics use for RDMA.
+fn tos_like_a_dscp(netconf: &Netconf<'_>) -> Option<Problem> {
+    let qos = netconf.0.object("rdmaQoS").ok()?;
+    let tos: u8 = qos.get("tos", "a number").ok()??;
+    let has_dscp = qos.raw("dscp").ok()?.is_some();
+    if has_dscp || !(1..=MAX_DSCP).contains(&tos) {
+        return None;
+    }
+
+    let dscp = tos >> ECN_BITS;
+    Some(Problem::warning(format!(
+        "rdmaQoS.tos is {tos}, which looks like a DSCP, but as a type of service it means DSCP \
+         {dscp}. For DSCP {tos}, write \"dscp\": {tos} instead. If DSCP {dscp} is meant, add \
+         \"dscp\": {dscp}"
+    )))
+}
