@@ -45,6 +45,9 @@ mod backoff;
 pub mod cni;
 mod error;
 mod files;
+#[cfg(feature = "plugin")]
+#[doc(hidden)]
+pub mod journal;
 mod kernel;
 mod node;
 #[cfg(feature = "nri")]

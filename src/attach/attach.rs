@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use log::{debug, warn};
 
 use super::apply::{change_device, roll_back, write_records};
-use super::error::AttachError;
+use super::error::{AttachError, AttachFailure, WantedDevice};
 use super::host::{Host, lock};
 use super::ipoib::IpoibInterfaces;
 use super::locate::Located;
@@ -35,12 +35,27 @@ pub(crate) fn attach(
     store: &Store,
     request: &AttachRequest,
     publish: Publish<'_>,
+) -> Result<Record, Box<AttachFailure>> {
+    let mut device = request.selector.wanted();
+
+    attach_when_free(host, pod, store, request, publish, &mut device)
+        .map_err(|error| Box::new(AttachFailure { error, device }))
+}
+
+/// Tries until the device is back from a dead pod. `wanted` is filled in as the device is found.
+fn attach_when_free(
+    host: &Host,
+    pod: &Pod,
+    store: &Store,
+    request: &AttachRequest,
+    publish: Publish<'_>,
+    wanted: &mut WantedDevice,
 ) -> Result<Record, AttachError> {
     gids::await_queued_updates(host, pod, &request.selector)?;
 
     let mut backoff = Backoff::new(RETURN_TIMEOUT);
     loop {
-        let error = match try_attach(host, pod, store, request, publish) {
+        let error = match try_attach(host, pod, store, request, publish, wanted) {
             Ok(record) => {
                 gids::repair(host, pod, &request.selector);
                 return Ok(record);
@@ -64,6 +79,7 @@ fn try_attach(
     store: &Store,
     request: &AttachRequest,
     publish: Publish<'_>,
+    wanted: &mut WantedDevice,
 ) -> Result<Record, AttachError> {
     let mut locked = lock(store)?;
     // Our own DEL may have come and gone while we waited for the lock.
@@ -72,7 +88,15 @@ fn try_attach(
     // Releasing a stale record can change a device's name, but never its parent.
     let parent = select::parent(host, pod, &mut locked, request)?;
     let state = stale::release_on(host, pod, &mut locked, &parent)?;
+    wanted.parent = parent;
+    wanted.name = request
+        .selector
+        .host_name
+        .clone()
+        .or(state.only_host_name());
+
     let selected = select::device(host, pod, &request.selector, &state.devices, &state.records)?;
+    wanted.name.get_or_insert(selected.device.name.clone());
     let name_scope = name_scope(host, pod, &selected)?;
     let records = stale::release_in_the_way(host, pod, &mut locked, request, name_scope, state)?;
 

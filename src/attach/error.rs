@@ -75,7 +75,14 @@ pub(crate) enum AttachError {
     NotInPod(String),
 }
 
-/// As much as is known of a device that is out of sight.
+/// Why an ADD failed, and on which device.
+#[derive(Debug)]
+pub(crate) struct AttachFailure {
+    pub error: AttachError,
+    pub device: WantedDevice,
+}
+
+/// As much as is known of a device that is out of sight, or that has not been chosen yet.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct WantedDevice {
     pub parent: Option<BusId>,

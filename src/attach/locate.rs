@@ -321,6 +321,23 @@ impl ParentState {
         Ok((own, others))
     }
 
+    /// The host name of the parent's device, if it has only one.
+    pub fn only_host_name(&self) -> Option<DeviceName> {
+        let devices = &self.devices;
+        if devices.total() != 1 || devices.parent.is_none() {
+            return None;
+        }
+
+        let recorded = self.records.iter().map(|found| found.record.host_name());
+        let visible = devices.on_host.iter().chain(&devices.in_pod);
+        let current = visible.map(|device| &device.name);
+        recorded
+            .chain(current)
+            .chain(&devices.hidden_names)
+            .next()
+            .cloned()
+    }
+
     fn locate_all(
         host: &Host,
         pod: Option<&Pod>,

@@ -33,7 +33,7 @@ mod tests;
 pub(crate) use self::attach::attach;
 pub(crate) use self::detach::{Detached, Outcome, detach};
 pub(crate) use self::detach_plan::Reason;
-pub(crate) use self::error::AttachError;
+pub(crate) use self::error::{AttachError, WantedDevice};
 pub(crate) use self::host::{Host, Threading};
 pub(crate) use self::names::neutral_name;
 pub(crate) use self::pod::{HostNetns, Pod, Sockets, open_host_and_pod};

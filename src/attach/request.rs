@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::error::WantedDevice;
 use super::pod::Pod;
 use crate::error::Result;
 use crate::state::attachment::{Attachment, PodName};
@@ -57,6 +58,18 @@ impl Selector {
             Some(DeviceId::Trusted(_)) => false,
             Some(DeviceId::Untrusted(_)) => true,
             None => self.host_name.is_none(),
+        }
+    }
+
+    /// The device, as far as the caller names it.
+    pub fn wanted(&self) -> WantedDevice {
+        let parent = match &self.device_id {
+            Some(DeviceId::Trusted(bus) | DeviceId::Untrusted(bus)) => Some(bus.clone()),
+            None => None,
+        };
+        WantedDevice {
+            parent,
+            name: self.host_name.clone(),
         }
     }
 

@@ -1,12 +1,13 @@
 //! ADD: turns the call into a request, and the outcome into a reply.
 
-use log::{info, warn};
+use log::warn;
 
 use super::call::Call;
 use super::config::ConfigError;
 use super::device_info::DeviceInfoFile;
 use super::error::CniError;
 use crate::attach::{self, AttachRequest, Sockets};
+use crate::journal::Entry;
 use crate::state::attachment::Attachment;
 use crate::state::record::{Record, Role};
 
@@ -15,13 +16,14 @@ const MAX_FILE_NAME_BYTES: usize = 255;
 const MAX_KEY_WARNINGS: usize = 5;
 
 /// Returns the result to print.
-pub(super) fn run(call: &Call<'_>) -> Result<String, CniError> {
+pub(super) fn run(call: &Call<'_>, entry: &mut Entry) -> Result<String, CniError> {
     warn_of_unknown_keys(call);
 
     // All input is read first, so that a mistake in it changes nothing.
     let attachment = call.attachment()?;
     let store = call.netconf.store()?;
     let lenient = call.netconf.lenient_selector(&attachment.ifname)?;
+    entry.set_device(&lenient.selector.wanted());
     let pod_name = call.environment.pod_name();
     let settings = call.netconf.settings(&attachment, &pod_name)?;
     let result = call.netconf.result(call.version)?;
@@ -52,10 +54,17 @@ pub(super) fn run(call: &Call<'_>) -> Result<String, CniError> {
         name_in_pod: settings.name_in_pod,
         qos: settings.qos,
     };
-    let record = attach::attach(&host, &pod, &store, &request, &publish)?;
-
-    log_outcome(&record, &request.attachment);
-    Ok(result)
+    match attach::attach(&host, &pod, &store, &request, &publish) {
+        Ok(record) => {
+            entry.set_record(&record);
+            entry.message = describe_outcome(&record, &request.attachment);
+            Ok(result)
+        }
+        Err(failure) => {
+            entry.set_device(&failure.device);
+            Err(failure.error.into())
+        }
+    }
 }
 
 /// Unknown keys are accepted, since multus and operators add their own to every plugin of a list.
@@ -81,7 +90,7 @@ fn ensure_file_name_fits(attachment: &Attachment) -> Result<(), ConfigError> {
     })
 }
 
-fn log_outcome(record: &Record, attachment: &Attachment) {
+fn describe_outcome(record: &Record, attachment: &Attachment) -> String {
     let action = match record.role() {
         Role::Moved => "moved",
         Role::Found => "found",
@@ -96,5 +105,5 @@ fn log_outcome(record: &Record, attachment: &Attachment) {
         network, ifname, ..
     } = attachment;
     let pod = record.describe_pod();
-    info!("ADD {action} {device} for {ifname} of {pod} on network {network}");
+    format!("ADD {action} {device} for {ifname} of {pod} on network {network}")
 }

@@ -8,9 +8,10 @@ use super::call::Call;
 use super::error::CniError;
 use crate::attach::{Host, gc};
 use crate::error::Error;
+use crate::journal::Entry;
 use crate::state::attachment::Attachment;
 
-pub(super) fn run(call: &Call<'_>) -> Result<(), CniError> {
+pub(super) fn run(call: &Call<'_>, entry: &mut Entry) -> Result<(), CniError> {
     let network = call.netconf.network()?;
     let store = call.netconf.store()?;
     let valid = call.netconf.valid_attachments(&network)?;
@@ -28,6 +29,8 @@ pub(super) fn run(call: &Call<'_>) -> Result<(), CniError> {
     for path in &report.released {
         info!("GC released {}", path.display());
     }
+    entry.message = format!("GC has released {} of the records", report.released.len());
+
     let mut errors = report.errors.into_iter();
     match errors.next() {
         Some(first) => Err(CniError::Several {

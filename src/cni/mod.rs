@@ -11,6 +11,7 @@ mod error;
 mod gc;
 mod reply;
 mod status;
+mod summary;
 #[cfg(feature = "cli")]
 pub mod validate;
 
@@ -22,11 +23,15 @@ pub use self::config::Logging;
 use self::config::{ConfigError, Environment, Netconf, SpecVersion, Verb};
 use self::error::CniError;
 use crate::attach::Threading;
+use crate::journal::Entry;
 
 /// What to print on stdout, and whether to exit with 0.
 pub struct Reply {
     pub stdout: Option<String>,
     pub success: bool,
+    /// The journal's entry, still without its times and its warnings. VERSION has none, since it
+    /// is about no network.
+    pub entry: Option<Entry>,
 }
 
 /// Looks up an environment variable.
@@ -64,41 +69,63 @@ fn respond(
     stdin: impl Read,
     start_log: impl FnOnce(Logging),
 ) -> Reply {
+    let verb = environment.verb().ok();
+    if verb == Some(Verb::Version) {
+        return Reply {
+            stdout: Some(reply::versions(read_version(stdin).ok())),
+            success: true,
+            entry: None,
+        };
+    }
+
     // An error is written in the caller's version, once that is known.
     let mut version = reply::LATEST;
+    let mut entry = Entry::of_call(environment);
 
-    match serve(threading, environment, stdin, start_log, &mut version) {
-        Ok(stdout) => Reply {
-            stdout,
-            success: true,
-        },
-        Err(error) => {
-            log::error!("{error}");
-            let stdout = reply::error(version, &error, environment.verb().ok());
-            Reply {
-                stdout: Some(stdout),
-                success: false,
+    let stdout = match serve(
+        threading,
+        environment,
+        stdin,
+        start_log,
+        &mut version,
+        &mut entry,
+    ) {
+        Ok(stdout) => {
+            if !entry.message.is_empty() {
+                log::info!("{}", entry.message);
             }
+            stdout
         }
+        Err(error) => {
+            (entry.code, _) = error.explain();
+            entry.message = error.to_string();
+            log::error!("{}", entry.describe_failure());
+            Some(reply::error(version, &error, verb))
+        }
+    };
+
+    Reply {
+        stdout,
+        success: entry.code == 0,
+        entry: Some(entry),
     }
 }
 
-/// Returns what to print, if anything.
+/// Returns what to print, if anything. Each verb adds to `entry` what it learns.
 fn serve(
     threading: Threading,
     environment: Environment<'_>,
     stdin: impl Read,
     start_log: impl FnOnce(Logging),
     version: &mut SpecVersion,
+    entry: &mut Entry,
 ) -> Result<Option<String>, CniError> {
     let verb = environment.verb()?;
-    if verb == Verb::Version {
-        return Ok(Some(reply::versions(read_version(stdin).ok())));
-    }
-
     let text = config::read_text(stdin)?;
     let netconf = Netconf::parse(&text)?;
+
     start_log(netconf.logging());
+    entry.network = netconf.network().ok();
     *version = netconf.version()?;
     verb.check_version(*version)?;
 
@@ -109,10 +136,10 @@ fn serve(
         threading,
     };
     match verb {
-        Verb::Add => return Ok(Some(add::run(&call)?)),
-        Verb::Del => del::run(&call)?,
-        Verb::Check => check::run(&call)?,
-        Verb::Gc => gc::run(&call)?,
+        Verb::Add => return Ok(Some(add::run(&call, entry)?)),
+        Verb::Del => del::run(&call, entry)?,
+        Verb::Check => check::run(&call, entry)?,
+        Verb::Gc => gc::run(&call, entry)?,
         Verb::Status => status::run(&call)?,
         Verb::Version => {}
     }

@@ -77,7 +77,7 @@ impl Node {
 
         let pod = Pod::of(Namespace::of(netns.with_absolute_path()?))?;
         let record = attach::attach(&host, &pod, &self.store, &request, &|_| Ok(()))
-            .map_err(|error| public_error(error, device))?;
+            .map_err(|failure| public_error(failure.error, device))?;
         Ok(record.name_in_pod().clone())
     }
 }

@@ -1,13 +1,17 @@
-//! Logs to stderr and, since runtimes throw that away, to the configuration's `logFile`.
+//! Logs to stderr and, since runtimes throw that away, to the configuration's `logFile`. It also
+//! keeps the warnings for the journal.
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::sync::Mutex;
 use std::time::SystemTime;
 
-use log::{LevelFilter, Log, Metadata, Record};
+use log::{Level, LevelFilter, Log, Metadata, Record};
 use rdma_cni::cni::Logging;
+
+static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 struct Logger {
     file: Option<File>,
@@ -39,6 +43,14 @@ pub fn start(logging: Logging) {
     }
 }
 
+/// The warnings that have been logged so far.
+pub fn take_warnings() -> Vec<String> {
+    match WARNINGS.lock() {
+        Ok(mut warnings) => std::mem::take(&mut warnings),
+        Err(_) => Vec::new(),
+    }
+}
+
 /// Without `O_NONBLOCK`, a FIFO at that path would hang every pod's start.
 fn open(path: &Path) -> io::Result<File> {
     OpenOptions::new()
@@ -56,6 +68,12 @@ impl Log for Logger {
 
     /// Each line is one write, so that those of concurrent calls do not mix.
     fn log(&self, record: &Record<'_>) {
+        if record.level() == Level::Warn
+            && let Ok(mut warnings) = WARNINGS.lock()
+        {
+            warnings.push(record.args().to_string());
+        }
+
         let line = format!("{} {}", record.level(), record.args()).replace(char::is_control, "?");
         let _ = io::stderr().write_all(format!("rdma-cni: {line}\n").as_bytes());
 

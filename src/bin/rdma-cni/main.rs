@@ -7,6 +7,9 @@ use std::env;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Read, Write};
 use std::process::ExitCode;
+use std::time::{Instant, SystemTime};
+
+use rdma_cni::journal::{Entry, Journal};
 
 const USAGE: &str = "\
 rdma-cni: a CNI plugin that moves a pod's RDMA device into its network namespace.
@@ -55,6 +58,8 @@ fn has_flag(arguments: &[OsString], spellings: &[&str]) -> bool {
 }
 
 fn serve_call() -> ExitCode {
+    let started = Instant::now();
+
     // VERSION is the one verb that people type, and it needs no input.
     let is_version = env::var_os("CNI_COMMAND").is_some_and(|verb| verb == "VERSION");
     let is_typed = is_version && io::stdin().is_terminal();
@@ -66,10 +71,26 @@ fn serve_call() -> ExitCode {
         None => true,
     };
 
+    if let Some(entry) = reply.entry {
+        add_to_journal(entry, started);
+    }
+
     if reply.success && is_printed {
         ExitCode::SUCCESS
     } else {
         ExitCode::FAILURE
+    }
+}
+
+/// A journal that cannot be written must not fail a pod.
+fn add_to_journal(mut entry: Entry, started: Instant) {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    entry.ended = now.as_millis().try_into().unwrap_or(u64::MAX);
+    entry.microseconds = started.elapsed().as_micros().try_into().unwrap_or(u64::MAX);
+    entry.warnings = logger::take_warnings();
+
+    if let Err(error) = Journal::default().append(entry) {
+        log::info!("this call is not in the journal: {error}");
     }
 }
 

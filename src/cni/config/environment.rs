@@ -18,14 +18,34 @@ pub(in crate::cni) enum Verb {
 }
 
 impl Verb {
+    const ALL: [Self; 6] = [
+        Self::Add,
+        Self::Del,
+        Self::Check,
+        Self::Gc,
+        Self::Status,
+        Self::Version,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Add => "ADD",
+            Self::Del => "DEL",
+            Self::Check => "CHECK",
+            Self::Gc => "GC",
+            Self::Status => "STATUS",
+            Self::Version => "VERSION",
+        }
+    }
+
     pub fn check_version(self, version: SpecVersion) -> Result<()> {
-        let (verb, least) = match self {
-            Self::Check => ("CHECK", SpecVersion(0, 4, 0)),
-            Self::Gc => ("GC", SpecVersion(1, 1, 0)),
-            Self::Status => ("STATUS", SpecVersion(1, 1, 0)),
+        let least = match self {
+            Self::Check => SpecVersion(0, 4, 0),
+            Self::Gc | Self::Status => SpecVersion(1, 1, 0),
             _ => return Ok(()),
         };
         if version < least {
+            let verb = self.name();
             return Err(ConfigError::Version(format!(
                 "{verb} needs cniVersion {least} or later, not {version}"
             )));
@@ -63,20 +83,13 @@ impl Environment<'_> {
     }
 
     pub fn verb(self) -> Result<Verb> {
-        match self.required("CNI_COMMAND", |_| Ok(()))?.as_str() {
-            "ADD" => Ok(Verb::Add),
-            "DEL" => Ok(Verb::Del),
-            "CHECK" => Ok(Verb::Check),
-            "GC" => Ok(Verb::Gc),
-            "STATUS" => Ok(Verb::Status),
-            "VERSION" => Ok(Verb::Version),
-            other => {
-                let problem = format!("is {other:?}, not ADD, DEL, CHECK, GC, STATUS or VERSION");
-                Err(ConfigError::Variable {
-                    name: "CNI_COMMAND",
-                    problem,
-                })
-            }
+        let text = self.required("CNI_COMMAND", |_| Ok(()))?;
+        match Verb::ALL.into_iter().find(|verb| verb.name() == text) {
+            Some(verb) => Ok(verb),
+            None => Err(ConfigError::Variable {
+                name: "CNI_COMMAND",
+                problem: format!("is {text:?}, not ADD, DEL, CHECK, GC, STATUS or VERSION"),
+            }),
         }
     }
 
