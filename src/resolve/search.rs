@@ -208,12 +208,15 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// A PF's own interface, which is that of port 1. Where that is not seen, the PF's bus ID.
+    /// A PF's own interface. Where that is not seen, the PF's bus ID. It is known by its port name,
+    /// because a switch's RDMA device has no GIDs.
     fn uplink_of(&self, mapping: &Mapping) -> Result<Option<String>> {
-        if let Some(sysfs) = self.sysfs_of(mapping)?
-            && let Some(uplink) = sysfs.gid_interface(&mapping.device, 1, 0)?
-        {
-            return Ok(Some(uplink));
+        if let Some(sysfs) = self.sysfs_of(mapping)? {
+            for link in sysfs.links_of(&mapping.device)? {
+                if link.is_uplink() {
+                    return Ok(Some(link.name));
+                }
+            }
         }
         Ok(mapping.bus_id.as_ref().map(BusId::to_string))
     }

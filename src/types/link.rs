@@ -51,6 +51,12 @@ impl Link {
         name.trim_start_matches(is_controller).starts_with("pf")
     }
 
+    /// Whether this is the interface of a physical port, which devlink names `p0`, `p1` and so on.
+    pub fn is_uplink(&self) -> bool {
+        let name = self.port_name.as_deref().unwrap_or_default();
+        name.starts_with('p') && !self.is_representor()
+    }
+
     /// An IPoIB address ends in its port's GUID.
     pub fn port_guid(&self) -> Option<Guid> {
         if !self.is_ipoib {

@@ -128,7 +128,7 @@ fn the_devices_other_ports_that_are_up_on_the_host_are_named() {
 fn a_representor_takes_its_pfs_device_only_when_told_to() {
     for keys in [json!({}), json!({"runtimeConfig": {"deviceID": pci(0)}})] {
         fresh_node(0);
-        add_adapter("netdev=pf ports=3 switchdev");
+        add_adapter("netdev=pf ports=4 switchdev");
         let pod = Pod::new("a");
         pod.take("pfp2", "net1");
         let call = pod.call(keys);
@@ -145,7 +145,7 @@ fn a_representor_takes_its_pfs_device_only_when_told_to() {
 #[test]
 fn a_representor_resolves_as_stacked_on_its_pfs_uplink() {
     fresh_node(0);
-    add_adapter("netdev=pf ports=3 switchdev");
+    add_adapter("netdev=pf ports=4 switchdev");
 
     for source in ["", "--sysfs /sys"] {
         let stacked_on = |interface| {

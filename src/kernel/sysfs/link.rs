@@ -3,13 +3,29 @@
 use nix::errno::Errno;
 use nix::libc::ARPHRD_INFINIBAND;
 
-use super::Sysfs;
+use super::{Sysfs, device_directory};
 use crate::error::{Result, Unless};
+use crate::types::device::DeviceName;
 use crate::types::link::Link;
 
 impl Sysfs {
     pub(crate) fn link(&self, name: &str) -> Result<Option<Link>> {
-        let directory = format!("class/net/{name}");
+        self.link_in("class/net", name)
+    }
+
+    /// The interfaces in this view that sit on the same bus device as an RDMA device.
+    pub(crate) fn links_of(&self, device: &DeviceName) -> Result<Vec<Link>> {
+        let class = format!("{}/device/net", device_directory(device));
+
+        let mut links = Vec::new();
+        for name in self.tree.list(&class)? {
+            links.extend(self.link_in(&class, &name)?);
+        }
+        Ok(links)
+    }
+
+    fn link_in(&self, class: &str, name: &str) -> Result<Option<Link>> {
+        let directory = format!("{class}/{name}");
         if !self.tree.exists(&directory)? {
             return Ok(None);
         }

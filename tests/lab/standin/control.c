@@ -23,8 +23,8 @@ static int parse(char *line, struct spec *spec)
 			continue;
 		if (!value)
 			value = "1";
-		if (!(TEXT(name) || TEXT(pci) || TEXT(netdev) || NUMBER(sf) || NUMBER(ports) ||
-		      NUMBER(infiniband) || NUMBER(switchdev) || NUMBER(efa) || NUMBER(immovable) ||
+		if (!(TEXT(name) || TEXT(pci) || TEXT(pf) || TEXT(netdev) || NUMBER(sf) ||
+		      NUMBER(ports) || NUMBER(infiniband) || NUMBER(switchdev) || NUMBER(efa) || NUMBER(immovable) ||
 		      NUMBER(zero_guid) || NUMBER(no_tc) || NUMBER(no_pma) || NUMBER(no_query_qp) ||
 		      NUMBER(driver_qp) || NUMBER(slow) || NUMBER(slow_gids) || NUMBER(orphan)))
 			return -EINVAL;

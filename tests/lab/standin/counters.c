@@ -60,6 +60,9 @@ static int process_mad(struct ib_device *ib, int flags, port_t port, const struc
 
 	if (to_adapter(ib)->spec.no_pma)
 		return IB_MAD_RESULT_FAILURE;
+	/* As in mlx5's process_pma_cmd(), each port of a switch answers for the PF's own vport. */
+	if (to_adapter(ib)->spec.switchdev)
+		port = 1;
 	if (in->mad_hdr.attr_id == IB_PMA_CLASS_PORT_INFO)
 		info->capability_mask = IB_PMA_CLASS_CAP_EXT_WIDTH;
 	if (in->mad_hdr.attr_id == IB_PMA_PORT_COUNTERS_EXT) {

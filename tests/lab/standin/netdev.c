@@ -34,11 +34,15 @@ static const struct net_device_ops switch_port_ops = {
 static int netdev_create(struct adapter *adapter, u32 port)
 {
 	const struct spec *spec = &adapter->spec;
+	bool is_main = port == (spec->switchdev ? spec->ports : 1);
 	struct net_device *dev;
 	char name[32];
 	int err;
 
-	snprintf(name, sizeof(name), port == 1 ? "%s" : "%sp%u", spec->netdev, port);
+	/* Only a DPU has a representor of the PF's own vport. */
+	if (spec->switchdev && port == 1)
+		return 0;
+	snprintf(name, sizeof(name), is_main ? "%s" : "%sp%u", spec->netdev, port);
 	dev = alloc_netdev(0, name, NET_NAME_USER, ether_setup);
 	if (!dev)
 		return -ENOMEM;
@@ -47,7 +51,7 @@ static int netdev_create(struct adapter *adapter, u32 port)
 	dev->priv_flags |= IFF_LIVE_ADDR_CHANGE;
 	if (!spec->orphan)
 		SET_NETDEV_DEV(dev, adapter->parent);
-	dev->dev_port = port - 1;
+	dev->dev_port = is_main ? 0 : port - 1;
 	eth_hw_addr_random(dev);
 
 	err = register_netdev(dev);

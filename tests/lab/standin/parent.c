@@ -30,10 +30,21 @@ static struct device *add_function(struct device *pci, int number)
 }
 #endif
 
+/* The link that pci_iov_sysfs_link() gives a VF. The lab's functions have no SR-IOV. */
+static void link_to_pf(struct device *vf, const char *address)
+{
+	struct device *pf = bus_find_device_by_name(&pci_bus_type, NULL, address);
+
+	WARN_ON(!pf || sysfs_create_link(&vf->kobj, &pf->kobj, "physfn"));
+	put_device(pf);
+}
+
 struct device *parent_get(const struct spec *spec)
 {
 	struct device *pci = bus_find_device_by_name(&pci_bus_type, NULL, spec->pci);
 
+	if (pci && spec->pf[0])
+		link_to_pf(pci, spec->pf);
 	if (!pci || spec->sf < 0)
 		return pci;
 	put_device(pci); /* the lab never unplugs a function */
@@ -42,7 +53,9 @@ struct device *parent_get(const struct spec *spec)
 
 void parent_put(struct device *parent)
 {
-	if (!dev_is_pci(parent))
+	if (dev_is_pci(parent))
+		sysfs_remove_link(&parent->kobj, "physfn");
+	else
 		device_del(parent);
 	put_device(parent);
 }

@@ -26,6 +26,9 @@ static int query_port(struct ib_device *ib, port_t port, struct ib_port_attr *at
 	attr->active_width = IB_WIDTH_4X;
 	attr->active_speed = IB_SPEED_EDR;
 	attr->gid_tbl_len = is_roce(ib) ? 255 : 8;
+	if (to_adapter(ib)->spec.switchdev)
+		attr->gid_tbl_len = 0;
+	attr->lid = is_roce(ib) ? 0 : 0x10 + port;
 	attr->pkey_tbl_len = 1;
 	attr->ip_gids = is_roce(ib);
 	return 0;
@@ -39,6 +42,8 @@ static u32 capabilities(struct ib_device *ib)
 #endif
 	if (to_adapter(ib)->spec.efa)
 		return 0;
+	if (to_adapter(ib)->spec.switchdev)
+		return RDMA_CORE_PORT_RAW_PACKET;
 	if (to_adapter(ib)->spec.infiniband)
 		return RDMA_CORE_CAP_IB_CM | RDMA_CORE_CAP_PROT_IB;
 	return RDMA_CORE_CAP_IB_CM | RDMA_CORE_CAP_PROT_ROCE | RDMA_CORE_CAP_PROT_ROCE_UDP_ENCAP;

@@ -13,11 +13,12 @@
 struct spec {
 	char name[IB_DEVICE_NAME_MAX];	/* by default the lowest free mlx5_%d */
 	char pci[16];		/* parent function */
+	char pf[16];		/* the parent is a VF of this function */
 	char netdev[IFNAMSIZ];	/* port 1's Ethernet interface; port N adds "pN" */
 	int sf;			/* sit on a new auxiliary device standin.sf.N, under the function */
 	int ports;
 	int infiniband;		/* ib_ipoib makes its interfaces, and it can have an SMI sub-device */
-	int switchdev;		/* port 1 is a PF's uplink, and the others are its VFs' representors */
+	int switchdev;		/* a PF with a port for its own vport, for each VF's, and last its uplink */
 	int efa;		/* its ports have no protocol, and it cannot move */
 	int immovable;
 	int zero_guid;
