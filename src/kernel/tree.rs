@@ -98,8 +98,14 @@ impl Tree {
 
     /// The last component of a link's target, or `None` if there is no such link.
     pub fn link_name(&self, path: &str) -> Result<Option<String>> {
+        let target = self.link_target(path)?;
+        Ok(target.map(|target| files::name_of(&target).to_owned()))
+    }
+
+    /// A link's target, or `None` if there is no such link.
+    pub fn link_target(&self, path: &str) -> Result<Option<PathBuf>> {
         match readlinkat(&self.root, path) {
-            Ok(target) => Ok(Some(files::name_of(Path::new(&target)).to_owned())),
+            Ok(target) => Ok(Some(target.into())),
             // EINVAL: a copied tree has a directory where the link was.
             Err(Errno::ENOENT | Errno::ENOTDIR | Errno::EINVAL) => Ok(None),
             Err(errno) => Err(self.error("read the link", path, errno)),

@@ -89,24 +89,12 @@ fn earlier_port<'a>(
     counters.ports.iter().find(|earlier| earlier.port == port)
 }
 
-/// Drivers without the standard counters, such as EFA and Soft-RoCE, have their own for these.
 fn totals(port: &PortCounters) -> Traffic<u64> {
-    let own = |efa: &str, soft_roce: &str| {
-        port.hw_counters
-            .get(efa)
-            .or(port.hw_counters.get(soft_roce))
-            .copied()
-    };
-
     Traffic {
-        received_bytes: port.received_bytes().or(own("rx_bytes", "rcvd_bytes")),
-        transmitted_bytes: port.transmitted_bytes().or(own("tx_bytes", "sent_bytes")),
-        received_packets: port
-            .widest("port_rcv_packets")
-            .or(own("rx_pkts", "rcvd_pkts")),
-        transmitted_packets: port
-            .widest("port_xmit_packets")
-            .or(own("tx_pkts", "sent_pkts")),
+        received_bytes: port.received_bytes(),
+        transmitted_bytes: port.transmitted_bytes(),
+        received_packets: port.received_packets(),
+        transmitted_packets: port.transmitted_packets(),
     }
 }
 

@@ -17,7 +17,8 @@ pub type Counters = BTreeMap<String, u64>;
 pub struct PortCounters {
     /// The port's number.
     pub port: u32,
-    /// InfiniBand's standard counters. The data counters count 4-byte words.
+    /// InfiniBand's standard counters. The data counters count 4-byte words. Of a switchdev PF's
+    /// ports only the first has them, because the others would only repeat them.
     pub counters: Counters,
     /// The 64-bit counters of old kernels, whose standard ones have 32 bits.
     pub counters_ext: Counters,
@@ -33,16 +34,6 @@ impl PortCounters {
     pub fn widest(&self, name: &str) -> Option<u64> {
         let wide = self.counters_ext.get(&format!("{name}_64"));
         wide.or(self.counters.get(name)).copied()
-    }
-
-    /// The bytes received: `port_rcv_data` times 4.
-    pub fn received_bytes(&self) -> Option<u64> {
-        self.widest("port_rcv_data")?.checked_mul(4)
-    }
-
-    /// The bytes sent: `port_xmit_data` times 4.
-    pub fn transmitted_bytes(&self) -> Option<u64> {
-        self.widest("port_xmit_data")?.checked_mul(4)
     }
 }
 
@@ -63,8 +54,11 @@ impl Sysfs {
     /// The counters of a device and of all its ports.
     pub fn counters(&self, device: &DeviceName) -> Result<DeviceCounters> {
         let mut ports = Vec::new();
-        for port in self.ports(device)? {
-            ports.push(self.read_port(device, port));
+        let numbers = self.ports(device)?;
+        let is_switchdev = numbers.len() > 1 && self.is_switchdev(device)?;
+
+        for port in numbers {
+            ports.push(self.read_port(device, port, is_switchdev));
         }
 
         let mut errors = Vec::new();
@@ -80,16 +74,23 @@ impl Sysfs {
     /// The counters of one port.
     pub fn port_counters(&self, device: &DeviceName, port: u32) -> Result<PortCounters> {
         self.existing_port(device, port)?;
-        Ok(self.read_port(device, port))
+        let is_switchdev = port > 1 && self.is_switchdev(device)?;
+        Ok(self.read_port(device, port, is_switchdev))
     }
 
-    fn read_port(&self, device: &DeviceName, port: u32) -> PortCounters {
+    fn read_port(&self, device: &DeviceName, port: u32, is_switchdev: bool) -> PortCounters {
         let directory = port_directory(device, port);
         let mut errors = Vec::new();
 
+        // Each of these reads is a firmware command, and a switch can have hundreds of ports.
+        let mut counters = Counters::new();
+        if port == 1 || !is_switchdev {
+            counters = self.read_counters(&format!("{directory}/counters"), &mut errors);
+        }
+
         PortCounters {
             port,
-            counters: self.read_counters(&format!("{directory}/counters"), &mut errors),
+            counters,
             counters_ext: self.read_counters(&format!("{directory}/counters_ext"), &mut errors),
             hw_counters: self.read_counters(&format!("{directory}/hw_counters"), &mut errors),
             errors,

@@ -1,11 +1,15 @@
 //! Devices and their attributes.
 
+use std::path::Path;
+
 use serde::Serialize;
 
-use super::{Sysfs, device_directory, label};
+use super::{LinkLayer, Sysfs, device_directory, label};
 use crate::error::Result;
+use crate::files;
 use crate::types::bus::BusId;
 use crate::types::device::{DeviceName, Guid};
+use crate::types::link::Link;
 
 /// A device's attributes. One that its driver does not offer is `None`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -13,6 +17,10 @@ use crate::types::device::{DeviceName, Guid};
 pub struct DeviceInfo {
     /// The PCI function or auxiliary device that it sits on. A software device has none.
     pub bus_id: Option<BusId>,
+    /// The PF that the bus device is a virtual or a scalable function of.
+    pub physical_function: Option<BusId>,
+    /// Whether it is a PF in switchdev mode, with a port for each port of its switch.
+    pub switchdev: bool,
     /// That bus device's driver.
     pub driver: Option<String>,
     /// The NUMA node nearest to it.
@@ -39,8 +47,12 @@ impl Sysfs {
         let text = |name| self.attribute(&directory, name);
         // An auxiliary device has no NUMA node of its own, and -1 means that there is none.
         let numa_node = text("device/numa_node")?.or(text("device/../numa_node")?);
+        let bus_id = self.bus_of(device)?;
+
         Ok(DeviceInfo {
-            bus_id: self.bus_of(device)?,
+            physical_function: self.physical_function(&directory, bus_id.as_ref())?,
+            bus_id,
+            switchdev: self.is_switchdev(device)?,
             driver: self.tree.link_name(&format!("{directory}/device/driver"))?,
             numa_node: numa_node.and_then(|node| node.parse().ok()),
             node_type: self.node_type(device)?,
@@ -50,6 +62,41 @@ impl Sysfs {
                 .transpose()?,
             firmware: text("fw_ver")?,
         })
+    }
+
+    /// A VF has a link to its PF, and a scalable function's directory is inside its PF's.
+    fn physical_function(&self, directory: &str, bus: Option<&BusId>) -> Result<Option<BusId>> {
+        let name = match bus {
+            Some(bus) if bus.is_pci() => {
+                self.tree.link_name(&format!("{directory}/device/physfn"))?
+            }
+            Some(bus) => {
+                let target = self
+                    .tree
+                    .link_target(&format!("bus/auxiliary/devices/{bus}"))?;
+                let parent = target.as_deref().and_then(Path::parent);
+                parent.map(|parent| files::name_of(parent).to_owned())
+            }
+            None => None,
+        };
+        Ok(name.and_then(|name| name.parse().ok()))
+    }
+
+    /// Whether a device's ports are those of a PF's switch. mlx5 gives such ports no GIDs, and only
+    /// such a device has counters of its own. Representors show it too, once there are VFs.
+    pub(super) fn is_switchdev(&self, device: &DeviceName) -> Result<bool> {
+        let has = |path: &str| {
+            self.tree
+                .exists(&format!("{}/{path}", device_directory(device)))
+        };
+        if !has("ports/2")? || self.link_layer(device, 1)? != Some(LinkLayer::Ethernet) {
+            return Ok(false);
+        }
+
+        if has("hw_counters")? && !has("ports/1/gids/0")? {
+            return Ok(true);
+        }
+        Ok(self.links_of(device)?.iter().any(Link::is_representor))
     }
 
     pub(crate) fn node_type(&self, device: &DeviceName) -> Result<Option<String>> {

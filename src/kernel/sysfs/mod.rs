@@ -7,6 +7,7 @@ mod gid;
 mod link;
 mod parent;
 mod port;
+mod traffic;
 mod verbs;
 
 use std::path::Path;

@@ -82,6 +82,16 @@ pub const TX_PACKETS: Metric = Metric {
     help: "Packets sent.",
 };
 
+pub const RETRANSMITS: Metric = Metric {
+    name: "rdma_port_retransmits_total",
+    help: "Packets sent again, or on some drivers the events that caused that.",
+};
+
+pub const DROPS: Metric = Metric {
+    name: "rdma_port_drops_total",
+    help: "Packets that the port discarded, or had no receive buffer for.",
+};
+
 pub const PORT_EVENTS: Metric = Metric {
     name: "rdma_port_events_total",
     help: "The port's other standard counters.",

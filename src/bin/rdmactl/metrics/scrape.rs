@@ -152,8 +152,10 @@ impl Scrape {
             (RATE, bits_per_second.map(|bits| bits / 8)),
             (RX_BYTES, counters.received_bytes()),
             (TX_BYTES, counters.transmitted_bytes()),
-            (RX_PACKETS, counters.widest("port_rcv_packets")),
-            (TX_PACKETS, counters.widest("port_xmit_packets")),
+            (RX_PACKETS, counters.received_packets()),
+            (TX_PACKETS, counters.transmitted_packets()),
+            (RETRANSMITS, counters.retransmits()),
+            (DROPS, counters.drops()),
         ] {
             self.samples.add(metric, labels.clone(), value);
         }
