@@ -82,7 +82,10 @@ pub enum Error {
     /// No running container's ID starts with the prefix.
     #[error("no running container has an ID that starts with {0:?}")]
     NoContainer(String),
-    /// Several containers' IDs start with the prefix; these are the IDs.
+    /// No running pod is known by the name.
+    #[error("no running pod on this node is known as {0:?}")]
+    NoPod(String),
+    /// Several containers have the prefix in their IDs, or the pod's name; these are the IDs.
     #[error("several containers match: {}", .0.join(", "))]
     AmbiguousContainer(Vec<String>),
     /// Another process kept the node's lock for too long.

@@ -11,6 +11,7 @@ mod device_ref;
 mod holder;
 mod inventory;
 mod observe;
+mod pod;
 mod snapshot;
 mod view;
 

@@ -22,7 +22,7 @@ pub struct AttachArgs {
     /// The traffic class, which only NVIDIA's own driver has
     #[arg(long, value_name = "0-255")]
     tc: Option<u8>,
-    /// What rdmactl and the metrics call the holder, such as a job's name [default: the container's ID]
+    /// What rdmactl and the metrics call the holder, such as a job's name [default: the pod's name, or the container's ID]
     #[arg(long, value_name = "NAME")]
     holder: Option<String>,
     /// Take the device even if that cuts the connections of the host's kernel, such as NVMe's
@@ -54,7 +54,7 @@ pub fn attach(context: &Context, args: AttachArgs) -> Result<()> {
     options.name = args.name;
     options.type_of_service = args.tos;
     options.traffic_class = args.tc;
-    options.pod = args.holder.or(args.pod.container);
+    (options.pod_namespace, options.pod) = holder_of(args.holder, args.pod);
     options.force = args.force;
     options.allow_shared = args.allow_shared;
 
@@ -62,13 +62,23 @@ pub fn attach(context: &Context, args: AttachArgs) -> Result<()> {
     print_name(context, Some(name))
 }
 
+/// The Kubernetes namespace and the name that the record is to give the holder.
+fn holder_of(holder: Option<String>, filter: PodFilter) -> (Option<String>, Option<String>) {
+    match filter.pod.as_deref().and_then(|pod| pod.split_once('/')) {
+        Some((namespace, name)) if holder.is_none() => (Some(namespace.into()), Some(name.into())),
+        _ => (None, holder.or(filter.pod).or(filter.container)),
+    }
+}
+
 pub fn detach(context: &Context, args: DetachArgs) -> Result<()> {
     context.need_kernel("detach")?;
     let mut options = DetachOptions::default();
     options.pod = args.holder;
-    options.netns = match &args.pod.container {
-        Some(id) => Some(context.node().container(id)?.path().into()),
-        None => args.pod.netns,
+
+    // A path need not lead to a namespace any longer.
+    options.netns = match &args.pod.netns {
+        Some(path) => Some(path.clone()),
+        None => context.netns(&args.pod)?.map(|netns| netns.path().into()),
     };
 
     let name = context.node().detach(&args.device, &options)?;

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use rdma_cni::{DeviceName, Inventory, Namespace, Netns, Node, NodeDevice, Place, Port};
+use rdma_cni::{Inventory, Namespace, Netns, Node, NodeDevice, Place, Port};
 
+use crate::device_argument::DeviceArgument;
 use crate::error::{Error, Result};
 use crate::output;
 
@@ -22,8 +23,8 @@ pub struct Context {
 
 #[derive(clap::Args, Default)]
 pub struct Filter {
-    /// Only this device, by its current name or its name on the host
-    pub device: Option<DeviceName>,
+    /// Only this device, by its current name, its name on the host or its bus ID
+    pub device: Option<DeviceArgument>,
     #[command(flatten)]
     pub pod: PodFilter,
 }
@@ -31,12 +32,21 @@ pub struct Filter {
 // Global, so that they may stand on either side of `res qp`.
 #[derive(clap::Args, Clone, Default)]
 pub struct PodFilter {
+    /// In this pod. The name alone will do if no other pod has it
+    #[arg(long, global = true, value_name = "NAMESPACE/NAME", conflicts_with_all = ["container", "netns"])]
+    pub pod: Option<String>,
     /// In the container whose ID starts with this
     #[arg(long, global = true, value_name = "ID", conflicts_with = "netns")]
     pub container: Option<String>,
     /// In this network namespace
     #[arg(long, global = true, value_name = "PATH")]
     pub netns: Option<PathBuf>,
+}
+
+impl PodFilter {
+    pub fn is_set(&self) -> bool {
+        self.pod.is_some() || self.container.is_some() || self.netns.is_some()
+    }
 }
 
 /// A device, and what was read of it while it was in just that state.
@@ -66,6 +76,10 @@ impl Context {
 
     /// The namespace that the filter names, if it names one.
     pub fn netns(&self, filter: &PodFilter) -> Result<Option<Netns>> {
+        if let Some(name) = &filter.pod {
+            self.need_kernel("--pod")?;
+            return Ok(Some(self.node().pod(name)?));
+        }
         if let Some(id) = &filter.container {
             self.need_kernel("--container")?;
             return Ok(Some(self.node().container(id)?));
@@ -98,15 +112,15 @@ impl Context {
         }
 
         let mut devices = inventory.devices;
-        let Some(name) = &filter.device else {
+        let Some(wanted) = &filter.device else {
             return Ok(devices);
         };
-        devices.retain(|device| device.name == *name || device.host_name == *name);
+        devices.retain(|device| wanted.fits(device));
 
         match devices.first() {
-            None => Err(rdma_cni::Error::NoDevice(name.to_string()).into()),
+            None => Err(wanted.not_found()),
             Some(device) if device.place == Place::Unreachable => {
-                Err(Error::OutOfReach(name.clone()))
+                Err(Error::OutOfReach(device.name.clone()))
             }
             Some(_) => Ok(devices),
         }
@@ -118,14 +132,13 @@ impl Context {
         filter: &Filter,
         read: impl Fn(&Namespace, &NodeDevice) -> rdma_cni::Result<T>,
     ) -> Result<Vec<Reading<T>>> {
-        let is_about_a_pod = filter.pod.container.is_some() || filter.pod.netns.is_some();
         let mut readings = Vec::new();
 
         for selected in self.select(filter)? {
             let Some((device, value)) = self.read(&selected, &read) else {
                 continue;
             };
-            let has_left_the_pod = is_about_a_pod && device.place != selected.place;
+            let has_left_the_pod = filter.pod.is_set() && device.place != selected.place;
             if !has_left_the_pod {
                 readings.push((device, value));
             }

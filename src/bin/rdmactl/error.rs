@@ -13,7 +13,7 @@ pub enum Error {
     Library(#[from] rdma_cni::Error),
     #[error("{0} needs the running kernel, so it does not work with --sysfs")]
     NeedsKernel(&'static str),
-    #[error("attach needs --netns PATH or --container ID")]
+    #[error("attach needs --pod NAMESPACE/NAME, --container ID or --netns PATH")]
     NeedsNamespace,
     #[error("{0} has no RDMA device behind it")]
     Unmapped(String),
@@ -26,12 +26,13 @@ pub enum Error {
     #[error("{0} is in a namespace that is out of reach; run as root, or see rdmactl doctor")]
     OutOfReach(rdma_cni::DeviceName),
     #[error(
-        "the name {name} fits a device of each of these: {}; choose with --netns or --container",
-        holders.join(", ")
+        "{wanted} fits several devices: {}; choose one by its name, or with --pod, --container or \
+         --netns",
+        devices.join(", ")
     )]
     SeveralDevices {
-        name: rdma_cni::DeviceName,
-        holders: Vec<String>,
+        wanted: String,
+        devices: Vec<String>,
     },
     #[error("{0} of the checks failed")]
     Unhealthy(usize),
@@ -67,7 +68,7 @@ fn hint(error: &rdma_cni::Error) -> &'static str {
         rdma_cni::Error::NotHost => "; run rdmactl on the host",
         rdma_cni::Error::SharedMode => "; see rdmactl doctor, or use --allow-shared",
         rdma_cni::Error::NotBack { .. } => "; try again, or see rdmactl doctor",
-        rdma_cni::Error::NoDevice(_) => "; see rdmactl list",
+        rdma_cni::Error::NoDevice(_) | rdma_cni::Error::NoPod(_) => "; see rdmactl list",
         _ if cause == Some(io::ErrorKind::PermissionDenied) => "; run as root",
         _ => "",
     }

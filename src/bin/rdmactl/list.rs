@@ -8,10 +8,10 @@ use crate::describe::{device_json, owner, pod_name, short_id};
 use crate::error::Result;
 use crate::output::{self, cell};
 
-pub fn run(context: &Context) -> Result<()> {
+pub fn run(context: &Context, filter: &Filter) -> Result<()> {
     // A device whose ports cannot be read is listed all the same.
     let mut devices = Vec::new();
-    for (device, ports) in context.read_each(&Filter::default(), read_ports)? {
+    for (device, ports) in context.read_each(filter, read_ports)? {
         match ports {
             Ok(ports) => devices.push((device, ports)),
             Err(error) => {

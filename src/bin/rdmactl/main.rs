@@ -4,6 +4,7 @@ mod attach;
 mod cdi;
 mod context;
 mod describe;
+mod device_argument;
 mod doctor;
 mod env;
 mod error;
@@ -25,7 +26,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::context::{Context, PodFilter};
+use crate::context::{Context, Filter, PodFilter};
 use crate::error::{Error, Result};
 
 const EXAMPLES: &str = "\
@@ -50,7 +51,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// List every device, and who holds it
-    List,
+    List(Filter),
     /// Show a device's ports, GUIDs, GIDs and character devices
     Show(show::Args),
     /// Find the device, port and RoCE v2 GID index of an interface or a bus ID
@@ -85,7 +86,7 @@ enum Command {
 
 fn run(Cli { command, context }: Cli) -> Result<()> {
     match command {
-        Command::List => list::run(&context),
+        Command::List(filter) => list::run(&context, &filter),
         Command::Show(args) => show::run(&context, args),
         Command::Resolve(args) => resolve::run(&context, &args),
         Command::Env(pod) => env::print(&context, &pod),

@@ -1,11 +1,12 @@
 //! `rdmactl res`
 
-use rdma_cni::{DeviceIndex, DeviceName, Netlink, NodeDevice, Owner};
+use rdma_cni::{DeviceIndex, Netlink, NodeDevice, Owner};
 use serde::Serialize;
 use serde_json::json;
 
 use crate::context::{Context, Filter, successful};
 use crate::describe::{device_json, owner};
+use crate::device_argument::DeviceArgument;
 use crate::error::Result;
 use crate::output::{self, cell};
 
@@ -21,16 +22,16 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Kind {
     /// Connection manager IDs: listeners and connections
-    CmId { device: Option<DeviceName> },
+    CmId { device: Option<DeviceArgument> },
     /// Queue pairs
-    Qp { device: Option<DeviceName> },
+    Qp { device: Option<DeviceArgument> },
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<()> {
     context.need_kernel("res")?;
 
     // The device may stand on either side of `cm-id` or `qp`.
-    let filter_with = |device: &Option<DeviceName>| Filter {
+    let filter_with = |device: &Option<DeviceArgument>| Filter {
         device: device.clone().or(args.filter.device.clone()),
         pod: args.filter.pod.clone(),
     };

@@ -1,20 +1,19 @@
 //! `rdmactl show`
 
-use rdma_cni::{
-    CharDevice, DeviceInfo, DeviceName, Gid, GidType, Namespace, NodeDevice, Place, Port,
-};
+use rdma_cni::{CharDevice, DeviceInfo, Gid, GidType, Namespace, NodeDevice, Place, Port};
 use serde::Serialize;
 use serde_json::json;
 
 use crate::context::{Context, Filter, PodFilter, Reading, read_ports};
 use crate::describe::{device_json, owner};
+use crate::device_argument::DeviceArgument;
 use crate::error::{Error, Result};
 use crate::output::{self, cell};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The device, by its current name or its name on the host
-    device: DeviceName,
+    /// The device, by its current name, its name on the host or its bus ID
+    device: DeviceArgument,
     #[command(flatten)]
     pod: PodFilter,
 }
@@ -55,29 +54,27 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
 
 /// The device that the name fits best: the one that has it on the host, else one that has it now,
 /// else one that had it on the host.
-fn choose<T>(name: &DeviceName, mut readings: Vec<Reading<T>>) -> Result<Reading<T>> {
+fn choose<T>(wanted: &DeviceArgument, mut readings: Vec<Reading<T>>) -> Result<Reading<T>> {
     let fit = |(device, _): &Reading<T>| {
-        let has_it_now = device.name == *name;
+        let has_it_now = wanted.is_name(&device.name);
         let is_on_host = device.place == Place::Host;
         (
             has_it_now && is_on_host,
             has_it_now,
-            device.host_name == *name,
+            wanted.is_name(&device.host_name),
         )
     };
     let best = readings.iter().map(fit).max();
     readings.retain(|reading| Some(fit(reading)) == best);
 
     if readings.len() > 1 {
-        let holders = readings.iter().map(|(device, _)| owner(device)).collect();
+        let describe = |(device, _): &Reading<T>| format!("{} of {}", device.name, owner(device));
         return Err(Error::SeveralDevices {
-            name: name.clone(),
-            holders,
+            wanted: wanted.to_string(),
+            devices: readings.iter().map(describe).collect(),
         });
     }
-    readings
-        .pop()
-        .ok_or_else(|| rdma_cni::Error::NoDevice(name.to_string()).into())
+    readings.pop().ok_or_else(|| wanted.not_found())
 }
 
 fn read_details(namespace: &Namespace, device: &NodeDevice) -> rdma_cni::Result<Details> {

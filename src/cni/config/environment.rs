@@ -117,11 +117,7 @@ impl Environment<'_> {
         let arguments = self.optional("CNI_ARGS").unwrap_or_default();
         let arguments = arguments.to_string_lossy();
 
-        PodName {
-            namespace: first_value(&arguments, "K8S_POD_NAMESPACE"),
-            name: first_value(&arguments, "K8S_POD_NAME"),
-            uid: first_value(&arguments, "K8S_POD_UID"),
-        }
+        PodName::from_arguments(|key| first_value(&arguments, key))
     }
 }
 
@@ -133,7 +129,7 @@ fn first_value(arguments: &str, key: &str) -> Option<String> {
             && name.trim() == key
             && !value.trim().is_empty()
         {
-            return Some(PodName::bounded(value.trim()));
+            return Some(value.trim().to_owned());
         }
     }
     None

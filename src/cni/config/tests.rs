@@ -147,6 +147,16 @@ fn odd_cni_args_still_name_the_pod() {
 }
 
 #[test]
+fn a_nomad_allocation_is_named_by_its_job_its_group_and_its_id() {
+    let arguments = "IgnoreUnknown=true;NOMAD_ALLOC_ID=5456bd7a-9fc0-c0dd-6131-cbee77f57577;\
+                     NOMAD_GROUP_NAME=workers;NOMAD_JOB_ID=train;NOMAD_NAMESPACE=ml";
+    let pod = Environment(&|_| Some(arguments.into())).pod_name();
+
+    assert!(pod.is_named("ml/train.workers.5456bd7a"), "{pod:?}");
+    assert!(!pod.is_named("default/train.workers.5456bd7a"));
+}
+
+#[test]
 fn brackets_in_strings_are_not_nesting() {
     let text = format!(r#"{{"name":"rail","note":"\"{}"}}"#, "[".repeat(500));
     assert!(decode(text.as_bytes()).is_ok());
