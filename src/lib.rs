@@ -66,7 +66,8 @@ pub use error::{Error, Result};
 pub use kernel::moves::move_device;
 pub use kernel::namespace::Namespace;
 pub use kernel::netlink::nldev::{
-    CmId, CmState, Device, NamespaceMode, Netlink, Owner, PortSpace, QpState, QpType, QueuePair,
+    CmId, CmState, Device, MemoryRegion, NamespaceMode, Netlink, Owner, PortSpace, QpState, QpType,
+    QueuePair,
 };
 pub use kernel::netns::Netns;
 pub use kernel::sysfs::{

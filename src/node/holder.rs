@@ -22,6 +22,10 @@ pub struct Holder {
     /// Whether the node is in shared mode, so that the device and its counters are not this pod's
     /// alone.
     pub shared: bool,
+    /// The inode number of the pod's network namespace, to compare with
+    /// [`Owner::netns`](crate::Owner::netns).
+    #[serde(skip)]
+    pub netns: Option<u64>,
 }
 
 impl Holder {
@@ -39,6 +43,7 @@ impl Holder {
                 .filter(|attachment| !attachment.is_direct())
                 .map(|attachment| attachment.ifname.clone()),
             shared: record.role() == Role::Shared,
+            netns: record.identity().map(|identity| identity.netns.inode),
         }
     }
 

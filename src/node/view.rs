@@ -234,7 +234,11 @@ fn describe_in_pod(device: &mut NodeDevice, netns: Option<NetnsId>, records: &[&
             original,
             requested,
         } = &record.settings;
-        device.holders.push(Holder::of(record));
+
+        // A Go record does not know its namespace.
+        let mut holder = Holder::of(record);
+        holder.netns = holder.netns.or(netns.map(|id| id.inode));
+        device.holders.push(holder);
         device.recorded_qos = qos::overlay(&original.ports, requested.qos);
 
         // Only a process keeps the namespace, so its path and its pod are gone.

@@ -13,7 +13,7 @@ pub fn device_json(device: &NodeDevice, own_fields: Value) -> Value {
         _ => ("unreachable", None),
     };
 
-    let mut fields = json!({
+    let fields = json!({
         "name": device.name,
         "host_name": device.host_name,
         "bus_id": device.bus_id,
@@ -22,10 +22,7 @@ pub fn device_json(device: &NodeDevice, own_fields: Value) -> Value {
         "stranded": device.stranded,
         "holders": device.holders,
     });
-    if let (Value::Object(fields), Value::Object(own_fields)) = (&mut fields, own_fields) {
-        fields.extend(own_fields);
-    }
-    fields
+    output::merged(fields, own_fields)
 }
 
 /// The device's host name, unless `is_used` says that another device goes by that. Then it is the
@@ -65,11 +62,16 @@ pub fn short_id(holder: &Holder) -> Option<&str> {
     }
 }
 
+/// The pod's name, or else its container's ID.
+pub fn holder_name(holder: &Holder) -> String {
+    output::cell(pod_name(holder).as_deref().or(short_id(holder)))
+}
+
 /// Whose a device's totals are. Those of a shared device are no one pod's.
 pub fn owner(device: &NodeDevice) -> String {
     match (device.holders.first(), &device.place) {
         (Some(holder), _) if holder.shared => "(shared)".into(),
-        (Some(holder), _) => output::cell(pod_name(holder).as_deref().or(short_id(holder))),
+        (Some(holder), _) => holder_name(holder),
         (None, Place::Host) => "(host)".into(),
         (None, Place::Namespace { path, .. }) => path.display().to_string(),
         (None, _) => "(unknown)".into(),

@@ -14,6 +14,7 @@ mod logger;
 mod metrics;
 mod nri;
 mod output;
+mod pods;
 mod res;
 mod resolve;
 mod show;

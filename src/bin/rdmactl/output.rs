@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use comfy_table::Table;
 use comfy_table::presets::NOTHING;
 use serde_json::Value;
 
@@ -54,6 +55,14 @@ pub fn json(value: &Value) -> Result<()> {
     print(&json_text(value))
 }
 
+/// The fields of both objects.
+pub fn merged(mut first: Value, second: Value) -> Value {
+    if let (Value::Object(fields), Value::Object(more)) = (&mut first, second) {
+        fields.extend(more);
+    }
+    first
+}
+
 pub fn note(message: impl Display) {
     let _ = writeln!(io::stderr(), "rdmactl: {}", printable(&message.to_string()));
 }
@@ -72,20 +81,32 @@ pub fn list_cell(values: &[String], separator: &str) -> String {
 }
 
 /// Prints aligned columns under a header.
-pub fn table<const N: usize>(
-    header: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
+pub fn table<R: IntoIterator<Item = String>>(
+    header: impl IntoIterator<Item = impl ToString>,
+    rows: impl IntoIterator<Item = R>,
 ) -> Result<()> {
-    let mut table = comfy_table::Table::new();
-    table.load_style(NOTHING).set_header(header);
+    print(&text_of(&new_table(header, rows)))
+}
+
+pub fn new_table<R: IntoIterator<Item = String>>(
+    header: impl IntoIterator<Item = impl ToString>,
+    rows: impl IntoIterator<Item = R>,
+) -> Table {
+    let mut table = Table::new();
+    let titles = header.into_iter().map(|title| title.to_string());
+    table.load_style(NOTHING).set_header(titles);
 
     for row in rows {
-        table.add_row(row.map(|cell| printable(&cell)));
+        table.add_row(row.into_iter().map(|cell| printable(&cell)));
     }
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
     }
-    print(&(table.trim_fmt() + "\n"))
+    table
+}
+
+pub fn text_of(table: &Table) -> String {
+    table.trim_fmt() + "\n"
 }
 
 /// Prints the text, or writes it to a file if one is given.

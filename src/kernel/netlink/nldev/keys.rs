@@ -10,10 +10,13 @@ pub const CMD_SYS_GET: u16 = NLDEV + 6;
 pub const CMD_RES_GET: u16 = NLDEV + 9;
 pub const CMD_RES_QP_GET: u16 = NLDEV + 10;
 pub const CMD_RES_CM_ID_GET: u16 = NLDEV + 11;
+pub const CMD_RES_CQ_GET: u16 = NLDEV + 12;
+pub const CMD_RES_MR_GET: u16 = NLDEV + 13;
 pub const CMD_RES_PD_GET: u16 = NLDEV + 14;
 pub const CMD_GET_CHARDEV: u16 = NLDEV + 15;
 pub const CMD_STAT_GET: u16 = NLDEV + 17;
 pub const CMD_RES_CTX_GET: u16 = NLDEV + 22;
+pub const CMD_RES_SRQ_GET: u16 = NLDEV + 23;
 
 macro_rules! keys {
     ($($name:ident = $number:literal,)*) => {$(
@@ -43,9 +46,15 @@ keys! {
     RES_PS = 32,
     RES_SRC_ADDR = 33,
     RES_DST_ADDR = 34,
+    RES_CQ = 35,
+    RES_CQ_ENTRY = 36,
+    RES_MR = 40,
+    RES_MR_ENTRY = 41,
+    RES_MRLEN = 45,
     RES_PD = 46,
     RES_PD_ENTRY = 47,
     NDEV_INDEX = 50,
+    RES_MRN = 62,
     RES_CM_IDN = 63,
     NETNS_MODE = 66,
     DEV_PROTOCOL = 67,
@@ -58,6 +67,8 @@ keys! {
     STAT_HWCOUNTER_ENTRY_VALUE = 83,
     RES_CTX = 86,
     RES_CTX_ENTRY = 87,
+    RES_SRQ = 88,
+    RES_SRQ_ENTRY = 89,
     DRIVER_DETAILS = 97,
     RES_SUBTYPE = 98,
     DEV_TYPE = 99,

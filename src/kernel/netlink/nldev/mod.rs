@@ -3,6 +3,7 @@
 mod codes;
 mod device;
 mod keys;
+mod owner;
 mod resource;
 mod stat;
 mod system;
@@ -19,7 +20,8 @@ use nix::unistd::{SysconfVar, sysconf};
 pub use self::codes::{CmState, PortSpace, QpState, QpType};
 pub use self::device::Device;
 pub(crate) use self::device::NameScope;
-pub use self::resource::{CmId, Owner, QueuePair};
+pub use self::owner::Owner;
+pub use self::resource::{CmId, MemoryRegion, QueuePair};
 pub use self::system::NamespaceMode;
 use super::attr::{Attrs, body, malformed};
 use super::message::Expect;
@@ -131,8 +133,8 @@ pub(super) fn decode_any(payload: &[u8]) {
             resource::decode_summary(attrs),
             resource::decode_qps(attrs),
             resource::decode_cm_ids(attrs),
-            resource::decode_context_owners(attrs),
-            resource::decode_domain_owners(attrs),
+            resource::decode_mrs(attrs),
+            owner::decode_owners(attrs),
         );
     }
 }

@@ -1,32 +1,19 @@
-//! Who has what open on a device.
+//! What is open on a device.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::{fs, io};
 
 use netlink_packet_core::DefaultNla;
-use nix::errno::Errno;
 use nix::libc::{AF_INET, AF_INET6};
 use serde::Serialize;
 
 use super::keys::*;
+use super::owner::{Owner, decode_owner, look_up_threads};
 use super::{CmState, Netlink, PortSpace, QpState, QpType};
 use crate::error::Result;
 use crate::kernel::netlink::attr::Attrs;
-use crate::sort;
 use crate::types::device::DeviceIndex;
-
-/// Who made a resource. All is `None` if the thread has ended or is outside our PID namespace.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Owner {
-    /// The thread that made it.
-    pub pid: Option<u32>,
-    /// That thread's command name, which the process chooses.
-    pub command: Option<String>,
-    /// The kernel module that made it.
-    pub module: Option<String>,
-}
 
 /// A connection manager ID: RDMA's counterpart of a socket.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -72,6 +59,18 @@ pub struct QueuePair {
     pub owner: Owner,
 }
 
+/// Memory that has been registered with a device.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct MemoryRegion {
+    /// Its number on the device.
+    pub id: Option<u32>,
+    /// Its length. All of it is pinned, unless it is paged on demand or is a device's memory.
+    pub bytes: u64,
+    /// Who made it.
+    pub owner: Owner,
+}
+
 impl Netlink {
     /// How many of each kind of resource (`pd`, `cq`, `qp`, `cm_id`, `mr`, ...) the device has.
     pub fn resource_counts(&self, index: DeviceIndex) -> Result<BTreeMap<String, u64>> {
@@ -92,9 +91,7 @@ impl Netlink {
             .dump(purpose, CMD_RES_CM_ID_GET, &request, decode_cm_ids)?
             .concat();
 
-        for id in &mut ids {
-            id.owner.look_up_command();
-        }
+        look_up_threads(ids.iter_mut().map(|id| &mut id.owner));
         Ok(ids)
     }
 
@@ -106,67 +103,27 @@ impl Netlink {
             .dump(purpose, CMD_RES_QP_GET, &request, decode_qps)?
             .concat();
 
-        for queue_pair in &mut queue_pairs {
-            queue_pair.owner.look_up_command();
-        }
+        look_up_threads(queue_pairs.iter_mut().map(|qp| &mut qp.owner));
         Ok(queue_pairs)
     }
 
-    /// The threads that have opened the device, as far as the kernel names them, sorted by ID.
-    pub(crate) fn openers(&self, index: DeviceIndex) -> Result<Vec<Owner>> {
-        let purpose = format_args!("list the users of RDMA device {index}");
+    /// The device's memory regions.
+    pub fn memory_regions(&self, index: DeviceIndex) -> Result<Vec<MemoryRegion>> {
+        let purpose = format_args!("list the memory regions of RDMA device {index}");
         let request = [DEV_INDEX.number(index.0)];
+        let mut regions = self
+            .dump(purpose, CMD_RES_MR_GET, &request, decode_mrs)?
+            .concat();
 
-        // Linux 5.10 cannot list contexts. A program that does any work has a protection domain.
-        let owners = match self.dump(purpose, CMD_RES_CTX_GET, &request, decode_context_owners) {
-            Err(error) if error.is(Errno::EINVAL) => {
-                self.dump(purpose, CMD_RES_PD_GET, &request, decode_domain_owners)?
-            }
-            result => result?,
-        };
-
-        let mut owners = owners.concat();
-        owners.retain(|owner| owner.pid.is_some());
-        sort::by_key(&mut owners, |owner| owner.pid);
-        owners.dedup();
-        for owner in &mut owners {
-            owner.look_up_command();
-        }
-        Ok(owners)
+        look_up_threads(regions.iter_mut().map(|region| &mut region.owner));
+        Ok(regions)
     }
 }
 
 /// Without this attribute the kernel leaves out the queue pairs of a driver's own types. A kernel
 /// that does not know it ignores it.
-fn with_driver_details(index: DeviceIndex) -> [DefaultNla; 2] {
+pub(super) fn with_driver_details(index: DeviceIndex) -> [DefaultNla; 2] {
     [DEV_INDEX.number(index.0), DRIVER_DETAILS.byte(1)]
-}
-
-impl Owner {
-    /// Fills in the command name, unless the thread has ended meanwhile.
-    fn look_up_command(&mut self) {
-        if let Some(pid) = self.pid
-            && let Ok(name) = fs::read(format!("/proc/{pid}/comm"))
-        {
-            self.command = Some(String::from_utf8_lossy(name.trim_ascii_end()).into_owned());
-        }
-    }
-}
-
-fn decode_owner(row: Attrs<'_>) -> io::Result<Owner> {
-    Ok(Owner {
-        pid: row.optional(RES_PID)?,
-        command: None,
-        module: row.optional(RES_KERN_NAME)?,
-    })
-}
-
-pub(super) fn decode_context_owners(attrs: Attrs<'_>) -> io::Result<Vec<Owner>> {
-    attrs.rows(RES_CTX, RES_CTX_ENTRY, decode_owner)
-}
-
-pub(super) fn decode_domain_owners(attrs: Attrs<'_>) -> io::Result<Vec<Owner>> {
-    attrs.rows(RES_PD, RES_PD_ENTRY, decode_owner)
 }
 
 pub(super) fn decode_summary(attrs: Attrs<'_>) -> io::Result<BTreeMap<String, u64>> {
@@ -211,6 +168,16 @@ pub(super) fn decode_qps(attrs: Attrs<'_>) -> io::Result<Vec<QueuePair>> {
             qp_type,
             driver_type,
             state: QpState::from_code(row.required::<u8>(RES_STATE)?),
+            owner: decode_owner(row)?,
+        })
+    })
+}
+
+pub(super) fn decode_mrs(attrs: Attrs<'_>) -> io::Result<Vec<MemoryRegion>> {
+    attrs.rows(RES_MR, RES_MR_ENTRY, |row| {
+        Ok(MemoryRegion {
+            id: row.optional(RES_MRN)?,
+            bytes: row.required(RES_MRLEN)?,
             owner: decode_owner(row)?,
         })
     })

@@ -1,0 +1,93 @@
+//! Which devices and which of their resources a filter selects, and whose each resource is.
+
+use rdma_cni::{DeviceIndex, Holder, NamespaceMode, Netlink, Netns, NodeDevice, Owner, Place};
+
+use crate::context::{Context, Filter, PodFilter, successful};
+use crate::describe::{holder_name, owner};
+use crate::device_argument::DeviceArgument;
+use crate::error::Result;
+use crate::pods::Pods;
+
+pub(super) struct Scope<'a> {
+    pub context: &'a Context,
+    /// In shared mode a pod can use any device, so a pod filter selects the resources of this
+    /// namespace's processes, and not devices.
+    pub only_netns: Option<u64>,
+    filter: Filter,
+    host_netns: u64,
+    pods: Pods,
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(
+        context: &'a Context,
+        device: Option<DeviceArgument>,
+        pod: &PodFilter,
+    ) -> Result<Self> {
+        let mut scope = Self {
+            context,
+            only_netns: None,
+            filter: Filter {
+                device,
+                pod: pod.clone(),
+            },
+            host_netns: Netns::current()?.inode(),
+            pods: Pods::holding(&[]),
+        };
+
+        if context.host()?.netlink()?.mode()? == NamespaceMode::Shared {
+            scope.only_netns = context.netns(pod)?.map(|netns| netns.inode());
+            scope.filter.pod = PodFilter::default();
+            scope.pods = Pods::holding(&context.inventory()?.devices);
+        }
+        Ok(scope)
+    }
+
+    /// Puts one question to each device.
+    pub fn ask_each<T>(
+        &self,
+        ask: impl Fn(&Netlink, DeviceIndex) -> rdma_cni::Result<T>,
+    ) -> Result<Vec<(NodeDevice, T)>> {
+        let ask_one = |namespace: &rdma_cni::Namespace, device: &NodeDevice| match device.index {
+            Some(index) => ask(namespace.netlink()?, index),
+            None => Err(rdma_cni::Error::NoDevice(device.name.to_string())),
+        };
+        Ok(successful(self.context.read_each(&self.filter, ask_one)?))
+    }
+
+    pub fn includes(&self, owner: &Owner) -> bool {
+        self.only_netns.is_none() || self.only_netns == owner.netns
+    }
+
+    /// Whether a device is worth listing even if the pod has nothing open on it.
+    pub fn is_attached_to(&self, device: &NodeDevice) -> bool {
+        let mut namespaces = device.holders.iter().map(|holder| holder.netns);
+        self.only_netns.is_none() || namespaces.any(|netns| netns == self.only_netns)
+    }
+
+    /// Without a process to go by, a resource is the pod's only if the whole device is.
+    pub fn holder_of<'b>(&'b self, owner: &Owner, device: &'b NodeDevice) -> Option<&'b Holder> {
+        match owner.netns {
+            Some(netns) => self.pods.in_namespace(netns, device),
+            None => device.holders.first().filter(|holder| !holder.shared),
+        }
+    }
+
+    pub fn describe_owner(&self, its_owner: &Owner, device: &NodeDevice) -> String {
+        match its_owner.netns {
+            Some(netns) => self.describe_namespace(netns, device),
+            None if its_owner.module.is_some() && device.place == Place::Host => "(host)".into(),
+            None => owner(device),
+        }
+    }
+
+    pub fn describe_namespace(&self, netns: u64, device: &NodeDevice) -> String {
+        match (self.pods.in_namespace(netns, device), &device.place) {
+            (Some(holder), _) => holder_name(holder),
+            (None, Place::Namespace { inode, .. }) if *inode == netns => owner(device),
+            _ if netns == self.host_netns => "(host)".into(),
+            // This is how lsns and /proc name a namespace.
+            _ => format!("net:[{netns}]"),
+        }
+    }
+}
