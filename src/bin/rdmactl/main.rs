@@ -20,7 +20,6 @@ mod resolve;
 mod show;
 mod stats;
 mod validate;
-mod watch;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;

@@ -1,5 +1,7 @@
 //! `rdmactl stats`
 
+mod watch;
+
 use std::time::Duration;
 
 use rdma_cni::{DeviceCounters, NodeDevice};
@@ -9,7 +11,6 @@ use crate::context::{Context, Filter, successful};
 use crate::describe::{device_json, owner};
 use crate::error::Result;
 use crate::output::{self, cell};
-use crate::watch;
 
 #[derive(clap::Args)]
 pub struct Args {
