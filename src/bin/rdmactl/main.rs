@@ -19,6 +19,7 @@ mod res;
 mod resolve;
 mod show;
 mod stats;
+mod terminal;
 mod validate;
 
 use std::io::ErrorKind;

@@ -32,9 +32,9 @@ pub fn printable(text: &str) -> String {
 }
 
 pub fn print(text: &str) -> Result<()> {
-    io::stdout()
-        .write_all(text.as_bytes())
-        .map_err(Error::Stdout)
+    let mut stdout = io::stdout();
+    stdout.write_all(text.as_bytes()).map_err(Error::Stdout)?;
+    stdout.flush().map_err(Error::Stdout)
 }
 
 pub fn lines(lines: &[String]) -> Result<()> {

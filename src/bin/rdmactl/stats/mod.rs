@@ -1,5 +1,8 @@
 //! `rdmactl stats`
 
+mod screen;
+mod summary;
+mod traffic;
 mod watch;
 
 use std::time::Duration;
@@ -7,15 +10,23 @@ use std::time::Duration;
 use rdma_cni::{DeviceCounters, NodeDevice};
 use serde_json::{Value, json};
 
+use self::watch::View;
 use crate::context::{Context, Filter, successful};
 use crate::describe::{device_json, owner};
 use crate::error::Result;
 use crate::output::{self, cell};
+use crate::terminal::Terminal;
+
+/// Each device's counters at one moment.
+type Sample = Vec<(NodeDevice, DeviceCounters)>;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     filter: Filter,
+    /// On a terminal, show every counter or every port, as a pipe gets them
+    #[arg(long)]
+    all: bool,
     /// Show each port's rates at this interval, instead of the totals
     #[arg(long, value_name = "SECONDS", value_parser = interval)]
     watch: Option<Duration>,
@@ -32,13 +43,15 @@ fn interval(text: &str) -> Result<Duration, &'static str> {
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<()> {
+    let terminal = Terminal::on_stdout().filter(|_| !args.all);
+
     if let Some(interval) = args.watch {
-        return watch::run(
-            context,
-            || read(context, &args.filter),
-            interval,
-            args.count,
-        );
+        let view = match terminal {
+            _ if context.json => View::Json,
+            Some(terminal) => View::Screen(terminal),
+            None => View::Tables,
+        };
+        return watch::run(view, || read(context, &args.filter), interval, args.count);
     }
     let devices = read(context, &args.filter)?;
 
@@ -49,6 +62,9 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
             .collect();
         return output::json(&json!({"devices": devices}));
     }
+    if let Some(terminal) = terminal {
+        return summary::print(&devices, terminal);
+    }
 
     let mut all_rows = Vec::new();
     for (device, counters) in &devices {
@@ -58,7 +74,7 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
     output::table(header, all_rows)
 }
 
-fn read(context: &Context, filter: &Filter) -> Result<Vec<(NodeDevice, DeviceCounters)>> {
+fn read(context: &Context, filter: &Filter) -> Result<Sample> {
     let readings = context.read_each(filter, |namespace, device| {
         namespace.sysfs()?.counters(&device.name)
     })?;

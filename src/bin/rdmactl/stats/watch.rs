@@ -3,33 +3,33 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use rdma_cni::{DeviceCounters, NodeDevice, PortCounters};
+use rdma_cni::{NodeDevice, PortCounters};
 use serde_json::json;
 
-use crate::context::Context;
+use super::traffic::Traffic;
+use super::{Sample, screen};
 use crate::describe::{device_json, owner};
 use crate::error::Result;
 use crate::output::{self, cell};
+use crate::terminal::Terminal;
 
-/// Each device's counters at one moment.
-type Sample = Vec<(NodeDevice, DeviceCounters)>;
-
-/// A port's totals, or its rates. What the driver does not count is `None`.
-#[derive(Debug, Default, PartialEq)]
-struct Traffic<T> {
-    received_bytes: Option<T>,
-    transmitted_bytes: Option<T>,
-    received_packets: Option<T>,
-    transmitted_packets: Option<T>,
+/// How each interval is shown.
+#[derive(Clone, Copy)]
+pub(super) enum View {
+    Json,
+    /// One table after another.
+    Tables,
+    /// One screen that is drawn again.
+    Screen(Terminal),
 }
 
-struct DeviceRates<'a> {
-    device: &'a NodeDevice,
-    ports: Vec<(u32, Traffic<f64>)>,
+pub(super) struct DeviceRates<'a> {
+    pub device: &'a NodeDevice,
+    pub ports: Vec<(u32, Traffic)>,
 }
 
-pub fn run(
-    context: &Context,
+pub(super) fn run(
+    view: View,
     take_sample: impl Fn() -> Result<Sample>,
     interval: Duration,
     count: Option<u64>,
@@ -44,10 +44,11 @@ pub fn run(
 
         let seconds = (now - then).as_secs_f64();
         let rates = rates_between(&before, &after, seconds);
-        if context.json {
-            print_json(&rates, seconds)?;
-        } else {
-            print_table(&rates)?;
+        match view {
+            View::Json => print_json(&rates, seconds)?,
+            View::Tables => print_table(&rates)?,
+            // The window may have changed its size.
+            View::Screen(first) => screen::draw(&rates, Terminal::on_stdout().unwrap_or(first))?,
         }
 
         then = now;
@@ -62,10 +63,11 @@ fn rates_between<'a>(before: &Sample, after: &'a Sample, seconds: f64) -> Vec<De
     for (device, counters) in after {
         let mut ports = Vec::new();
         for port in &counters.ports {
-            let earlier = earlier_port(before, device, port.port)
-                .map(totals)
-                .unwrap_or_default();
-            ports.push((port.port, rates(&earlier, &totals(port), seconds)));
+            let rates = match earlier_port(before, device, port.port) {
+                Some(earlier) => Traffic::rates(earlier, port, seconds),
+                None => Traffic::default(),
+            };
+            ports.push((port.port, rates));
         }
         devices.push(DeviceRates { device, ports });
     }
@@ -87,30 +89,6 @@ fn earlier_port<'a>(
 
     let (_, counters) = sample.iter().find(|(earlier, _)| is_same(earlier))?;
     counters.ports.iter().find(|earlier| earlier.port == port)
-}
-
-fn totals(port: &PortCounters) -> Traffic<u64> {
-    Traffic {
-        received_bytes: port.received_bytes(),
-        transmitted_bytes: port.transmitted_bytes(),
-        received_packets: port.received_packets(),
-        transmitted_packets: port.transmitted_packets(),
-    }
-}
-
-fn rates(before: &Traffic<u64>, after: &Traffic<u64>, seconds: f64) -> Traffic<f64> {
-    // A counter that was reset has no rate.
-    let rate = |before: Option<u64>, after: Option<u64>| {
-        let increase = after?.checked_sub(before?)?;
-        Some(increase as f64 / seconds)
-    };
-
-    Traffic {
-        received_bytes: rate(before.received_bytes, after.received_bytes),
-        transmitted_bytes: rate(before.transmitted_bytes, after.transmitted_bytes),
-        received_packets: rate(before.received_packets, after.received_packets),
-        transmitted_packets: rate(before.transmitted_packets, after.transmitted_packets),
-    }
 }
 
 fn print_json(all_rates: &[DeviceRates<'_>], seconds: f64) -> Result<()> {
@@ -164,31 +142,4 @@ fn print_table(all_rates: &[DeviceRates<'_>]) -> Result<()> {
     ];
     output::table(header, rows)?;
     output::print("\n")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_reset_or_missing_counter_has_no_rate() {
-        let before = Traffic {
-            received_bytes: Some(10),
-            transmitted_bytes: Some(10),
-            received_packets: None,
-            transmitted_packets: Some(1),
-        };
-        let after = Traffic {
-            received_bytes: Some(30),
-            transmitted_bytes: Some(5),
-            received_packets: Some(7),
-            transmitted_packets: None,
-        };
-
-        let expected = Traffic {
-            received_bytes: Some(10.0),
-            ..Traffic::default()
-        };
-        assert_eq!(rates(&before, &after, 2.0), expected);
-    }
 }
