@@ -46,19 +46,27 @@ pub fn unused_name(device: &NodeDevice, is_used: impl Fn(&str) -> bool) -> Strin
 }
 
 pub fn pod_name(holder: &Holder) -> Option<String> {
-    let pod = holder.pod.as_ref()?;
-    match &holder.namespace {
+    qualified_name(&holder.namespace, &holder.pod)
+}
+
+/// A pod as `NAMESPACE/NAME`, as far as those are known.
+pub fn qualified_name(namespace: &Option<String>, pod: &Option<String>) -> Option<String> {
+    let pod = pod.as_ref()?;
+    match namespace {
         Some(namespace) => Some(format!("{namespace}/{pod}")),
         None => Some(pod.clone()),
     }
 }
 
-/// Runtimes show 12 characters of a 64-character ID. Any other ID may need all of its own.
 pub fn short_id(holder: &Holder) -> Option<&str> {
-    let id = holder.container_id.as_deref()?;
+    holder.container_id.as_deref().map(shortened_id)
+}
+
+/// Runtimes show 12 characters of a 64-character ID. Any other ID may need all of its own.
+pub fn shortened_id(id: &str) -> &str {
     match id.get(..12) {
-        Some(start) if id.len() == 64 => Some(start),
-        _ => Some(id),
+        Some(start) if id.len() == 64 => start,
+        _ => id,
     }
 }
 

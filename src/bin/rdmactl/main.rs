@@ -8,6 +8,7 @@ mod device_argument;
 mod doctor;
 mod env;
 mod error;
+mod events;
 mod gc;
 mod list;
 mod logger;
@@ -35,7 +36,9 @@ Examples:
   rdmactl list                                   who has which device
   rdmactl resolve net1 --netns /run/netns/pod    the device, port and GID index of an interface
   rdmactl exec -- torchrun train.py              in a pod: run with its NCCL and UCX variables
-  rdmactl stats --container 3f1c --watch 1       one pod's traffic, each second
+  rdmactl validate network.yaml                  mistakes in a network, before it ships
+  rdmactl events --failed                        why pods have failed to start
+  rdmactl stats --pod team/worker-0 --watch 1    one pod's traffic, each second
   rdmactl res cm-id                              listeners and connections
   rdmactl doctor                                 why pods would fail here";
 
@@ -65,6 +68,8 @@ enum Command {
     Stats(stats::Args),
     /// Show who has what open
     Res(res::Args),
+    /// Show the plugin's latest calls, and why any of them failed
+    Events(events::Args),
     /// Check the node, and exit with 1 if pods would fail
     Doctor(doctor::Args),
     /// Check networks before they ship, and exit with 1 for a bad value or an unknown key
@@ -94,6 +99,7 @@ fn run(Cli { command, context }: Cli) -> Result<()> {
         Command::Exec(args) => env::exec(&context, args),
         Command::Stats(args) => stats::run(&context, &args),
         Command::Res(args) => res::run(&context, &args),
+        Command::Events(args) => events::run(&context, &args),
         Command::Doctor(args) => doctor::run(&context, &args),
         Command::Validate(args) => validate::run(&context, &args),
         Command::Attach(args) => attach::attach(&context, args),

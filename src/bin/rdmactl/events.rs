@@ -1,0 +1,203 @@
+//! `rdmactl events`
+
+use std::path::{Path, PathBuf};
+use std::thread::sleep;
+use std::time::{Duration, SystemTime};
+
+use rdma_cni::journal::{Entry, Journal};
+use serde_json::{Value, json};
+
+use crate::context::{Context, Filter};
+use crate::describe::{qualified_name, shortened_id};
+use crate::device_argument::DeviceArgument;
+use crate::error::Result;
+use crate::output::{self, cell};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
+/// The end of the year 9999, after which a time cannot be written.
+const LAST_MILLISECOND: u64 = 253_402_300_799_999;
+const HEADER: [&str; 8] = [
+    "TIME",
+    "VERB",
+    "CODE",
+    "TOOK",
+    "POD",
+    "NETWORK",
+    "INTERFACE",
+    "DEVICE",
+];
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    filter: Filter,
+    /// Show only the calls that failed
+    #[arg(long)]
+    failed: bool,
+    /// Keep running, and show each new call
+    #[arg(long, short)]
+    follow: bool,
+}
+
+pub fn run(context: &Context, args: &Args) -> Result<()> {
+    context.need_kernel("events")?;
+    let mut follower = Journal::default().follow();
+    let mut table = Table::default();
+
+    loop {
+        let mut entries = follower.new_entries()?;
+        entries.retain(|entry| is_wanted(entry, args));
+
+        match (context.json, args.follow) {
+            (true, false) => {
+                let events: Vec<Value> = entries.iter().map(to_json).collect();
+                return output::json(&json!({"events": events}));
+            }
+            (true, true) => {
+                let lines: Vec<_> = entries.iter().map(|e| to_json(e).to_string()).collect();
+                output::lines(&lines)?;
+            }
+            (false, false) if entries.is_empty() => {
+                output::note(
+                    "the journal has no such call; it holds the latest calls of this boot",
+                );
+                return Ok(());
+            }
+            (false, false) => return table.print(&entries),
+            (false, true) => table.print(&entries)?,
+        }
+        sleep(POLL_INTERVAL);
+    }
+}
+
+/// The filters go by what each call said, since its pod may be long gone.
+fn is_wanted(entry: &Entry, args: &Args) -> bool {
+    let Filter { device, pod } = &args.filter;
+    let has_the_name =
+        |name: &String| Some(name) == entry.pod.as_ref() || Some(name) == pod_name(entry).as_ref();
+    let has_the_id = |start: &String| {
+        entry
+            .container_id
+            .as_ref()
+            .is_some_and(|id| id.starts_with(start))
+    };
+    let has_the_path = |path: &PathBuf| {
+        entry
+            .netns
+            .as_ref()
+            .is_some_and(|its| is_same_path(its.as_ref(), path))
+    };
+
+    (entry.code != 0 || !args.failed)
+        && device
+            .as_ref()
+            .is_none_or(|device| has_device(entry, device))
+        && pod.pod.as_ref().is_none_or(has_the_name)
+        && pod.container.as_ref().is_none_or(has_the_id)
+        && pod.netns.as_ref().is_none_or(has_the_path)
+}
+
+fn has_device(entry: &Entry, wanted: &DeviceArgument) -> bool {
+    let name = wanted.name.as_ref().map(ToString::to_string);
+    let bus_id = wanted.bus_id.as_ref().map(ToString::to_string);
+
+    let has_the_name = name.is_some() && (entry.device == name || entry.name_in_pod == name);
+    has_the_name || (bus_id.is_some() && entry.bus_id == bus_id)
+}
+
+/// The file may be gone, and runtimes spell its directory both `/run/netns` and `/var/run/netns`.
+fn is_same_path(a: &Path, b: &Path) -> bool {
+    let directory = |path: &Path| {
+        std::path::absolute(path)
+            .ok()?
+            .parent()?
+            .canonicalize()
+            .ok()
+    };
+    a == b
+        || (a.file_name() == b.file_name()
+            && directory(a).is_some()
+            && directory(a) == directory(b))
+}
+
+fn pod_name(entry: &Entry) -> Option<String> {
+    qualified_name(&entry.namespace, &entry.pod)
+}
+
+fn time_of(entry: &Entry) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_millis(entry.ended.min(LAST_MILLISECOND))
+}
+
+fn to_json(entry: &Entry) -> Value {
+    json!({
+        "time": humantime::format_rfc3339_millis(time_of(entry)).to_string(),
+        "seconds": Duration::from_micros(entry.microseconds).as_secs_f64(),
+        "verb": entry.verb,
+        "code": entry.code,
+        "namespace": entry.namespace,
+        "pod": entry.pod,
+        "container_id": entry.container_id,
+        "netns": entry.netns,
+        "network": entry.network,
+        "interface": entry.interface,
+        "device": entry.device,
+        "name_in_pod": entry.name_in_pod,
+        "bus_id": entry.bus_id,
+        "message": entry.message,
+        "warnings": entry.warnings,
+    })
+}
+
+/// A table that is printed a few rows at a time, so its columns can only widen.
+#[derive(Default)]
+struct Table {
+    widths: [usize; HEADER.len()],
+    has_header: bool,
+}
+
+impl Table {
+    fn print(&mut self, entries: &[Entry]) -> Result<()> {
+        let header = HEADER.map(str::to_owned);
+        let rows: Vec<_> = entries.iter().map(cells).collect();
+        for row in rows.iter().chain([&header]) {
+            for (width, cell) in self.widths.iter_mut().zip(row) {
+                *width = cell.chars().count().max(*width);
+            }
+        }
+
+        let mut lines = Vec::new();
+        if !self.has_header && !rows.is_empty() {
+            lines.push(self.line(&header, "MESSAGE"));
+            self.has_header = true;
+        }
+        for (entry, row) in entries.iter().zip(&rows) {
+            lines.push(self.line(row, &entry.message));
+            let warnings = entry.warnings.iter();
+            lines.extend(warnings.map(|warning| format!("    warning: {warning}")));
+        }
+        output::lines(&lines)
+    }
+
+    fn line(&self, cells: &[String], message: &str) -> String {
+        let mut line = String::new();
+        for (cell, width) in cells.iter().zip(self.widths) {
+            line += &format!("{cell:width$}  ");
+        }
+        (line + message).trim_end().to_owned()
+    }
+}
+
+fn cells(entry: &Entry) -> [String; HEADER.len()] {
+    let container = entry.container_id.as_deref().map(shortened_id);
+
+    [
+        humantime::format_rfc3339_seconds(time_of(entry)).to_string(),
+        entry.verb.clone(),
+        entry.code.to_string(),
+        format!("{}ms", entry.microseconds.div_ceil(1000)),
+        cell(pod_name(entry).as_deref().or(container)),
+        cell(entry.network.as_ref()),
+        cell(entry.interface.as_ref()),
+        cell(entry.device.as_ref().or(entry.bus_id.as_ref())),
+    ]
+}
