@@ -76,6 +76,7 @@ pub use kernel::sysfs::{
 };
 pub use node::{
     AttachOptions, DetachOptions, DeviceRef, Holder, Inventory, Node, NodeDevice, Place,
+    RecordedDevice,
 };
 pub use qos::type_of_service;
 pub use types::bus::BusId;

@@ -1,9 +1,13 @@
 //! Who has a device, by the plugin's records.
 
+use std::path::PathBuf;
+
 use serde::Serialize;
 
 use crate::state::attachment::PodName;
 use crate::state::record::{Record, Role};
+use crate::types::bus::BusId;
+use crate::types::device::DeviceName;
 
 /// One attachment of a pod to a device. What the runtime or a Go plugin did not record is `None`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -26,6 +30,32 @@ pub struct Holder {
     /// [`Owner::netns`](crate::Owner::netns).
     #[serde(skip)]
     pub netns: Option<u64>,
+}
+
+/// What one of the plugin's records says: which device it gave to whom.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct RecordedDevice {
+    /// The record's path.
+    #[serde(skip)]
+    pub record: PathBuf,
+    /// The name that the device had on the host.
+    pub host_name: DeviceName,
+    /// The bus device that it sat on.
+    pub bus_id: Option<BusId>,
+    /// The attachment that it was given to.
+    pub holder: Holder,
+}
+
+impl RecordedDevice {
+    pub(super) fn of(record: &Record) -> Self {
+        Self {
+            record: record.path.clone(),
+            host_name: record.host_name().clone(),
+            bus_id: record.parent.clone(),
+            holder: Holder::of(record),
+        }
+    }
 }
 
 impl Holder {

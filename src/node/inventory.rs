@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::Holder;
+use super::{Holder, RecordedDevice};
 use crate::error::{Error, Result};
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netns::Netns;
@@ -19,8 +19,10 @@ use crate::types::qos::PortQos;
 pub struct Inventory {
     /// The devices, sorted by name.
     pub devices: Vec<NodeDevice>,
-    /// The records that no pod needs any longer.
+    /// The records whose device is on the host or gone, or whose pod shared a device and is gone.
     pub stale_records: Vec<PathBuf>,
+    /// The devices that have been removed or re-created while their pods still run.
+    pub missing_devices: Vec<RecordedDevice>,
     /// What could not be seen, most often for want of root.
     pub gaps: Vec<Error>,
 }

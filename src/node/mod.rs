@@ -20,7 +20,7 @@ use std::path::PathBuf;
 pub use self::attach::AttachOptions;
 pub use self::detach::DetachOptions;
 pub use self::device_ref::DeviceRef;
-pub use self::holder::Holder;
+pub use self::holder::{Holder, RecordedDevice};
 pub use self::inventory::{Inventory, NodeDevice, Place};
 use crate::attach::gc::{self, GcReport};
 use crate::attach::{Host, Threading};
@@ -64,6 +64,12 @@ impl Node {
 
     pub(crate) fn store(&self) -> &Store {
         &self.store
+    }
+
+    /// What each record that can be read says, whether or not it is still true.
+    pub fn records(&self) -> Vec<RecordedDevice> {
+        let records = self.store.list_all().records;
+        records.iter().map(RecordedDevice::of).collect()
     }
 
     /// The records that [`Self::release_stale_records`] would release.

@@ -44,6 +44,9 @@ impl Node {
             self.pod_inventory(&host, &Namespace::of(netns.try_clone()?))?
         };
         inventory.stale_records.clear();
+        inventory
+            .missing_devices
+            .retain(|missing| missing.holder.netns == Some(netns.inode()));
         Ok(inventory)
     }
 
@@ -219,6 +222,7 @@ fn add_parents_at_rest(
         }
         inventory.devices.extend(view.devices);
         inventory.stale_records.extend(view.stale_records);
+        inventory.missing_devices.extend(view.missing_devices);
         inventory.gaps.extend(view.gaps);
     }
     Ok(left)
@@ -227,6 +231,7 @@ fn add_parents_at_rest(
 /// Halfway through an ADD or a DEL, its record looks stale and its device may look stranded.
 fn withdraw_judgements(view: &mut ParentView) {
     view.stale_records.clear();
+    view.missing_devices.clear();
     for device in &mut view.devices {
         device.stranded = false;
     }
@@ -244,6 +249,9 @@ fn finish(mut inventory: Inventory, damaged: Vec<DamagedFile>) -> Inventory {
         .devices
         .sort_by(|a, b| (&a.name, a.index).cmp(&(&b.name, b.index)));
     inventory.stale_records.sort();
+    inventory
+        .missing_devices
+        .sort_by(|a, b| a.host_name.cmp(&b.host_name));
     inventory
 }
 

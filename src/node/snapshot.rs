@@ -90,7 +90,7 @@ impl ParentSnapshot {
         names_left_over(all, devices.map(|device| &device.name))
     }
 
-    fn has_unseen_devices(&self) -> bool {
+    pub fn has_unseen_devices(&self) -> bool {
         self.seen.len() < self.count
     }
 

@@ -6,13 +6,13 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use super::snapshot::ParentSnapshot;
-use super::{Holder, NodeDevice, Place};
+use super::{Holder, NodeDevice, Place, RecordedDevice};
 use crate::attach::locate::{DeviceLocation, Located, ParentDevices};
 use crate::attach::{Host, host_name_after, neutral_name};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::kernel::netns::NetnsId;
-use crate::kernel::scan::NamespaceFinder;
+use crate::kernel::scan::{NamespaceFinder, open_if_same};
 use crate::qos;
 use crate::state::record::{DeviceSettings, Record, Role};
 use crate::types::bus::BusId;
@@ -23,6 +23,7 @@ use crate::types::device::DeviceName;
 pub(super) struct ParentView {
     pub devices: Vec<NodeDevice>,
     pub stale_records: Vec<PathBuf>,
+    pub missing_devices: Vec<RecordedDevice>,
     /// The records that could not be judged.
     pub gaps: Vec<Error>,
     /// Whether this is what a move that the plugin did not make looks like halfway through: a
@@ -97,6 +98,12 @@ impl Viewer<'_> {
         let mut records = Vec::new();
 
         for record in &snapshot.records {
+            match self.is_missing(snapshot, record) {
+                Ok(true) => view.missing_devices.push(RecordedDevice::of(record)),
+                Ok(false) => {}
+                Err(error) => view.gaps.push(error),
+            }
+
             match self.judge(&devices, record) {
                 Ok(Verdict::InUse(located)) => records.push(located),
                 Ok(Verdict::Stale(located)) => {
@@ -110,6 +117,21 @@ impl Viewer<'_> {
             }
         }
         records
+    }
+
+    /// Whether the record's device no longer exists, though its pod does.
+    fn is_missing(&self, snapshot: &ParentSnapshot, record: &Record) -> Result<bool> {
+        let Some(identity) = record.identity_in(&self.host.boot_id) else {
+            return Ok(false);
+        };
+
+        // In shared mode every device is in sight, and the count has it once for each namespace.
+        let saw_them_all = self.host.is_shared() || !snapshot.has_unseen_devices();
+        let mut seen = snapshot.seen.iter();
+        if !saw_them_all || seen.any(|seen| seen.device.index == identity.index) {
+            return Ok(false);
+        }
+        Ok(open_if_same(&identity.netns_path, identity.netns)?.is_some())
     }
 
     fn judge(&mut self, devices: &ParentDevices, record: &Record) -> Result<Verdict> {

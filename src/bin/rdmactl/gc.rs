@@ -1,12 +1,15 @@
 //! `rdmactl gc`
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
+use rdma_cni::RecordedDevice;
 use serde_json::json;
 
 use crate::context::Context;
+use crate::describe::holder_name;
 use crate::error::{Error, Result};
-use crate::output;
+use crate::output::{self, cell};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,17 +20,22 @@ pub struct Args {
 
 pub fn run(context: &Context, args: &Args) -> Result<()> {
     context.need_kernel("gc")?;
+    let node = context.node();
+
+    // Only a record knows its pod and its device, so they are read before any is removed.
+    let by_path = |record: RecordedDevice| (record.record.clone(), record);
+    let records: HashMap<_, _> = node.records().into_iter().map(by_path).collect();
     if args.dry_run {
-        return print(context, args, &context.node().garbage()?);
+        return print(context, args, &node.garbage()?, &records);
     }
 
-    let report = context.node().release_stale_records()?;
+    let report = node.release_stale_records()?;
     if report.errors.is_empty() {
-        return print(context, args, &report.released);
+        return print(context, args, &report.released, &records);
     }
 
     if context.json || !report.released.is_empty() {
-        print(context, args, &report.released)?;
+        print(context, args, &report.released, &records)?;
     }
     let failures = report.errors.len();
     for error in report.errors {
@@ -36,23 +44,38 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
     Err(Error::NotAllReleased(failures))
 }
 
-fn print(context: &Context, args: &Args, paths: &[PathBuf]) -> Result<()> {
-    let paths: Vec<_> = paths
-        .iter()
-        .map(|path| path.display().to_string())
-        .collect();
-
+/// A damaged record is not among `records`.
+fn print(
+    context: &Context,
+    args: &Args,
+    paths: &[PathBuf],
+    records: &HashMap<PathBuf, RecordedDevice>,
+) -> Result<()> {
     if context.json {
-        return output::json(&json!({"dry_run": args.dry_run, "records": paths}));
+        let texts: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
+        let devices: Vec<_> = paths.iter().map(|path| records.get(path)).collect();
+        return output::json(
+            &json!({"dry_run": args.dry_run, "records": texts, "devices": devices}),
+        );
     }
     if paths.is_empty() {
         output::note("no dead pod has left anything to release");
         return Ok(());
+    }
+
+    let mut rows = Vec::new();
+    for path in paths {
+        let record = records.get(path);
+        rows.push([
+            path.display().to_string(),
+            cell(record.map(|record| &record.host_name)),
+            cell(record.map(|record| holder_name(&record.holder))),
+        ]);
     }
     let title = if args.dry_run {
         "WOULD-RELEASE"
     } else {
         "RELEASED"
     };
-    output::table([title], paths.into_iter().map(|path| [path]))
+    output::table([title, "DEVICE", "HOLDER"], rows)
 }
