@@ -78,7 +78,7 @@ pub use node::{
     AttachOptions, DetachOptions, DeviceRef, Holder, Inventory, Node, NodeDevice, Place,
     RecordedDevice,
 };
-pub use qos::type_of_service;
+pub use qos::{traffic_class, type_of_service};
 pub use types::bus::BusId;
 pub use types::device::{DeviceIndex, DeviceName, Guid};
 

@@ -66,6 +66,12 @@ pub(crate) fn type_of_service_of_only(
     }
 }
 
+/// The traffic class that NVIDIA's own driver forces on a port of a device that `sysfs` shows. It is
+/// `None` if it is unset, and with any other driver.
+pub fn traffic_class(sysfs: &Sysfs, device: &DeviceName, port: u32) -> Result<Option<u8>> {
+    traffic_class::read(sysfs, device, port)
+}
+
 /// The settings of each RoCE port of a device that `sysfs` shows.
 pub(crate) fn read(note_file: &LockFile, sysfs: &Sysfs, device: &Device) -> Result<Vec<PortQos>> {
     let mut ports = Vec::new();

@@ -65,6 +65,13 @@ impl Link {
         Some(Guid(u64::from_be_bytes(*self.address.last_chunk()?)))
     }
 
+    /// The GUID of the InfiniBand or RoCE port whose own interface this would be.
+    pub fn guid(&self) -> Option<Guid> {
+        let of_roce = || self.default_gid()?.octets().last_chunk().copied();
+        self.port_guid()
+            .or(of_roce().map(|bytes| Guid(u64::from_be_bytes(bytes))))
+    }
+
     /// The GID that a RoCE port makes from this interface's MAC address.
     pub fn default_gid(&self) -> Option<Ipv6Addr> {
         let [a, b, c, d, e, f] = self.address.as_slice().try_into().ok()?;

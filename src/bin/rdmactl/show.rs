@@ -1,6 +1,8 @@
 //! `rdmactl show`
 
-use rdma_cni::{CharDevice, DeviceInfo, Gid, GidType, Namespace, NodeDevice, Place, Port};
+use rdma_cni::{
+    CharDevice, DeviceInfo, Gid, GidType, LinkLayer, Namespace, NodeDevice, Place, Port,
+};
 use serde::Serialize;
 use serde_json::json;
 
@@ -9,6 +11,9 @@ use crate::describe::{device_json, owner};
 use crate::device_argument::DeviceArgument;
 use crate::error::{Error, Result};
 use crate::output::{self, cell};
+
+/// What the kernel's `iboe_get_mtu` allows for.
+const ROCE_HEADER_BYTES: u32 = 96;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,6 +35,12 @@ struct Details {
 struct PortDetails {
     #[serde(flatten)]
     port: Port,
+    lid: Option<u32>,
+    /// RoCE's own MTU.
+    mtu: Option<u32>,
+    interface_mtu: Option<u32>,
+    type_of_service: Option<u8>,
+    traffic_class: Option<u8>,
     gids: Vec<Gid>,
 }
 
@@ -39,7 +50,9 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
         device: Some(name.clone()),
         pod: args.pod,
     };
-    let (device, details) = choose(&name, context.read_each(&filter, read_details)?)?;
+    let read =
+        |namespace: &Namespace, device: &NodeDevice| read_details(context, namespace, device);
+    let (device, details) = choose(&name, context.read_each(&filter, read)?)?;
     let details = details?;
 
     if context.json {
@@ -48,6 +61,8 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
     print_facts(&device, &details)?;
     output::print("\n")?;
     print_ports(&details.ports)?;
+    output::print("\n")?;
+    print_settings(&details.ports)?;
     output::print("\n")?;
     print_gids(&details.ports)
 }
@@ -77,20 +92,64 @@ fn choose<T>(wanted: &DeviceArgument, mut readings: Vec<Reading<T>>) -> Result<R
     readings.pop().ok_or_else(|| wanted.not_found())
 }
 
-fn read_details(namespace: &Namespace, device: &NodeDevice) -> rdma_cni::Result<Details> {
+fn read_details(
+    context: &Context,
+    namespace: &Namespace,
+    device: &NodeDevice,
+) -> rdma_cni::Result<Details> {
     let sysfs = namespace.sysfs()?;
+    let info = sysfs.device(&device.name)?;
 
     let mut ports = Vec::new();
     for port in read_ports(namespace, device)? {
-        let gids = sysfs.gids(&device.name, port.port)?;
-        ports.push(PortDetails { port, gids });
+        // A device can be in a pod while its interface is on the host.
+        let interface_mtu = match sysfs.interface_mtu(&port)? {
+            Some(mtu) => Some(mtu),
+            None => context.host()?.sysfs()?.interface_mtu(&port)?,
+        };
+        let is_ethernet = port.link_layer == Some(LinkLayer::Ethernet);
+
+        ports.push(PortDetails {
+            lid: sysfs.lid(&device.name, port.port)?,
+            mtu: interface_mtu
+                .filter(|_| is_ethernet)
+                .and_then(|mtu| roce_mtu(&info, mtu)),
+            interface_mtu,
+            type_of_service: type_of_service(context, device, &port),
+            traffic_class: rdma_cni::traffic_class(sysfs, &device.name, port.port)?,
+            gids: sysfs.gids(&device.name, port.port)?,
+            port,
+        });
     }
 
     Ok(Details {
-        info: sysfs.device(&device.name)?,
+        info,
         ports,
         char_devices: namespace.char_devices(&device.name)?,
     })
+}
+
+/// It is unknown without root, and in a copied tree.
+fn type_of_service(context: &Context, device: &NodeDevice, port: &Port) -> Option<u8> {
+    if context.sysfs.is_some() || port.link_layer != Some(LinkLayer::Ethernet) {
+        return None;
+    }
+    let values = device.type_of_service(&[port.port]).ok()?;
+    values.get(&port.port).copied()
+}
+
+/// Only a verbs program can ask for a port's MTU, so this works it out as the drivers do: the
+/// largest of InfiniBand's sizes that fits into the interface's.
+fn roce_mtu(info: &DeviceInfo, interface_mtu: u32) -> Option<u32> {
+    // irdma and mana leave no room for the headers.
+    let headers = match info.driver.as_deref() {
+        Some("ice" | "i40e" | "idpf" | "mana") => 0,
+        _ => ROCE_HEADER_BYTES,
+    };
+    let sizes = [4096, 2048, 1024, 512, 256];
+    sizes
+        .into_iter()
+        .find(|size| size + headers <= interface_mtu)
 }
 
 fn print_facts(device: &NodeDevice, details: &Details) -> Result<()> {
@@ -104,7 +163,12 @@ fn print_facts(device: &NodeDevice, details: &Details) -> Result<()> {
     let facts = [
         ("host name", device.host_name.to_string()),
         ("holder", owner(device)),
+        (
+            "stranded",
+            if device.stranded { "yes" } else { "no" }.into(),
+        ),
         ("bus", cell(info.bus_id.as_ref())),
+        ("physical function", cell(info.physical_function.as_ref())),
         ("driver", cell(info.driver.as_ref())),
         ("firmware", cell(info.firmware.as_ref())),
         ("NUMA node", cell(info.numa_node)),
@@ -147,9 +211,34 @@ fn print_ports(ports: &[PortDetails]) -> Result<()> {
     output::table(header, rows)
 }
 
+fn print_settings(ports: &[PortDetails]) -> Result<()> {
+    let mut rows = Vec::new();
+    for details in ports {
+        let with_dscp = |tos: u8| format!("{tos} (DSCP {})", tos >> 2);
+        rows.push([
+            details.port.port.to_string(),
+            cell(details.lid),
+            cell(details.mtu),
+            cell(details.interface_mtu),
+            cell(details.type_of_service.map(with_dscp)),
+            cell(details.traffic_class),
+        ]);
+    }
+
+    let header = [
+        "PORT",
+        "LID",
+        "MTU",
+        "INTERFACE-MTU",
+        "TYPE-OF-SERVICE",
+        "TRAFFIC-CLASS",
+    ];
+    output::table(header, rows)
+}
+
 fn print_gids(ports: &[PortDetails]) -> Result<()> {
     let mut rows = Vec::new();
-    for PortDetails { port, gids } in ports {
+    for PortDetails { port, gids, .. } in ports {
         for gid in gids {
             let gid_type = match gid.gid_type {
                 Some(GidType::RoceV2) => Some("RoCE v2"),

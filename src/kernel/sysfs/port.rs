@@ -101,6 +101,33 @@ impl Sysfs {
         })
     }
 
+    /// The address that the subnet manager has given an InfiniBand port. Other ports have none.
+    pub fn lid(&self, device: &DeviceName, port: u32) -> Result<Option<u32>> {
+        let text = self
+            .attribute(&port_directory(device, port), "lid")?
+            .unwrap_or_default();
+        let lid = u32::from_str_radix(text.trim_start_matches("0x"), 16).ok();
+        Ok(lid.filter(|lid| *lid != 0))
+    }
+
+    /// The MTU of a port's network interface, if that is in this view.
+    pub fn interface_mtu(&self, port: &Port) -> Result<Option<u32>> {
+        let mut links = match &port.interface {
+            Some(name) => Vec::from_iter(self.link(name)?),
+            None => self.links()?,
+        };
+
+        // Every namespace can have an interface of one name, so the address has to agree too.
+        links.retain(|link| port.guid.is_some() && link.guid() == port.guid);
+        // A partition's interface has its parent's GUID, and a longer name.
+        let Some(link) = links.iter().min_by_key(|link| link.name.len()) else {
+            return Ok(None);
+        };
+
+        let text = self.attribute(&format!("class/net/{}", link.name), "mtu")?;
+        Ok(text.and_then(|text| text.parse().ok()))
+    }
+
     pub(crate) fn link_layer(&self, device: &DeviceName, port: u32) -> Result<Option<LinkLayer>> {
         let text = self.attribute(&port_directory(device, port), "link_layer")?;
         match text.as_deref() {
