@@ -166,7 +166,7 @@ impl PortCounters {
     }
 
     /// The bad packets, the link's errors and the failed work requests.
-    pub fn errors(&self) -> Option<u64> {
+    pub fn error_events(&self) -> Option<u64> {
         self.total(&ERRORS)
     }
 

@@ -1,6 +1,7 @@
 //! `rdmactl metrics`
 
 mod catalogue;
+mod labels;
 mod samples;
 mod scrape;
 mod server;

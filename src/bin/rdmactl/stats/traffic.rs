@@ -34,7 +34,7 @@ impl Traffic {
             transmitted_packets: value(PortCounters::transmitted_packets),
             retransmits: value(PortCounters::retransmits),
             drops: value(PortCounters::drops),
-            errors: value(PortCounters::errors),
+            errors: value(PortCounters::error_events),
         }
     }
 
