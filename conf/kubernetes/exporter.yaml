@@ -47,6 +47,8 @@ spec:
             - { name: records, mountPath: /var/lib/cni/rdma, readOnly: true }
             # Which device the plugin is changing, and which configfs directories the exporter made.
             - { name: run, mountPath: /run/rdma-cni }
+            # The plugin's calls.
+            - { name: journal, mountPath: /run/rdma-cni-journal, readOnly: true }
       volumes:
         - name: netns
           hostPath: { path: /var/run/netns, type: DirectoryOrCreate }
@@ -54,3 +56,5 @@ spec:
           hostPath: { path: /var/lib/cni/rdma, type: DirectoryOrCreate }
         - name: run
           hostPath: { path: /run/rdma-cni, type: DirectoryOrCreate }
+        - name: journal
+          hostPath: { path: /run/rdma-cni-journal, type: DirectoryOrCreate }

@@ -12,9 +12,29 @@ pub const LOADED: Metric = Metric {
     help: "Whether the kernel's RDMA subsystem is loaded.",
 };
 
+pub const MODE: Metric = Metric {
+    name: "rdma_subsystem_mode",
+    help: "Always 1; the label says whether the mode is exclusive or shared.",
+};
+
+pub const CALLS: Metric = Metric {
+    name: "rdma_cni_calls_total",
+    help: "The plugin's calls since the boot, by verb and CNI error code. Code 0 is success.",
+};
+
+pub const CALL_DURATION: Metric = Metric {
+    name: "rdma_cni_call_duration_seconds",
+    help: "How long the plugin's calls took.",
+};
+
+pub const FAILING_ADDS: Metric = Metric {
+    name: "rdma_cni_failing_adds",
+    help: "How many ADDs of a pod's attachment have failed in a row, lately.",
+};
+
 pub const STALE_RECORDS: Metric = Metric {
     name: "rdma_stale_records",
-    help: "Records of the plugin that no pod needs any longer.",
+    help: "Records of the plugin that rdmactl gc would release.",
 };
 
 pub const READ_ERRORS: Metric = Metric {
@@ -32,6 +52,16 @@ pub const STRANDED: Metric = Metric {
     help: "Whether the device is in a namespace whose pod is gone.",
 };
 
+pub const MISSING: Metric = Metric {
+    name: "rdma_device_missing",
+    help: "Always 1; the device was removed or re-created while its pod runs.",
+};
+
+pub const FREE_VF: Metric = Metric {
+    name: "rdma_device_free_vf",
+    help: "Whether the device is a virtual or scalable function that no pod has.",
+};
+
 pub const SHARERS: Metric = Metric {
     name: "rdma_device_sharers",
     help: "Attachments that share the device on a node in shared mode.",
@@ -40,6 +70,11 @@ pub const SHARERS: Metric = Metric {
 pub const RESOURCES: Metric = Metric {
     name: "rdma_device_resources",
     help: "Resources that are open on the device, by kind.",
+};
+
+pub const POD_RESOURCES: Metric = Metric {
+    name: "rdma_pod_resources",
+    help: "Resources that one pod has open on the device, by kind.",
 };
 
 pub const DEVICE_HW: Metric = Metric {
@@ -60,6 +95,11 @@ pub const RATE: Metric = Metric {
 pub const TOS: Metric = Metric {
     name: "rdma_port_type_of_service",
     help: "The RoCE type of service that RDMA CM connections get by default.",
+};
+
+pub const TRAFFIC_CLASS: Metric = Metric {
+    name: "rdma_port_traffic_class",
+    help: "The traffic class that NVIDIA's own driver forces on the port's traffic.",
 };
 
 pub const RX_BYTES: Metric = Metric {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use rdma_cni::{Holder, NodeDevice, Port};
+use rdma_cni::{DeviceName, Holder, NodeDevice, Port};
 
 use super::samples::Labels;
 use crate::describe::unused_name;
@@ -33,13 +33,13 @@ pub(super) fn labels(device: &NodeDevice, port: Option<&Port>) -> Labels {
     let has_the_port =
         |holder: &&&Holder| port.is_some_and(|port| port.interface == holder.interface);
     match holders.iter().find(has_the_port).or(holders.first()) {
-        Some(holder) => holder_labels(device, holder),
-        None => device_label(device),
+        Some(holder) => holder_labels(&device.host_name, holder),
+        None => device_label(&device.host_name),
     }
 }
 
-pub(super) fn holder_labels(device: &NodeDevice, holder: &Holder) -> Labels {
-    device_label(device)
+pub(super) fn holder_labels(host_name: &DeviceName, holder: &Holder) -> Labels {
+    device_label(host_name)
         .and("namespace", holder.namespace.as_ref())
         .and("pod", holder.pod.as_ref())
         .and("network", holder.network.as_ref())
@@ -47,6 +47,6 @@ pub(super) fn holder_labels(device: &NodeDevice, holder: &Holder) -> Labels {
 }
 
 /// The host name, which stays the same from pod to pod.
-fn device_label(device: &NodeDevice) -> Labels {
-    Labels::default().and("device", Some(&device.host_name))
+fn device_label(host_name: &DeviceName) -> Labels {
+    Labels::default().and("device", Some(host_name))
 }

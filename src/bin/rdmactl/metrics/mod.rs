@@ -1,14 +1,17 @@
 //! `rdmactl metrics`
 
+mod calls;
 mod catalogue;
 mod labels;
 mod samples;
 mod scrape;
+mod selection;
 mod server;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
+use self::selection::Selection;
 use crate::context::Context;
 use crate::error::Result;
 use crate::output;
@@ -21,6 +24,8 @@ pub struct Args {
     /// Serve /metrics on this address, such as 127.0.0.1:9879; :PORT is every IPv4 address
     #[arg(long, value_name = "ADDR", value_parser = address, conflicts_with_all = ["output", "json"])]
     listen: Option<SocketAddr>,
+    #[command(flatten)]
+    selection: Selection,
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
@@ -45,10 +50,13 @@ pub fn run(context: Context, args: &Args) -> Result<()> {
         rdma_cni::Inventory::of_sysfs(root)?;
     }
     if let Some(address) = args.listen {
-        return server::serve(address, move || scrape::run(&context).into_text());
+        let selection = args.selection.clone();
+        return server::serve(address, move || {
+            scrape::run(&context, &selection).into_text()
+        });
     }
 
-    let samples = scrape::run(&context);
+    let samples = scrape::run(&context, &args.selection);
     let text = if context.json {
         output::json_text(&samples.to_json())
     } else {

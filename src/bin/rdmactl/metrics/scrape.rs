@@ -1,14 +1,22 @@
 //! Reads the node once. A read that fails costs only its own values, and nothing stays open.
 
 use std::collections::BTreeSet;
+use std::time::SystemTime;
 
-use rdma_cni::{Counters, Inventory, LinkLayer, NodeDevice, Port, PortCounters};
+use rdma_cni::journal::Journal;
+use rdma_cni::{
+    Counters, DeviceIndex, Inventory, LinkLayer, NamespaceMode, Netlink, NodeDevice, Place, Port,
+    PortCounters,
+};
 
+use super::calls;
 use super::catalogue::*;
 use super::labels::{holder_labels, labels, with_own_series};
 use super::samples::{Labels, Samples};
+use super::selection::Selection;
 use crate::context::Context;
 use crate::error::Result;
+use crate::pods::{Pods, counts_by_namespace};
 
 /// The standard counters that have metrics of their own.
 const TRAFFIC: [&str; 4] = [
@@ -25,13 +33,19 @@ struct Scrape {
     errors: usize,
 }
 
-pub fn run(context: &Context) -> Samples {
+pub fn run(context: &Context, selection: &Selection) -> Samples {
     let mut scrape = Scrape::default();
     let inventory = context.inventory();
     let is_loaded = !matches!(inventory, Err(rdma_cni::Error::NoSubsystem));
 
     if is_loaded && let Some(inventory) = scrape.count_failure(inventory) {
-        scrape.add_inventory(context, &inventory);
+        scrape.add_mode(context);
+        scrape.add_inventory(context, &inventory, selection);
+    }
+    if context.sysfs.is_none()
+        && let Some(journal) = scrape.count_failure(Journal::default().read())
+    {
+        calls::add(&mut scrape.samples, &journal, SystemTime::now());
     }
 
     let mut samples = scrape.samples;
@@ -48,7 +62,18 @@ impl Scrape {
         result.ok()
     }
 
-    fn add_inventory(&mut self, context: &Context, inventory: &Inventory) {
+    /// A copied tree may lack the file that tells the mode.
+    fn add_mode(&mut self, context: &Context) {
+        let mode = match context.host().and_then(|host| host.sysfs()?.mode()) {
+            Ok(NamespaceMode::Exclusive) => "exclusive",
+            Ok(_) => "shared",
+            Err(_) => return,
+        };
+        self.samples
+            .add(MODE, Labels::default().and("mode", Some(mode)), Some(1));
+    }
+
+    fn add_inventory(&mut self, context: &Context, inventory: &Inventory, selection: &Selection) {
         self.errors += inventory.gaps.len();
         if context.sysfs.is_none() {
             let stale_records = inventory.stale_records.len() as u64;
@@ -56,15 +81,25 @@ impl Scrape {
                 .add(STALE_RECORDS, Labels::default(), Some(stale_records));
         }
 
+        for missing in &inventory.missing_devices {
+            if selection.has(&missing.host_name, missing.bus_id.as_ref()) {
+                let labels = holder_labels(&missing.host_name, &missing.holder);
+                self.samples.add(MISSING, labels, Some(1));
+            }
+        }
+
         // Of two devices with one host name, the one that has it now comes first.
         let mut devices: Vec<&NodeDevice> = inventory.devices.iter().collect();
+        devices.retain(|device| selection.has(&device.host_name, device.bus_id.as_ref()));
         devices.sort_by_key(|device| device.name != device.host_name);
 
         // Each device is scraped apart, because one that moves meanwhile is scraped again.
+        let pods = Pods::holding(&inventory.devices);
         let mut used = BTreeSet::new();
         for device in devices {
-            let scrape_device =
-                |device: &NodeDevice| Self::of_device(context, &with_own_series(device, &used));
+            let scrape_device = |device: &NodeDevice| {
+                Self::of_device(context, &with_own_series(device, &used), &pods)
+            };
             let Some((device, scrape)) = context.while_at_rest(device, scrape_device) else {
                 continue;
             };
@@ -86,12 +121,12 @@ impl Scrape {
         for holder in &device.holders {
             if holder.shared {
                 self.samples
-                    .add(SHARERS, holder_labels(device, holder), Some(1));
+                    .add(SHARERS, holder_labels(&device.host_name, holder), Some(1));
             }
         }
     }
 
-    fn of_device(context: &Context, device: &NodeDevice) -> Result<Self> {
+    fn of_device(context: &Context, device: &NodeDevice, pods: &Pods) -> Result<Self> {
         let namespace = context.namespace_of(device)?;
         let sysfs = namespace.sysfs()?;
         let counters = sysfs.counters(&device.name)?;
@@ -104,22 +139,27 @@ impl Scrape {
         scrape.add_each(DEVICE_HW, &device_labels, "counter", &counters.hw_counters);
 
         if let Some(info) = scrape.count_failure(sysfs.device(&device.name)) {
+            let is_free = device.place == Place::Host && device.holders.is_empty();
+            let is_free_vf = is_free && info.physical_function.is_some();
+            scrape
+                .samples
+                .add(FREE_VF, device_labels.clone(), Some(is_free_vf.into()));
+
             let labels = device_labels
                 .and("bus_id", info.bus_id)
                 .and("driver", info.driver)
                 .and("firmware", info.firmware)
-                .and("node_guid", info.node_guid);
+                .and("node_guid", info.node_guid)
+                .and("physical_function", info.physical_function)
+                .and("switchdev", info.switchdev.then_some(true));
             scrape.samples.add(INFO, labels, Some(1));
         }
 
         // A device of a sysfs tree has no index, and no kernel to ask.
-        if let Some(index) = device.index {
-            let counts = namespace
-                .netlink()
-                .and_then(|netlink| netlink.resource_counts(index));
-            if let Some(counts) = scrape.count_failure(counts) {
-                scrape.add_each(RESOURCES, &device_labels, "kind", &counts);
-            }
+        if let Some(index) = device.index
+            && let Some(netlink) = scrape.count_failure(namespace.netlink())
+        {
+            scrape.add_resources(netlink, index, device, pods);
         }
 
         let mut ethernet_ports = Vec::new();
@@ -130,6 +170,11 @@ impl Scrape {
 
             scrape.add_port(&labels, port.as_ref(), port_counters);
             if port.is_some_and(|port| port.link_layer == Some(LinkLayer::Ethernet)) {
+                let class = rdma_cni::traffic_class(sysfs, &device.name, number);
+                let class = scrape.count_failure(class).flatten();
+                scrape
+                    .samples
+                    .add(TRAFFIC_CLASS, labels.clone(), class.map(u64::from));
                 ethernet_ports.push((number, labels));
             }
         }
@@ -140,6 +185,37 @@ impl Scrape {
             scrape.add_type_of_service(device, ethernet_ports);
         }
         Ok(scrape)
+    }
+
+    fn add_resources(
+        &mut self,
+        netlink: &Netlink,
+        index: DeviceIndex,
+        device: &NodeDevice,
+        pods: &Pods,
+    ) {
+        let device_labels = labels(device, None);
+        let Some(counts) = self.count_failure(netlink.resource_counts(index)) else {
+            return;
+        };
+        self.add_each(RESOURCES, &device_labels, "kind", &counts);
+
+        match device.holders.first() {
+            None => {}
+            Some(holder) if !holder.shared => {
+                self.add_each(POD_RESOURCES, &device_labels, "kind", &counts)
+            }
+            // Only each resource's process tells a shared device's pods apart.
+            Some(_) => {
+                let owners = self.count_failure(netlink.resource_owners(index));
+                for (netns, counts) in counts_by_namespace(&owners.unwrap_or_default()) {
+                    if let Some(holder) = pods.in_namespace(netns, device) {
+                        let labels = holder_labels(&device.host_name, holder);
+                        self.add_each(POD_RESOURCES, &labels, "kind", &counts);
+                    }
+                }
+            }
+        }
     }
 
     fn add_port(&mut self, labels: &Labels, port: Option<&Port>, counters: &PortCounters) {
