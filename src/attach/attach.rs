@@ -23,6 +23,8 @@ use crate::state::store::{LockedStore, Store};
 
 /// How long to wait for a dead pod's device to come back.
 const RETURN_TIMEOUT: Duration = Duration::from_secs(10);
+/// A device that another program is moving is in no namespace for about this long at most.
+const MOVE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The caller's own last step, such as publishing the device's name. If it fails, ADD is undone.
 type Publish<'a> = &'a dyn Fn(&Record) -> Result<()>;
@@ -64,7 +66,11 @@ fn attach_when_free(
             Err(error) => holder::explain(host, pod, store, error),
         };
 
-        let is_worth_waiting = matches!(error, AttachError::Returning { .. });
+        let is_worth_waiting = match error {
+            AttachError::Returning { .. } => true,
+            AttachError::OutsideNode(_) => backoff.waited() < MOVE_TIMEOUT,
+            _ => false,
+        };
         if !is_worth_waiting || backoff.has_timed_out() {
             return Err(error);
         }

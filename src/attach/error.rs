@@ -58,9 +58,14 @@ pub(crate) enum AttachError {
     NameTakenInPod(DeviceName),
     #[error("{device} is held by {holder}")]
     Held { device: String, holder: String },
-    /// The one error that is worth waiting out.
+    /// ADD waits this out.
     #[error("{device} has not come back from {holder}")]
     Returning { device: String, holder: String },
+    #[error(
+        "{0} is outside this node's reach: the node is itself a network namespace, and the device \
+         is neither in it nor in any of its pods"
+    )]
+    OutsideNode(WantedDevice),
     #[error("the name {name} is {reason}")]
     NameClash { name: String, reason: String },
     #[error("the record {} is in use by {holder} for RDMA device {device}", .path.display())]

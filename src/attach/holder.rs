@@ -11,6 +11,7 @@ use super::pod::Pod;
 use super::select::devices_behind;
 use crate::error::{Error, Result};
 use crate::kernel::netlink::nldev::Device;
+use crate::kernel::netns::is_in_initial_namespace;
 use crate::kernel::scan::{NetnsDevices, Scan, open_if_same};
 use crate::resolve;
 use crate::sort;
@@ -21,8 +22,16 @@ use crate::types::device::DeviceName;
 
 /// Who has a device. `device` is its host name, if that is known.
 enum Occupant {
-    Running { device: DeviceName, who: String },
-    Dead { device: DeviceName, who: String },
+    Running {
+        device: DeviceName,
+        who: String,
+    },
+    Dead {
+        device: DeviceName,
+        who: String,
+    },
+    /// The node is itself a namespace, as a kind node is, and the machine's own has the device.
+    OuterHost,
     Unknown,
 }
 
@@ -67,6 +76,11 @@ fn try_explain(
             match find_holder(host, pod, store, &Wanted::Device(wanted))? {
                 Occupant::Running { device, who } => held(&device, who),
                 Occupant::Dead { device, who } => returning(&device, who),
+                Occupant::OuterHost => AttachError::OutsideNode(wanted.clone()),
+                // Such a node seldom sees the machine's processes, and so not its namespace.
+                Occupant::Unknown if !is_in_initial_namespace()? => {
+                    AttachError::OutsideNode(wanted.clone())
+                }
                 Occupant::Unknown => AttachError::Returning {
                     device: wanted.to_string(),
                     holder: "another namespace".into(),
@@ -85,7 +99,7 @@ fn try_explain(
                     reason: format!("the host name of a device that {who} holds"),
                 },
                 Occupant::Dead { device, who } => returning(&device, who),
-                Occupant::Unknown => return Ok(None),
+                Occupant::OuterHost | Occupant::Unknown => return Ok(None),
             }
         }
 
@@ -99,7 +113,7 @@ fn try_explain(
                     device: format!("RDMA device {device}, named {name},"),
                     holder: who,
                 },
-                Occupant::Unknown => return Ok(None),
+                Occupant::OuterHost | Occupant::Unknown => return Ok(None),
             }
         }
 
@@ -203,6 +217,9 @@ fn describe(
 ) -> Result<Occupant> {
     let place = format!("the namespace {}", namespace.path.display());
     let Some(record) = record else {
+        if is_initial(namespace)? {
+            return Ok(Occupant::OuterHost);
+        }
         return Ok(Occupant::Running { device, who: place });
     };
 
@@ -217,6 +234,13 @@ fn describe(
         Ok(Occupant::Running { device, who })
     } else {
         Ok(Occupant::Dead { device, who })
+    }
+}
+
+fn is_initial(namespace: &NetnsDevices) -> Result<bool> {
+    match open_if_same(&namespace.path, namespace.id)? {
+        Some(opened) => opened.netns()?.enter(is_in_initial_namespace),
+        None => Ok(false),
     }
 }
 

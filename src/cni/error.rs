@@ -76,7 +76,7 @@ fn explain_attach(error: &AttachError) -> Explanation {
         AttachError::Elsewhere(_) | AttachError::Returning { .. } => (
             11,
             "Try again. If it lasts, a process or descriptor keeps a dead pod's namespace alive: \
-             run rdmactl doctor.",
+             rdmactl doctor names it.",
         ),
         AttachError::UnknownDevice(_) => (
             103,
@@ -103,6 +103,11 @@ fn explain_attach(error: &AttachError) -> Explanation {
             113,
             "Give the pod another device, such as a VF, or disconnect the host's storage from this \
              one. Set \"moveParentDevice\": true only if the host may lose those connections.",
+        ),
+        AttachError::OutsideNode(_) => (
+            114,
+            "On the machine that runs this node, move the device into the node's namespace, with \
+             `rdma dev set DEVICE netns NODE` or rdmactl attach.",
         ),
         AttachError::Held { .. } => (
             107,
@@ -141,7 +146,7 @@ fn explain_system(error: &Error) -> Explanation {
         ),
         Error::Busy(_) => (
             11,
-            "Try again. If it lasts, find the stuck holder with lslocks.",
+            "Try again. If it lasts, rdmactl doctor names the process that is stuck.",
         ),
         Error::NoSubsystem => (
             100,

@@ -11,7 +11,7 @@ use crate::attach::locate::{DeviceLocation, Located, ParentDevices};
 use crate::attach::{Host, host_name_after, neutral_name};
 use crate::error::{Error, Result};
 use crate::files;
-use crate::kernel::netns::NetnsId;
+use crate::kernel::netns::{NetnsId, is_in_initial_namespace};
 use crate::kernel::scan::{NamespaceFinder, open_if_same};
 use crate::qos;
 use crate::state::record::{DeviceSettings, Record, Role};
@@ -75,8 +75,11 @@ impl Viewer<'_> {
         // A device that was found in no namespace still shows through its verbs device.
         for name in snapshot.names_besides(snapshot.seen.iter().map(|seen| &seen.device)) {
             let mut device = NodeDevice::unheld(name, parent.clone(), Place::Unreachable);
-            device.stranded = self.looked_everywhere;
             let its_records = records_of(&device, snapshot, &records);
+
+            // A node that is itself a namespace also sees the devices of the machine around it.
+            let was_ever_ours = !its_records.is_empty() || is_in_initial_namespace()?;
+            device.stranded = self.looked_everywhere && was_ever_ours;
             describe_in_pod(&mut device, None, &its_records);
             view.devices.push(device);
         }

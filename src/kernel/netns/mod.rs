@@ -15,6 +15,7 @@ use nix::sys::statfs::{NSFS_MAGIC, fstatfs};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
+use crate::files;
 
 /// An open network namespace. It keeps the namespace, and so its devices, alive: drop it soon.
 #[derive(Debug)]
@@ -125,6 +126,13 @@ impl Netns {
         host.join()?;
         result
     }
+}
+
+/// Whether the calling thread is in the machine's own, first namespace. Only that has this setting.
+/// Where `/proc/sys` is hidden, the answer is yes.
+pub(crate) fn is_in_initial_namespace() -> Result<bool> {
+    let has = |path: &str| files::status(Path::new(path)).map(|status| status.is_some());
+    Ok(has("/proc/sys/net/core/netdev_max_backlog")? || !has("/proc/sys/net/core")?)
 }
 
 impl AsFd for Netns {
