@@ -43,6 +43,9 @@ mod backoff;
 #[cfg(feature = "plugin")]
 #[doc(hidden)]
 pub mod cni;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod diagnosis;
 mod error;
 mod files;
 #[cfg(feature = "plugin")]

@@ -20,13 +20,13 @@ use crate::types::device::DeviceName;
 /// One port of one of a pod's devices.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rail {
-    device: DeviceName,
-    port: u32,
+    pub device: DeviceName,
+    pub port: u32,
     /// A GID index and a type of service mean something only for RoCE.
-    is_roce: bool,
+    pub is_roce: bool,
     /// That of the RoCE v2 GID of the pod's interface.
-    gid_index: Option<u32>,
-    gid_is_link_local: bool,
+    pub gid_index: Option<u32>,
+    pub gid_is_link_local: bool,
     /// The type of service, if it is known.
     tos: Option<u8>,
 }

@@ -18,10 +18,10 @@ use crate::error::{Error, Result};
 use crate::files;
 use crate::types::device::{DeviceIndex, DeviceName};
 
-const LOCK_PATH: &str = "/run/rdma-cni/lock";
+pub(crate) const LOCK_PATH: &str = "/run/rdma-cni/lock";
 /// Deleting a lock file lets a second holder in, and `/run/rdma-cni` may be deleted at any time. So
 /// a second file, outside that directory, is locked as well. Earlier releases lock only the first.
-const GUARD_PATH: &str = "/run/rdma-cni.lock";
+pub(crate) const GUARD_PATH: &str = "/run/rdma-cni.lock";
 const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
 
 const READERS_DIRECTORY: &str = "/run/rdma-cni/readers";

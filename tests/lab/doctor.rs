@@ -7,7 +7,11 @@ use crate::fixture::*;
 /// Asserts that exactly one check has a remedy, and that its message and remedy hold the words.
 #[track_caller]
 fn assert_only(check: &str, status: &str, words: &[&str]) {
-    let doctor = attempt("rdmactl doctor --json");
+    assert_only_in(attempt("rdmactl doctor --json"), check, status, words);
+}
+
+#[track_caller]
+fn assert_only_in(doctor: Ran, check: &str, status: &str, words: &[&str]) {
     let mut faults = doctor.json()["checks"].as_array().unwrap().clone();
     faults.retain(|finding| !finding["remedy"].is_null());
     let [fault] = faults.as_slice() else {
@@ -34,7 +38,11 @@ fn a_sound_node_passes_every_check() {
     Pod::new("a").attach(0, json!({}));
 
     let report = rdmactl("doctor");
-    assert_eq!(column(&report["checks"], "status"), ["ok"; 10], "{report}");
+    assert_eq!(column(&report["checks"], "status"), ["ok"; 15], "{report}");
+    assert_has(
+        &finding(&report, "plugin").to_string(),
+        &[env!("CARGO_PKG_VERSION")],
+    );
 }
 
 #[test]
@@ -60,6 +68,42 @@ fn what_is_missing_from_the_node() {
             "plugin",
             "fail",
             "rdma-cni install",
+        ),
+        (
+            "mv /opt/cni/bin/rdma /run/scratch; install /bin/true /opt/cni/bin/rdma",
+            "mv /run/scratch/rdma /opt/cni/bin",
+            "plugin",
+            "fail",
+            "does not answer",
+        ),
+        (
+            "mv /opt/cni/bin/rdma /run/scratch; head -c 9999 /run/scratch/rdma >/opt/cni/bin/rdma
+             chmod +x /opt/cni/bin/rdma",
+            "mv /run/scratch/rdma /opt/cni/bin",
+            "plugin",
+            "fail",
+            "does not run",
+        ),
+        (
+            "sed s/moveParentDevice/moveParent/ conf/macvlan.conflist >/etc/cni/net.d/x.conflist",
+            "rm /etc/cni/net.d/x.conflist",
+            "networks",
+            "fail",
+            "did you mean moveParentDevice",
+        ),
+        (
+            "echo options ib_core netns_mode=1 >/etc/modprobe.d/zz.conf",
+            "rm /etc/modprobe.d/zz.conf",
+            "mode_after_reboot",
+            "warn",
+            "/etc/modprobe.d/zz.conf sets netns_mode=1",
+        ),
+        (
+            "mv /dev/infiniband/uverbs0 /dev/infiniband/aside",
+            "mv /dev/infiniband/aside /dev/infiniband/uverbs0",
+            "device_files",
+            "fail",
+            "/dev/infiniband/uverbs0 is missing on the host",
         ),
     ] {
         sound_node(1);
@@ -95,11 +139,20 @@ fn a_dead_pods_device_is_stranded_and_then_its_record_stale() {
     let process = pod.occupy();
     let descriptor = File::open(&pod.path).unwrap();
     pod.delete();
-    assert_only("stranded", "fail", &["mlx5_0"]);
+    let sleeper = format!("PID {} (sleep) runs in it", process.0.id());
+    assert_only("stranded", "fail", &["mlx5_0", "team/a", &sleeper]);
 
     drop(process);
-    assert_only("stranded", "fail", &["mlx5_0"]);
-    assert_has(&run("rdmactl list"), &["team/a (stranded)"]);
+    let ourselves = format!("PID {} (lab", std::process::id());
+    assert_only(
+        "stranded",
+        "fail",
+        &["mlx5_0", "team/a", &ourselves, "has it open"],
+    );
+    let list = attempt("rdmactl list").ok();
+    assert_has(&list.stdout, &["team/a (stranded)"]);
+    assert_has(&list.stderr, &[&ourselves]);
+    assert!(!list.stderr.contains("root"), "{list:?}");
 
     drop(descriptor);
     await_home("mlx5_0");
@@ -112,4 +165,187 @@ fn modprobe_d_does_not_reach_a_built_in_ib_core() {
     let _modules = pretend_modules_are_built_in();
 
     assert_only("mode_after_reboot", "warn", &["ib_core.netns_mode=0"]);
+}
+
+#[test]
+fn a_mount_in_another_mount_namespace_is_found_to_keep_a_dead_pod() {
+    sound_node(1);
+    let pod = Pod::new("a");
+    pod.attach(0, json!({}));
+    let script = format!("{SCRATCH}/keep");
+    let steps = format!(
+        "touch {SCRATCH}/ns; mount --bind {} {SCRATCH}/ns; touch {SCRATCH}/done; exec sleep 600",
+        pod.path
+    );
+    std::fs::write(&script, steps).unwrap();
+    let keeper = Background::start(&format!("unshare --mount sh {script}"));
+    eventually("it is mounted", || {
+        entries(SCRATCH).contains(&"done".into())
+    });
+    pod.delete();
+
+    let mounted = format!(
+        "PID {} (sleep) has it mounted, at {SCRATCH}/ns",
+        keeper.0.id()
+    );
+    assert_only("stranded", "fail", &["team/a", &mounted]);
+}
+
+#[test]
+fn a_running_pod_whose_device_is_removed_or_re_created_is_named() {
+    sound_node(2);
+    let pod = Pod::new("a");
+    pod.attach(1, json!({}));
+
+    remove_device(1);
+    assert_only(
+        "missing_devices",
+        "fail",
+        &["mlx5_1 of team/a", "re-create the pod"],
+    );
+    add_vf(1);
+    assert_only("missing_devices", "fail", &["mlx5_1 of team/a"]);
+    let metrics = rdmactl("metrics");
+    assert_eq!(
+        samples(&metrics, "rdma_device_missing")[0]["labels"]["pod"],
+        "a"
+    );
+
+    pod.delete();
+    assert_only("stale_records", "warn", &["rdmactl gc"]);
+    assert_has(&run("rdmactl gc"), &[" mlx5_1 ", " team/a"]);
+}
+
+#[test]
+fn whoever_holds_the_lock_for_long_is_named() {
+    sound_node(1);
+    let call = Pod::new("a").wants(0);
+    let stuck = Stopped::start("flock", 2, |strace| {
+        call.start_as("ADD", &format!("{strace} {PLUGIN}"))
+    });
+
+    assert_only(
+        "lock",
+        "fail",
+        &["PID", "(rdma)", "stop", "in ADD for container c0"],
+    );
+    stuck.resume().ok();
+    assert_eq!(finding(&rdmactl("doctor"), "lock")["status"], "ok");
+}
+
+#[test]
+fn what_is_down_by_design_is_no_fault_and_what_cannot_move_is_named() {
+    fresh_node(0);
+    add_vf(1);
+    add_adapter(&format!(
+        "name=pf netdev=pf ports=4 switchdev pci={}",
+        pci(2)
+    ));
+    let report = rdmactl("doctor");
+    assert_eq!(column(&report["checks"], "status"), ["ok"; 15], "{report}");
+
+    add_adapter("name=efa_0 efa zero_guid");
+    assert_only(
+        "movable",
+        "warn",
+        &["efa_0 (its driver does not", "onSharedMode"],
+    );
+    assert!(
+        !finding(&rdmactl("doctor"), "movable")
+            .to_string()
+            .contains("mlx5_1")
+    );
+}
+
+/// A process in the pod with a `/dev` of its own, which `script` fills.
+fn container(pod: &Pod, script: &str) -> Background {
+    let ready = format!("{SCRATCH}/ready");
+    let file = format!("{SCRATCH}/container");
+    std::fs::write(
+        &file,
+        format!("mount -t tmpfs tmpfs /dev; {script}; touch {ready}; exec sleep 600"),
+    )
+    .unwrap();
+
+    let process = pod.inside(|| Background::start(&format!("unshare --mount sh {file}")));
+    eventually("the container runs", || {
+        std::fs::remove_file(&ready).is_ok()
+    });
+    process
+}
+
+#[test]
+fn a_container_that_lacks_its_devices_file_is_named() {
+    sound_node(2);
+    let pod = Pod::new("a");
+    pod.attach(1, json!({}));
+
+    let _sidecar = container(&pod, "true");
+    assert_only(
+        "device_files",
+        "warn",
+        &["no container of team/a has /dev/infiniband/uverbs1"],
+    );
+
+    let _served = container(
+        &pod,
+        "mkdir /dev/infiniband; mknod /dev/infiniband/uverbs1 c 231 193",
+    );
+    assert_eq!(finding(&rdmactl("doctor"), "device_files")["status"], "ok");
+
+    let outdated = container(
+        &pod,
+        "mkdir /dev/infiniband; mknod /dev/infiniband/uverbs0 c 231 192",
+    );
+    let pid = format!("PID {}", outdated.0.id());
+    assert_only(
+        "device_files",
+        "fail",
+        &["uverbs1 is missing", &pid, "team/a"],
+    );
+}
+
+#[test]
+fn inside_a_pod_it_checks_the_pod() {
+    fresh_node(1);
+    let pod = Pod::new("a");
+    let as_user = |limit: &str| {
+        attempt(&pod.exec(&format!(
+            "prlimit --memlock={limit} setpriv --reuid 1000 --clear-groups rdmactl doctor --json"
+        )))
+    };
+    assert_only_in(as_user("unlimited"), "devices", "fail", &["no RDMA device"]);
+
+    pod.take("vf0", "net1");
+    pod.attach(0, json!({}));
+    let report = as_user("unlimited").json();
+    assert_has(
+        &finding(&report, "ports").to_string(),
+        &["fail", "mlx5_0/1 (DOWN)"],
+    );
+    assert_ne!(finding(&report, "gid")["status"], "ok");
+
+    pod.address("net1", "198.51.100.2");
+    pod.await_gid("mlx5_0", "198.51.100.2");
+    assert_eq!(
+        column(&as_user("unlimited").ok().json()["checks"], "status"),
+        ["ok"; 5]
+    );
+    assert_only_in(as_user("8388608"), "locked_memory", "fail", &["8.0 MiB"]);
+
+    let _mend = Afterwards("mv /dev/infiniband/aside /dev/infiniband/uverbs0");
+    sh("chmod 600 /dev/infiniband/uverbs0");
+    assert_only_in(
+        as_user("unlimited"),
+        "device_files",
+        "fail",
+        &["uverbs0 cannot be opened"],
+    );
+    sh("mv /dev/infiniband/uverbs0 /dev/infiniband/aside");
+    assert_only_in(
+        as_user("unlimited"),
+        "device_files",
+        "fail",
+        &["uverbs0 is missing"],
+    );
 }

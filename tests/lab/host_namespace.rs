@@ -12,7 +12,12 @@ fn inside_a_pod_nothing_is_released_or_advised() {
     of_go.attach_as_go(1, "mlx5_1");
 
     for pod in [&ours, &of_go, &without_device] {
-        let doctor = attempt(&pod.exec("rdmactl doctor")).stdout;
+        assert!(
+            !attempt(&pod.exec("rdmactl doctor"))
+                .stdout
+                .contains("rdmactl gc")
+        );
+        let doctor = attempt(&pod.exec("rdmactl doctor --checks node")).stdout;
         assert!(
             doctor.contains(NOT_THE_HOST) && !doctor.contains("rdmactl gc"),
             "{doctor}"
@@ -94,4 +99,30 @@ fn a_node_that_is_itself_a_namespace_deletes_its_go_pods() {
     finish(pod.wants(0).start_as("DEL", &node.exec(PLUGIN))).quietly();
     assert_eq!(node.devices(), ["mlx5_0"]);
     assert_eq!(records(), NOTHING);
+}
+
+#[test]
+fn a_device_that_the_machine_has_is_outside_a_nested_nodes_reach() {
+    fresh_node(2);
+    let [node, pod] = Pod::several();
+    node.grab("mlx5_0");
+
+    // A kind node does not see the machine's processes either.
+    for container in ["", "unshare --pid --fork --mount-proc"] {
+        let plugin = node.exec(&format!("{container} {PLUGIN}"));
+        finish(pod.wants(1).start_as("ADD", &plugin))
+            .fails(114, &[&pci(1), "outside this node's reach"]);
+    }
+
+    for doctor in [
+        "rdmactl doctor --checks node",
+        "unshare --pid --fork --mount-proc rdmactl doctor",
+    ] {
+        let report = attempt(&node.exec(&format!("{doctor} --json"))).json();
+        assert_eq!(finding(&report, "stranded")["status"], "ok", "{report}");
+        assert_has(
+            &finding(&report, "reach").to_string(),
+            &["warn", "outside its reach: mlx5_1"],
+        );
+    }
 }

@@ -12,6 +12,8 @@ mod direct;
 mod doctor;
 mod env;
 mod errno;
+mod events;
+mod filters;
 mod finding;
 mod gc;
 mod gids;

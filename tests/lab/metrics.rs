@@ -32,7 +32,7 @@ fn a_pods_device_has_its_labels_and_promtool_agrees() {
     let pods = Pod::many(2);
     pods[0].attach(
         0,
-        json!({"rdmaDeviceName": "rail1", "rdmaQoS": {"tos": 96}}),
+        json!({"rdmaDeviceName": "rail1", "rdmaQoS": {"tos": 96, "tc": 8}}),
     );
 
     for (interface, name) in [("dual0", "net1"), ("dual0p2", "net2")] {
@@ -63,6 +63,11 @@ fn a_pods_device_has_its_labels_and_promtool_agrees() {
             &format!("rdma_device_resources{{{pod},kind=\"qp\"}} 0\n"),
             r#"rdma_port_receive_bytes_total{device="dual",pod="a\"} 1\\n",network="rail",interface="net2",port="2"} 8000"#,
             r#"rdma_port_hw_events_total{device="broken",port="1",counter="out_of_buffer"} 101"#,
+            &format!("rdma_pod_resources{{{pod},kind=\"qp\"}} 0\n"),
+            &format!("rdma_port_traffic_class{{{pod},port=\"1\"}} 8\n"),
+            &format!("rdma_port_retransmits_total{{{pod},port=\"1\"}} 102\n"),
+            &format!("rdma_port_drops_total{{{pod},port=\"1\"}} 101\n"),
+            "rdma_subsystem_mode{mode=\"exclusive\"} 1",
             "rdma_stale_records 0",
             "rdma_read_errors 0",
         ],
@@ -71,6 +76,49 @@ fn a_pods_device_has_its_labels_and_promtool_agrees() {
     assert_eq!(entries(CONFIGFS), NOTHING);
 
     sh(&format!("promtool check metrics <{file}"));
+}
+
+#[test]
+fn a_switchdev_pfs_traffic_counts_once_and_a_free_vf_is_marked() {
+    fresh_node(0);
+    add_adapter("name=pf netdev=pf ports=4 switchdev");
+    add_vf(1);
+    add_vf(2);
+    Pod::new("a").attach(2, json!({}));
+
+    let metrics = rdmactl("metrics --include pf");
+    let received = samples(&metrics, "rdma_port_receive_bytes_total");
+    assert_eq!(column(&json!(received), "value"), [4000]);
+    assert_eq!(
+        samples(&metrics, "rdma_device_info")[0]["labels"]["switchdev"],
+        "true"
+    );
+
+    let metrics = rdmactl("metrics --exclude pf");
+    assert_eq!(
+        column(&json!(samples(&metrics, "rdma_device_free_vf")), "value"),
+        [1, 0]
+    );
+    assert_eq!(
+        samples(&metrics, "rdma_device_info")[0]["labels"]["physical_function"],
+        pci(15)
+    );
+}
+
+#[test]
+fn a_device_that_is_left_out_is_not_read() {
+    fresh_node(3);
+    let trace = format!("{SCRATCH}/trace");
+    let text = run(&format!(
+        "strace -f -o {trace} rdmactl metrics --include mlx5_* --exclude 00:10.1,*2"
+    ));
+
+    let ports_read = |device: &str| read(&trace).contains(&format!("{device}/ports"));
+    assert_eq!(
+        ["mlx5_0", "mlx5_1", "mlx5_2"].map(ports_read),
+        [true, false, false]
+    );
+    assert!(!text.contains("mlx5_1") && text.contains("mlx5_0"));
 }
 
 #[test]

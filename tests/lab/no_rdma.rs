@@ -59,3 +59,83 @@ fn the_nri_plugin_lets_containers_start_and_loads_nothing() {
     assert_eq!(pod.as_user("rdmactl env").exit, Some(1));
     assert!(!std::path::Path::new("/sys/module/ib_core").exists());
 }
+
+/// Each case is a script that writes modprobe's files, and the file that then sets the mode.
+#[test]
+fn doctor_reads_modprobes_files_as_modprobe_and_the_kernel_do() {
+    fresh_node(0);
+    let tidy = Afterwards(
+        "rm -rf /etc/modprobe.d/* /etc/modprobe.d/.z* /run/modprobe.d /usr/lib/modprobe.d/[az].conf",
+    );
+
+    for (files, winner) in [
+        (
+            r"printf 'options ib_core netns_mode=0\r\n' >a.conf",
+            "a.conf",
+        ),
+        (
+            r"printf '# caf\351\noptions\tib-core netns-mode=\042N\042' >a.conf",
+            "a.conf",
+        ),
+        (
+            r"printf '\357\273\277options ib_core netns_mode=0' >a.conf",
+            "nothing",
+        ),
+        (
+            r"printf 'options ib_core netns_\\\nmode=off' >a.conf",
+            "a.conf",
+        ),
+        (
+            r"printf 'options ib_core \\\r\n netns_mode=0' >a.conf",
+            "nothing",
+        ),
+        (
+            r"printf '# note \\\noptions ib_core netns_mode=0' >a.conf",
+            "nothing",
+        ),
+        (
+            "echo options ib_core netns_mode=0 netns_mode >a.conf",
+            "a.conf",
+        ),
+        (
+            "echo options ib_core netns_mode=0 >a.conf.bak; cp a.conf.bak .z.conf",
+            "nothing",
+        ),
+        (
+            "echo options ib_core netns_mode=0 >a.conf; echo options ib_core netns_mode=1 >/usr/lib/modprobe.d/z.conf",
+            "z.conf",
+        ),
+        (
+            "echo options ib_core netns_mode=0 >/usr/lib/modprobe.d/a.conf; ln -s /dev/null a.conf",
+            "nothing",
+        ),
+        (
+            "mkdir /run/modprobe.d; echo options ib_core netns_mode=0 >/run/modprobe.d/a.conf",
+            "/run/modprobe.d/a.conf",
+        ),
+    ] {
+        sh(&format!(
+            "{}; cd /etc/modprobe.d; {files}; modprobe ib_core",
+            tidy.0
+        ));
+        let is_exclusive = read("/sys/module/ib_core/parameters/netns_mode") == "N";
+        let report = attempt("rdmactl doctor --json").json();
+        run("rmmod ib_core");
+
+        // In shared mode the option is said to be in place only if doctor takes it to be.
+        let said = finding(
+            &report,
+            if is_exclusive {
+                "mode_after_reboot"
+            } else {
+                "mode"
+            },
+        )
+        .to_string();
+        let sees_exclusive = said.contains("exclusive, because")
+            || said.contains("a reboot deletes")
+            || said.contains("is in place");
+        assert_eq!(sees_exclusive, is_exclusive, "{files}: {said}");
+        assert_has(&said, &[winner]);
+    }
+}

@@ -360,3 +360,30 @@ fn gc_releases_what_dead_pods_left_and_nothing_else() {
     assert_has(&run("rdmactl gc"), &[&pods[0].record_path()]);
     assert_eq!((devices(), records().len()), (vec!["mlx5_0".into()], 1));
 }
+
+#[test]
+fn watch_on_a_terminal_puts_the_busiest_pod_first() {
+    fresh_node(3);
+    let [small, large] = Pod::several();
+    small.attach(0, json!({}));
+    large.attach(1, json!({}));
+    large.wants(2).env("CNI_IFNAME", "net2").add().ok();
+
+    let pty = nix::pty::openpty(None, None).unwrap();
+    let watch = command("rdmactl stats --watch 0.5 --count 1")
+        .stdout(pty.slave)
+        .status();
+    assert!(watch.unwrap().success());
+    let mut screen = String::new();
+    let _ = std::io::Read::read_to_string(&mut std::fs::File::from(pty.master), &mut screen);
+
+    let first_words: Vec<_> = screen
+        .lines()
+        .filter_map(|line| line.split_whitespace().next())
+        .collect();
+    assert_eq!(
+        first_words[1..6],
+        ["team/p1", "mlx5_1/1", "mlx5_2/1", "team/p0", "TOTAL"],
+        "{screen}"
+    );
+}

@@ -300,3 +300,87 @@ fn the_nri_plugin_gives_a_dead_pods_device_to_no_heir() {
 fn nri_under_containerd() {
     containerd::a_pod_runs_rdma_and_its_neighbours_get_nothing();
 }
+
+#[test]
+fn doctor_says_that_a_reboot_is_due_and_which_namespaces_are_in_the_way() {
+    fresh_node(1);
+    let _pod = Pod::new("a");
+    let _mend = Afterwards("rm /etc/modprobe.d/rdma-cni.conf");
+    run("cp conf/modprobe.d/rdma-cni.conf /etc/modprobe.d");
+
+    let mode = finding(&attempt("rdmactl doctor --json").json(), "mode").to_string();
+    assert_has(
+        &mode,
+        &[
+            "fail",
+            "rdma-cni.conf",
+            "reboot is due",
+            "initramfs",
+            "in the way: /run/netns/a\"",
+        ],
+    );
+    assert!(!mode.contains("put `options"), "{mode}");
+}
+
+#[test]
+fn each_resource_belongs_to_the_pod_of_its_process() {
+    fresh_node(0);
+    add_soft_roce();
+    let [a, b, idle, unattached] = Pod::several();
+    for pod in [&a, &b, &idle] {
+        pod.call(json!({"onSharedMode": "pass", "rdmaDevice": "rxe0"}))
+            .add()
+            .ok();
+    }
+    let serve = |pod: &Pod, options: &str| {
+        pod.inside(|| Background::start(&format!("ibv_rc_pingpong -d rxe0 -g 1 {options}")))
+    };
+    let _servers = [
+        serve(&a, "-s 8192"),
+        serve(&a, "-s 4096 -p 18516"),
+        serve(&b, "-s 65536"),
+        serve(&unattached, "-s 4096"),
+    ];
+    let list = |arguments: &str, field: &str| {
+        rdmactl(&format!("res {arguments}"))["devices"][0][field].take()
+    };
+    eventually("all have a queue pair", || list("", "counts")["qp"] == 5);
+
+    let pods_of = |resources: Value| column(&json!(column(&resources, "holder")), "pod");
+    assert_eq!(pods_of(list("qp --pod team/p0", "qps")), ["p0", "p0"]);
+    assert_eq!(
+        pods_of(list(&format!("qp --container {}", b.id), "qps")),
+        ["p1"]
+    );
+    assert_eq!(
+        pods_of(list("qp --netns /run/netns/p3", "qps")),
+        [Value::Null]
+    );
+    assert_eq!(list("qp --pod p2", "qps"), json!([]));
+    assert_has(
+        &run("rdmactl res qp"),
+        &["team/p0", "team/p1", "net:[", "(host)"],
+    );
+
+    assert_eq!(list("mr --pod p0", "pinned_bytes"), 8192 + 4096);
+    assert_has(
+        &run("rdmactl res mr --pod p1"),
+        &["team/p1", " 65536 ", "ibv_rc_pingpong"],
+    );
+    assert_eq!(list("--pod p0", "counts")["cq"], 2);
+    assert_eq!(list("--pod p2", "counts")["cq"], 0);
+
+    let pod = r#"device="rxe0",namespace="team",pod="p0",network="rail",interface="net1""#;
+    assert_has(
+        &run("rdmactl metrics"),
+        &[
+            &format!("rdma_pod_resources{{{pod},kind=\"qp\"}} 2\n"),
+            &format!(
+                "rdma_pod_resources{{{},kind=\"mr\"}} 1\n",
+                pod.replace("p0", "p1")
+            ),
+            "rdma_subsystem_mode{mode=\"shared\"} 1\n",
+            "rdma_read_errors 0\n",
+        ],
+    );
+}

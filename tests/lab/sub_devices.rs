@@ -79,3 +79,13 @@ fn del_does_not_hang_on_a_sub_device_that_the_pod_made() {
     call.del().quietly();
     assert_clean(&["mlx5_0"]);
 }
+
+#[test]
+fn doctor_names_the_sub_device_that_keeps_a_device_on_the_host() {
+    fresh_node(0);
+    add_adapter("infiniband");
+    add_sub_device("mlx5_0", "smi0");
+
+    let movable = finding(&rdmactl("doctor"), "movable").to_string();
+    assert_has(&movable, &["warn", "mlx5_0 (it has the sub-device smi0)"]);
+}

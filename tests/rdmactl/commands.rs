@@ -56,6 +56,36 @@ fn old_wide_counters_and_the_devices_own_are_read() {
 }
 
 #[test]
+fn a_driver_without_the_standard_counters_has_traffic_too() {
+    let bundle = Bundle::new();
+    for (device, counter, value) in [
+        ("efa_0", "rx_bytes", "700"),
+        ("ionic_0", "rx_rdma_ucast_bytes", "700"),
+        ("ionic_0", "rx_rdma_mcast_bytes", "11"),
+    ] {
+        bundle.write(
+            &format!("class/infiniband/{device}/ports/1/hw_counters/{counter}"),
+            value,
+        );
+    }
+
+    let text = bundle.text("metrics");
+    for series in [
+        r#"{device="efa_0",port="1"} 700"#,
+        r#"{device="ionic_0",port="1"} 711"#,
+    ] {
+        assert!(
+            text.contains(&format!("rdma_port_receive_bytes_total{series}\n")),
+            "{text}"
+        );
+    }
+    assert_eq!(
+        bundle.json("stats ionic_0")["devices"][0]["ports"][0]["received_bytes"],
+        711
+    );
+}
+
+#[test]
 fn show_has_every_ports_character_devices_and_the_gids_past_a_hole() {
     let bundle = Bundle::new();
     let nodes = [
@@ -100,9 +130,29 @@ fn doctor_says_what_a_tree_cannot_show() {
     std::fs::remove_dir_all(bundle.path().join("class/misc")).unwrap();
     let checks = &bundle.json("doctor")["checks"];
     let statuses = [
-        "ok", "unknown", "unknown", "ok", "ok", "warn", "unknown", "unknown", "unknown",
+        ("subsystem", "ok"),
+        ("mode", "unknown"),
+        ("rdma_cm", "unknown"),
+        ("uverbs_numbers", "ok"),
+        ("node_guid", "ok"),
+        ("ports", "warn"),
+        ("device_files", "unknown"),
+        ("movable", "ok"),
+        ("missing_devices", "unknown"),
+        ("stale_records", "unknown"),
+        ("stranded", "unknown"),
+        ("lock", "unknown"),
+        ("plugin", "unknown"),
+        ("networks", "unknown"),
     ];
-    assert_eq!(column(checks, "status"), json!(statuses), "{checks}");
+    assert_eq!(
+        column(checks, "check"),
+        json!(statuses.map(|(check, _)| check))
+    );
+    assert_eq!(
+        column(checks, "status"),
+        json!(statuses.map(|(_, status)| status))
+    );
 }
 
 #[test]

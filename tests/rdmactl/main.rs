@@ -4,4 +4,5 @@
 mod bundle;
 mod commands;
 mod server;
+mod terminal;
 mod validate;

@@ -170,7 +170,7 @@ fn a_chain_that_will_hurt_gets_a_warning() {
 #[test]
 fn a_network_is_found_in_every_form() {
     for (entry, expected) in [
-        (r#"{"type":"rdma"}"#, 0),
+        (r#"{"type":"rdma"}"#, 0u8),
         (r#"{"type":"rdma","tos":96}"#, 1),
     ] {
         let nameless = format!(r#"{{"plugins":[{{"type":"sriov"}},{entry}]}}"#);
@@ -205,7 +205,7 @@ fn a_network_is_found_in_every_form() {
             let text = String::from_utf8_lossy(&bytes);
             assert_eq!(
                 (exit, problems.len()),
-                (Some(expected), expected as usize),
+                (Some(expected.into()), expected.into()),
                 "{text}"
             );
         }
@@ -226,6 +226,7 @@ fn what_multus_the_operator_or_a_runtime_would_stumble_on_is_named() {
         "error",
         "commas",
     );
+    assert_only(operators("sriovnetwork", entry), "error", "kind");
     assert_only(operators("SriovIBNetwork", entry), "warning", "code 106");
     assert_only(format!("\u{feff}{entry}"), "warning", "byte order mark");
 }

@@ -1,5 +1,6 @@
 //! How every command names a device and its holders.
 
+use rdma_cni::diagnosis::Keepers;
 use rdma_cni::{Holder, NodeDevice, Place};
 use serde_json::{Value, json};
 
@@ -84,4 +85,31 @@ pub fn owner(device: &NodeDevice) -> String {
         (None, Place::Namespace { path, .. }) => path.display().to_string(),
         (None, _) => "(unknown)".into(),
     }
+}
+
+/// Names a stranded device, its dead pod, and the first few processes that keep its namespace.
+pub fn why_stranded(device: &NodeDevice, keepers: &Keepers) -> String {
+    const MAX_KEEPERS: usize = 3;
+
+    let namespace = match device.holders.first() {
+        Some(holder) => format!("the namespace of the deleted pod {}", holder_name(holder)),
+        None => "a namespace that has no path".into(),
+    };
+    let keepers = keepers.of_device(device);
+    let mut causes: Vec<String> = keepers
+        .iter()
+        .take(MAX_KEEPERS)
+        .map(ToString::to_string)
+        .collect();
+
+    if keepers.is_empty() {
+        causes.push("no process is seen to keep that, so a socket or the kernel may".into());
+    } else if keepers.len() > MAX_KEEPERS {
+        causes.push(format!("{} more keep it", keepers.len() - MAX_KEEPERS));
+    }
+    format!(
+        "{} is in {namespace}, and {}",
+        device.host_name,
+        causes.join(", and ")
+    )
 }

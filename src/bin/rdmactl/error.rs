@@ -5,6 +5,8 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use nix::unistd::geteuid;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
@@ -23,7 +25,7 @@ pub enum Error {
     NoRails,
     #[error("cannot run {}: {cause}", program.display())]
     Exec { program: OsString, cause: io::Error },
-    #[error("{0} is in a namespace that is out of reach; run as root, or see rdmactl doctor")]
+    #[error("{0} is in a namespace that is out of reach{hint}", hint = root_or_doctor())]
     OutOfReach(rdma_cni::DeviceName),
     #[error(
         "{wanted} fits several devices: {}; choose one by its name, or with --pod, --container or \
@@ -69,7 +71,17 @@ fn hint(error: &rdma_cni::Error) -> &'static str {
         rdma_cni::Error::SharedMode => "; see rdmactl doctor, or use --allow-shared",
         rdma_cni::Error::NotBack { .. } => "; try again, or see rdmactl doctor",
         rdma_cni::Error::NoDevice(_) | rdma_cni::Error::NoPod(_) => "; see rdmactl list",
-        _ if cause == Some(io::ErrorKind::PermissionDenied) => "; run as root",
+        _ if cause == Some(io::ErrorKind::PermissionDenied) && !geteuid().is_root() => {
+            "; run as root"
+        }
         _ => "",
+    }
+}
+
+fn root_or_doctor() -> &'static str {
+    if geteuid().is_root() {
+        "; see rdmactl doctor"
+    } else {
+        "; run as root"
     }
 }

@@ -1,10 +1,11 @@
 //! `rdmactl list`
 
+use rdma_cni::diagnosis::Keepers;
 use rdma_cni::{Holder, NodeDevice, Port};
 use serde_json::json;
 
 use crate::context::{Context, Filter, read_ports};
-use crate::describe::{device_json, owner, pod_name, short_id};
+use crate::describe::{device_json, owner, pod_name, short_id, why_stranded};
 use crate::error::Result;
 use crate::output::{self, cell};
 
@@ -15,11 +16,14 @@ pub fn run(context: &Context, filter: &Filter) -> Result<()> {
         match ports {
             Ok(ports) => devices.push((device, ports)),
             Err(error) => {
-                output::note(error);
+                if !device.stranded {
+                    output::note(error);
+                }
                 devices.push((device, Vec::new()));
             }
         }
     }
+    explain_stranded(devices.iter().map(|(device, _)| device))?;
 
     if context.json {
         let devices: Vec<_> = devices
@@ -49,6 +53,19 @@ pub fn run(context: &Context, filter: &Filter) -> Result<()> {
         "NETWORK",
     ];
     output::table(header, rows)
+}
+
+fn explain_stranded<'a>(devices: impl Iterator<Item = &'a NodeDevice>) -> Result<()> {
+    let stranded: Vec<_> = devices.filter(|device| device.stranded).collect();
+    if stranded.is_empty() {
+        return Ok(());
+    }
+
+    let keepers = Keepers::find()?;
+    for device in stranded {
+        output::note(why_stranded(device, &keepers));
+    }
+    Ok(())
 }
 
 fn row(device: &NodeDevice, ports: &[Port], holder: Option<&Holder>) -> [String; 7] {

@@ -60,7 +60,7 @@ pub(crate) fn processes() -> Result<Vec<PathBuf>> {
 }
 
 /// The inode and mount point in a line of `mountinfo`, if that is a network namespace's.
-fn mounted_namespace(line: &str) -> Option<(u64, PathBuf)> {
+pub(crate) fn mounted_namespace(line: &str) -> Option<(u64, PathBuf)> {
     let mut fields = line.split(' ').skip(3);
     let root = fields.next()?;
     let mount_point = fields.next()?;

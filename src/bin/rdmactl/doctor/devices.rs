@@ -1,11 +1,16 @@
-//! Checks of each device and record.
+//! Checks of each device.
 
-use rdma_cni::{Guid, Inventory, LinkLayer, Namespace, NodeDevice, Place, Port, PortState};
+use rdma_cni::diagnosis::is_seen_to_be_immovable;
+use rdma_cni::{
+    CharDeviceKind, DeviceInfo, DeviceName, Guid, Inventory, LinkLayer, Namespace, NamespaceMode,
+    NodeDevice, Place, Port, PortState,
+};
 
-use super::node::NOT_IN_SYSFS;
-use super::{Check, Finding, Status};
+use super::Examination;
+use super::device_files::{self, DEVICE_FILES, VerbsFile};
+use super::finding::{Check, Finding, NOT_IN_SYSFS, Status, some_of};
 use crate::context::{Context, read_ports};
-use crate::error::{Error, Result};
+use crate::describe::owner;
 
 const ETHERNET_GUID: &str =
     "RDMA CM fails on it: set the VF's MAC address, then unbind and rebind its driver";
@@ -15,27 +20,38 @@ const EITHER_GUID: &str = "RDMA CM fails on them: set an Ethernet VF's MAC addre
                            link set PF vf N node_guid GUID` for an InfiniBand VF; then unbind and \
                            rebind its driver";
 
-const PORTS: Check = Check {
+pub(super) const PORTS: Check = Check {
     name: "ports",
     remedy: "bring the interface up; check the cable and, on InfiniBand, the subnet manager",
 };
-const STALE: Check = Check {
-    name: "stale_records",
-    remedy: "run `rdmactl gc`",
+const MOVABLE: Check = Check {
+    name: "movable",
+    remedy: "for a driver, use a later kernel, or shared mode with \"onSharedMode\": \"pass\". For a \
+             sub-device, use a VF, or run `rdma dev delete NAME` if the host does not need it",
 };
-const STRANDED: Check = Check {
-    name: "stranded",
-    remedy: "end the process that keeps the dead pod's namespace (see lsns), then run `rdmactl gc`",
-};
+
+/// The bus drivers whose RDMA devices cannot move on any kernel up to Linux 7.3.
+const IMMOVABLE_DRIVERS: [&str; 9] = [
+    "be2net",
+    "cxgb4",
+    "efa",
+    "enic",
+    "hfi1",
+    "ib_mthca",
+    "ib_qib",
+    "qede",
+    "vmw_pvrdma",
+];
 
 /// What is needed of one device.
 struct Hardware {
-    node_guid: Option<Guid>,
+    info: DeviceInfo,
     ports: Vec<Port>,
+    verbs: Option<VerbsFile>,
 }
 
-pub(super) fn check(context: &Context) -> Result<Vec<Finding>> {
-    let inventory = context.inventory()?;
+pub(super) fn check(examination: &Examination<'_>, inventory: &Inventory) -> Vec<Finding> {
+    let context = examination.context;
 
     let mut readable = Vec::new();
     let mut unreadable = Vec::new();
@@ -47,22 +63,34 @@ pub(super) fn check(context: &Context) -> Result<Vec<Finding>> {
         }
     }
 
-    let mut findings = vec![check_guids(&readable), check_ports(&readable)];
+    let mut findings = vec![
+        check_guids(&readable),
+        check_ports(&readable),
+        check_files(examination, &readable),
+    ];
+    let mode = context.host().and_then(|host| host.sysfs()?.mode());
+    if !(examination.args.allow_shared && matches!(mode, Ok(NamespaceMode::Shared))) {
+        findings.push(check_movable(context, &readable));
+    }
+
     for finding in &mut findings {
         if finding.status == Status::Ok && !unreadable.is_empty() {
             finding.status = Status::Unknown;
-            finding.message += &format!(", but could not read {}", unreadable.join(", "));
+            finding.message += &format!(", but could not read {}", some_of(&unreadable));
         }
     }
-
-    findings.extend(check_leftovers(context, inventory));
-    Ok(findings)
+    findings
 }
 
 fn read_hardware(namespace: &Namespace, device: &NodeDevice) -> rdma_cni::Result<Hardware> {
+    let mut files = namespace.char_devices(&device.name)?.into_iter();
+
     Ok(Hardware {
-        node_guid: namespace.sysfs()?.device(&device.name)?.node_guid,
+        info: namespace.sysfs()?.device(&device.name)?,
         ports: read_ports(namespace, device)?,
+        verbs: files
+            .find(|file| file.kind == CharDeviceKind::Uverbs)
+            .map(VerbsFile::examine),
     })
 }
 
@@ -77,7 +105,7 @@ fn check_guids(devices: &[(NodeDevice, Hardware)]) -> Finding {
             Some(LinkLayer::InfiniBand) => INFINIBAND_GUID,
             _ => continue,
         };
-        if hardware.node_guid == Some(Guid(0)) {
+        if hardware.info.node_guid == Some(Guid(0)) {
             at_fault.push(device.host_name.to_string());
             remedies.push(remedy);
         }
@@ -101,12 +129,22 @@ fn check_ports(devices: &[(NodeDevice, Hardware)]) -> Finding {
     let mut a_pods_is_down = false;
 
     for (device, hardware) in devices {
+        let is_free = device.place == Place::Host && device.holders.is_empty();
+        // sriov leaves a free VF's interface down, and a switch has a port for every VF.
+        let info = &hardware.info;
+        let is_down_by_design = is_free && (info.physical_function.is_some() || info.switchdev);
+
         for port in &hardware.ports {
             match port.state {
                 Some(PortState::Active | PortState::ActiveDefer) => any_is_active = true,
+                Some(_) if is_down_by_design => {}
                 Some(state) => {
-                    down.push(format!("{}/{} ({state})", device.host_name, port.port));
-                    a_pods_is_down |= device.place != Place::Host || !device.holders.is_empty();
+                    let mut words = format!("{}/{} ({state})", device.host_name, port.port);
+                    if !is_free {
+                        words += &format!(" of {}", owner(device));
+                        a_pods_is_down = true;
+                    }
+                    down.push(words);
                 }
                 None => {}
             }
@@ -122,33 +160,66 @@ fn check_ports(devices: &[(NodeDevice, Hardware)]) -> Finding {
     PORTS.blames(status, "port down", &down)
 }
 
-/// Looks for what dead pods have left.
-fn check_leftovers(context: &Context, inventory: Inventory) -> [Finding; 2] {
-    let stale: Vec<_> = inventory
-        .stale_records
-        .iter()
-        .map(|path| path.display().to_string())
-        .collect();
-    let stranded: Vec<_> = inventory
-        .devices
-        .iter()
-        .filter(|device| device.stranded)
-        .map(|device| device.name.to_string())
-        .collect();
-
-    // Finding nothing means little if we could not see everything.
-    let doubt = match inventory.gaps.into_iter().next() {
-        _ if context.sysfs.is_some() => Some(NOT_IN_SYSFS.to_owned()),
-        Some(gap) => Some(Error::from(gap).to_string()),
-        None => None,
-    };
-    let judge = |check: Check, status, fault, at_fault: &[String]| match &doubt {
-        Some(doubt) if at_fault.is_empty() => check.finds(Status::Unknown, doubt),
-        _ => check.blames(status, fault, at_fault),
+fn check_files(examination: &Examination<'_>, devices: &[(NodeDevice, Hardware)]) -> Finding {
+    let Some(keepers) = &examination.keepers else {
+        return DEVICE_FILES.finds(Status::Unknown, NOT_IN_SYSFS);
     };
 
-    [
-        judge(STALE, Status::Warn, "stale record", &stale),
-        judge(STRANDED, Status::Fail, "stranded device", &stranded),
-    ]
+    let mut with_files = Vec::new();
+    for (device, hardware) in devices {
+        with_files.extend(hardware.verbs.as_ref().map(|verbs| (device, verbs)));
+    }
+    if with_files.is_empty() && !devices.is_empty() {
+        let check = Check {
+            remedy: "run `modprobe ib_uverbs`, and add it to /etc/modules-load.d",
+            ..DEVICE_FILES
+        };
+        return check.finds(Status::Fail, "no device has a uverbsN");
+    }
+    device_files::check(&with_files, keepers)
+}
+
+/// A device in a pod has shown that it can move.
+fn check_movable(context: &Context, devices: &[(NodeDevice, Hardware)]) -> Finding {
+    let sub_devices = sub_devices(context);
+    let mut at_fault = Vec::new();
+
+    for (device, hardware) in devices
+        .iter()
+        .filter(|(device, _)| device.place == Place::Host)
+    {
+        let name = &device.host_name;
+        let driver = hardware.info.driver.as_deref();
+        let is_known = driver.is_some_and(|driver| IMMOVABLE_DRIVERS.contains(&driver));
+        let verbs = hardware.verbs.as_ref().filter(|_| context.sysfs.is_none());
+
+        if is_known || verbs.is_some_and(|verbs| is_seen_to_be_immovable(&verbs.file.path)) {
+            let which = driver
+                .map(|driver| format!(" {driver}"))
+                .unwrap_or_default();
+            at_fault.push(format!("{name} (its driver{which} does not support that)"));
+        }
+        for (_, sub_device) in sub_devices
+            .iter()
+            .filter(|(parent, _)| *parent == device.name)
+        {
+            at_fault.push(format!("{name} (it has the sub-device {sub_device})"));
+        }
+    }
+    MOVABLE.blames(
+        Status::Warn,
+        "device that cannot move into a pod",
+        &at_fault,
+    )
+}
+
+/// The name of each sub-device on the host, after that of its device. A sysfs tree shows none.
+fn sub_devices(context: &Context) -> Vec<(DeviceName, DeviceName)> {
+    let devices = context.host().and_then(|host| host.netlink()?.devices());
+
+    let mut pairs = Vec::new();
+    for device in devices.unwrap_or_default() {
+        pairs.extend(device.sub_device_of.map(|parent| (parent, device.name)));
+    }
+    pairs
 }

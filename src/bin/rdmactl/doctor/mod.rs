@@ -1,14 +1,21 @@
 //! `rdmactl doctor`
 
+mod device_files;
 mod devices;
+mod finding;
+mod leftovers;
+mod mode;
 mod modprobe;
 mod node;
+mod plugin;
+mod pod;
 
 use std::path::PathBuf;
 
-use serde::Serialize;
+use rdma_cni::diagnosis::{Keepers, Vantage};
 use serde_json::json;
 
+use self::finding::{Finding, Status};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::output;
@@ -18,54 +25,31 @@ pub struct Args {
     /// Where the runtime looks for plugins
     #[arg(long, value_name = "DIR", default_value = "/opt/cni/bin")]
     cni_bin_dir: PathBuf,
+    /// Where the runtime looks for networks
+    #[arg(long, value_name = "DIR", default_value = "/etc/cni/net.d")]
+    cni_conf_dir: PathBuf,
     /// Accept shared mode, as "onSharedMode": "pass" does
     #[arg(long)]
     allow_shared: bool,
+    /// Run a node's checks or a pod's [default: those of where it runs]
+    #[arg(long, value_enum, conflicts_with = "sysfs")]
+    checks: Option<Checks>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-enum Status {
-    Ok,
-    /// It could not be checked.
-    Unknown,
-    Warn,
-    /// Pods would fail.
-    Fail,
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Checks {
+    Node,
+    Pod,
 }
 
-#[derive(Serialize)]
-struct Finding {
-    check: &'static str,
-    status: Status,
-    message: String,
-    remedy: Option<&'static str>,
-}
-
-struct Check {
-    name: &'static str,
-    remedy: &'static str,
-}
-
-impl Check {
-    fn finds(&self, status: Status, message: impl ToString) -> Finding {
-        let needs_remedy = matches!(status, Status::Warn | Status::Fail);
-
-        Finding {
-            check: self.name,
-            status,
-            message: message.to_string(),
-            remedy: needs_remedy.then_some(self.remedy),
-        }
-    }
-
-    /// Lists what has this `fault`, under `status`. If nothing has it, the check is ok.
-    fn blames(&self, status: Status, fault: &str, at_fault: &[String]) -> Finding {
-        match at_fault {
-            [] => self.finds(Status::Ok, format!("no {fault}")),
-            _ => self.finds(status, format!("{fault}: {}", at_fault.join(", "))),
-        }
-    }
+/// What the checks of a node have in common.
+struct Examination<'a> {
+    context: &'a Context,
+    args: &'a Args,
+    /// Whether the node is itself a namespace of some machine.
+    is_nested: bool,
+    /// `None` for a sysfs tree, which has no processes.
+    keepers: Option<Keepers>,
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<()> {
@@ -89,20 +73,47 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
 }
 
 fn examine(context: &Context, args: &Args) -> Result<Vec<Finding>> {
-    let host = context.host()?;
-    let sysfs = host.sysfs()?;
-    let mut findings = node::subsystem(context, sysfs, args)?;
-
-    let is_loaded = findings
-        .first()
-        .is_some_and(|first| first.status == Status::Ok);
-    if is_loaded {
-        findings.push(node::connection_manager(context));
-        findings.push(node::verbs_numbers(context, sysfs)?);
-        findings.extend(devices::check(context)?);
+    let mut examination = Examination {
+        context,
+        args,
+        is_nested: false,
+        keepers: None,
+    };
+    if context.sysfs.is_some() {
+        return examine_node(&examination);
     }
 
-    findings.push(node::plugin(context, &args.cni_bin_dir));
+    let vantage = Vantage::of_caller(&context.node(), &args.cni_bin_dir)?;
+    if let (Some(Checks::Pod), _) | (None, Vantage::Pod) = (args.checks, vantage) {
+        return pod::check(context);
+    }
+    examination.is_nested = vantage != Vantage::Host;
+    examination.keepers = Some(Keepers::find()?);
+    examine_node(&examination)
+}
+
+fn examine_node(examination: &Examination<'_>) -> Result<Vec<Finding>> {
+    let context = examination.context;
+    let host = context.host()?;
+    let sysfs = host.sysfs()?;
+
+    let subsystem = node::subsystem(sysfs)?;
+    let is_loaded = subsystem.status == Status::Ok;
+    let mut findings = vec![subsystem];
+
+    if is_loaded {
+        findings.extend(mode::check(examination, sysfs)?);
+        findings.push(node::connection_manager(context));
+        findings.push(node::verbs_numbers(context, sysfs)?);
+
+        let inventory = context.inventory()?;
+        findings.extend(devices::check(examination, &inventory));
+        findings.extend(leftovers::check(examination, inventory));
+    }
+
+    findings.push(node::lock(context)?);
+    findings.push(plugin::program(examination));
+    findings.push(plugin::networks(examination));
     Ok(findings)
 }
 
@@ -117,7 +128,7 @@ fn print(findings: &[Finding]) -> Result<()> {
             Status::Fail => "FAIL",
         };
         rows.push([status.into(), finding.check.into(), finding.message.clone()]);
-        if let Some(remedy) = finding.remedy {
+        if let Some(remedy) = &finding.remedy {
             rows.push([String::new(), String::new(), format!("-> {remedy}")]);
         }
     }

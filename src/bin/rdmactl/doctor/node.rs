@@ -1,21 +1,17 @@
 //! Checks of the node as a whole.
 
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use rdma_cni::{NamespaceMode, Sysfs};
+use nix::unistd::geteuid;
+use rdma_cni::Sysfs;
+use rdma_cni::diagnosis::{Process, lock_holders};
 
-use super::{Args, Check, Finding, Status, modprobe};
+use super::finding::{Check, Finding, NOT_IN_SYSFS, Status};
 use crate::context::Context;
+use crate::describe::shortened_id;
 use crate::error::Result;
 
-const EXCLUSIVE_MODULE: &str =
-    "put `options ib_core netns_mode=0` in /etc/modprobe.d, rebuild the initramfs and reboot";
-const EXCLUSIVE_BUILT_IN: &str =
-    "ib_core is built in, so put `ib_core.netns_mode=0` on the kernel's command line and reboot";
 const SUBSYSTEM: Check = Check {
     name: "subsystem",
     remedy: "load the adapter's RDMA driver, such as mlx5_ib",
@@ -29,68 +25,22 @@ const VERBS: Check = Check {
     remedy: "the next move will renumber a device: re-create that device's pod if it cannot \
              open it, and write any CDI spec again",
 };
-const PLUGIN: Check = Check {
-    name: "plugin",
-    remedy: "apply the DaemonSet, or run `rdma-cni install --no-sleep --cni-bin-dir=DIR`",
+const LOCK: Check = Check {
+    name: "lock",
+    remedy: "every ADD and DEL waits for it: end that process. One in disk sleep is stuck in the \
+             kernel, so see dmesg",
 };
 
 const MOVE_TIMEOUT: Duration = Duration::from_secs(1);
+/// Far longer than a call holds the lock, even on a real adapter.
+const LONG_HOLD: Duration = Duration::from_secs(5);
 
-pub(super) const NOT_IN_SYSFS: &str = "a sysfs tree does not show this";
-
-/// Whether the RDMA subsystem is loaded, which is the first finding, and in which mode.
-pub(super) fn subsystem(context: &Context, sysfs: &Sysfs, args: &Args) -> Result<Vec<Finding>> {
-    let mode = sysfs.mode();
-    if matches!(mode, Err(rdma_cni::Error::NoSubsystem)) && sysfs.devices()?.is_empty() {
-        return Ok(vec![SUBSYSTEM.finds(Status::Fail, "ib_core is not loaded")]);
+pub(super) fn subsystem(sysfs: &Sysfs) -> Result<Finding> {
+    let has_no_mode = matches!(sysfs.mode(), Err(rdma_cni::Error::NoSubsystem));
+    if has_no_mode && sysfs.devices()?.is_empty() {
+        return Ok(SUBSYSTEM.finds(Status::Fail, "ib_core is not loaded"));
     }
-
-    // A copied tree may just lack the file that tells a module.
-    let is_built_in = context.sysfs.is_none() && sysfs.is_built_in()?;
-    let remedy = if is_built_in {
-        EXCLUSIVE_BUILT_IN
-    } else {
-        EXCLUSIVE_MODULE
-    };
-    let check = Check {
-        name: "mode",
-        remedy,
-    };
-
-    let mut findings = vec![SUBSYSTEM.finds(Status::Ok, "ib_core is loaded")];
-    findings.push(match &mode {
-        Ok(NamespaceMode::Exclusive) => check.finds(Status::Ok, "exclusive"),
-        Ok(_) if args.allow_shared => check.finds(Status::Ok, "shared"),
-        Ok(_) => check.finds(Status::Fail, "shared, so no device can move into a pod"),
-        Err(rdma_cni::Error::NoSubsystem) => {
-            check.finds(Status::Unknown, "the tree lacks module/ib_core")
-        }
-        Err(error) => check.finds(Status::Unknown, error),
-    });
-
-    if matches!(mode, Ok(NamespaceMode::Exclusive)) {
-        let check = Check {
-            name: "mode_after_reboot",
-            remedy,
-        };
-        let boots_exclusive = if is_built_in {
-            modprobe::built_in_boots_exclusive
-        } else {
-            modprobe::module_boots_exclusive
-        };
-
-        findings.push(if context.sysfs.is_some() {
-            check.finds(Status::Unknown, NOT_IN_SYSFS)
-        } else if boots_exclusive() {
-            check.finds(Status::Ok, "exclusive")
-        } else {
-            check.finds(
-                Status::Warn,
-                "shared, because nothing sets netns_mode=0 at boot",
-            )
-        });
-    }
-    Ok(findings)
+    Ok(SUBSYSTEM.finds(Status::Ok, "ib_core is loaded"))
 }
 
 pub(super) fn connection_manager(context: &Context) -> Finding {
@@ -132,18 +82,42 @@ fn gaps_in(numbers: &[u32]) -> Vec<String> {
         .collect()
 }
 
-pub(super) fn plugin(context: &Context, directory: &Path) -> Finding {
+pub(super) fn lock(context: &Context) -> Result<Finding> {
     if context.sysfs.is_some() {
-        return PLUGIN.finds(Status::Unknown, NOT_IN_SYSFS);
+        return Ok(LOCK.finds(Status::Unknown, NOT_IN_SYSFS));
+    }
+    if !geteuid().is_root() {
+        return Ok(LOCK.finds(Status::Unknown, "only root can see who holds it"));
     }
 
-    let path = directory.join("rdma");
-    if let Ok(file) = fs::metadata(&path)
-        && file.is_file()
-        && file.permissions().mode() & 0o111 != 0
-    {
-        return PLUGIN.finds(Status::Ok, format!("{} is installed", path.display()));
+    // While pods start the lock is always held, but by one process after another.
+    let deadline = Instant::now() + LONG_HOLD;
+    let mut holders = lock_holders()?;
+    while !holders.is_empty() && Instant::now() < deadline {
+        sleep(LONG_HOLD / 25);
+        let holders_now = lock_holders()?;
+        holders.retain(|holder| holders_now.contains(holder));
     }
-    let message = format!("{} is missing or not executable", path.display());
-    PLUGIN.finds(Status::Fail, message)
+
+    let stuck: Vec<String> = holders.iter().map(describe_holder).collect();
+    let fault = format!(
+        "process that has held the lock for {} s",
+        LONG_HOLD.as_secs()
+    );
+    Ok(LOCK.blames(Status::Fail, &fault, &stuck))
+}
+
+fn describe_holder(process: &Process) -> String {
+    let mut words = process.to_string();
+    if let Some(state) = process.state() {
+        words += &format!(", {state}");
+    }
+
+    if let (Some(verb), Some(id)) = (
+        process.variable("CNI_COMMAND"),
+        process.variable("CNI_CONTAINERID"),
+    ) {
+        words += &format!(", in {verb} for container {}", shortened_id(&id));
+    }
+    words
 }

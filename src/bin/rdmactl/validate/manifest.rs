@@ -5,6 +5,12 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 const RESOURCE_ANNOTATION: &str = "k8s.v1.cni.cncf.io/resourceName";
+const KINDS: [&str; 4] = [
+    "NetworkAttachmentDefinition",
+    "SriovNetwork",
+    "SriovIBNetwork",
+    "OVSNetwork",
+];
 
 /// Whether a value is a Kubernetes object.
 pub(super) fn is_one(value: &Value) -> bool {
@@ -23,6 +29,10 @@ pub(super) fn check(object: &Value) -> Vec<Report> {
         Some("SriovNetwork") => check_operators_network(object, "sriov"),
         Some("SriovIBNetwork") => check_operators_network(object, "ib-sriov"),
         Some("OVSNetwork") => check_operators_network(object, "ovs"),
+        Some(kind) if is_misspelt(kind) => Err(Problem::error(format!(
+            "the kind {kind:?} is none of these: {}",
+            KINDS.join(", ")
+        ))),
         _ => return Vec::new(),
     };
 
@@ -32,6 +42,14 @@ pub(super) fn check(object: &Value) -> Vec<Report> {
     });
     report.network = name_of(object).or(report.network);
     vec![report]
+}
+
+/// Passing over such an object would leave its network unchecked.
+fn is_misspelt(kind: &str) -> bool {
+    let kind = kind.to_lowercase();
+    let resembles =
+        |known: &&str| strsim::normalized_levenshtein(&kind, &known.to_lowercase()) > 0.9;
+    kind.len() < 64 && KINDS.iter().any(resembles)
 }
 
 fn name_of(object: &Value) -> Option<String> {
@@ -88,17 +106,17 @@ pub(super) fn are_meta_plugins(text: &str) -> bool {
 
 /// Checks entries that were saved without their object, as if they followed sriov.
 pub(super) fn check_bare_meta_plugins(entries: &str) -> Report {
-    Report {
-        network: None,
-        ..check_after("sriov", entries, None)
-    }
+    check_after("sriov", entries, None)
 }
 
 fn check_after(first_plugin: &str, entries: &str, name: Option<String>) -> Report {
     let list = format!(r#"{{"plugins":[{{"type":"{first_plugin}"}},{entries}]}}"#);
     let multus = Multus {
-        name: name.or(Some("network".into())),
+        name: name.clone().or(Some("network".into())),
         gives_device_id: true,
     };
-    validate::network(&list, &multus)
+    Report {
+        network: name,
+        ..validate::network(&list, &multus)
+    }
 }

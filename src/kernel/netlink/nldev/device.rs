@@ -33,7 +33,7 @@ pub struct Device {
     /// Whether it only manages the subnet (an SMI device), and carries no data.
     pub is_management: bool,
     /// The name of the device that this one is a sub-device of.
-    pub(crate) sub_device_of: Option<DeviceName>,
+    pub sub_device_of: Option<DeviceName>,
 }
 
 /// Where a device's name has to be unique.

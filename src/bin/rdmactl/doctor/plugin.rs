@@ -1,0 +1,148 @@
+//! Checks of the plugin as it is installed, and of the networks that use it.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use rdma_cni::cni::validate::Severity;
+use rustix::fs::{MemfdFlags, memfd_create};
+use serde_json::Value;
+
+use super::Examination;
+use super::finding::{Check, Finding, NOT_IN_SYSFS, Status, some_of};
+use crate::error::{Error, Result};
+use crate::validate::{self, Checked};
+
+const PLUGIN: Check = Check {
+    name: "plugin",
+    remedy: "apply the DaemonSet, or run `rdma-cni install --no-sleep --cni-bin-dir=DIR`",
+};
+const NETWORKS: Check = Check {
+    name: "networks",
+    remedy: "correct the files, and check them with `rdmactl validate`",
+};
+
+const RUN_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_OUTPUT_BYTES: u64 = 4096;
+
+pub(super) fn program(examination: &Examination<'_>) -> Finding {
+    if examination.context.sysfs.is_some() {
+        return PLUGIN.finds(Status::Unknown, NOT_IN_SYSFS);
+    }
+    let path = examination.args.cni_bin_dir.join("rdma");
+    let shown = path.display();
+    if !path.exists() {
+        return PLUGIN.finds(Status::Fail, format!("{shown} is missing"));
+    }
+
+    if let Err(cause) = ensure_speaks_cni(&path) {
+        return PLUGIN.finds(Status::Fail, format!("{shown} does not run: {cause}"));
+    }
+    let version = run(Command::new(&path).arg("--version").env_clear()).unwrap_or_default();
+    let version = version
+        .lines()
+        .next()
+        .unwrap_or("a plugin that does not tell its version");
+    PLUGIN.finds(Status::Ok, format!("{shown} is {version:.200}"))
+}
+
+/// Makes the one call that is about no network, and changes nothing.
+fn ensure_speaks_cni(path: &Path) -> io::Result<()> {
+    let answer = run(Command::new(path).env_clear().env("CNI_COMMAND", "VERSION"))?;
+
+    match serde_json::from_str::<Value>(&answer) {
+        Ok(answer) if answer["supportedVersions"].is_array() => Ok(()),
+        _ => Err(io::Error::other("it does not answer CNI's VERSION")),
+    }
+}
+
+/// Returns what the program printed. That goes to a file, which unlike a pipe cannot block.
+fn run(command: &mut Command) -> io::Result<String> {
+    let mut output = File::from(memfd_create("output", MemfdFlags::CLOEXEC)?);
+    command.stdin(Stdio::null()).stderr(Stdio::null());
+    let mut child = command.stdout(output.try_clone()?).spawn()?;
+
+    let deadline = Instant::now() + RUN_TIMEOUT;
+    let status = loop {
+        if let Some(status) = child.try_wait()? {
+            break status;
+        }
+        if Instant::now() >= deadline {
+            child.kill()?;
+            return Err(io::Error::other("it does not end"));
+        }
+        sleep(Duration::from_millis(5));
+    };
+    if !status.success() {
+        return Err(io::Error::other(format!("it ended with {status}")));
+    }
+
+    let mut text = String::new();
+    output.rewind()?;
+    output.take(MAX_OUTPUT_BYTES).read_to_string(&mut text)?;
+    Ok(text)
+}
+
+pub(super) fn networks(examination: &Examination<'_>) -> Finding {
+    if examination.context.sysfs.is_some() {
+        return NETWORKS.finds(Status::Unknown, NOT_IN_SYSFS);
+    }
+    let directory = &examination.args.cni_conf_dir;
+    let networks = match networks_with_rdma(directory) {
+        Ok(networks) => networks,
+        Err(error) => return NETWORKS.finds(Status::Unknown, error),
+    };
+
+    let mut status = Status::Warn;
+    let mut problems = Vec::new();
+    for network in &networks {
+        if network.count(Severity::Error) > 0 {
+            status = Status::Fail;
+        }
+        for problem in &network.report.problems {
+            problems.push(format!("{}: {}", network.place(), problem.message));
+        }
+    }
+
+    let sound: Vec<String> = networks.iter().map(Checked::place).collect();
+    match (problems.as_slice(), sound.as_slice()) {
+        ([], []) => {
+            let message = format!(
+                "no file in {} uses rdma; multus keeps its networks in the cluster",
+                directory.display()
+            );
+            NETWORKS.finds(Status::Ok, message)
+        }
+        ([], _) => NETWORKS.finds(Status::Ok, format!("no mistake in {}", some_of(&sound))),
+        _ => NETWORKS.finds(status, some_of(&problems)),
+    }
+}
+
+/// The networks of the runtime and of multus. Other plugins' broken files are not ours to judge.
+fn networks_with_rdma(directory: &Path) -> Result<Vec<Checked>> {
+    let mut networks = Vec::new();
+
+    for directory in [directory.to_owned(), directory.join("multus.d")] {
+        if !directory.is_dir() {
+            continue;
+        }
+        for path in validate::files_at(&directory)? {
+            let bytes = fs::read(&path).map_err(|cause| Error::Read {
+                path: path.clone(),
+                cause,
+            })?;
+            if String::from_utf8_lossy(&bytes)
+                .to_lowercase()
+                .contains("rdma")
+            {
+                networks.extend(validate::check_file(&path));
+            }
+        }
+    }
+
+    networks.retain(|network| network.report.has_rdma || !network.report.problems.is_empty());
+    Ok(networks)
+}

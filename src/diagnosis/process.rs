@@ -1,0 +1,88 @@
+//! A process, as `/proc` shows it. It can end at any moment, and then shows nothing.
+
+use std::fmt;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
+
+use crate::error::Result;
+use crate::files;
+use crate::kernel::netns::search;
+
+/// A file's device numbers and inode number.
+pub(super) type FileId = (u32, u32, u64);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Process {
+    pub pid: u32,
+    pub command: String,
+}
+
+impl fmt::Display for Process {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "PID {} ({})", self.pid, self.command)
+    }
+}
+
+impl Process {
+    /// Every process that the caller can see, lowest PID first.
+    pub(super) fn all() -> Result<Vec<Self>> {
+        let mut all = Vec::new();
+        for directory in search::processes()? {
+            if let Ok(pid) = files::name_of(&directory).parse()
+                && let Ok(name) = fs::read(directory.join("comm"))
+            {
+                let command = String::from_utf8_lossy(name.trim_ascii_end()).into_owned();
+                all.push(Self { pid, command });
+            }
+        }
+        Ok(all)
+    }
+
+    /// The path of a file in its `/proc` directory.
+    pub fn file(&self, name: &str) -> PathBuf {
+        format!("/proc/{}/{name}", self.pid).into()
+    }
+
+    pub(super) fn text(&self, name: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.file(name)).unwrap_or_default()).into_owned()
+    }
+
+    /// The inode number of its mount namespace, which tells one container from another.
+    pub fn mount_namespace(&self) -> Option<u64> {
+        let (.., inode) = id_of(&self.file("ns/mnt"))?;
+        Some(inode)
+    }
+
+    /// The path of each of its descriptors, and the file that is open there.
+    pub(super) fn descriptors(&self) -> Vec<(PathBuf, FileId)> {
+        let paths = files::list(&self.file("fd")).unwrap_or_default();
+        let with_id = |path: PathBuf| id_of(&path).map(|id| (path, id));
+        paths.into_iter().filter_map(with_id).collect()
+    }
+
+    /// A variable of the environment that it was started with.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        let environment = self.text("environ");
+        let mut pairs = environment
+            .split('\0')
+            .filter_map(|pair| pair.split_once('='));
+        let (_, value) = pairs.find(|(key, _)| *key == name)?;
+        Some(value.to_owned())
+    }
+
+    /// Its state in the kernel's words, such as `stopped` or `disk sleep`.
+    pub fn state(&self) -> Option<String> {
+        let status = self.text("status");
+        let line = status.lines().find(|line| line.starts_with("State:"))?;
+        let (_, words) = line.strip_suffix(')')?.split_once('(')?;
+        Some(words.to_owned())
+    }
+}
+
+/// This does not ask a network file system's server, which may be dead.
+pub(super) fn id_of(path: &Path) -> Option<FileId> {
+    let status = statx(CWD, path, AtFlags::STATX_DONT_SYNC, StatxFlags::INO).ok()?;
+    Some((status.stx_dev_major, status.stx_dev_minor, status.stx_ino))
+}
