@@ -7,6 +7,8 @@ target=$(realpath -m "${CARGO_TARGET_DIR:-$repo/target}")
 release=$target/$(uname -m)-unknown-linux-gnu/release
 # The guest's root file system, which also holds the kernels and the compilers for them.
 root=$cache/root
+libraries=$root/usr/lib/x86_64-linux-gnu
+loader=("$libraries/ld-linux-x86-64.so.2" --library-path "$libraries")
 PATH=$PATH:/usr/sbin:/sbin
 export repo cache release
 
@@ -42,8 +44,7 @@ install_packages() {
 # Usage: from_root PROGRAM ARGUMENT...
 # Runs one program of the guest's root on this machine's files, with that root's libraries.
 from_root() {
-    local libraries=$root/usr/lib/x86_64-linux-gnu
-    "$libraries/ld-linux-x86-64.so.2" --library-path "$libraries" "$root/usr/bin/$1" "${@:2}"
+    "${loader[@]}" "$root/usr/bin/$1" "${@:2}"
 }
 
 # Usage: in_root COMMAND...
