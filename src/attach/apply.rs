@@ -55,7 +55,7 @@ pub(super) fn change_device(
         && qos::set_traffic_class(namespace.sysfs()?, &device.name, &ports)? == Change::Unsupported
     {
         warn!(
-            "rdmaQoS.tc is not applied: {} has no tc/<port>/traffic_class, which NVIDIA's own \
+            "the traffic class is not applied: {} has no tc/<port>/traffic_class, which NVIDIA's own \
              driver adds",
             settings.original.name
         );

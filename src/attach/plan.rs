@@ -254,7 +254,7 @@ fn add_requested_qos(
     }
     if ports.is_empty() {
         warnings.push(format!(
-            "rdmaQoS is not applied, because {name} has no RoCE port"
+            "the QoS is not applied, because {name} has no RoCE port"
         ));
         return Ok(());
     }
