@@ -137,8 +137,8 @@ fn the_counts_of_calls_outlast_the_entries_and_the_cache() {
             "rdma_cni_calls_total{verb=\"ADD\",code=\"0\"} 1\n",
             "rdma_cni_calls_total{verb=\"ADD\",code=\"107\"} 6\n",
             "rdma_cni_calls_total{verb=\"DEL\",code=\"0\"} 0\n",
-            "rdma_cni_call_duration_seconds_count{verb=\"ADD\"} 7\n",
-            "rdma_cni_call_duration_seconds_bucket{verb=\"ADD\",le=\"60.0\"} 7\n",
+            "rdma_cni_call_duration_seconds_count{verb=\"ADD\"} 7",
+            "rdma_cni_call_duration_seconds_bucket{verb=\"ADD\",le=\"60\"} 7\n",
             r#"rdma_cni_failing_adds{namespace="team",pod="p1",network="rail",interface="net1",code="107"} 2"#,
         ],
     );

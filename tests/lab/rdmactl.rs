@@ -352,10 +352,11 @@ fn gc_releases_what_dead_pods_left_and_nothing_else() {
     pods[1].attach(1, json!({}));
     pods[0].delete();
     await_home("rail1");
-    assert_eq!(
-        rdmactl("gc --dry-run"),
-        json!({"dry_run": true, "records": [pods[0].record_path()]})
-    );
+    let dry_run = rdmactl("gc --dry-run");
+    assert_eq!(dry_run["dry_run"], true);
+    assert_eq!(dry_run["records"], json!([pods[0].record_path()]));
+    assert_eq!(dry_run["devices"][0]["host_name"], "mlx5_0");
+    assert_eq!(dry_run["devices"][0]["holder"]["pod"], "p0");
     assert_eq!((devices(), records().len()), (vec!["rail1".into()], 2));
     assert_has(&run("rdmactl gc"), &[&pods[0].record_path()]);
     assert_eq!((devices(), records().len()), (vec!["mlx5_0".into()], 1));

@@ -60,7 +60,7 @@ impl Histogram {
         let mut so_far: u64 = 0;
         for (end, count) in &self.buckets {
             so_far = so_far.saturating_add(*count);
-            samples.push(bucket(format!("{end:?}"), so_far));
+            samples.push(bucket(end.to_string(), so_far));
         }
         samples.push(bucket("+Inf".into(), self.count));
         samples.push(sample_json(&format!("{name}_sum"), labels, self.sum));
