@@ -18,6 +18,7 @@ mod output;
 mod pods;
 mod res;
 mod resolve;
+mod server;
 mod show;
 mod stats;
 mod terminal;

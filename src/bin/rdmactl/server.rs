@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,6 +25,23 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(60);
 
 type Scraper = Arc<dyn Fn() -> String + Send + Sync>;
+
+/// Reads the address to listen on, from the command line.
+pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    if let Ok(address) = text.parse() {
+        return Ok(address);
+    }
+
+    let expected = "expected IP:PORT or :PORT";
+    let (ip, port) = text.rsplit_once(':').ok_or(expected)?;
+    let port = port.parse().map_err(|_| expected)?;
+    if ip.is_empty() {
+        return Ok(SocketAddr::new(Ipv4Addr::UNSPECIFIED.into(), port));
+    }
+
+    // Kubernetes fills in a node's IPv6 address without brackets.
+    Ok(SocketAddr::new(ip.parse().map_err(|_| expected)?, port))
+}
 
 /// Serves until SIGTERM or SIGINT. One scrape runs at a time.
 pub fn serve(
@@ -120,4 +137,19 @@ async fn answer<B>(
     let content_type = HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8");
     response.headers_mut().insert(CONTENT_TYPE, content_type);
     Ok(response)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn addresses_are_read_as_operators_write_them() {
+        for (written, meant) in [
+            (":9879", "0.0.0.0:9879"),
+            ("[::1]:1", "[::1]:1"),
+            ("fd00::5:9879", "[fd00::5]:9879"),
+        ] {
+            assert_eq!(super::address(written).unwrap().to_string(), meant);
+        }
+        assert!(super::address("9879").is_err());
+    }
 }
