@@ -35,6 +35,10 @@ impl Creator {
         }
     }
 
+    pub fn is_stuck(&self) -> bool {
+        self.lookups.are_all_stuck()
+    }
+
     /// Returns what to add to the container, if anything, or the message that fails it.
     pub fn create(
         &self,

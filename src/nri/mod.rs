@@ -14,6 +14,7 @@ mod wire;
 mod workers;
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -41,21 +42,54 @@ pub struct Options {
     pub libraries: Vec<Library>,
 }
 
-/// Serves the runtime for ever, connecting again whenever it has gone.
-pub fn serve(node: Node, options: &Options) -> ! {
-    let creator = Creator::new(node, options.clone());
-    let mut last_failure = String::new();
+/// The NRI plugin. One thread serves, and any other may ask how that goes.
+pub struct Plugin {
+    options: Options,
+    creator: Creator,
+    /// Whether the runtime has accepted us, and is still connected.
+    is_serving: AtomicBool,
+}
 
-    loop {
-        let ending = session::run(options, &creator);
-
-        // One mention is enough of a failure that repeats at every try.
-        let failure = ending.error.to_string();
-        if ending.was_serving || failure != last_failure {
-            warn!("{failure}; containers get no RDMA devices until we have connected again");
+impl Plugin {
+    pub fn new(node: Node, options: Options) -> Self {
+        Self {
+            creator: Creator::new(node, options.clone()),
+            options,
+            is_serving: AtomicBool::new(false),
         }
-        last_failure = failure;
-        sleep(RECONNECT_PAUSE);
+    }
+
+    /// Serves the runtime for ever, connecting again whenever it has gone.
+    pub fn serve(&self) -> ! {
+        let mut last_failure = String::new();
+
+        loop {
+            let failure = session::run(&self.options, &self.creator, &self.is_serving).to_string();
+            let was_serving = self.is_serving.swap(false, Ordering::Relaxed);
+
+            // One mention is enough of a failure that repeats at every try.
+            if was_serving || failure != last_failure {
+                warn!("{failure}; containers get no RDMA devices until we have connected again");
+            }
+            last_failure = failure;
+            sleep(RECONNECT_PAUSE);
+        }
+    }
+
+    /// Fails if a restart may help.
+    pub fn ensure_alive(&self) -> Result<(), &'static str> {
+        if self.creator.is_stuck() {
+            return Err("every thread that reads pods' devices hangs");
+        }
+        Ok(())
+    }
+
+    /// Fails unless a new container would get its devices.
+    pub fn ensure_ready(&self) -> Result<(), &'static str> {
+        if !self.is_serving.load(Ordering::Relaxed) {
+            return Err("the container runtime is not connected; see whether it has NRI enabled");
+        }
+        self.ensure_alive()
     }
 }
 

@@ -6,6 +6,7 @@ use std::convert::Infallible;
 use std::io::{self, BufReader};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use log::{info, warn};
@@ -58,32 +59,23 @@ impl From<io::Error> for SessionError {
     }
 }
 
-/// How a session ended.
-pub(super) struct Ending {
-    pub error: SessionError,
-    /// Whether the runtime had accepted us.
-    pub was_serving: bool,
-}
-
 struct Session<'a> {
     creator: &'a Creator,
     /// The runtime's name and version.
     runtime: String,
-    is_serving: bool,
+    is_serving: &'a AtomicBool,
 }
 
-pub(super) fn run(options: &Options, creator: &Creator) -> Ending {
+/// Returns why the connection has ended. `is_serving` is set once the runtime has accepted us.
+pub(super) fn run(options: &Options, creator: &Creator, is_serving: &AtomicBool) -> SessionError {
     let mut session = Session {
         creator,
         runtime: String::new(),
-        is_serving: false,
+        is_serving,
     };
 
     let Err(error) = session.connect_and_serve(options);
-    Ending {
-        error,
-        was_serving: session.is_serving,
-    }
+    error
 }
 
 impl Session<'_> {
@@ -134,7 +126,7 @@ impl Session<'_> {
                 let SynchronizeRequest { more } = SynchronizeRequest::decode(payload)?;
                 if !more {
                     socket.set_read_timeout(None)?;
-                    self.is_serving = true;
+                    self.is_serving.store(true, Ordering::Relaxed);
                     info!("serving {}", self.runtime);
                 }
                 Ok(success(&SynchronizeResponse { more }))

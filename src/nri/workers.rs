@@ -24,13 +24,17 @@ pub(super) struct Workers {
 }
 
 impl Workers {
+    pub fn are_all_stuck(&self) -> bool {
+        Arc::strong_count(&self.token) > MAX_THREADS
+    }
+
     /// Work that is late goes on, and its result is dropped.
     pub fn run<T: Send + 'static>(
         &self,
         deadline: Instant,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Unfinished> {
-        if Arc::strong_count(&self.token) > MAX_THREADS {
+        if self.are_all_stuck() {
             return Err(Unfinished::AllStuck);
         }
 

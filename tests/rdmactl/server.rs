@@ -44,6 +44,7 @@ fn the_exporter_outlasts_bad_clients_and_ends_on_sigterm() {
 
     for (request, expected) in [
         ("GET /metrics HTTP/1.1\r\n\r\n", "rdma_subsystem_loaded 1"),
+        ("GET /healthz HTTP/1.1\r\n\r\n", "200 OK"),
         ("GET / HTTP/1.1\r\n\r\n", "404"),
         (
             "POST /metrics HTTP/1.1\r\nContent-Length: 999999999\r\n\r\n",

@@ -1,16 +1,19 @@
 //! `rdmactl nri`
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::thread;
 
 use bytesize::ByteSize;
 use nix::sys::signal::{SigSet, Signal};
-use rdma_cni::nri::{self, Options};
+use rdma_cni::nri::{Options, Plugin};
 use rdma_cni::rails::Library;
 
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::logger;
+use crate::server::{self, Page};
 
 /// clap would take a `Vec` for an option that is repeated.
 #[derive(Clone)]
@@ -33,6 +36,9 @@ pub struct Args {
     /// Our place among the NRI plugins, from 0 to 99. We leave alone what earlier ones have set
     #[arg(long, value_name = "N", default_value_t = 90, value_parser = clap::value_parser!(u8).range(..100))]
     index: u8,
+    /// Serve /readyz and /healthz for probes on this address, such as 127.0.0.1:9880
+    #[arg(long, value_name = "ADDR", value_parser = server::address)]
+    listen: Option<SocketAddr>,
 }
 
 fn libraries(text: &str) -> rdma_cni::Result<Libraries> {
@@ -60,17 +66,32 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
         management_devices: args.management_devices,
         libraries: args.env.0,
     };
+    let plugin = Arc::new(Plugin::new(node, options));
 
     // A container's first process ignores any signal that it does not ask for. The threads inherit
-    // this mask, so the signals come to this one.
+    // this mask, so the signals come to this one. The server asks for them itself.
     let stop = SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT]);
-    stop.thread_block()
-        .map_err(|errno| Error::Start(errno.into()))?;
+    let failed = |errno: nix::Error| Error::Start(errno.into());
+    if args.listen.is_none() {
+        stop.thread_block().map_err(failed)?;
+    }
 
     logger::write_in_the_background().map_err(Error::Start)?;
-    let serve = move || nri::serve(node, &options);
-    thread::Builder::new().spawn(serve).map_err(Error::Start)?;
+    let serving = plugin.clone();
+    thread::Builder::new()
+        .spawn(move || serving.serve())
+        .map_err(Error::Start)?;
 
-    stop.wait().map_err(|errno| Error::Start(errno.into()))?;
-    Ok(())
+    match args.listen {
+        Some(address) => server::serve(address, probes(plugin)),
+        None => stop.wait().map(drop).map_err(failed),
+    }
+}
+
+fn probes(plugin: Arc<Plugin>) -> Vec<Page> {
+    let same = plugin.clone();
+    vec![
+        Page::probe("/readyz", move || plugin.ensure_ready()),
+        Page::probe("/healthz", move || same.ensure_alive()),
+    ]
 }

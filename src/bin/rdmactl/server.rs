@@ -1,4 +1,4 @@
-//! Serves `/metrics`, within bounds that no client can stretch.
+//! Serves a few pages over HTTP, within bounds that no client can stretch.
 
 use std::convert::Infallible;
 use std::io;
@@ -24,7 +24,34 @@ const MAX_REQUEST_BYTES: usize = 16 << 10;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(60);
 
-type Scraper = Arc<dyn Fn() -> String + Send + Sync>;
+/// A path, and what makes its text. An error is served with status 503.
+#[derive(Clone)]
+pub struct Page {
+    path: &'static str,
+    text: Arc<dyn Fn() -> Result<String, &'static str> + Send + Sync>,
+}
+
+impl Page {
+    pub fn new(
+        path: &'static str,
+        text: impl Fn() -> Result<String, &'static str> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            path,
+            text: Arc::new(text),
+        }
+    }
+
+    /// A page for a probe, which only says whether all is well.
+    pub fn probe(
+        path: &'static str,
+        check: impl Fn() -> Result<(), &'static str> + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(path, move || check().map(|()| "ok\n".into()))
+    }
+}
+
+type Pages = Arc<[Page]>;
 
 /// Reads the address to listen on, from the command line.
 pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
@@ -43,11 +70,8 @@ pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
     Ok(SocketAddr::new(ip.parse().map_err(|_| expected)?, port))
 }
 
-/// Serves until SIGTERM or SIGINT. One scrape runs at a time.
-pub fn serve(
-    address: SocketAddr,
-    scrape: impl Fn() -> String + Send + Sync + 'static,
-) -> Result<()> {
+/// Serves until SIGTERM or SIGINT. One page is made at a time, so one that hangs fails the probes.
+pub fn serve(address: SocketAddr, pages: Vec<Page>) -> Result<()> {
     let failed = |cause| Error::Serve { address, cause };
 
     let runtime = tokio::runtime::Builder::new_current_thread()
@@ -56,33 +80,34 @@ pub fn serve(
         .build()
         .map_err(failed)?;
     runtime
-        .block_on(listen(address, Arc::new(scrape)))
+        .block_on(listen(address, pages.into()))
         .map_err(failed)
 }
 
-async fn listen(address: SocketAddr, scrape: Scraper) -> io::Result<()> {
+async fn listen(address: SocketAddr, pages: Pages) -> io::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let listener = TcpListener::bind(address).await?;
-    output::note(format_args!(
-        "serving http://{}/metrics",
-        listener.local_addr()?
-    ));
+    for page in pages.iter() {
+        let address = listener.local_addr()?;
+        output::note(format_args!("serving http://{address}{}", page.path));
+    }
+
     tokio::select! {
-        () = accept(listener, scrape) => {}
+        () = accept(listener, pages) => {}
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
     Ok(())
 }
 
-async fn accept(listener: TcpListener, scrape: Scraper) {
+async fn accept(listener: TcpListener, pages: Pages) {
     let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
 
     while let Ok(permit) = permits.clone().acquire_owned().await {
         match listener.accept().await {
             Ok((stream, _)) => {
-                let connection = serve_connection(stream, scrape.clone(), permit);
+                let connection = serve_connection(stream, pages.clone(), permit);
                 tokio::spawn(timeout(CONNECTION_TIMEOUT, connection));
             }
             // We are out of descriptors, or the client is gone already.
@@ -91,9 +116,9 @@ async fn accept(listener: TcpListener, scrape: Scraper) {
     }
 }
 
-async fn serve_connection(stream: TcpStream, scrape: Scraper, permit: OwnedSemaphorePermit) {
+async fn serve_connection(stream: TcpStream, pages: Pages, permit: OwnedSemaphorePermit) {
     let permit = Arc::new(permit);
-    let service = service_fn(|request| answer(request, scrape.clone(), permit.clone()));
+    let service = service_fn(|request| answer(request, pages.clone(), permit.clone()));
 
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new())
@@ -108,28 +133,19 @@ async fn serve_connection(stream: TcpStream, scrape: Scraper, permit: OwnedSemap
 
 async fn answer<B>(
     request: Request<B>,
-    scrape: Scraper,
+    pages: Pages,
     permit: Arc<OwnedSemaphorePermit>,
 ) -> Result<Response<String>, Infallible> {
-    // The scrape keeps the connection's permit even if its client leaves, which bounds the queue.
-    let scrape_with_permit = move || {
-        let text = scrape();
-        drop(permit);
-        text
-    };
+    let page = pages.iter().find(|page| page.path == request.uri().path());
 
-    let (status, body) = match (request.method(), request.uri().path()) {
-        (&Method::GET | &Method::HEAD, "/metrics") => {
-            match tokio::task::spawn_blocking(scrape_with_permit).await {
-                Ok(text) => (StatusCode::OK, text),
-                Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
-            }
+    let (status, body) = match (request.method(), page) {
+        (&Method::GET | &Method::HEAD, Some(page)) => make(page.clone(), permit).await,
+        (_, Some(_)) => (StatusCode::METHOD_NOT_ALLOWED, "Use GET.\n".into()),
+        (_, None) => {
+            let paths: Vec<&str> = pages.iter().map(|page| page.path).collect();
+            let hint = format!("The pages are {}.\n", paths.join(" and "));
+            (StatusCode::NOT_FOUND, hint)
         }
-        (_, "/metrics") => (StatusCode::METHOD_NOT_ALLOWED, "Use GET.\n".into()),
-        _ => (
-            StatusCode::NOT_FOUND,
-            "The metrics are at /metrics.\n".into(),
-        ),
     };
 
     let mut response = Response::new(body);
@@ -137,6 +153,21 @@ async fn answer<B>(
     let content_type = HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8");
     response.headers_mut().insert(CONTENT_TYPE, content_type);
     Ok(response)
+}
+
+async fn make(page: Page, permit: Arc<OwnedSemaphorePermit>) -> (StatusCode, String) {
+    // The work keeps the connection's permit even if its client leaves, which bounds the queue.
+    let with_permit = move || {
+        let text = (page.text)();
+        drop(permit);
+        text
+    };
+
+    match tokio::task::spawn_blocking(with_permit).await {
+        Ok(Ok(text)) => (StatusCode::OK, text),
+        Ok(Err(reason)) => (StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
+    }
 }
 
 #[cfg(test)]

@@ -200,3 +200,15 @@ fn a_thousand_containers_leave_its_memory_and_descriptors_flat() {
     );
     assert_eq!(descriptors_after, descriptors_before);
 }
+
+#[test]
+fn it_is_ready_only_while_the_runtime_is_connected() {
+    const PROBES: &str = "127.0.0.1:9880";
+    fresh_node(0);
+    let runtime = Runtime::start(&format!("--listen {PROBES}"));
+    eventually("it is ready", || http_get(PROBES, "/readyz").is_some());
+
+    runtime.socket.shutdown(std::net::Shutdown::Both).unwrap();
+    eventually("it is not ready", || http_get(PROBES, "/readyz").is_none());
+    assert_eq!(http_get(PROBES, "/healthz").unwrap(), "ok\n");
+}

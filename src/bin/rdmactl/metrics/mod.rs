@@ -13,14 +13,15 @@ use std::path::PathBuf;
 use self::selection::Selection;
 use crate::context::Context;
 use crate::error::Result;
-use crate::{output, server};
+use crate::output;
+use crate::server::{self, Page};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Replace this file, for node_exporter's textfile collector, instead of printing
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Serve /metrics on this address, such as 127.0.0.1:9879; :PORT is every IPv4 address
+    /// Serve /metrics and /healthz on this address, such as 127.0.0.1:9879. :PORT is every IPv4 address
     #[arg(long, value_name = "ADDR", value_parser = server::address, conflicts_with_all = ["output", "json"])]
     listen: Option<SocketAddr>,
     #[command(flatten)]
@@ -34,9 +35,14 @@ pub fn run(context: Context, args: &Args) -> Result<()> {
     }
     if let Some(address) = args.listen {
         let selection = args.selection.clone();
-        return server::serve(address, move || {
-            scrape::run(&context, &selection).into_text()
-        });
+        let scrape = move || Ok(scrape::run(&context, &selection).into_text());
+
+        // A probe waits for its turn behind any scrape, and so fails if one hangs in a driver.
+        let pages = vec![
+            Page::new("/metrics", scrape),
+            Page::probe("/healthz", || Ok(())),
+        ];
+        return server::serve(address, pages);
     }
 
     let samples = scrape::run(&context, &args.selection);
