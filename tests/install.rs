@@ -106,3 +106,35 @@ fn a_failed_install_says_why_and_leaves_the_old_plugin() {
         "old"
     );
 }
+
+#[test]
+fn it_installs_rdmactl_too_and_notices_when_a_copy_is_no_longer_its_own() {
+    let [image, node] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    fs::write(image.path().join("rdma"), "plugin").unwrap();
+    fs::write(image.path().join("rdmactl"), "command").unwrap();
+    let install = |mode: &str| {
+        let program = format!("--rdma-cni-bin-file={}/rdma", image.path().display());
+        let node = node.path().to_str().unwrap();
+        run(
+            PLUGIN,
+            &[mode, &program, "--cni-bin-dir", node, "--rdmactl-dir", node],
+        )
+    };
+
+    assert_eq!(install("--check").0, Some(1));
+    assert_eq!(fs::read_dir(&node).unwrap().count(), 0);
+
+    for (name, same_size) in [("rdma", "PLUGIN"), ("rdmactl", "COMMAND")] {
+        assert_eq!(install("--no-sleep").0, Some(0));
+        assert_eq!(install("--check"), (Some(0), String::new()));
+
+        let copy = node.path().join(name);
+        assert_eq!(fs::read_to_string(&copy).unwrap(), same_size.to_lowercase());
+        fs::write(&copy, same_size).unwrap();
+        let (exit, message) = install("--check");
+        assert!(
+            exit == Some(1) && message.contains(&format!("{name} is not")),
+            "{message}"
+        );
+    }
+}

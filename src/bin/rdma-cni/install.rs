@@ -1,11 +1,12 @@
-//! Copies the plugin into the CNI directory, with the flags of the Go plugin's image.
+//! Copies the plugin into the CNI directory, with the flags of the Go plugin's image, and `rdmactl`
+//! beside it if that is asked for.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::{File, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use nix::sys::signal::{SigSet, Signal};
@@ -14,12 +15,10 @@ use nix::sys::signal::{SigSet, Signal};
 pub enum Error {
     #[error("{0}; see rdma-cni --help")]
     Usage(String),
-    #[error(
-        "cannot install {} into {}: {cause}",
-        .options.program.display(),
-        .options.directory.display()
-    )]
-    Copy { options: Options, cause: io::Error },
+    #[error("cannot install {} as {}: {cause}", .file.source.display(), .file.target.display())]
+    Copy { file: Installed, cause: io::Error },
+    #[error("{} is not this release's program: {cause}", .file.target.display())]
+    Outdated { file: Installed, cause: io::Error },
     #[error("cannot wait for a signal: {0}")]
     Wait(#[from] nix::Error),
 }
@@ -33,11 +32,19 @@ impl Error {
     }
 }
 
-#[derive(Debug)]
-pub struct Options {
+struct Options {
     directory: PathBuf,
     program: PathBuf,
+    rdmactl_directory: Option<PathBuf>,
     sleep: bool,
+    only_check: bool,
+}
+
+/// A program, and where it belongs on the node.
+#[derive(Debug)]
+pub struct Installed {
+    source: PathBuf,
+    target: PathBuf,
 }
 
 impl Options {
@@ -45,7 +52,9 @@ impl Options {
         let mut options = Self {
             directory: "/host/opt/cni/bin".into(),
             program: "/proc/self/exe".into(),
+            rdmactl_directory: None,
             sleep: true,
+            only_check: false,
         };
         let mut words = arguments
             .iter()
@@ -63,11 +72,30 @@ impl Options {
             match flag.to_str() {
                 Some("--cni-bin-dir") => options.directory = value()?,
                 Some("--rdma-cni-bin-file") => options.program = value()?,
+                Some("--rdmactl-dir") => options.rdmactl_directory = Some(value()?),
+                Some("--check") if attached.is_none() => options.only_check = true,
                 Some("--no-sleep") if attached.is_none() => options.sleep = false,
                 _ => return Err(Error::Usage(format!("unknown argument {word:?}"))),
             }
         }
         Ok(options)
+    }
+
+    /// The plugin comes first, because pods wait for it.
+    fn files(&self) -> Vec<Installed> {
+        let mut files = vec![Installed {
+            source: self.program.clone(),
+            target: self.directory.join("rdma"),
+        }];
+
+        if let Some(directory) = &self.rdmactl_directory {
+            let program = fs::canonicalize(&self.program).unwrap_or(self.program.clone());
+            files.push(Installed {
+                source: program.with_file_name("rdmactl"),
+                target: directory.join("rdmactl"),
+            });
+        }
+        files
     }
 }
 
@@ -79,17 +107,25 @@ fn split_at_equals(word: &OsStr) -> (&OsStr, Option<&OsStr>) {
 
 pub fn run(arguments: &[OsString]) -> Result<(), Error> {
     let options = Options::parse(arguments)?;
+    if options.only_check {
+        return check(&options);
+    }
 
     // The signals are blocked before the copy, because a container's first process would otherwise
     // ignore an early one.
     let stop = SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT]);
     stop.thread_block()?;
 
-    let installed = options.directory.join("rdma");
-    if let Err(cause) = copy(&options.program, &options.directory, &installed) {
-        return Err(Error::Copy { options, cause });
+    for file in options.files() {
+        if let Err(cause) = copy(&file) {
+            return Err(Error::Copy { file, cause });
+        }
+        let _ = writeln!(
+            io::stderr(),
+            "rdma-cni: installed {}",
+            file.target.display()
+        );
     }
-    let _ = writeln!(io::stderr(), "rdma-cni: installed {}", installed.display());
 
     if options.sleep {
         stop.wait()?;
@@ -97,9 +133,10 @@ pub fn run(arguments: &[OsString]) -> Result<(), Error> {
     Ok(())
 }
 
-/// Replaces the plugin by rename, so that a pod which starts meanwhile never runs half of it.
-fn copy(program: &Path, directory: &Path, installed: &Path) -> io::Result<()> {
-    let mut source = File::open(program)?;
+/// Replaces a program by rename, so that a pod which starts meanwhile never runs half of it.
+fn copy(Installed { source, target }: &Installed) -> io::Result<()> {
+    let directory = target.parent().unwrap_or(target);
+    let mut source = File::open(source)?;
     let mut temporary = tempfile::Builder::new()
         .prefix(".rdma-")
         .tempfile_in(directory)?;
@@ -110,5 +147,28 @@ fn copy(program: &Path, directory: &Path, installed: &Path) -> io::Result<()> {
     file.sync_all()?;
 
     // This closes the file before the rename, because one that is open for writing cannot be run.
-    Ok(temporary.into_temp_path().persist(installed)?)
+    Ok(temporary.into_temp_path().persist(target)?)
+}
+
+/// Fails if a program has been deleted, or replaced by another installer.
+fn check(options: &Options) -> Result<(), Error> {
+    for file in options.files() {
+        if let Err(cause) = ensure_is_installed(&file) {
+            return Err(Error::Outdated { file, cause });
+        }
+    }
+    Ok(())
+}
+
+fn ensure_is_installed(Installed { source, target }: &Installed) -> io::Result<()> {
+    let status = fs::metadata(target)?;
+    if status.permissions().mode() & 0o100 == 0 {
+        return Err(io::Error::other("it is not executable"));
+    }
+
+    // The sizes come first, so that nothing larger than our own program is read.
+    if status.len() != fs::metadata(source)?.len() || fs::read(target)? != fs::read(source)? {
+        return Err(io::Error::other("its content differs"));
+    }
+    Ok(())
 }
