@@ -261,6 +261,21 @@ fn help_has_examples_and_each_shell_has_completions() {
 }
 
 #[test]
+fn each_command_has_a_manual_page_with_its_options() {
+    let bundle = Bundle::new();
+    bundle.text(&format!("man-pages {}", bundle.path().display()));
+
+    for (page, words) in [
+        ("rdmactl.1", "rdmactl\\-validate"),
+        ("rdmactl-events.1", "\\-\\-failed"),
+        ("rdmactl-res-mr.1", "\\-\\-pod"),
+    ] {
+        let text = std::fs::read_to_string(bundle.path().join(page)).unwrap();
+        assert!(text.contains(words), "{text}");
+    }
+}
+
+#[test]
 fn a_closed_pipe_ends_it_quietly() {
     let bundle = Bundle::new();
     for arguments in [

@@ -14,8 +14,8 @@ use rdma_cni::journal::{Entry, Journal};
 const USAGE: &str = "\
 rdma-cni is a CNI plugin that moves a pod's RDMA device into the pod's network namespace.
 
-A container runtime calls it for a network that has \"type\": \"rdma\", with the CNI variables
-set and the network's configuration on stdin. It speaks CNI 0.1.0 to 1.1.0.
+A container runtime calls it for a network that has \"type\": \"rdma\", with CNI_COMMAND and the
+other CNI variables set and the network's configuration on stdin. It speaks CNI 0.1.0 to 1.1.0.
 
 Usage:
   rdma-cni install [OPTIONS]   Copy this program into the CNI directory, as `rdma`

@@ -25,6 +25,7 @@ mod terminal;
 mod validate;
 
 use std::io::ErrorKind;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -89,6 +90,8 @@ enum Command {
     Cdi(cdi::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+    /// Write a manual page for each command into a directory
+    ManPages { directory: PathBuf },
 }
 
 fn run(Cli { command, context }: Cli) -> Result<()> {
@@ -113,6 +116,10 @@ fn run(Cli { command, context }: Cli) -> Result<()> {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "rdmactl", &mut script);
             output::print(&String::from_utf8_lossy(&script))
+        }
+        Command::ManPages { directory: path } => {
+            let written = clap_mangen::generate_to(Cli::command(), &path);
+            written.map_err(|cause| Error::File { path, cause })
         }
     }
 }
