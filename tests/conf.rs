@@ -51,3 +51,12 @@ fn the_test_pod_asks_for_the_example_network_and_its_resource() {
         1
     );
 }
+
+#[test]
+fn the_chart_has_this_version() {
+    let chart = load("helm/rdma-cni/Chart.yaml");
+    assert_eq!(
+        [&chart["version"], &chart["appVersion"]],
+        [env!("CARGO_PKG_VERSION"); 2]
+    );
+}

@@ -1,26 +1,64 @@
-# Installs the plugin on every node. Set `image` to where you pushed the one from scripts/package.
+# Generated from conf/helm by scripts/manifests. Change the chart, and not this file.
+# Installs the CNI plugin on every node.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   name: rdma-cni
   namespace: kube-system
+  labels:
+    app.kubernetes.io/part-of: rdma-cni
 spec:
   selector:
     matchLabels:
       app: rdma-cni
+  # One node that is down must not hold up an upgrade of the whole fleet.
+  updateStrategy:
+    rollingUpdate: { maxUnavailable: 10% }
   template:
     metadata:
       labels:
         app: rdma-cni
+        app.kubernetes.io/part-of: rdma-cni
     spec:
-      hostNetwork: true # it must start before any pod network works
       automountServiceAccountToken: false
       priorityClassName: system-node-critical
+      nodeSelector:
+        kubernetes.io/os: linux
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions:
+              - key: kubernetes.io/arch
+                operator: In
+                values:
+                - amd64
+                - arm64
       tolerations:
         - operator: Exists
+      hostNetwork: true # it must start before any pod network works
       containers:
         - name: install
-          image: localhost/rdma-cni:0.1.0
+          image: "localhost/rdma-cni:0.1.0"
+          imagePullPolicy: IfNotPresent
+          resources:
+            limits:
+              memory: 48Mi
+            requests:
+              cpu: 1m
+              memory: 8Mi
+          args: ["--rdmactl-dir=/host/opt/cni/bin"]
+          # Both fail if the node's copy is missing or is another program. A restart copies it again.
+          livenessProbe:
+            exec:
+              command: ["/usr/bin/rdma","install","--check","--rdmactl-dir=/host/opt/cni/bin"]
+            periodSeconds: 60
+            timeoutSeconds: 20
+          readinessProbe:
+            exec:
+              command: ["/usr/bin/rdma","install","--check","--rdmactl-dir=/host/opt/cni/bin"]
+            periodSeconds: 30
+            timeoutSeconds: 20
           securityContext:
             runAsUser: 0 # the owner of the CNI directory
             allowPrivilegeEscalation: false
@@ -31,11 +69,8 @@ spec:
               type: RuntimeDefault
             seLinuxOptions:
               type: spc_t # SELinux lets no other container type write to a host's directory
-          resources:
-            requests: { cpu: 1m, memory: 8Mi }
-            limits: { memory: 32Mi }
           volumeMounts:
             - { name: cni-bin, mountPath: /host/opt/cni/bin }
       volumes:
         - name: cni-bin
-          hostPath: { path: /opt/cni/bin, type: DirectoryOrCreate }
+          hostPath: { path: "/opt/cni/bin", type: DirectoryOrCreate }

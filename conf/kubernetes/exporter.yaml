@@ -1,60 +1,95 @@
-# Optional: serves each node's RDMA metrics, pods' devices included. Scrape it with honor_labels.
+# Generated from conf/helm by scripts/manifests. Change the chart, and not this file.
+# Serves each node's RDMA metrics, those of pods' devices included. Scrape it with honor_labels.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   name: rdma-exporter
   namespace: kube-system
+  labels:
+    app.kubernetes.io/part-of: rdma-cni
 spec:
   selector:
     matchLabels:
       app: rdma-exporter
+  # One node that is down must not hold up an upgrade of the whole fleet.
+  updateStrategy:
+    rollingUpdate: { maxUnavailable: 10% }
   template:
     metadata:
       labels:
         app: rdma-exporter
+        app.kubernetes.io/part-of: rdma-cni
     spec:
-      hostNetwork: true # free devices are seen only from the host's network namespace
       automountServiceAccountToken: false
+      nodeSelector:
+        kubernetes.io/os: linux
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions:
+              - key: kubernetes.io/arch
+                operator: In
+                values:
+                - amd64
+                - arm64
       tolerations:
         - operator: Exists
+      hostNetwork: true # free devices are seen only from the host's network namespace
       containers:
         - name: exporter
-          image: localhost/rdma-cni:0.1.0
-          command: [/usr/bin/rdmactl, metrics, "--listen=$(NODE_IP):9879"]
+          image: "localhost/rdma-cni:0.1.0"
+          imagePullPolicy: IfNotPresent
+          resources:
+            limits:
+              memory: 128Mi
+            requests:
+              cpu: 10m
+              memory: 16Mi
+          command: [/usr/bin/rdmactl, metrics]
+          args:
+            - --listen=$(NODE_IP):9879
           env:
             - name: NODE_IP
               valueFrom:
                 fieldRef: { fieldPath: status.hostIP }
           ports:
             - { name: metrics, containerPort: 9879 }
+          # A probe waits behind any scrape, so both fail if a scrape hangs in a driver.
+          livenessProbe:
+            httpGet: { port: metrics, path: /healthz }
+            periodSeconds: 60
+            timeoutSeconds: 50
+          readinessProbe:
+            httpGet: { port: metrics, path: /healthz }
+            periodSeconds: 15
+            timeoutSeconds: 50
           securityContext:
             runAsUser: 0 # the records and /run/rdma-cni are root's alone
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-              add: [SYS_ADMIN] # to enter a pod's namespace, and to open its sysfs and configfs
+              add:
+                - SYS_ADMIN # to enter a pod's namespace, and to open its sysfs and configfs
             seccompProfile:
               type: RuntimeDefault
             seLinuxOptions:
               type: spc_t # to read the host's directories below
-          resources:
-            requests: { cpu: 10m, memory: 16Mi }
-            limits: { memory: 128Mi }
           volumeMounts:
             # The pods' namespaces. Propagation shows new ones and lets dead ones go.
-            - { name: netns, mountPath: /var/run/netns, readOnly: true, mountPropagation: HostToContainer }
-            # Which pod holds which device. Add any other dataDir at its own path.
-            - { name: records, mountPath: /var/lib/cni/rdma, readOnly: true }
+            - { name: netns, mountPath: "/var/run/netns", readOnly: true, mountPropagation: HostToContainer }
             # Which device the plugin is changing, and which configfs directories the exporter made.
             - { name: run, mountPath: /run/rdma-cni }
             # The plugin's calls.
             - { name: journal, mountPath: /run/rdma-cni-journal, readOnly: true }
+            # Which pod holds which device.
+            - { name: records, mountPath: /var/lib/cni/rdma, readOnly: true }
       volumes:
         - name: netns
-          hostPath: { path: /var/run/netns, type: DirectoryOrCreate }
-        - name: records
-          hostPath: { path: /var/lib/cni/rdma, type: DirectoryOrCreate }
+          hostPath: { path: "/var/run/netns", type: DirectoryOrCreate }
         - name: run
           hostPath: { path: /run/rdma-cni, type: DirectoryOrCreate }
         - name: journal
           hostPath: { path: /run/rdma-cni-journal, type: DirectoryOrCreate }
+        - name: records
+          hostPath: { path: /var/lib/cni/rdma, type: DirectoryOrCreate }

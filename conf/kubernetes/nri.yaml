@@ -1,27 +1,64 @@
+# Generated from conf/helm by scripts/manifests. Change the chart, and not this file.
 # Gives each container its pod's RDMA device files and locked memory. The runtime must have NRI enabled.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   name: rdma-nri
   namespace: kube-system
+  labels:
+    app.kubernetes.io/part-of: rdma-cni
 spec:
   selector:
     matchLabels:
       app: rdma-nri
+  # One node that is down must not hold up an upgrade of the whole fleet.
+  updateStrategy:
+    rollingUpdate: { maxUnavailable: 10% }
   template:
     metadata:
       labels:
         app: rdma-nri
+        app.kubernetes.io/part-of: rdma-cni
     spec:
-      hostNetwork: true # it must know the host's network namespace from a pod's
       automountServiceAccountToken: false
       priorityClassName: system-node-critical
+      nodeSelector:
+        kubernetes.io/os: linux
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions:
+              - key: kubernetes.io/arch
+                operator: In
+                values:
+                - amd64
+                - arm64
       tolerations:
         - operator: Exists
+      hostNetwork: true # it must know the host's network namespace from a pod's
       containers:
         - name: nri
-          image: localhost/rdma-cni:0.1.0
+          image: "localhost/rdma-cni:0.1.0"
+          imagePullPolicy: IfNotPresent
+          resources:
+            limits:
+              memory: 64Mi
+            requests:
+              cpu: 50m
+              memory: 16Mi
           command: [/usr/bin/rdmactl, nri]
+          args:
+            - --listen=127.0.0.1:9880
+          # It is ready while the runtime is connected.
+          readinessProbe:
+            httpGet: { host: 127.0.0.1, port: 9880, path: /readyz }
+            timeoutSeconds: 10
+          # It is restarted if all its reads of devices hang.
+          livenessProbe:
+            httpGet: { host: 127.0.0.1, port: 9880, path: /healthz }
+            periodSeconds: 30
+            timeoutSeconds: 20
           securityContext:
             runAsUser: 0 # the socket and the records are root's alone
             readOnlyRootFilesystem: true
@@ -32,21 +69,17 @@ spec:
               type: RuntimeDefault
             seLinuxOptions:
               type: spc_t # to use the host's directories below
-          resources:
-            # It has no CPU limit, because the runtime waits only 2 seconds for each answer.
-            requests: { cpu: 50m, memory: 16Mi }
-            limits: { memory: 64Mi }
           volumeMounts:
             # The directory and not the socket, which the runtime makes anew at each start.
             - { name: nri, mountPath: /var/run/nri, readOnly: true }
             # The pods' namespaces. Propagation shows new ones and lets dead ones go.
-            - { name: netns, mountPath: /var/run/netns, readOnly: true, mountPropagation: HostToContainer }
-            # Which pod has which device. Mount any other dataDir too, and name it with --data-dir.
+            - { name: netns, mountPath: "/var/run/netns", readOnly: true, mountPropagation: HostToContainer }
+            # Which pod has which device.
             - { name: records, mountPath: /var/lib/cni/rdma, readOnly: true }
       volumes:
         - name: nri
-          hostPath: { path: /var/run/nri, type: DirectoryOrCreate }
+          hostPath: { path: "/var/run/nri", type: DirectoryOrCreate }
         - name: netns
-          hostPath: { path: /var/run/netns, type: DirectoryOrCreate }
+          hostPath: { path: "/var/run/netns", type: DirectoryOrCreate }
         - name: records
           hostPath: { path: /var/lib/cni/rdma, type: DirectoryOrCreate }

@@ -1,4 +1,4 @@
-# `kubectl logs rdma-test` should show one device, its two files, and no limit on locked memory.
+# `kubectl logs rdma-test` should show one device, its two files, no limit on locked memory, and "opened".
 apiVersion: v1
 kind: Pod
 metadata:
@@ -10,7 +10,16 @@ spec:
   containers:
     - name: test
       image: busybox:stable
-      command: [sh, -c, "echo $RDMA_DEVICES; ls /dev/infiniband; ulimit -l; exec sleep 3600"]
+      command:
+        - sh
+        - -ec
+        - |
+          echo $RDMA_DEVICES
+          ls /dev/infiniband
+          ulimit -l
+          exec 3<>"$(ls /dev/infiniband/uverbs*)"
+          echo opened
+          exec sleep 3600
       securityContext:
         runAsUser: 1000
         allowPrivilegeEscalation: false

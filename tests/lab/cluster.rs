@@ -1,17 +1,34 @@
-//! Our manifests and image in a one-node Kubernetes cluster: `scripts/test --cluster`.
+//! Our chart and image in a one-node Kubernetes cluster: `scripts/test --cluster`.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use crate::fixture::*;
 
 const EXPORTER: &str = "198.18.0.1:9879";
+const RDMACTL: &str = "/opt/cni/bin/rdmactl";
+const RELEASE: &str = "rdma-cni conf/helm/rdma-cni --set image.repository=localhost/rdma-cni";
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+fn tool(name: &str, arguments: &str) -> String {
+    let cache = std::env::var("cache").unwrap();
+    let kubeconfig = "--kubeconfig /run/cluster/kubeconfig";
+    run(&format!(
+        "{cache}/kubernetes/bin/{name} {kubeconfig} {arguments}"
+    ))
+}
 
 fn kubectl(arguments: &str) -> String {
-    let cache = std::env::var("cache").unwrap();
-    run(&format!(
-        "{cache}/kubernetes/bin/kubectl --kubeconfig /run/cluster/kubeconfig {arguments}"
-    ))
+    tool("kubectl", arguments)
+}
+
+/// With `--wait` Helm returns only when every readiness probe has passed.
+fn helm(arguments: &str) {
+    tool(
+        "helm",
+        &format!("{arguments} --namespace kube-system --wait --timeout 10m"),
+    );
 }
 
 /// Shows what the cluster was doing when a step failed.
@@ -29,47 +46,84 @@ impl Drop for Postmortem {
 }
 
 #[test]
-fn our_daemon_sets_serve_a_pod_from_its_start_to_its_end() {
+fn the_chart_serves_a_pod_through_an_upgrade_and_its_own_removal() {
     fresh_node(0);
     add_adapter("netdev=ens1f0v0");
-    add_device(1);
+    add_vf(1);
     fs::remove_file(PLUGIN).unwrap();
-    fs::copy(
-        "conf/host-device.conflist",
-        "/etc/cni/net.d/10-rdma.conflist",
-    )
-    .unwrap();
+    run("cp conf/host-device.conflist /etc/cni/net.d/10-rdma.conflist");
     let _postmortem = Postmortem;
     run("scripts/lab/start-cluster");
 
-    for name in ["daemonset", "exporter", "nri"] {
-        kubectl(&format!("apply -f conf/kubernetes/{name}.yaml"));
-    }
-    at_last("the DaemonSet installs the plugin", || {
-        Path::new(PLUGIN).exists()
-    });
-    at_last("the exporter serves", || {
-        http_get(EXPORTER, "/metrics").is_some()
-    });
-    at_last("the NRI plugin serves", || {
-        sh("cat /var/log/pods/*/nri/*.log || true").contains("serving containerd")
-    });
+    kubectl("apply --kustomize conf/kubernetes --dry-run=server");
+    helm(&format!("install {RELEASE}"));
+    assert!(Path::new(PLUGIN).exists());
 
-    // The lab has no registry, no device plugin and no multus: our network is the pod's only one.
+    start_the_test_pod();
+    let process = the_pods_process();
+    assert_the_node_sees_the_pod();
+
+    upgrade();
+    assert_eq!(the_pods_process(), process);
+    assert_the_node_sees_the_pod();
+
+    // The NRI plugin that the upgrade started serves the next pod.
+    kubectl("delete pod rdma-test");
+    assert_clean(&["mlx5_0", "mlx5_1"]);
+    assert_the_daemons_let_the_pod_go();
+    start_the_test_pod();
+
+    // The plugin stays on the node, so that running pods can still be deleted.
+    helm("uninstall rdma-cni");
+    at_last("the daemons end", || {
+        attempt("pidof rdmactl rdma").stdout.is_empty()
+    });
+    the_pods_process();
+    kubectl("delete pod rdma-test");
+    assert_clean(&["mlx5_0", "mlx5_1"]);
+}
+
+/// The lab has no registry, no device plugin and no multus, so our network is the pod's only one.
+fn start_the_test_pod() {
     let mut pod: Value = serde_norway::from_str(&read("conf/kubernetes/test-pod.yaml")).unwrap();
-    pod["spec"]["containers"][0]["image"] = "localhost/busybox:stable".into();
-    pod["spec"]["containers"][0]["resources"].take();
+    let container = &mut pod["spec"]["containers"][0];
+    container["image"] = "localhost/busybox:stable".into();
+    container["resources"].take();
+
+    let doctor = json!({
+        "name": "doctor",
+        "image": format!("localhost/rdma-cni:{VERSION}"),
+        "command": ["/usr/bin/rdmactl", "doctor"],
+        "securityContext": container["securityContext"],
+    });
+    pod["spec"]["initContainers"] = json!([doctor]);
     fs::write(format!("{SCRATCH}/pod.json"), pod.to_string()).unwrap();
     kubectl(&format!("apply -f {SCRATCH}/pod.json"));
-    at_last("the pod runs", || {
+
+    at_last("the pod has opened its device", || {
         kubectl("get pod rdma-test").contains("Running")
+            && kubectl("logs rdma-test -c test").contains("opened")
     });
     assert_eq!(
-        kubectl("logs rdma-test"),
-        "mlx5_0:1\nrdma_cm\nuverbs0\nunlimited"
+        kubectl("logs rdma-test -c test"),
+        "mlx5_0:1\nrdma_cm\nuverbs0\nunlimited\nopened"
+    );
+    assert_has(
+        &kubectl("logs rdma-test -c doctor"),
+        &["this pod has mlx5_0/1"],
     );
     assert_eq!(devices(), ["mlx5_1"]);
+}
 
+/// The ID of the pod's process, which must still have its device open.
+fn the_pods_process() -> String {
+    let pid = run("pgrep --uid 1000 --exact sleep");
+    let open_file = fs::read_link(format!("/proc/{pid}/fd/3")).unwrap();
+    assert_eq!(open_file, Path::new("/dev/infiniband/uverbs0"));
+    pid
+}
+
+fn assert_the_node_sees_the_pod() {
     let labels = r#"device="mlx5_0",namespace="default",pod="rdma-test",network="host-device",interface="eth0""#;
     assert_has(
         &http_get(EXPORTER, "/metrics").unwrap(),
@@ -77,17 +131,46 @@ fn our_daemon_sets_serve_a_pod_from_its_start_to_its_end() {
             &format!("rdma_port_receive_bytes_total{{{labels},port=\"1\"}} 4000"),
             &format!("rdma_port_type_of_service{{{labels},port=\"1\"}} 0"),
             &format!("rdma_device_stranded{{{labels}}} 0"),
+            "rdma_cni_calls_total{verb=\"ADD\",code=\"0\"} 1",
             "rdma_read_errors 0",
         ],
     );
 
-    kubectl("delete pod rdma-test");
-    assert_clean(&["mlx5_0", "mlx5_1"]);
-    assert!(
-        !http_get(EXPORTER, "/metrics")
-            .unwrap()
-            .contains("rdma-test")
+    assert_has(
+        &run(&format!("{RDMACTL} list --pod default/rdma-test")),
+        &["mlx5_0"],
     );
+    let doctor = run(&format!("{RDMACTL} doctor"));
+    assert!(!doctor.contains("WARN"), "{doctor}");
+}
+
+/// Upgrades to another tag of the same image, which replaces all three daemons and the plugin.
+fn upgrade() {
+    let inode = || fs::metadata(PLUGIN).unwrap().ino();
+    let daemons = || run("pidof rdmactl rdma");
+    let (old_inode, old_daemons) = (inode(), daemons());
+
+    let image = "localhost/rdma-cni";
+    run(&format!(
+        "ctr --namespace k8s.io images tag {image}:{VERSION} {image}:next"
+    ));
+    helm(&format!(
+        "upgrade {RELEASE} --set image.tag=next,exporter.podResources=true,dashboard.enabled=true"
+    ));
+
+    let new_daemons = daemons();
+    assert_eq!(new_daemons.split(' ').count(), 3);
+    assert!(
+        new_daemons
+            .split(' ')
+            .all(|new| old_daemons.split(' ').all(|old| old != new))
+    );
+    assert_ne!(inode(), old_inode);
+}
+
+fn assert_the_daemons_let_the_pod_go() {
+    let metrics = http_get(EXPORTER, "/metrics").unwrap();
+    assert!(!metrics.contains("rdma-test"));
 
     for daemon in run("pidof rdmactl").split(' ') {
         at_last("the daemon lets the namespace go", || {

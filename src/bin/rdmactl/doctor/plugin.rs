@@ -18,7 +18,7 @@ use crate::validate::{self, Checked};
 
 const PLUGIN: Check = Check {
     name: "plugin",
-    remedy: "apply the DaemonSet, or run `rdma-cni install --no-sleep --cni-bin-dir=DIR`",
+    remedy: "install the Helm chart, or run `rdma-cni install --no-sleep --cni-bin-dir=DIR`",
 };
 const NETWORKS: Check = Check {
     name: "networks",

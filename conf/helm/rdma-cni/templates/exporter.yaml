@@ -1,0 +1,67 @@
+{{- if .Values.exporter.enabled }}
+{{- $name := print (include "rdma-cni.prefix" .) "-exporter" }}
+{{- $this := dict "root" . "name" $name "values" .Values.exporter -}}
+# Serves each node's RDMA metrics, those of pods' devices included. Scrape it with honor_labels.
+{{ include "rdma-cni.daemonSet" $this }}
+      hostNetwork: true # free devices are seen only from the host's network namespace
+      {{- if .Values.exporter.podResources }}
+      hostPID: true # the kernel names a resource's process only to those who can see it
+      {{- end }}
+      containers:
+        - name: exporter
+          {{- include "rdma-cni.container" $this | nindent 10 }}
+          command: [/usr/bin/rdmactl, metrics]
+          args:
+            - --listen=$(NODE_IP):{{ .Values.exporter.port }}
+            {{- include "rdma-cni.dataDirFlag" . }}
+            {{- range .Values.exporter.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            - name: NODE_IP
+              valueFrom:
+                fieldRef: { fieldPath: status.hostIP }
+          ports:
+            - { name: metrics, containerPort: {{ .Values.exporter.port }} }
+          # A probe waits behind any scrape, so both fail if a scrape hangs in a driver.
+          {{- range $probe, $seconds := dict "readinessProbe" 15 "livenessProbe" 60 }}
+          {{ $probe }}:
+            httpGet: { port: metrics, path: /healthz }
+            periodSeconds: {{ $seconds }}
+            timeoutSeconds: 50
+          {{- end }}
+          securityContext:
+            runAsUser: 0 # the records and /run/rdma-cni are root's alone
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+              add:
+                - SYS_ADMIN # to enter a pod's namespace, and to open its sysfs and configfs
+                {{- if .Values.exporter.podResources }}
+                - SYS_PTRACE # to see which namespace another user's process is in
+                {{- end }}
+            seccompProfile:
+              type: RuntimeDefault
+            seLinuxOptions:
+              type: spc_t # to read the host's directories below
+          volumeMounts:
+            # The pods' namespaces. Propagation shows new ones and lets dead ones go.
+            - { name: netns, mountPath: {{ .Values.netnsDir | quote }}, readOnly: true, mountPropagation: HostToContainer }
+            # Which device the plugin is changing, and which configfs directories the exporter made.
+            - { name: run, mountPath: /run/rdma-cni }
+            # The plugin's calls.
+            - { name: journal, mountPath: /run/rdma-cni-journal, readOnly: true }
+            # Which pod holds which device.
+            - { name: records, mountPath: /var/lib/cni/rdma, readOnly: true }
+            {{- include "rdma-cni.dataDirMount" . }}
+      volumes:
+        - name: netns
+          hostPath: { path: {{ .Values.netnsDir | quote }}, type: DirectoryOrCreate }
+        - name: run
+          hostPath: { path: /run/rdma-cni, type: DirectoryOrCreate }
+        - name: journal
+          hostPath: { path: /run/rdma-cni-journal, type: DirectoryOrCreate }
+        - name: records
+          hostPath: { path: /var/lib/cni/rdma, type: DirectoryOrCreate }
+        {{- include "rdma-cni.dataDirVolume" . }}
+{{- end }}

@@ -1,0 +1,52 @@
+{{- if .Values.nri.enabled }}
+{{- $name := print (include "rdma-cni.prefix" .) "-nri" }}
+{{- $this := dict "root" . "name" $name "values" .Values.nri -}}
+# Gives each container its pod's RDMA device files and locked memory. The runtime must have NRI enabled.
+{{ include "rdma-cni.daemonSet" $this }}
+      hostNetwork: true # it must know the host's network namespace from a pod's
+      containers:
+        - name: nri
+          {{- include "rdma-cni.container" $this | nindent 10 }}
+          command: [/usr/bin/rdmactl, nri]
+          args:
+            - --listen=127.0.0.1:{{ .Values.nri.probePort }}
+            {{- include "rdma-cni.dataDirFlag" . }}
+            {{- range .Values.nri.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          # It is ready while the runtime is connected.
+          readinessProbe:
+            httpGet: { host: 127.0.0.1, port: {{ .Values.nri.probePort }}, path: /readyz }
+            timeoutSeconds: 10
+          # It is restarted if all its reads of devices hang.
+          livenessProbe:
+            httpGet: { host: 127.0.0.1, port: {{ .Values.nri.probePort }}, path: /healthz }
+            periodSeconds: 30
+            timeoutSeconds: 20
+          securityContext:
+            runAsUser: 0 # the socket and the records are root's alone
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+              add: [SYS_ADMIN] # to enter a pod's namespace, and to open its sysfs
+            seccompProfile:
+              type: RuntimeDefault
+            seLinuxOptions:
+              type: spc_t # to use the host's directories below
+          volumeMounts:
+            # The directory and not the socket, which the runtime makes anew at each start.
+            - { name: nri, mountPath: /var/run/nri, readOnly: true }
+            # The pods' namespaces. Propagation shows new ones and lets dead ones go.
+            - { name: netns, mountPath: {{ .Values.netnsDir | quote }}, readOnly: true, mountPropagation: HostToContainer }
+            # Which pod has which device.
+            - { name: records, mountPath: /var/lib/cni/rdma, readOnly: true }
+            {{- include "rdma-cni.dataDirMount" . }}
+      volumes:
+        - name: nri
+          hostPath: { path: {{ .Values.nri.socketDir | quote }}, type: DirectoryOrCreate }
+        - name: netns
+          hostPath: { path: {{ .Values.netnsDir | quote }}, type: DirectoryOrCreate }
+        - name: records
+          hostPath: { path: /var/lib/cni/rdma, type: DirectoryOrCreate }
+        {{- include "rdma-cni.dataDirVolume" . }}
+{{- end }}

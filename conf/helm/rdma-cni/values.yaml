@@ -1,0 +1,85 @@
+image:
+  # Where you pushed the image that scripts/package builds, such as registry.example/rdma-cni.
+  repository: ""
+  # The default is the chart's version.
+  tag: ""
+  # A digest, such as sha256:0123..., is used instead of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Where the runtime, or multus, looks for CNI plugins. It is /var/lib/cni/bin on OpenShift,
+# /home/kubernetes/bin on GKE, and /var/lib/rancher/k3s/data/cni on k3s.
+cniBinDir: /opt/cni/bin
+# Where the runtime mounts the pods' network namespaces.
+netnsDir: /var/run/netns
+# The dataDir of your networks, if that is not the default /var/lib/cni/rdma.
+dataDir: ""
+
+# These apply to all three DaemonSets. The image is built for x86-64 and arm64.
+nodeSelector:
+  kubernetes.io/os: linux
+affinity:
+  nodeAffinity:
+    requiredDuringSchedulingIgnoredDuringExecution:
+      nodeSelectorTerms:
+        - matchExpressions:
+            - { key: kubernetes.io/arch, operator: In, values: [amd64, arm64] }
+tolerations:
+  - operator: Exists
+podLabels: {}
+podAnnotations: {}
+
+# The installer copies the plugin to each node, and copies it again if it is deleted or replaced.
+installer:
+  enabled: true
+  rdmactl:
+    enabled: true
+    # The default is cniBinDir, which unlike /usr/local/bin is writable on every kind of node.
+    directory: ""
+  priorityClassName: system-node-critical
+  resources:
+    requests: { cpu: 1m, memory: 8Mi }
+    limits: { memory: 48Mi }
+
+# The NRI plugin gives each container its pod's device files and locked memory.
+nri:
+  enabled: true
+  socketDir: /var/run/nri
+  # The port of its probes, on each node's loopback address.
+  probePort: 9880
+  # Further flags of `rdmactl nri`, such as --env=nccl.
+  extraArgs: []
+  priorityClassName: system-node-critical
+  # It has no CPU limit, because the runtime waits only 2 seconds for each answer.
+  resources:
+    requests: { cpu: 50m, memory: 16Mi }
+    limits: { memory: 64Mi }
+
+# The exporter serves Prometheus metrics on each node's address.
+exporter:
+  enabled: true
+  port: 9879
+  # In shared mode, count each pod's resources. This needs the host's PID namespace and SYS_PTRACE.
+  podResources: false
+  # Further flags of `rdmactl metrics`, such as --exclude=mlx5_0.
+  extraArgs: []
+  priorityClassName: ""
+  resources:
+    requests: { cpu: 10m, memory: 16Mi }
+    limits: { memory: 128Mi }
+
+# These two need the Prometheus Operator. Its Prometheus may select them by their labels.
+podMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# A ConfigMap with the dashboard, labelled for Grafana's sidecar.
+dashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
