@@ -85,7 +85,10 @@ pub enum Error {
     /// No running pod is known by the name.
     #[error("no running pod on this node is known as {0:?}")]
     NoPod(String),
-    /// Several containers have the prefix in their IDs, or the pod's name; these are the IDs.
+    /// Several running pods have the name; these are those pods, in words.
+    #[error("several pods have that name: {}", .0.join(", "))]
+    AmbiguousPod(Vec<String>),
+    /// Several containers' IDs start with the prefix; these are the IDs.
     #[error("several containers match: {}", .0.join(", "))]
     AmbiguousContainer(Vec<String>),
     /// Another process kept the node's lock for too long.

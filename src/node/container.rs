@@ -8,7 +8,7 @@ use super::Node;
 use crate::error::{Error, Result};
 use crate::kernel::netns::{Netns, search};
 use crate::kernel::scan::NamespaceFinder;
-use crate::state::record::{Identity, Record};
+use crate::state::record::Record;
 
 impl Node {
     /// The network namespace of the container whose ID starts with `prefix`: by the plugin's
@@ -23,8 +23,7 @@ impl Node {
         }
 
         let listing = self.store.list_all();
-        let has_the_id = |identity: &Identity| identity.attachment.container_id.starts_with(prefix);
-        let mut matches = by_record(&listing.records, has_the_id)?;
+        let mut matches = by_record(&listing.records, prefix)?;
         if matches.is_empty() {
             matches = by_control_group(prefix)?;
         }
@@ -46,17 +45,14 @@ impl Node {
     }
 }
 
-/// A path to the namespace of each container that is wanted and still runs, by its ID.
-pub(super) fn by_record(
-    records: &[Record],
-    is_wanted: impl Fn(&Identity) -> bool,
-) -> Result<BTreeMap<String, PathBuf>> {
+/// A path to the namespace of each container whose ID starts with `prefix`, by that ID.
+fn by_record(records: &[Record], prefix: &str) -> Result<BTreeMap<String, PathBuf>> {
     let mut finder = NamespaceFinder::default();
     let mut matches = BTreeMap::new();
 
     for identity in records.iter().filter_map(Record::identity) {
         let id = &identity.attachment.container_id;
-        if is_wanted(identity)
+        if id.starts_with(prefix)
             && let Some(namespace) = finder.open(&identity.netns_path, identity.netns)?
         {
             matches.insert(id.clone(), namespace.netns()?.path().to_owned());

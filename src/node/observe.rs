@@ -14,7 +14,7 @@ use crate::kernel::netns::{Netns, search};
 use crate::kernel::scan::{KnownParents, NamespaceFinder, NetnsDevices};
 use crate::kernel::sysfs::Sysfs;
 use crate::state::lock::busy_device;
-use crate::state::record::DamagedFile;
+use crate::state::record::{DamagedFile, Record};
 use crate::types::bus::BusId;
 
 /// How long to go on reading a device that keeps changing, or whose ADD or DEL is stuck.
@@ -60,7 +60,13 @@ impl Node {
 
     fn pod_inventory(&self, host: &Host, pod: &Namespace) -> Result<Inventory> {
         let devices = NetnsDevices::read(pod, &KnownParents::new())?.devices;
-        let parents = devices.into_iter().map(|(_, parent)| parent).collect();
+        let mut parents: Vec<_> = devices.into_iter().map(|(_, parent)| parent).collect();
+        // Only a record knows the parent of a device that the pod has lost.
+        parents.extend(
+            self.records_of(host, pod)?
+                .into_iter()
+                .map(|record| record.parent),
+        );
 
         let mut inventory = self.observe(host, Parents::Only(parents), Reach::Only(pod))?;
         inventory
@@ -71,18 +77,9 @@ impl Node {
 
     /// In shared mode every namespace sees every device, so only the records say which are a pod's.
     fn shared_inventory(&self, host: &Host, pod: &Namespace) -> Result<Inventory> {
-        let pod_id = pod.id()?;
-        let mut parents = Vec::new();
-        let mut holders = Vec::new();
-        for record in self.store.list_all().records {
-            if record
-                .identity_in(&host.boot_id)
-                .is_some_and(|identity| identity.netns.is_same_as(pod_id))
-            {
-                holders.push(Holder::of(&record));
-                parents.push(record.parent);
-            }
-        }
+        let records = self.records_of(host, pod)?;
+        let holders: Vec<_> = records.iter().map(Holder::of).collect();
+        let parents = records.into_iter().map(|record| record.parent).collect();
 
         let mut inventory = self.observe(host, Parents::Only(parents), Reach::None)?;
         for device in &mut inventory.devices {
@@ -92,6 +89,17 @@ impl Node {
             .devices
             .retain(|device| !device.holders.is_empty());
         Ok(inventory)
+    }
+
+    fn records_of(&self, host: &Host, pod: &Namespace) -> Result<Vec<Record>> {
+        let pod_id = pod.id()?;
+        let mut records = self.store.list_all().records;
+
+        records.retain(|record| {
+            let identity = record.identity_in(&host.boot_id);
+            identity.is_some_and(|identity| identity.netns.is_same_as(pod_id))
+        });
+        Ok(records)
     }
 
     /// Runs `read` on a device of an inventory, and makes sure that the device stood still for it.

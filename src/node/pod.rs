@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::Node;
-use super::container::{by_control_group, by_record};
+use super::container::by_control_group;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::kernel::netns::Netns;
+use crate::kernel::scan::open_if_same;
 use crate::state::attachment::PodName;
+use crate::state::record::Record;
 
 /// Where libcni keeps the result of each ADD that containerd or CRI-O has made.
 const RUNTIMES_CACHE: &str = "/var/lib/cni/results";
@@ -25,6 +27,15 @@ struct CachedCall {
     netns: Option<PathBuf>,
 }
 
+/// A running pod.
+struct Found {
+    description: String,
+    path: PathBuf,
+}
+
+/// Pods by the inode numbers of their namespaces, since one pod can have several container IDs.
+type Pods = BTreeMap<u64, Found>;
+
 impl Node {
     /// The network namespace of the running pod that has this name: `NAMESPACE/NAME`, or `NAME`
     /// alone if only one pod has that.
@@ -33,23 +44,19 @@ impl Node {
     /// knows the pods that have no device yet or got theirs from a Go plugin.
     pub fn pod(&self, name: &str) -> Result<Netns> {
         let listing = self.store.list_all();
-        let mut matches = by_record(&listing.records, |identity| identity.pod.is_named(name))?;
-        if matches.is_empty() {
-            matches = by_runtimes_cache(name)?;
+        let mut pods = by_records(&listing.records, name)?;
+        if pods.is_empty() || !name.contains('/') {
+            for (inode, pod) in by_runtimes_cache(name)? {
+                pods.entry(inode).or_insert(pod);
+            }
         }
 
-        // A direct attachment gives a pod a second container ID, for the same namespace.
-        let mut namespaces = BTreeMap::new();
-        for (container_id, path) in matches {
-            let netns = Netns::open(path)?;
-            namespaces.insert(netns.inode(), (container_id, netns));
+        if pods.len() > 1 {
+            let descriptions = pods.into_values().map(|pod| pod.description).collect();
+            return Err(Error::AmbiguousPod(descriptions));
         }
-        if namespaces.len() > 1 {
-            let ids = namespaces.into_values().map(|(id, _)| id).collect();
-            return Err(Error::AmbiguousContainer(ids));
-        }
-        if let Some((_, netns)) = namespaces.into_values().next() {
-            return Ok(netns);
+        if let Some(pod) = pods.into_values().next() {
+            return Netns::open(pod.path);
         }
 
         // Its record may be one that could not be read.
@@ -58,9 +65,23 @@ impl Node {
     }
 }
 
-/// A path to the namespace of each running pod of this name, by its container's ID.
-fn by_runtimes_cache(name: &str) -> Result<BTreeMap<String, PathBuf>> {
-    let mut matches = BTreeMap::new();
+/// A pod runs while its namespace is at the runtime's path. A deleted pod of the same name may
+/// still have a namespace, which a process keeps.
+fn by_records(records: &[Record], name: &str) -> Result<Pods> {
+    let mut pods = Pods::new();
+
+    for identity in records.iter().filter_map(Record::identity) {
+        let path = identity.netns_path.clone();
+        if identity.pod.is_named(name) && open_if_same(&path, identity.netns)?.is_some() {
+            let description = identity.pod.describe(&identity.attachment.container_id);
+            pods.insert(identity.netns.inode, Found { description, path });
+        }
+    }
+    Ok(pods)
+}
+
+fn by_runtimes_cache(name: &str) -> Result<Pods> {
+    let mut pods = Pods::new();
 
     for path in files::list(Path::new(RUNTIMES_CACHE))? {
         let bytes = files::read(&path)?.unwrap_or_default();
@@ -71,17 +92,31 @@ fn by_runtimes_cache(name: &str) -> Result<BTreeMap<String, PathBuf>> {
             let pair = call.cni_args.iter().find(|(its_key, _)| its_key == key);
             pair.map(|(_, value)| value.clone())
         };
-        if !PodName::from_arguments(value_of).is_named(name) {
-            continue;
-        }
+        let pod = PodName::from_arguments(value_of);
 
-        // The cache outlives a pod, and a path in /proc can then lead to another process.
-        let mounted = call.netns.filter(|path| !path.starts_with("/proc"));
-        if let Some(path) = mounted.filter(|path| Netns::open(path).is_ok()) {
-            matches.insert(call.container_id, path);
-        } else if !call.container_id.is_empty() {
-            matches.extend(by_control_group(&call.container_id)?);
+        if pod.is_named(name)
+            && let Some(netns) = namespace_of(&call)?
+        {
+            let found = Found {
+                description: pod.describe(&call.container_id),
+                path: netns.path().into(),
+            };
+            pods.insert(netns.inode(), found);
         }
     }
-    Ok(matches)
+    Ok(pods)
+}
+
+/// The cache can outlive a pod, and a path in `/proc` may then lead to another process.
+fn namespace_of(call: &CachedCall) -> Result<Option<Netns>> {
+    let mounted = call
+        .netns
+        .as_ref()
+        .filter(|path| !path.starts_with("/proc"));
+    if let Some(netns) = mounted.and_then(|path| Netns::open(path).ok()) {
+        return Ok(Some(netns));
+    }
+
+    let path = by_control_group(&call.container_id)?.remove(&call.container_id);
+    Ok(path.and_then(|path| Netns::open(path).ok()))
 }

@@ -43,7 +43,7 @@ fn a_pod_goes_by_its_name_and_a_device_by_its_bus_id() {
     namesake.wants(2).env("CNI_ARGS", arguments).add().ok();
     assert_eq!(names("list --pod other/p0"), ["mlx5_2"]);
     for (filter, words) in [
-        ("--pod p0", ours.id.as_str()),
+        ("--pod p0", "pod other/p0"),
         ("--pod team/x", "no running pod"),
         ("00:11.0", "on 0000:00:11.0"),
     ] {
@@ -51,6 +51,22 @@ fn a_pod_goes_by_its_name_and_a_device_by_its_bus_id() {
         assert_eq!(refusal.exit, Some(1));
         assert_has(&refusal.stderr, &[words]);
     }
+}
+
+#[test]
+fn a_re_created_pod_is_found_while_its_namesake_is_stranded() {
+    fresh_node(2);
+    let dead = Pod::new("a");
+    dead.attach(0, json!({}));
+    let _process = dead.occupy();
+    dead.delete();
+    Pod::new("a").attach(1, json!({}));
+
+    assert_eq!(rdmactl("show --pod team/a")["name"], "mlx5_1");
+
+    remove_device(1);
+    let list = attempt("rdmactl list --pod team/a").ok();
+    assert_has(&list.stderr, &["mlx5_1 of team/a has been removed"]);
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use rdma_cni::{Inventory, Namespace, Netns, Node, NodeDevice, Place, Port};
 
+use crate::describe::holder_name;
 use crate::device_argument::DeviceArgument;
 use crate::error::{Error, Result};
 use crate::output;
@@ -111,6 +112,14 @@ impl Context {
             ));
         }
 
+        for missing in &inventory.missing_devices {
+            output::note(format_args!(
+                "{} of {} has been removed or re-created; see rdmactl doctor",
+                missing.host_name,
+                holder_name(&missing.holder)
+            ));
+        }
+
         let mut devices = inventory.devices;
         let Some(wanted) = &filter.device else {
             return Ok(devices);
@@ -118,6 +127,7 @@ impl Context {
         devices.retain(|device| wanted.fits(device));
 
         match devices.first() {
+            None if filter.pod.is_set() => Err(Error::NotInPod(wanted.to_string())),
             None => Err(wanted.not_found()),
             Some(device) if device.place == Place::Unreachable => {
                 Err(Error::OutOfReach(device.name.clone()))

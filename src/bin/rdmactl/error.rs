@@ -23,19 +23,17 @@ pub enum Error {
     NoneMapped,
     #[error("this namespace has no RDMA device; on the host, rdmactl list shows who has which")]
     NoRails,
+    #[error("that pod has no RDMA device {0}; see rdmactl list")]
+    NotInPod(String),
     #[error("cannot run {}: {cause}", program.display())]
     Exec { program: OsString, cause: io::Error },
     #[error("{0} is in a namespace that is out of reach{hint}", hint = root_or_doctor())]
     OutOfReach(rdma_cni::DeviceName),
     #[error(
-        "{wanted} fits several devices: {}; choose one by its name, or with --pod, --container or \
-         --netns",
-        devices.join(", ")
+        "several devices fit: {}; choose one by its name, or with --pod, --container or --netns",
+        .0.join(", ")
     )]
-    SeveralDevices {
-        wanted: String,
-        devices: Vec<String>,
-    },
+    SeveralDevices(Vec<String>),
     #[error("{0} of the checks failed")]
     Unhealthy(usize),
     #[error("the networks have errors ({0} in all)")]

@@ -1,7 +1,7 @@
 //! `rdmactl show`
 
 use rdma_cni::{
-    CharDevice, DeviceInfo, Gid, GidType, LinkLayer, Namespace, NodeDevice, Place, Port,
+    CharDevice, DeviceInfo, DeviceName, Gid, GidType, LinkLayer, Namespace, NodeDevice, Place, Port,
 };
 use serde::Serialize;
 use serde_json::json;
@@ -17,8 +17,9 @@ const ROCE_HEADER_BYTES: u32 = 96;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The device, by its current name, its name on the host or its bus ID
-    device: DeviceArgument,
+    /// The device, by its current name, its name on the host or its bus ID [default: the pod's]
+    #[arg(required_unless_present_any = ["pod", "container", "netns"])]
+    device: Option<DeviceArgument>,
     #[command(flatten)]
     pod: PodFilter,
 }
@@ -45,14 +46,13 @@ struct PortDetails {
 }
 
 pub fn run(context: &Context, args: Args) -> Result<()> {
-    let name = args.device;
     let filter = Filter {
-        device: Some(name.clone()),
+        device: args.device,
         pod: args.pod,
     };
     let read =
         |namespace: &Namespace, device: &NodeDevice| read_details(context, namespace, device);
-    let (device, details) = choose(&name, context.read_each(&filter, read)?)?;
+    let (device, details) = choose(filter.device.as_ref(), context.read_each(&filter, read)?)?;
     let details = details?;
 
     if context.json {
@@ -69,14 +69,15 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
 
 /// The device that the name fits best: the one that has it on the host, else one that has it now,
 /// else one that had it on the host.
-fn choose<T>(wanted: &DeviceArgument, mut readings: Vec<Reading<T>>) -> Result<Reading<T>> {
+fn choose<T>(wanted: Option<&DeviceArgument>, mut readings: Vec<Reading<T>>) -> Result<Reading<T>> {
+    let is_the_name = |name: &DeviceName| wanted.is_some_and(|wanted| wanted.is_name(name));
     let fit = |(device, _): &Reading<T>| {
-        let has_it_now = wanted.is_name(&device.name);
+        let has_it_now = is_the_name(&device.name);
         let is_on_host = device.place == Place::Host;
         (
             has_it_now && is_on_host,
             has_it_now,
-            wanted.is_name(&device.host_name),
+            is_the_name(&device.host_name),
         )
     };
     let best = readings.iter().map(fit).max();
@@ -84,12 +85,13 @@ fn choose<T>(wanted: &DeviceArgument, mut readings: Vec<Reading<T>>) -> Result<R
 
     if readings.len() > 1 {
         let describe = |(device, _): &Reading<T>| format!("{} of {}", device.name, owner(device));
-        return Err(Error::SeveralDevices {
-            wanted: wanted.to_string(),
-            devices: readings.iter().map(describe).collect(),
-        });
+        return Err(Error::SeveralDevices(
+            readings.iter().map(describe).collect(),
+        ));
     }
-    readings.pop().ok_or_else(|| wanted.not_found())
+    readings
+        .pop()
+        .ok_or_else(|| wanted.map_or(Error::NoRails, DeviceArgument::not_found))
 }
 
 fn read_details(

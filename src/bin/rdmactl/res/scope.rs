@@ -3,9 +3,10 @@
 use rdma_cni::{DeviceIndex, Holder, NamespaceMode, Netlink, Netns, NodeDevice, Owner, Place};
 
 use crate::context::{Context, Filter, PodFilter, successful};
-use crate::describe::{holder_name, owner};
+use crate::describe::{self, holder_name};
 use crate::device_argument::DeviceArgument;
 use crate::error::Result;
+use crate::output::cell;
 use crate::pods::Pods;
 
 pub(super) struct Scope<'a> {
@@ -14,6 +15,7 @@ pub(super) struct Scope<'a> {
     /// namespace's processes, and not devices.
     pub only_netns: Option<u64>,
     filter: Filter,
+    is_shared: bool,
     host_netns: u64,
     pods: Pods,
 }
@@ -31,11 +33,12 @@ impl<'a> Scope<'a> {
                 device,
                 pod: pod.clone(),
             },
+            is_shared: context.host()?.netlink()?.mode()? == NamespaceMode::Shared,
             host_netns: Netns::current()?.inode(),
             pods: Pods::holding(&[]),
         };
 
-        if context.host()?.netlink()?.mode()? == NamespaceMode::Shared {
+        if scope.is_shared {
             scope.only_netns = context.netns(pod)?.map(|netns| netns.inode());
             scope.filter.pod = PodFilter::default();
             scope.pods = Pods::holding(&context.inventory()?.devices);
@@ -73,18 +76,19 @@ impl<'a> Scope<'a> {
         }
     }
 
-    pub fn describe_owner(&self, its_owner: &Owner, device: &NodeDevice) -> String {
-        match its_owner.netns {
+    pub fn describe_owner(&self, owner: &Owner, device: &NodeDevice) -> String {
+        match owner.netns {
             Some(netns) => self.describe_namespace(netns, device),
-            None if its_owner.module.is_some() && device.place == Place::Host => "(host)".into(),
-            None => owner(device),
+            None if owner.module.is_some() && device.place == Place::Host => "(host)".into(),
+            None if self.is_shared => cell(None::<String>),
+            None => describe::owner(device),
         }
     }
 
     pub fn describe_namespace(&self, netns: u64, device: &NodeDevice) -> String {
         match (self.pods.in_namespace(netns, device), &device.place) {
             (Some(holder), _) => holder_name(holder),
-            (None, Place::Namespace { inode, .. }) if *inode == netns => owner(device),
+            (None, Place::Namespace { inode, .. }) if *inode == netns => describe::owner(device),
             _ if netns == self.host_netns => "(host)".into(),
             // This is how lsns and /proc name a namespace.
             _ => format!("net:[{netns}]"),

@@ -32,6 +32,9 @@ pub(super) fn print(sample: &Sample, terminal: Terminal) -> Result<()> {
         let name = device.name.to_string();
         rows.extend(row_of_counters(name, &[&counters.hw_counters]));
     }
+    if sample.is_empty() {
+        return Ok(());
+    }
     if rows.is_empty() {
         return output::print("\nEvery other counter is 0; --all shows them.\n");
     }
