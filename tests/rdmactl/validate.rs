@@ -117,6 +117,7 @@ fn a_mistake_around_our_entry_is_an_error() {
         ("1.0.0", "1.0", "cniVersion"),
         ("\"rail\"", "\"a rail\"", "name"),
         ("\"rdma\"", "\"rdma-cni\"", "installed as"),
+        ("\"rdma\"", "\"rmda\"", "installed as"),
         ("\"vlan\"", "\"rdmaQoS\"", "in the entry of sriov"),
         ("\"plugins\"", "\"rdmaQoS\":{},\"plugins\"", "top level"),
         ("\"type\":\"rdma\"", "", "type is missing"),
@@ -226,6 +227,8 @@ fn what_multus_the_operator_or_a_runtime_would_stumble_on_is_named() {
         "error",
         "commas",
     );
+    let misspelt = operators("SriovNetwork", entry).replace("metaPlugins", "metaplugins");
+    assert_only(misspelt, "error", "spelt metaPlugins");
     assert_only(operators("sriovnetwork", entry), "error", "kind");
     assert_only(operators("SriovIBNetwork", entry), "warning", "code 106");
     assert_only(format!("\u{feff}{entry}"), "warning", "byte order mark");
@@ -258,4 +261,15 @@ fn size_nesting_and_aliases_are_limited() {
     let long = "x".repeat(1 << 20);
     let repeated = format!("kind: Pod\na: &a {long}\nb: [{}]", "*a, ".repeat(90));
     assert_only(repeated, "error", "YAML");
+}
+
+#[test]
+fn a_directory_may_hold_other_files_but_a_list_needs_its_ending() {
+    let directory = tempfile::tempdir().unwrap();
+    fs::write(directory.path().join("values.yaml"), "replicas: 1").unwrap();
+    fs::write(directory.path().join("rail.conf"), after_sriov(json!({}))).unwrap();
+
+    let (exit, problems) = validate_paths(&[directory.path().to_str().unwrap()]);
+    assert_eq!((exit, problems.len()), (Some(0), 1));
+    assert!(problems[0].contains("must end in .conflist"));
 }

@@ -114,7 +114,11 @@ impl<'a> Object<'a> {
                 Some((first_name, first_value))
                     if differ_beyond_white_space(first_value, value) =>
                 {
-                    let problem = format!("has two values, as {first_name:?} and as {name:?}");
+                    let problem = if first_name == name {
+                        "has two values".to_owned()
+                    } else {
+                        format!("has two values, as {first_name:?} and as {name:?}")
+                    };
                     return Err(self.error(key, problem));
                 }
                 Some(_) => {}

@@ -26,8 +26,12 @@ pub const OURS: [&str; 17] = [
     "runtimeConfig.CNIDeviceInfoFile",
 ];
 
-/// The keys that the CNI specification gives every plugin. Those under `cni.dev/` are its too.
-const OF_CNI: [&str; 10] = [
+/// The keys that the CNI specification and its conventions give every plugin. Those under
+/// `cni.dev/` are its too.
+const OF_CNI: [&str; 13] = [
+    "args.cni.ips",
+    "args.cni.labels",
+    "args.cni.mac",
     "cniVersion",
     "cniVersions",
     "name",
@@ -186,7 +190,7 @@ mod tests {
     #[test]
     fn other_programs_keys_do_not_look_like_ours() {
         let text = r#"{"vlan":1,"mtu":9000,"master":"e","logLevel":"x","ipMasq":true,
-                       "args":{"cni":{"ips":[],"mac":"m"}},"capabilities":{"portMappings":true}}"#;
+                       "args":{"cni":{"vlanId":1,"pool":"m"}},"capabilities":{"portMappings":true}}"#;
         let keys = unknown_keys(text);
 
         assert_eq!(keys.len(), 8);

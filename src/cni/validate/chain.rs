@@ -85,7 +85,8 @@ impl Chain<'_> {
         Some(format!(
             "{kind} gives the pod an IPoIB interface before rdma runs. Moving the device would \
              destroy that interface, so in exclusive mode ADD fails with code 106. Put rdma first, \
-             with deviceID or rdmaDevice"
+             with deviceID or rdmaDevice. metaPlugins cannot do that, so write a \
+             NetworkAttachmentDefinition. Before Linux 7.2, ib-sriov's rdmaIsolation works too"
         ))
     }
 

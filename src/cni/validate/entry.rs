@@ -26,7 +26,12 @@ pub(super) fn check(plugin: &Plugin<'_>, network: &str) -> Vec<Problem> {
         )));
     }
     problems.extend(netconf.every_error(network).iter().map(Problem::error));
-    problems.extend(netconf.unknown_keys().iter().map(Problem::error));
+    for key in netconf.unknown_keys() {
+        problems.push(Problem {
+            is_harmless: !key.looks_like_ours,
+            ..Problem::error(key)
+        });
+    }
     problems.extend(fixed_name(netconf));
     problems.extend(tos_like_a_dscp(netconf));
     problems
@@ -53,7 +58,13 @@ fn fixed_name(netconf: &Netconf<'_>) -> Option<Problem> {
         .text("rdmaDeviceName")
         .ok()?
         .or_else(in_arguments)?;
-    if name.contains("{container}") || name.contains("{pod}") {
+
+    // Any other placeholder differs from pod to pod, or is an error.
+    if name
+        .replace("{ifname}", "")
+        .replace("{network}", "")
+        .contains('{')
+    {
         return None;
     }
 

@@ -24,6 +24,9 @@ pub enum Severity {
 pub struct Problem {
     pub severity: Severity,
     pub message: String,
+    /// Whether it is only a key that the plugin ignores, and that does not look like one of ours.
+    #[serde(skip)]
+    pub is_harmless: bool,
 }
 
 impl Problem {
@@ -31,6 +34,7 @@ impl Problem {
         Self {
             severity: Severity::Error,
             message: message.to_string(),
+            is_harmless: false,
         }
     }
 
@@ -38,6 +42,7 @@ impl Problem {
         Self {
             severity: Severity::Warning,
             message: message.to_string(),
+            is_harmless: false,
         }
     }
 }
@@ -56,6 +61,8 @@ pub struct Multus {
 pub struct Report {
     pub network: Option<String>,
     pub has_rdma: bool,
+    #[serde(skip)]
+    pub is_list: bool,
     pub problems: Vec<Problem>,
 }
 
@@ -86,6 +93,7 @@ fn check(json: &str, multus: &Multus, report: &mut Report) -> Result<(), ConfigE
     }
 
     let is_list = network.0.raw("plugins")?.is_some();
+    report.is_list = is_list;
     let plugins = plugins_of(&network, &text)?;
     report.has_rdma = plugins.iter().any(Plugin::is_ours);
 
@@ -121,7 +129,8 @@ impl Plugin<'_> {
     /// A type that only resembles ours counts too, so that the mistake is reported.
     fn is_ours(&self) -> bool {
         let kind = self.kind.to_ascii_lowercase();
-        matches!(kind.as_str(), "rdma" | "rdma-cni" | "rdma_cni")
+        let is_a_slip = kind.len() < 8 && strsim::osa_distance(&kind, "rdma") <= 1;
+        is_a_slip || matches!(kind.as_str(), "rdma-cni" | "rdma_cni")
     }
 }
 

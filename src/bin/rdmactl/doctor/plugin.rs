@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::Examination;
 use super::finding::{Check, Finding, NOT_IN_SYSFS, Status, some_of};
 use crate::error::{Error, Result};
-use crate::validate::{self, Checked};
+use crate::validate::{self, Checked, Chosen};
 
 const PLUGIN: Check = Check {
     name: "plugin",
@@ -91,6 +91,10 @@ pub(super) fn networks(examination: &Examination<'_>) -> Finding {
         return NETWORKS.finds(Status::Unknown, NOT_IN_SYSFS);
     }
     let directory = &examination.args.cni_conf_dir;
+    if !directory.is_dir() {
+        let message = format!("there is no directory {}", directory.display());
+        return NETWORKS.finds(Status::Unknown, message);
+    }
     let networks = match networks_with_rdma(directory) {
         Ok(networks) => networks,
         Err(error) => return NETWORKS.finds(Status::Unknown, error),
@@ -99,16 +103,16 @@ pub(super) fn networks(examination: &Examination<'_>) -> Finding {
     let mut status = Status::Warn;
     let mut problems = Vec::new();
     for network in &networks {
-        if network.count(Severity::Error) > 0 {
-            status = Status::Fail;
-        }
         for problem in &network.report.problems {
+            if problem.severity == Severity::Error && !problem.is_harmless {
+                status = Status::Fail;
+            }
             problems.push(format!("{}: {}", network.place(), problem.message));
         }
     }
 
-    let sound: Vec<String> = networks.iter().map(Checked::place).collect();
-    match (problems.as_slice(), sound.as_slice()) {
+    let places: Vec<String> = networks.iter().map(Checked::place).collect();
+    match (problems.as_slice(), places.as_slice()) {
         ([], []) => {
             let message = format!(
                 "no file in {} uses rdma; multus keeps its networks in the cluster",
@@ -116,7 +120,7 @@ pub(super) fn networks(examination: &Examination<'_>) -> Finding {
             );
             NETWORKS.finds(Status::Ok, message)
         }
-        ([], _) => NETWORKS.finds(Status::Ok, format!("no mistake in {}", some_of(&sound))),
+        ([], _) => NETWORKS.finds(Status::Ok, format!("no mistake in {}", some_of(&places))),
         _ => NETWORKS.finds(status, some_of(&problems)),
     }
 }
@@ -129,7 +133,7 @@ fn networks_with_rdma(directory: &Path) -> Result<Vec<Checked>> {
         if !directory.is_dir() {
             continue;
         }
-        for path in validate::files_at(&directory)? {
+        for path in validate::files_in(&directory)? {
             let bytes = fs::read(&path).map_err(|cause| Error::Read {
                 path: path.clone(),
                 cause,
@@ -138,11 +142,9 @@ fn networks_with_rdma(directory: &Path) -> Result<Vec<Checked>> {
                 .to_lowercase()
                 .contains("rdma")
             {
-                networks.extend(validate::check_file(&path));
+                networks.extend(validate::check_file(&path, Chosen::ByDirectory));
             }
         }
     }
-
-    networks.retain(|network| network.report.has_rdma || !network.report.problems.is_empty());
     Ok(networks)
 }

@@ -13,21 +13,44 @@ use super::manifest;
 /// The plugin's own limit on its input.
 const MAX_BYTES: usize = 4 << 20;
 
+/// How a file came to be checked.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Chosen {
+    ByName,
+    /// It is in a directory, which may also hold other YAML, such as a chart's values.
+    ByDirectory,
+}
+
 /// One report for each network. A file that has none still gets one.
-pub(super) fn check(path: &Path) -> Vec<Report> {
+pub(super) fn check(path: &Path, chosen: Chosen) -> Vec<Report> {
     let reports = match read(path) {
-        Ok(bytes) => check_bytes(&bytes),
+        Ok(bytes) => check_bytes(&bytes, chosen),
         Err(cause) => Err(format!("the file cannot be read: {cause}")),
     };
 
     match reports {
         Ok(reports) if reports.is_empty() => vec![Report::default()],
-        Ok(reports) => reports,
+        Ok(mut reports) => {
+            for report in &mut reports {
+                report.problems.extend(wrong_ending(path, report));
+            }
+            reports
+        }
         Err(reason) => vec![Report {
             problems: vec![Problem::error(reason)],
             ..Report::default()
         }],
     }
+}
+
+/// A runtime decides by a file's ending whether it holds a list.
+fn wrong_ending(path: &Path, report: &Report) -> Option<Problem> {
+    let message = match (path.extension()?.to_str()?, report.is_list) {
+        ("conf", true) => "the file holds a list, so its name must end in .conflist",
+        ("conflist", false) => "the file's name ends in .conflist, but it has no list of plugins",
+        _ => return None,
+    };
+    report.has_rdma.then(|| Problem::warning(message))
 }
 
 fn read(path: &Path) -> io::Result<Vec<u8>> {
@@ -45,7 +68,7 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn check_bytes(bytes: &[u8]) -> Result<Vec<Report>, String> {
+fn check_bytes(bytes: &[u8], chosen: Chosen) -> Result<Vec<Report>, String> {
     // A byte order mark overrides UTF-8, as it does for kubectl.
     let (text, encoding, _) = UTF_8.decode(bytes);
     let text = text.trim_end();
@@ -53,7 +76,7 @@ fn check_bytes(bytes: &[u8]) -> Result<Vec<Report>, String> {
         return Err("the file has zero bytes in it; save it as UTF-8".into());
     }
     if !text.trim_start().starts_with(['{', '[']) {
-        return check_yaml(text);
+        return check_yaml(text, chosen);
     }
 
     let mut reports = match serde_json::from_str::<Value>(text) {
@@ -81,13 +104,13 @@ fn without_brackets(array: &str) -> &str {
     entries.strip_suffix(']').unwrap_or(entries)
 }
 
-fn check_yaml(text: &str) -> Result<Vec<Report>, String> {
+fn check_yaml(text: &str, chosen: Chosen) -> Result<Vec<Report>, String> {
     let documents = parse_yaml(text).map_err(|error| {
         let reason: String = error.to_string().chars().take(200).collect();
         format!("the file is not JSON, and it cannot be read as YAML: {reason}")
     })?;
 
-    if documents.iter().all(|document| !manifest::is_one(document)) {
+    if chosen == Chosen::ByName && !documents.iter().any(manifest::is_one) {
         let reason = "the file holds neither a network's configuration, which is a JSON object, \
                       nor a Kubernetes object";
         return Err(reason.into());

@@ -4,6 +4,8 @@ use rdma_cni::cni::validate::{self, Multus, Problem, Report};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use crate::describe::qualified_name;
+
 const RESOURCE_ANNOTATION: &str = "k8s.v1.cni.cncf.io/resourceName";
 const KINDS: [&str; 4] = [
     "NetworkAttachmentDefinition",
@@ -40,7 +42,10 @@ pub(super) fn check(object: &Value) -> Vec<Report> {
         problems: vec![problem],
         ..Report::default()
     });
-    report.network = name_of(object).or(report.network);
+    if let Some(name) = name_of(object) {
+        let namespace = object["metadata"]["namespace"].as_str().map(str::to_owned);
+        report.network = qualified_name(&namespace, &Some(name));
+    }
     vec![report]
 }
 
@@ -59,13 +64,22 @@ fn name_of(object: &Value) -> Option<String> {
 /// A field of `spec` that holds JSON as text, unless it is absent or empty.
 fn embedded<'a>(object: &'a Value, field: &str) -> Result<Option<&'a str>, Problem> {
     match &object["spec"][field] {
-        Value::Null => Ok(None),
+        Value::Null => match misspelling_of(field, &object["spec"]) {
+            Some(key) => Err(Problem::error(format!("spec.{key} must be spelt {field}"))),
+            None => Ok(None),
+        },
         Value::String(text) if text.trim().is_empty() => Ok(None),
         Value::String(text) => Ok(Some(text)),
         _ => Err(Problem::error(format!(
             "spec.{field} must be a string that holds JSON; start it with `{field}: |`"
         ))),
     }
+}
+
+fn misspelling_of<'a>(field: &str, spec: &'a Value) -> Option<&'a String> {
+    let is_near =
+        |key: &&String| key.len() < 64 && (1..=2).contains(&strsim::osa_distance(key, field));
+    spec.as_object()?.keys().find(is_near)
 }
 
 fn check_definition(object: &Value) -> Result<Report, Problem> {

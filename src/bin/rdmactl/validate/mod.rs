@@ -9,6 +9,7 @@ use rdma_cni::cni::validate::{Report, Severity};
 use serde::Serialize;
 use serde_json::json;
 
+pub use self::file::Chosen;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::output;
@@ -39,22 +40,24 @@ impl Checked {
             None => self.file.clone(),
         }
     }
-
-    pub fn count(&self, severity: Severity) -> usize {
-        let problems = self.report.problems.iter();
-        problems.filter(|found| found.severity == severity).count()
-    }
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<()> {
     let mut all = Vec::new();
     for argument in &args.files {
-        for path in files_at(argument)? {
-            all.extend(check_file(&path));
+        if !argument.is_dir() {
+            all.extend(check_file(argument, Chosen::ByName));
+            continue;
+        }
+        for path in files_in(argument)? {
+            all.extend(check_file(&path, Chosen::ByDirectory));
         }
     }
 
-    let errors: usize = all.iter().map(|found| found.count(Severity::Error)).sum();
+    let problems = all.iter().flat_map(|checked| &checked.report.problems);
+    let errors = problems
+        .filter(|problem| problem.severity == Severity::Error)
+        .count();
     let has_rdma = all.iter().any(|found| found.report.has_rdma);
     let printed = if context.json {
         output::json(&json!({"ok": errors == 0 && has_rdma, "networks": all}))
@@ -72,12 +75,8 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
     printed
 }
 
-/// The configurations and manifests directly in a directory, sorted. Any other path stands for
-/// itself.
-pub fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
-    if !path.is_dir() {
-        return Ok(vec![path.into()]);
-    }
+/// The configurations and manifests directly in a directory, sorted.
+pub fn files_in(path: &Path) -> Result<Vec<PathBuf>> {
     let failed = |cause| Error::Read {
         path: path.into(),
         cause,
@@ -95,12 +94,15 @@ pub fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-pub fn check_file(path: &Path) -> Vec<Checked> {
+pub fn check_file(path: &Path, chosen: Chosen) -> Vec<Checked> {
     let in_this_file = |report| Checked {
         file: path.display().to_string(),
         report,
     };
-    file::check(path).into_iter().map(in_this_file).collect()
+    file::check(path, chosen)
+        .into_iter()
+        .map(in_this_file)
+        .collect()
 }
 
 fn print(all: &[Checked]) -> Result<()> {
