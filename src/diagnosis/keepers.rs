@@ -75,8 +75,8 @@ impl Keepers {
         let Some((major, minor, _)) = id_of(Path::new("/proc/self/ns/net")) else {
             return;
         };
-        for (path, id @ (.., inode)) in process.descriptors() {
-            if id == (major, minor, inode) {
+        for (path, (its_major, its_minor, inode)) in process.descriptors() {
+            if (its_major, its_minor) == (major, minor) {
                 self.add(inode, process, Hold::Descriptor, path);
             }
         }

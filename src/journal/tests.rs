@@ -143,8 +143,8 @@ fn it_stays_bounded_while_no_new_file_can_be_started() {
     assert!(written.count() < 50 && bytes_on_disk(&journal) < 11_000);
 
     drop(stopped_call);
-    let _ = journal.append(call(200));
-    journal.append(call(201)).unwrap();
+    journal.append(call(200)).unwrap();
+    assert_eq!(journal.read().unwrap().entries.pop(), Some(call(200)));
 }
 
 #[test]

@@ -30,14 +30,13 @@ impl Journal {
         let json = files::to_json(&path, &entry)?;
         let line = [b"\n", json.as_slice(), b"\n"].concat();
 
-        let mut options = OpenOptions::new();
-        options.append(true).mode(0o600).custom_flags(O_NONBLOCK);
-        let mut file = files::create(&path, &mut options)?;
-        let bytes = file.seek(SeekFrom::End(0)).map_err(failed)?;
-
         // The call that should start the next file may be stopped, or may keep failing.
+        let (mut file, mut bytes) = self.open_to_append()?;
         if bytes >= 2 * self.file_bytes {
             self.start_next_file()?;
+            (file, bytes) = self.open_to_append()?;
+        }
+        if bytes >= 2 * self.file_bytes {
             return Err(failed(io::ErrorKind::FileTooLarge.into()));
         }
 
@@ -47,6 +46,19 @@ impl Journal {
             self.start_next_file()?;
         }
         Ok(())
+    }
+
+    /// The current file, and its size.
+    fn open_to_append(&self) -> Result<(File, u64)> {
+        let path = self.current_file();
+        let mut options = OpenOptions::new();
+        options.append(true).mode(0o600).custom_flags(O_NONBLOCK);
+
+        let mut file = files::create(&path, &mut options)?;
+        let bytes = file
+            .seek(SeekFrom::End(0))
+            .map_err(|cause| Error::io("write", &path, cause))?;
+        Ok((file, bytes))
     }
 
     /// One rename changes the generation, so a reader or a kill meets the old totals or the new.

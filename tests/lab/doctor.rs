@@ -280,6 +280,7 @@ fn a_container_that_lacks_its_devices_file_is_named() {
     let pod = Pod::new("a");
     pod.attach(1, json!({}));
 
+    let _visitor = pod.occupy();
     let _sidecar = container(&pod, "true");
     assert_only(
         "device_files",

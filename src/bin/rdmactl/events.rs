@@ -1,5 +1,6 @@
 //! `rdmactl events`
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::thread::sleep;
 use std::time::{Duration, SystemTime};
@@ -43,9 +44,11 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
     context.need_kernel("events")?;
     let mut follower = Journal::default().follow();
     let mut table = Table::default();
+    let mut names_by_bus = HashMap::new();
 
     loop {
         let mut entries = follower.new_entries()?;
+        fill_in_names(&mut entries, &mut names_by_bus);
         entries.retain(|entry| is_wanted(entry, args));
 
         match (context.json, args.follow) {
@@ -67,6 +70,17 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
             (false, true) => table.print(&entries)?,
         }
         sleep(POLL_INTERVAL);
+    }
+}
+
+/// A call that ended early knows only a bus ID. It gets the name that earlier calls found there.
+fn fill_in_names(entries: &mut [Entry], names_by_bus: &mut HashMap<String, String>) {
+    for entry in entries {
+        match (&entry.bus_id, &entry.device) {
+            (Some(bus_id), Some(name)) => drop(names_by_bus.insert(bus_id.clone(), name.clone())),
+            (Some(bus_id), None) => entry.device = names_by_bus.get(bus_id).cloned(),
+            (None, _) => {}
+        }
     }
 }
 

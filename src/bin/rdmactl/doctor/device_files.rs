@@ -81,7 +81,10 @@ fn containers_of<'a>(holder: &Holder, keepers: &'a Keepers) -> Vec<&'a Process> 
     let Some(netns) = holder.netns else {
         return Vec::new();
     };
-    let mut seen = HashSet::new();
+
+    // A process of the host's that has only entered the pod's network is in no container.
+    let own_mounts = fs::metadata("/proc/self/ns/mnt").map(|status| status.ino());
+    let mut seen: HashSet<u64> = own_mounts.into_iter().collect();
 
     let mut containers = Vec::new();
     for keeper in keepers.of_namespace(netns) {

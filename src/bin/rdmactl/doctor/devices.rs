@@ -10,7 +10,7 @@ use super::Examination;
 use super::device_files::{self, DEVICE_FILES, VerbsFile};
 use super::finding::{Check, Finding, NOT_IN_SYSFS, Status, some_of};
 use crate::context::{Context, read_ports};
-use crate::describe::owner;
+use crate::describe::{holder_name, owner};
 
 const ETHERNET_GUID: &str =
     "RDMA CM fails on it: set the VF's MAC address, then unbind and rebind its driver";
@@ -124,6 +124,14 @@ fn check_guids(devices: &[(NodeDevice, Hardware)]) -> Finding {
 }
 
 fn check_ports(devices: &[(NodeDevice, Hardware)]) -> Finding {
+    if devices.is_empty() {
+        let check = Check {
+            remedy: "load the adapter's RDMA driver, such as mlx5_ib",
+            ..PORTS
+        };
+        return check.finds(Status::Warn, "no RDMA device is in sight");
+    }
+
     let mut down = Vec::new();
     let mut any_is_active = false;
     let mut a_pods_is_down = false;
@@ -137,11 +145,11 @@ fn check_ports(devices: &[(NodeDevice, Hardware)]) -> Finding {
         for port in &hardware.ports {
             match port.state {
                 Some(PortState::Active | PortState::ActiveDefer) => any_is_active = true,
-                Some(_) if is_down_by_design => {}
+                Some(_) if is_down_by_design || device.stranded => {}
                 Some(state) => {
                     let mut words = format!("{}/{} ({state})", device.host_name, port.port);
                     if !is_free {
-                        words += &format!(" of {}", owner(device));
+                        words += &format!(" of {}", users_of(device));
                         a_pods_is_down = true;
                     }
                     down.push(words);
@@ -158,6 +166,16 @@ fn check_ports(devices: &[(NodeDevice, Hardware)]) -> Finding {
         Status::Warn
     };
     PORTS.blames(status, "port down", &down)
+}
+
+fn users_of(device: &NodeDevice) -> String {
+    let mut pods: Vec<String> = device.holders.iter().map(holder_name).collect();
+    pods.dedup();
+    if pods.is_empty() {
+        owner(device)
+    } else {
+        pods.join(" and ")
+    }
 }
 
 fn check_files(examination: &Examination<'_>, devices: &[(NodeDevice, Hardware)]) -> Finding {

@@ -5,7 +5,7 @@ use rdma_cni::{Inventory, NodeDevice, Place, RecordedDevice};
 
 use super::Examination;
 use super::finding::{Check, Finding, NOT_IN_SYSFS, Status, some_of};
-use crate::describe::{holder_name, why_stranded};
+use crate::describe::{holder_name, left_by_dead_pods, why_stranded};
 use crate::error::Error;
 
 const MISSING: Check = Check {
@@ -36,17 +36,8 @@ pub(super) fn check(examination: &Examination<'_>, inventory: Inventory) -> Vec<
         .map(describe_missing)
         .collect();
 
-    // gc would release a running pod's record too, but that mends nothing.
-    let mut stale = Vec::new();
-    for path in &inventory.stale_records {
-        if inventory
-            .missing_devices
-            .iter()
-            .all(|missing| missing.record != *path)
-        {
-            stale.push(path.display().to_string());
-        }
-    }
+    let stale = left_by_dead_pods(&inventory).into_iter();
+    let stale: Vec<_> = stale.map(|path| path.display().to_string()).collect();
 
     let mut stranded = Vec::new();
     if let Some(keepers) = &examination.keepers {

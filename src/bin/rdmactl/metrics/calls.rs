@@ -7,6 +7,7 @@ use rdma_cni::journal::{BUCKET_MICROSECONDS, Contents, Entry, Total};
 
 use super::catalogue::{CALL_DURATION, CALLS, FAILING_ADDS};
 use super::samples::{Histogram, Labels, Samples};
+use crate::describe::shortened_id;
 
 /// kubelet tries a pod again well within this time, so a pod that has been quiet so long is gone.
 const FAILURE_LIFETIME: Duration = Duration::from_secs(5 * 60);
@@ -56,12 +57,17 @@ fn durations(total: &Total) -> Histogram {
 }
 
 /// For each attachment whose last ADD failed: how many have failed in a row, and the last of them.
-/// Each try has a new container ID, so an attachment is known by its pod's name.
+/// Each try has a new container ID, so an attachment is known by its pod's name if it has one.
 fn failing_adds(entries: &[Entry]) -> BTreeMap<Labels, (u64, &Entry)> {
     let mut failing: BTreeMap<Labels, (u64, &Entry)> = BTreeMap::new();
 
     for entry in entries.iter().filter(|entry| entry.verb == "ADD") {
+        let nameless = entry
+            .container_id
+            .as_deref()
+            .filter(|_| entry.pod.is_none());
         let attachment = Labels::default()
+            .and("container_id", nameless.map(shortened_id))
             .and("namespace", entry.namespace.as_ref())
             .and("pod", entry.pod.as_ref())
             .and("network", entry.network.as_ref())

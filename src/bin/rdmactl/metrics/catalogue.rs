@@ -34,7 +34,7 @@ pub const FAILING_ADDS: Metric = Metric {
 
 pub const STALE_RECORDS: Metric = Metric {
     name: "rdma_stale_records",
-    help: "Records of the plugin that rdmactl gc would release.",
+    help: "Records of the plugin that no pod needs any longer.",
 };
 
 pub const READ_ERRORS: Metric = Metric {
