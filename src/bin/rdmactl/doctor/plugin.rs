@@ -138,11 +138,13 @@ fn networks_with_rdma(directory: &Path) -> Result<Vec<Checked>> {
                 path: path.clone(),
                 cause,
             })?;
-            if String::from_utf8_lossy(&bytes)
-                .to_lowercase()
-                .contains("rdma")
-            {
-                networks.extend(validate::check_file(&path, Chosen::ByDirectory));
+            let mentions_us = String::from_utf8_lossy(&bytes).contains("\"rdma");
+
+            for network in validate::check_file(&path, Chosen::ByDirectory) {
+                let report = &network.report;
+                if report.has_rdma || (mentions_us && !report.problems.is_empty()) {
+                    networks.push(network);
+                }
             }
         }
     }
