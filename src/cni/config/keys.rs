@@ -84,9 +84,14 @@ impl UnknownKey {
 impl fmt::Display for UnknownKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the plugin ignores the unknown key {:?}", self.path)?;
-        match self.nearest {
-            Some(nearest) => write!(f, "; did you mean {nearest}?"),
-            None => Ok(()),
+        let Some(nearest) = self.nearest else {
+            return Ok(());
+        };
+
+        if self.path.starts_with("args.cni.") && !nearest.starts_with("args.cni.") {
+            write!(f, "; did you mean {nearest}, at the top level?")
+        } else {
+            write!(f, "; did you mean {nearest}?")
         }
     }
 }
