@@ -1,4 +1,4 @@
-//! The environment variables that name a pod's rails. docs/pods.md lists them.
+//! The environment variables that name a pod's rails. docs/nri.md lists them.
 
 use super::Rail;
 use crate::error::{Error, Result};
