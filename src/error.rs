@@ -11,7 +11,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 pub enum Error {
     /// A value breaks the rule for its kind.
-    #[error("{value:?} is not a valid {what}: expected {rule}")]
+    #[error("{value:?} is not a valid {what}: it must be {rule}")]
     Invalid {
         /// The kind of value, such as "device name".
         what: &'static str,

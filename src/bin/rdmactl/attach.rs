@@ -9,20 +9,20 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct AttachArgs {
-    /// The device's name on the host, its PCI address or its auxiliary device
+    /// Choose the device by its name on the host, its PCI address or its auxiliary device
     device: DeviceRef,
     #[command(flatten)]
     pod: PodFilter,
-    /// The device's name in the namespace
+    /// Give the device this name in the namespace
     #[arg(long)]
     name: Option<DeviceName>,
-    /// The type of service of RDMA CM connections
+    /// Set the type of service of RDMA CM connections
     #[arg(long, value_name = "0-255")]
     tos: Option<u8>,
-    /// The traffic class, which only NVIDIA's own driver has
+    /// Set the traffic class, which only NVIDIA's own driver has
     #[arg(long, value_name = "0-255")]
     tc: Option<u8>,
-    /// What rdmactl and the metrics call the holder, such as a job's name [default: the pod's name, or the container's ID]
+    /// Show the holder under this name, such as a job's, in rdmactl and the metrics [default: the pod's name, or the container's ID]
     #[arg(long, value_name = "NAME")]
     holder: Option<String>,
     /// Take the device even if that cuts the connections of the host's kernel, such as NVMe's
@@ -35,11 +35,11 @@ pub struct AttachArgs {
 
 #[derive(clap::Args)]
 pub struct DetachArgs {
-    /// The device's name on the host or in its namespace, its PCI address or its auxiliary device
+    /// Choose the device by its name on the host or in its namespace, its PCI address or its auxiliary device
     device: DeviceRef,
     #[command(flatten)]
     pod: PodFilter,
-    /// Only if it was attached for this holder, whose container may have ended
+    /// Detach the device only if it was attached for this holder, whose container may have ended
     #[arg(long, value_name = "NAME")]
     holder: Option<String>,
 }

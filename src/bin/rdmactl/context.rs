@@ -11,20 +11,20 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct Context {
-    /// Print JSON
+    /// Print JSON instead of a table
     #[arg(long, global = true)]
     pub json: bool,
-    /// Read this sysfs tree (a mounted host, a support bundle) instead of the running kernel
+    /// Read the sysfs tree of a mounted host or a support bundle, instead of the running kernel
     #[arg(long, global = true, value_name = "DIR")]
     pub sysfs: Option<PathBuf>,
-    /// The plugin's dataDir [default: /var/lib/cni/rdma, and any that is in use]
+    /// Read the plugin's records from this dataDir [default: /var/lib/cni/rdma, and any that is in use]
     #[arg(long, global = true, value_name = "DIR")]
     data_dir: Option<PathBuf>,
 }
 
 #[derive(clap::Args, Default)]
 pub struct Filter {
-    /// Only this device, by its current name, its name on the host or its bus ID
+    /// Choose one device, by its current name, its name on the host or its bus ID
     pub device: Option<DeviceArgument>,
     #[command(flatten)]
     pub pod: PodFilter,
@@ -33,13 +33,13 @@ pub struct Filter {
 // Global, so that they may stand on either side of `res qp`.
 #[derive(clap::Args, Clone, Default)]
 pub struct PodFilter {
-    /// In this pod. The name alone will do if no other pod has it
+    /// Choose this pod. The name alone will do if no other pod has it
     #[arg(long, global = true, value_name = "NAMESPACE/NAME", conflicts_with_all = ["container", "netns"])]
     pub pod: Option<String>,
-    /// In the container whose ID starts with this
+    /// Choose the container whose ID starts with this
     #[arg(long, global = true, value_name = "ID", conflicts_with = "netns")]
     pub container: Option<String>,
-    /// In this network namespace
+    /// Choose the network namespace at this path
     #[arg(long, global = true, value_name = "PATH")]
     pub netns: Option<PathBuf>,
 }

@@ -13,7 +13,7 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct ExecArgs {
-    /// The program to run, and its arguments
+    /// Run this program with these arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
 }

@@ -35,16 +35,16 @@ use crate::error::{Error, Result};
 
 const EXAMPLES: &str = "\
 Examples:
-  rdmactl list                                   who has which device
-  rdmactl resolve net1 --netns /run/netns/pod    the device, port and GID index of an interface
-  rdmactl exec -- torchrun train.py              in a pod: run with its NCCL and UCX variables
-  rdmactl validate network.yaml                  mistakes in a network, before it ships
-  rdmactl events --failed                        why pods have failed to start
-  rdmactl stats --pod team/worker-0 --watch 1    one pod's traffic, each second
-  rdmactl res cm-id                              listeners and connections
-  rdmactl doctor                                 why pods would fail here";
+  rdmactl doctor                                 Find out why pods would fail on this node
+  rdmactl events --failed                        Find out why pods have failed to start
+  rdmactl list                                   See which pod has which device
+  rdmactl resolve net1 --pod team/worker-0       Find an interface's device, port and GID index
+  rdmactl stats --pod team/worker-0 --watch 1    Watch one pod's traffic
+  rdmactl res cm-id                              List the listeners and connections
+  rdmactl validate network.yaml                  Check a network before it ships
+  rdmactl exec -- torchrun train.py              In a pod, run a job with its NCCL and UCX variables";
 
-/// Shows the RDMA devices of a node, those in pods included
+/// Inspect the RDMA devices of a node, including those that are in pods
 #[derive(Parser)]
 #[command(name = "rdmactl", version, after_help = EXAMPLES)]
 struct Cli {
@@ -68,11 +68,11 @@ enum Command {
     Exec(env::ExecArgs),
     /// Show counters, or live rates
     Stats(stats::Args),
-    /// Show who has what open
+    /// Show the queue pairs, connections and memory regions that are open, and whose they are
     Res(res::Args),
     /// Show the plugin's latest calls, and why any of them failed
     Events(events::Args),
-    /// Check the node, and exit with 1 if pods would fail
+    /// Check a node or a pod, and give a remedy for each fault
     Doctor(doctor::Args),
     /// Check networks before they ship, and exit with 1 for a bad value or an unknown key
     Validate(validate::Args),
@@ -80,7 +80,7 @@ enum Command {
     Attach(attach::AttachArgs),
     /// Give back a device that attach has moved
     Detach(attach::DetachArgs),
-    /// Release what dead pods left
+    /// Restore the devices of pods that died without a DEL, and remove their records
     Gc(gc::Args),
     /// Print or serve Prometheus metrics
     Metrics(metrics::Args),
@@ -89,9 +89,15 @@ enum Command {
     /// Write a CDI spec with each device's character devices
     Cdi(cdi::Args),
     /// Print a shell's completion script
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// Print the script for this shell
+        shell: clap_complete::Shell,
+    },
     /// Write a manual page for each command into a directory
-    ManPages { directory: PathBuf },
+    ManPages {
+        /// Write the pages into this directory, which must exist
+        directory: PathBuf,
+    },
 }
 
 fn run(Cli { command, context }: Cli) -> Result<()> {

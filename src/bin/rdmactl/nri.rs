@@ -24,16 +24,16 @@ pub struct Args {
     /// Also set these libraries' variables: nccl, ucx, or nccl,ucx. A pod's annotation wins
     #[arg(long, value_name = "LIST", default_value = "none", value_parser = libraries)]
     env: Libraries,
-    /// The containers' limit on locked memory, such as 64GiB
+    /// Limit each container's locked memory to this, such as 64GiB
     #[arg(long, value_name = "SIZE", default_value = "unlimited", value_parser = limit)]
     memlock: u64,
-    /// Also give umad and issm, which reach the fabric's management, with the host's mode
+    /// Also give containers the umad and issm files, which reach the fabric's management
     #[arg(long)]
     management_devices: bool,
-    /// The runtime's NRI socket
+    /// Connect to this NRI socket of the runtime's
     #[arg(long, value_name = "PATH", default_value = "/var/run/nri/nri.sock")]
     socket: PathBuf,
-    /// Our place among the NRI plugins, from 0 to 99. We leave alone what earlier ones have set
+    /// Take this place among the NRI plugins, from 0 to 99. What earlier ones have set is left alone
     #[arg(long, value_name = "N", default_value_t = 90, value_parser = clap::value_parser!(u8).range(..100))]
     index: u8,
     /// Serve /readyz and /healthz for probes on this address, such as 127.0.0.1:9880
@@ -51,7 +51,7 @@ fn limit(text: &str) -> Result<u64, &'static str> {
     }
     match text.parse::<ByteSize>() {
         Ok(size) => Ok(size.as_u64()),
-        Err(_) => Err("expected unlimited, or a size such as 64GiB"),
+        Err(_) => Err("it must be unlimited, or a size such as 64GiB"),
     }
 }
 

@@ -15,7 +15,7 @@ const MAX_REPEATS: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An interface, a PCI address or an auxiliary device [default: every interface]
+    /// Look up this interface, PCI address or auxiliary device [default: every interface]
     #[arg(value_name = "IFACE|PCI|AUX")]
     subject: Option<String>,
     #[command(flatten)]

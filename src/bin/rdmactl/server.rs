@@ -59,7 +59,7 @@ pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
         return Ok(address);
     }
 
-    let expected = "expected IP:PORT or :PORT";
+    let expected = "it must be IP:PORT or :PORT";
     let (ip, port) = text.rsplit_once(':').ok_or(expected)?;
     let port = port.parse().map_err(|_| expected)?;
     if ip.is_empty() {

@@ -17,7 +17,7 @@ const ROCE_HEADER_BYTES: u32 = 96;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The device, by its current name, its name on the host or its bus ID [default: the pod's]
+    /// Choose the device by its current name, its name on the host or its bus ID [default: the pod's]
     #[arg(required_unless_present_any = ["pod", "container", "netns"])]
     device: Option<DeviceArgument>,
     #[command(flatten)]

@@ -46,6 +46,6 @@ fn check_identifier(what: &'static str, text: &str) -> crate::Result<()> {
         return Ok(());
     }
 
-    let rule = "a letter or digit, then letters, digits and _ . -";
+    let rule = "a letter or a digit, followed by letters, digits and _ . -";
     Err(Error::invalid(what, text, rule))
 }

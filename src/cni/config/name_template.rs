@@ -23,7 +23,7 @@ pub(super) fn fill_in(
         .replace("{network}", &attachment.network);
 
     if name.replace("{pod}", "").contains('{') {
-        let rule = "no other placeholders than {container}, {ifname}, {network} and {pod}";
+        let rule = "a name whose only placeholders are {container}, {ifname}, {network} and {pod}";
         return Err(Error::invalid("device name", template, rule));
     }
 

@@ -22,16 +22,16 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Where the runtime looks for plugins
+    /// Look for the runtime's plugins in this directory
     #[arg(long, value_name = "DIR", default_value = "/opt/cni/bin")]
     cni_bin_dir: PathBuf,
-    /// Where the runtime looks for networks
+    /// Look for the runtime's networks in this directory
     #[arg(long, value_name = "DIR", default_value = "/etc/cni/net.d")]
     cni_conf_dir: PathBuf,
     /// Accept shared mode, as "onSharedMode": "pass" does
     #[arg(long)]
     allow_shared: bool,
-    /// Run a node's checks or a pod's [default: those of where it runs]
+    /// Run a node's checks or a pod's [default: whichever fit the place where it runs]
     #[arg(long, value_enum, conflicts_with = "sysfs")]
     checks: Option<Checks>,
 }

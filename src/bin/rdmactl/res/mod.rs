@@ -38,7 +38,7 @@ enum Kind {
 
 #[derive(clap::Args)]
 struct OneDevice {
-    /// Only this device, by its current name, its name on the host or its bus ID
+    /// Choose one device, by its current name, its name on the host or its bus ID
     device: Option<DeviceArgument>,
 }
 

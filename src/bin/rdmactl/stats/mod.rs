@@ -38,7 +38,7 @@ pub struct Args {
 fn interval(text: &str) -> Result<Duration, &'static str> {
     match text.parse() {
         Ok(seconds @ 0.01..=86400.0) => Ok(Duration::from_secs_f64(seconds)),
-        _ => Err("expected a number from 0.01 to 86400"),
+        _ => Err("it must be a number from 0.01 to 86400"),
     }
 }
 

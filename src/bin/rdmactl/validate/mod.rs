@@ -19,7 +19,7 @@ const ENDINGS: [&str; 5] = ["conf", "conflist", "json", "yaml", "yml"];
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Conflists, single configurations or Kubernetes manifests, directories of them, or - for stdin
+    /// Check these conflists, single configurations or Kubernetes manifests. A directory stands for its files, and - for stdin
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
 }
