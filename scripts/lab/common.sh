@@ -4,13 +4,21 @@
 repo=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 cache=$(realpath -m "${LAB_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/rdma-cni-lab}")
 target=$(realpath -m "${CARGO_TARGET_DIR:-$repo/target}")
-release=$target/$(uname -m)-unknown-linux-gnu/release
-# The guest's root file system, which also holds the kernels and the compilers for them.
-root=$cache/root
-libraries=$root/usr/lib/x86_64-linux-gnu
+
+# LAB_ARCH=arm64 makes every script build for that architecture and boot it. `root` is the guest's
+# root file system, and `tools` the one that holds the compilers and QEMU, which run on this machine.
+arch=${LAB_ARCH:-amd64}
+if [[ $arch == arm64 ]]; then
+    machine=aarch64 tools=$cache/arm64 root=$cache/arm64/guest
+    release=$target/cross/aarch64-unknown-linux-gnu/release
+else
+    machine=x86_64 tools=$cache/root root=$cache/root
+    release=$target/x86_64-unknown-linux-gnu/release
+fi
+libraries=$tools/usr/lib/x86_64-linux-gnu
 loader=("$libraries/ld-linux-x86-64.so.2" --library-path "$libraries")
 PATH=$PATH:/usr/sbin:/sbin
-export repo cache release
+export repo cache release machine root
 
 say() { printf '==> %s\n' "$*" >&2; }
 die() { printf 'error: %s\n' "$*" >&2; exit 1; }
@@ -41,38 +49,60 @@ install_packages() {
         apt-get -qq install --no-install-recommends --no-remove "${missing[@]}" >/dev/null
 }
 
-# Usage: from_root PROGRAM ARGUMENT...
-# Runs one program of the guest's root on this machine's files, with that root's libraries.
-from_root() {
-    "${loader[@]}" "$root/usr/bin/$1" "${@:2}"
+# Usage: run_tool PROGRAM ARGUMENT...
+# Runs one program of the tools' root on this machine's files, with that root's libraries.
+run_tool() {
+    "${loader[@]}" "$tools/usr/bin/$1" "${@:2}"
 }
 
-# Usage: in_root COMMAND...
-# Runs a command inside the guest's root, as the calling user. The mounts end with the command.
-in_root() {
+# Usage: in_tools [DIRECTORY...] -- COMMAND...
+# Runs a command inside the tools' root, as the calling user. It also sees these directories of this
+# machine's, at their own paths. The mounts end with the command.
+in_tools() {
     # shellcheck disable=SC2016 # the inner shell expands these
-    local mount_and_run='mount --rbind /dev "$0/dev" && mount --rbind /proc "$0/proc" && exec "$@"'
-    as_superuser unshare --mount sh -c "$mount_and_run" "$root" \
-        chroot --userspec="$(id -u):$(id -g)" "$root" env -i PATH=/usr/sbin:/usr/bin HOME=/tmp "$@"
+    local mount_and_run='
+        until [ "$1" = -- ]; do mount --rbind "$1" "$0$1" || exit; shift; done
+        shift; exec chroot --userspec="$user" "$0" env -i PATH=/usr/sbin:/usr/bin HOME=/tmp "$@"'
+    local directory
+    for directory in "$@"; do
+        [[ $directory != -- ]] || break
+        mkdir -p "$directory" "$tools$directory"
+    done
+    as_superuser env user="$(id -u):$(id -g)" unshare --mount sh -c "$mount_and_run" "$tools" /dev /proc "$@"
+}
+
+# Runs cargo in the repository, for the lab's architecture.
+lab_cargo() {
+    if [[ $arch == amd64 ]]; then
+        (cd "$repo" && cargo "$@")
+        return
+    fi
+
+    local home=${CARGO_HOME:-$HOME/.cargo} gcc=aarch64-linux-gnu-gcc-14
+    (cd "$repo" && cargo fetch --quiet --locked)
+    in_tools "$repo" "$target" "$home" -- env -C "$repo" CARGO_HOME="$home" CARGO_TARGET_DIR="$target/cross" \
+        CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=$gcc CC_aarch64_unknown_linux_gnu=$gcc \
+        cargo "$@" --offline --target aarch64-unknown-linux-gnu
 }
 
 build_release() {
-    install_packages gcc libc6-dev
-    say "Building the release binaries"
-    (cd "$repo" && cargo build --release --locked)
+    if [[ $arch == arm64 ]]; then
+        "$repo/scripts/lab/prepare-cross"
+    else
+        install_packages gcc libc6-dev
+    fi
+    say "Building the release binaries for $machine"
+    lab_cargo build --release --locked
 }
 
 # Builds one of the lab's Rust programs, and prints its path. The arguments are cargo's.
 build_test() {
-    (cd "$repo" && cargo test --locked --no-run --message-format json-render-diagnostics "$@") |
+    lab_cargo test --locked --no-run --message-format json-render-diagnostics "$@" |
         sed -n '/"kind":\["test"\]/s/.*"executable":"\([^"]*\)".*/\1/p'
 }
 
-# Usage: build_image IMAGE CONTAINERFILE CONTEXT ARCHIVE SCRATCH_DIR
-# Builds an OCI archive, with no registry and without touching this machine's image store.
-build_image() {
-    local buildah=(buildah --root "$5/storage" --runroot "$5/run" --storage-driver vfs)
-    "${buildah[@]}" build --quiet --isolation chroot --tag "$1" --file "$2" "$3" >/dev/null
-    rm -f "$4"
-    "${buildah[@]}" push --quiet "$1" "oci-archive:$4:$1"
+# Usage: private_buildah SCRATCH_DIR ARGUMENT...
+# Runs buildah with no registry, and without touching this machine's image store.
+private_buildah() {
+    BUILDAH_ISOLATION=chroot buildah --root "$1/storage" --runroot "$1/run" --storage-driver vfs "${@:2}"
 }

@@ -17,10 +17,10 @@ debian_mirror() {
     # Every distribution with apt has debootstrap, and that knows the default.
     if [[ -z $mirror ]]; then
         as_superuser apt-get -qq update >&2
-        (cd "$cache/apt" && apt-get -qq download debootstrap >&2)
-        mirror=$(dpkg-deb --fsys-tarfile "$cache"/apt/debootstrap_*.deb |
+        (cd "$cache" && apt-get -qq download debootstrap >&2)
+        mirror=$(dpkg-deb --fsys-tarfile "$cache"/debootstrap_*.deb |
             tar -xO ./usr/sbin/debootstrap | sed -n 's/^DEF_MIRROR="\(.*\)"$/\1/p')
-        rm "$cache"/apt/debootstrap_*.deb
+        rm "$cache"/debootstrap_*.deb
     fi
 
     [[ -n $mirror ]] || die "no Debian mirror was found; set LAB_MIRROR to one"
@@ -28,7 +28,7 @@ debian_mirror() {
 }
 
 write_sources() {
-    local mirror suite options='[arch=amd64 signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]'
+    local mirror suite options='[signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]'
     install_packages debian-archive-keyring
     mirror=$(debian_mirror)
 
@@ -38,14 +38,15 @@ write_sources() {
     echo "deb-src $options $mirror trixie main"
 }
 
-# Usage: private_apt get|cache ARGUMENT...
+# Usage: private_apt ARCHITECTURE get|cache ARGUMENT...
 # Runs apt with sources and lists of its own, as if no package were installed. It keeps this
 # machine's other settings, such as a proxy. A package is trixie's unless it is named NAME/SUITE.
 private_apt() {
-    local dir=$cache/apt
+    local dir=$cache/apt/$1
     local options=(-o "Dir::State::Lists=$dir/lists" -o "Dir::Cache=$dir" -o Dir::State::Status=/dev/null
         -o "Dir::Etc::SourceList=$dir/sources.list" -o Dir::Etc::SourceParts=-
         -o Dir::Etc::Preferences=/dev/null -o Dir::Etc::PreferencesParts=/dev/null -o APT::Default-Release=trixie
+        -o "APT::Architecture=$1" -o "APT::Architectures=$1"
         -o APT::Sandbox::User=root -o Acquire::Languages=none -o Acquire::Retries=3)
 
     # The lists are good for an hour.
@@ -55,28 +56,34 @@ private_apt() {
         apt-get "${options[@]}" -qq update >&2
         touch "$dir/updated"
     fi
-    "apt-$1" "${options[@]}" "${@:2}"
+    "apt-$2" "${options[@]}" "${@:3}"
 }
 
-# Unpacks packages into the guest's root. None of their scripts runs, so this needs no privilege.
+# Usage: unpack_packages ARCHITECTURE ROOT PACKAGE...
+# None of the packages' scripts runs, so this needs no privilege.
 unpack_packages() {
-    local downloads deb dir
+    local into=$2 downloads deb dir
     downloads=$(mktemp -d)
-    (cd "$downloads" && private_apt get -qq download "$@" >&2)
+    (cd "$downloads" && private_apt "$1" get -qq download "${@:3}" >&2)
 
     # These are links into /usr, and older packages still unpack files below them.
     for dir in bin sbin lib lib64; do
-        mkdir -p "$root/usr/$dir"
-        ln -sfn "usr/$dir" "$root/$dir"
+        mkdir -p "$into/usr/$dir"
+        ln -sfn "usr/$dir" "$into/$dir"
     done
     for deb in "$downloads"/*.deb; do
-        dpkg-deb --fsys-tarfile "$deb" | tar -x --keep-directory-symlink -C "$root"
+        dpkg-deb --fsys-tarfile "$deb" | tar -x --keep-directory-symlink -C "$into"
     done
     rm -r "$downloads"
 }
 
-# Prints NAME=VERSION for the packages and for all that they depend on.
-with_dependencies() {
-    # A simulated install prints `Inst NAME (VERSION ...` for each.
-    private_apt get -s install --no-install-recommends "$@" | sed -n 's/^Inst \([^ ]*\) (\([^ ]*\).*/\1=\2/p'
+# Usage: unpack_with_dependencies ARCHITECTURE ROOT PACKAGE...
+unpack_with_dependencies() {
+    local all
+    # A simulated install prints `Inst NAME (VERSION ...` for each package.
+    all=$(private_apt "$1" get -s install --no-install-recommends "${@:3}" |
+        sed -n 's/^Inst \([^ ]*\) (\([^ ]*\).*/\1=\2/p')
+
+    # shellcheck disable=SC2086 # one word for each package
+    unpack_packages "$1" "$2" $all
 }

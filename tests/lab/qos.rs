@@ -160,6 +160,9 @@ fn a_type_of_service_that_cannot_be_set_is_reported() {
     tuned_node(1);
     let pod = Pod::new("a");
 
+    // On arm64 every directory is made with mkdirat, so the plugin's own must exist beforehand.
+    pod.attach(0, json!({})).del().ok();
+
     // configfs says ENODEV of a device that the connection manager does not know. The first mkdirat
     // of ADD is to read the host's value, and the second to set the pod's.
     let add = |keys| {
