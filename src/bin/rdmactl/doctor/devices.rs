@@ -65,7 +65,7 @@ pub(super) fn check(examination: &Examination<'_>, inventory: &Inventory) -> Vec
 
     let mut findings = vec![
         check_guids(&readable),
-        check_ports(&readable),
+        check_ports(inventory, &readable),
         check_files(examination, &readable),
     ];
     let mode = context.host().and_then(|host| host.sysfs()?.mode());
@@ -123,13 +123,13 @@ fn check_guids(devices: &[(NodeDevice, Hardware)]) -> Finding {
     check.blames(Status::Fail, "all-zero node GUID", &at_fault)
 }
 
-fn check_ports(devices: &[(NodeDevice, Hardware)]) -> Finding {
-    if devices.is_empty() {
+fn check_ports(inventory: &Inventory, devices: &[(NodeDevice, Hardware)]) -> Finding {
+    if inventory.devices.is_empty() {
         let check = Check {
             remedy: "load the adapter's RDMA driver, such as mlx5_ib",
             ..PORTS
         };
-        return check.finds(Status::Warn, "no RDMA device is in sight");
+        return check.finds(Status::Warn, "this node has no RDMA device");
     }
 
     let mut down = Vec::new();
