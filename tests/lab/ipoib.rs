@@ -33,6 +33,16 @@ fn the_example_chain_gives_the_pod_its_interface_again_and_again() {
 }
 
 #[test]
+fn rdmactl_lists_each_ports_interface() {
+    fresh_node(0);
+    add_adapter("infiniband ports=2");
+    ip("link set ib0 name fabric");
+
+    let ports = &rdmactl("list")["devices"][0]["ports"];
+    assert_eq!(column(ports, "interface"), ["fabric", "ib1"]);
+}
+
+#[test]
 fn the_interfaces_stay_on_the_host_under_their_names() {
     fresh_node(0);
     add_adapter("infiniband");

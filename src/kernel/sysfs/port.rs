@@ -68,7 +68,8 @@ pub struct Port {
     pub bits_per_second: Option<u64>,
     /// Its GUID: the second half of its first GID.
     pub guid: Option<Guid>,
-    /// The name of its network interface, in whichever namespace that is.
+    /// The name of its network interface. A RoCE port's can be in any namespace, and an InfiniBand
+    /// port's is found only in the device's own.
     pub interface: Option<String>,
 }
 
@@ -90,15 +91,33 @@ impl Sysfs {
     pub fn port(&self, device: &DeviceName, port: u32) -> Result<Port> {
         let directory = self.existing_port(device, port)?;
         let text = |name| self.attribute(&directory, name);
+
+        let link_layer = self.link_layer(device, port)?;
+        let guid = self.port_guid(device, port)?;
+        let interface = match (link_layer, guid) {
+            (Some(LinkLayer::InfiniBand), Some(guid)) => self.ipoib_interface(device, guid)?,
+            _ => self.gid_interface(device, port, 0)?,
+        };
+
         Ok(Port {
             port,
             state: text("state")?.as_deref().and_then(parse_state),
             physical_state: text("phys_state")?.map(|text| label(&text).to_owned()),
-            link_layer: self.link_layer(device, port)?,
+            link_layer,
             bits_per_second: text("rate")?.as_deref().and_then(parse_rate),
-            guid: self.port_guid(device, port)?,
-            interface: self.gid_interface(device, port, 0)?,
+            guid,
+            interface,
         })
+    }
+
+    /// An InfiniBand GID names no interface, but an IPoIB address ends in its port's GUID.
+    fn ipoib_interface(&self, device: &DeviceName, guid: Guid) -> Result<Option<String>> {
+        let mut links = self.links_of(device)?;
+        links.retain(|link| link.port_guid() == Some(guid));
+
+        // A partition's interface has its parent's GUID, and a longer name.
+        let names = links.into_iter().map(|link| link.name);
+        Ok(names.min_by_key(String::len))
     }
 
     /// The address that the subnet manager has given an InfiniBand port. Other ports have none.
