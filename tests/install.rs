@@ -91,7 +91,16 @@ fn a_failed_install_says_why_and_leaves_the_old_plugin() {
     let flag = format!("--cni-bin-dir={}", directory.path().display());
 
     for (arguments, exit, named) in [
-        (&["--cni-bin-dir=/nonexistent"][..], 1, "/nonexistent"),
+        (
+            &["--cni-bin-dir=/nonexistent"][..],
+            1,
+            "/nonexistent does not exist",
+        ),
+        (
+            &[&flag, "--rdmactl-dir=/nonexistent"],
+            1,
+            "/nonexistent does not exist",
+        ),
         (&[&flag, "--rdma-cni-bin-file=/"], 1, "directory"),
         (&[&flag, "--sleep"], 2, "--sleep"),
         (&["--cni-bin-dir"], 2, "needs a value"),

@@ -15,6 +15,8 @@ use nix::sys::signal::{SigSet, Signal};
 pub enum Error {
     #[error("{0}; see rdma-cni --help")]
     Usage(String),
+    #[error("the directory {} does not exist; create it, or mount the node's there", .0.display())]
+    NoDirectory(PathBuf),
     #[error("cannot install {} as {}: {cause}", .file.source.display(), .file.target.display())]
     Copy { file: Installed, cause: io::Error },
     #[error("{} is not this release's program: {cause}", .file.target.display())]
@@ -109,6 +111,16 @@ pub fn run(arguments: &[OsString]) -> Result<(), Error> {
     let options = Options::parse(arguments)?;
     if options.only_check {
         return check(&options);
+    }
+
+    // In a container a missing directory is a missing mount, so making it would hide the mistake.
+    for directory in [&options.directory]
+        .into_iter()
+        .chain(&options.rdmactl_directory)
+    {
+        if matches!(fs::exists(directory), Ok(false)) {
+            return Err(Error::NoDirectory(directory.clone()));
+        }
     }
 
     // The signals are blocked before the copy, because a container's first process would otherwise
