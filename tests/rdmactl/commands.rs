@@ -267,6 +267,8 @@ fn each_command_has_a_manual_page_with_its_options() {
 
     for (page, words) in [
         ("rdmactl.1", "rdmactl\\-validate"),
+        ("rdmactl.1", ".SH EXAMPLES\n.nf\nrdmactl doctor"),
+        ("rdmactl-events.1", env!("CARGO_PKG_VERSION")),
         ("rdmactl-events.1", "\\-\\-failed"),
         ("rdmactl-res-mr.1", "\\-\\-pod"),
     ] {

@@ -12,21 +12,30 @@ use std::time::{Instant, SystemTime};
 use rdma_cni::journal::{Entry, Journal};
 
 const USAGE: &str = "\
-rdma-cni is a CNI plugin that moves a pod's RDMA device into the pod's network namespace.
+rdma-cni is a CNI plugin that moves a pod's RDMA device into the pod's
+network namespace. It speaks CNI 0.1.0 to 1.1.0.
 
-A container runtime calls it for a network that has \"type\": \"rdma\", with CNI_COMMAND and the
-other CNI variables set and the network's configuration on stdin. It speaks CNI 0.1.0 to 1.1.0.
+A container runtime calls it for a network that has \"type\": \"rdma\", with
+CNI_COMMAND and the other CNI variables set, and with the network's
+configuration on stdin.
 
 Usage:
-  rdma-cni install [OPTIONS]   Copy this program into the CNI directory, as `rdma`
-  rdma-cni --version           Print the version
+  rdma-cni install [OPTIONS]
+      Copy this program into the CNI directory, as rdma.
+  rdma-cni --version
+      Print the version.
 
-Options, which also work without the word `install`:
-  --cni-bin-dir=DIR            Use this CNI directory [default: /host/opt/cni/bin]
-  --rdma-cni-bin-file=FILE     Copy this program instead of the one that is running
-  --rdmactl-dir=DIR            Also copy the rdmactl that is beside the program into DIR
-  --no-sleep                   Exit at once, instead of waiting for SIGTERM
-  --check                      Copy nothing, and exit with 1 unless the copies are current
+These options also work without the word install:
+  --cni-bin-dir=DIR
+      Use this CNI directory. The default is /host/opt/cni/bin.
+  --rdma-cni-bin-file=FILE
+      Copy this program instead of the one that is running.
+  --rdmactl-dir=DIR
+      Also copy the rdmactl that is beside the program into DIR.
+  --no-sleep
+      Exit at once, instead of waiting for SIGTERM.
+  --check
+      Copy nothing, and exit with 1 unless the copies are current.
 ";
 
 fn main() -> ExitCode {

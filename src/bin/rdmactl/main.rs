@@ -12,6 +12,7 @@ mod events;
 mod gc;
 mod list;
 mod logger;
+mod man_pages;
 mod metrics;
 mod nri;
 mod output;
@@ -35,14 +36,13 @@ use crate::error::{Error, Result};
 
 const EXAMPLES: &str = "\
 Examples:
-  rdmactl doctor                                 Find out why pods would fail on this node
-  rdmactl events --failed                        Find out why pods have failed to start
-  rdmactl list                                   See which pod has which device
-  rdmactl resolve net1 --pod team/worker-0       Find an interface's device, port and GID index
-  rdmactl stats --pod team/worker-0 --watch 1    Watch one pod's traffic
-  rdmactl res cm-id                              List the listeners and connections
-  rdmactl validate network.yaml                  Check a network before it ships
-  rdmactl exec -- torchrun train.py              In a pod, run a job with its NCCL and UCX variables";
+  rdmactl doctor                      # Find out why pods would fail here.
+  rdmactl events --failed             # Find out why pods have failed.
+  rdmactl list                        # See which pod has which device.
+  rdmactl resolve net1 --pod web      # Find an interface's GID index.
+  rdmactl stats --pod web --watch 1   # Watch one pod's traffic.
+  rdmactl validate network.yaml       # Check a network before it ships.
+  rdmactl exec -- torchrun train.py   # Give a job its NCCL variables.";
 
 /// Inspect the RDMA devices of a node, including those that are in pods
 #[derive(Parser)]
@@ -123,10 +123,7 @@ fn run(Cli { command, context }: Cli) -> Result<()> {
             clap_complete::generate(shell, &mut Cli::command(), "rdmactl", &mut script);
             output::print(&String::from_utf8_lossy(&script))
         }
-        Command::ManPages { directory: path } => {
-            let written = clap_mangen::generate_to(Cli::command(), &path);
-            written.map_err(|cause| Error::File { path, cause })
-        }
+        Command::ManPages { directory } => man_pages::run(Cli::command(), &directory),
     }
 }
 
