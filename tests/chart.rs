@@ -118,6 +118,7 @@ fn the_installer_writes_where_it_is_told_with_no_capability() {
 #[test]
 fn selectors_tolerations_resources_and_the_data_directory_reach_the_pods() {
     let values = "nodeSelector.pool=rdma,tolerations[0].key=gpu,dataDir=/data/rdma,\
+                  appArmorProfile.type=Unconfined,\
                   nri.resources.limits.memory=1Gi,exporter.resources.limits.memory=1Gi";
 
     for name in ["rdma-nri", "rdma-exporter"] {
@@ -126,6 +127,10 @@ fn selectors_tolerations_resources_and_the_data_directory_reach_the_pods() {
         assert_eq!(pod["nodeSelector"]["pool"], "rdma");
         assert_eq!(pod["tolerations"], json!([{"key": "gpu"}]));
         assert_eq!(container["resources"]["limits"]["memory"], "1Gi");
+        assert_eq!(
+            container["securityContext"]["appArmorProfile"]["type"],
+            "Unconfined"
+        );
         assert_eq!(container["args"][1], "--data-dir=/data/rdma");
         assert!(container["volumeMounts"].to_string().contains("/data/rdma"));
     }

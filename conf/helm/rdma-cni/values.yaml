@@ -29,6 +29,9 @@ tolerations:
   - operator: Exists
 podLabels: {}
 podAnnotations: {}
+# The AppArmor profile of the NRI plugin and the exporter, such as {type: Unconfined}. They mount each
+# pod's sysfs, which a profile can forbid. This needs Kubernetes 1.30.
+appArmorProfile: {}
 
 # The installer copies the plugin to each node, and copies it again if it is deleted or replaced.
 installer:

@@ -42,6 +42,9 @@
                 {{- end }}
             seccompProfile:
               type: RuntimeDefault
+            {{- with .Values.appArmorProfile }}
+            appArmorProfile: {{ toJson . }}
+            {{- end }}
             seLinuxOptions:
               type: spc_t # to read the host's directories below
           volumeMounts:

@@ -31,6 +31,9 @@
               add: [SYS_ADMIN] # to enter a pod's namespace, and to open its sysfs
             seccompProfile:
               type: RuntimeDefault
+            {{- with .Values.appArmorProfile }}
+            appArmorProfile: {{ toJson . }}
+            {{- end }}
             seLinuxOptions:
               type: spc_t # to use the host's directories below
           volumeMounts:
