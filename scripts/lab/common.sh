@@ -22,6 +22,7 @@ export repo cache release machine root
 
 say() { printf '==> %s\n' "$*" >&2; }
 die() { printf 'error: %s\n' "$*" >&2; exit 1; }
+[[ $arch == amd64 || $arch == arm64 ]] || die "LAB_ARCH must be amd64 or arm64"
 
 # Prints the comment at the top of the calling script, and exits.
 usage() { sed -n '1d; /^#/!q; s/^# //p' "$0"; exit 2; }
