@@ -5,7 +5,7 @@ use crate::page::Page;
 #[test]
 fn every_link_leads_to_a_file_and_a_heading() {
     for page in Page::all() {
-        for link in &page.links {
+        for link in page.links.iter().filter(|link| !link.contains("://")) {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
             let target = match file {
                 "" => page.path.clone(),

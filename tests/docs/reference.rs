@@ -1,4 +1,4 @@
-//! Everything that the programs offer is documented, and nothing else is.
+//! Everything that the programs offer is documented, and what the manual names exists.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -58,11 +58,38 @@ fn assert_mentioned(words: BTreeSet<String>, path: &str) {
     assert!(missing.is_empty(), "{path} lacks {missing:?}");
 }
 
+/// What stands between backticks in the first column of the table that has this title.
+fn first_column(path: &str, title: &str) -> BTreeSet<String> {
+    let table = pieces(&read(path), &format!("\n| {title} |"), "\n\n");
+
+    let mut names = BTreeSet::new();
+    for cell in pieces(table.first().unwrap(), "\n| ", " | ") {
+        names.extend(cell.split('`').skip(1).step_by(2).map(String::from));
+    }
+    names
+}
+
 #[test]
-fn every_key_is_documented() {
+fn the_documented_keys_are_the_plugins() {
     let list = pieces(&read("src/cni/config/keys.rs"), "const OURS", "];");
     let keys = pieces(list.first().unwrap(), "    \"", "\"");
+
+    assert!(first_column("docs/configuration.md", "Key").is_subset(&keys));
     assert_mentioned(keys, "docs/configuration.md");
+}
+
+#[test]
+fn the_documented_values_are_the_charts() {
+    let schema = read("conf/helm/rdma-cni/values.schema.json");
+    let schema: serde_json::Value = serde_json::from_str(&schema).unwrap();
+
+    for value in first_column("docs/install.md", "Value") {
+        let pointer = format!("/properties/{}", value.replace('.', "/properties/"));
+        assert!(
+            schema.pointer(&pointer).is_some(),
+            "the chart has no {value}"
+        );
+    }
 }
 
 #[test]
@@ -99,24 +126,29 @@ fn every_command_and_flag_is_documented() {
 }
 
 #[test]
-fn the_manual_gives_rdmactl_only_flags_that_it_has() {
-    for page in Page::all() {
-        let blocks = page.code_blocks.iter().flat_map(|(_, text)| text.lines());
+fn the_manual_gives_rdmactl_only_commands_and_flags_that_it_has() {
+    let commands = commands();
 
-        for line in blocks.chain(page.code_spans.iter().map(String::as_str)) {
-            let Some((_, line)) = line.split_once("rdmactl ") else {
+    for page in Page::all() {
+        let scripts = page
+            .code_blocks
+            .iter()
+            .filter(|(language, _)| language != "text");
+        let lines = scripts.flat_map(|(_, text)| text.lines());
+
+        for line in lines.chain(page.code_spans.iter().map(String::as_str)) {
+            let Some((_, call)) = line.split_once("rdmactl ") else {
                 continue;
             };
-            let words = Vec::from_iter(line.split(['#', '&', '|']).next().unwrap().split(' '));
-            if !commands().contains(words[0]) {
-                continue;
-            }
+            let call = call.split(['#', '&', '|', ')']).next().unwrap();
+            let words = Vec::from_iter(call.split([' ', '=']));
+            let complaint = format!("{} has {line}", page.path.display());
+            assert!(commands.contains(words[0]), "{complaint}");
 
             let flags = flags_in(&help(RDMACTL, &words[..1]));
             for word in words {
-                let is_flag = word.starts_with("--") && word.contains(char::is_alphabetic);
-                let path = page.path.display();
-                assert!(!is_flag || flags.contains(word), "{path} has {line}");
+                let is_flag = word.starts_with("--") && word != "--";
+                assert!(!is_flag || flags.contains(word), "{complaint}");
             }
         }
     }
