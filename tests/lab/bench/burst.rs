@@ -1,69 +1,91 @@
 //! 64 pods that start at once, and then stop at once.
 
+use std::process::Command;
 use std::time::Instant;
 
-use crate::Plugin;
+use crate::Programs;
 use crate::fixture::*;
+use crate::node::Floor;
 use crate::timing::{Samples, heading, prepared, row};
 
 const PODS: usize = 64;
 const ROUNDS: usize = 7;
 
-/// One plugin's results.
-#[derive(Default)]
-struct Results {
+/// Makes the command of a pod's ADD or DEL.
+type MakeCommand<'a> = Box<dyn Fn(usize, &str) -> Command + 'a>;
+
+/// One contender, and its results.
+struct Burst<'a> {
+    name: &'a str,
+    command: MakeCommand<'a>,
     starts: Samples,
     stops: Samples,
     failures: usize,
 }
 
-/// The seconds until the last call has ended, and how many failed.
-fn all_at_once(calls: &[Call], verb: &str, program: &str) -> (f64, usize) {
-    let mut commands: Vec<_> = calls
-        .iter()
-        .map(|call| prepared(call, verb, program))
-        .collect();
-
-    let start = Instant::now();
-    let children: Vec<_> = commands
-        .iter_mut()
-        .map(|command| command.spawn().unwrap())
-        .collect();
-    let mut failures = 0;
-    for child in children {
-        if finish(child).exit != Some(0) {
-            failures += 1;
+impl<'a> Burst<'a> {
+    fn new(name: &'a str, command: impl Fn(usize, &str) -> Command + 'a) -> Self {
+        Self {
+            name,
+            command: Box::new(command),
+            starts: Samples::default(),
+            stops: Samples::default(),
+            failures: 0,
         }
     }
-    (start.elapsed().as_secs_f64(), failures)
-}
 
-fn start_and_stop(calls: &[Call], program: &str, results: &mut Results) {
-    let (start, failed_adds) = all_at_once(calls, "ADD", program);
-    let (stop, failed_dels) = all_at_once(calls, "DEL", program);
-    results.starts.0.push(start);
-    results.stops.0.push(stop);
-    results.failures += failed_adds + failed_dels;
+    /// The seconds until the last call has ended.
+    fn all_at_once(&mut self, verb: &str) -> f64 {
+        let mut commands = Vec::from_iter((0..PODS).map(|pod| (self.command)(pod, verb)));
 
-    // A failed DEL leaves its device in the pod.
-    if failed_dels > 0 {
-        for call in calls {
-            prepared(call, "DEL", program).status().unwrap();
+        let start = Instant::now();
+        let children = Vec::from_iter(commands.iter_mut().map(|command| command.spawn().unwrap()));
+        for child in children {
+            if finish(child).exit != Some(0) {
+                self.failures += 1;
+            }
         }
+        start.elapsed().as_secs_f64()
     }
-    assert_eq!(devices().len(), PODS);
+
+    fn start_and_stop(&mut self) {
+        let failures_before = self.failures;
+        let start = self.all_at_once("ADD");
+        let stop = self.all_at_once("DEL");
+        self.starts.0.push(start);
+        self.stops.0.push(stop);
+
+        // A failed DEL leaves its device in the pod.
+        if self.failures > failures_before {
+            for pod in 0..PODS {
+                (self.command)(pod, "DEL").status().unwrap();
+            }
+        }
+        assert_eq!(devices().len(), PODS);
+    }
 }
 
-pub fn report(plugins: &[Plugin]) {
+pub fn report(programs: &Programs) {
     fresh_node(PODS);
-    let pods = Pod::many(PODS);
-    let calls: Vec<_> = (0..PODS).map(|number| pods[number].wants(number)).collect();
+    ip("netns attach host 1");
+    let mut calls = Vec::new();
+    let mut floors = Vec::new();
+    for (number, pod) in Pod::many(PODS).iter().enumerate() {
+        calls.push(pod.wants(number));
+        floors.push(Floor::new(&programs.floor, pod, number).under_lock());
+    }
 
-    let mut all_results: Vec<Results> = plugins.iter().map(|_| Results::default()).collect();
+    let mut bursts = Vec::new();
+    for (name, path) in &programs.plugins {
+        bursts.push(Burst::new(name, |pod, verb| {
+            prepared(&calls[pod], verb, path)
+        }));
+    }
+    bursts.push(Burst::new("64 floors under one lock", |pod, verb| {
+        floors[pod].command(verb)
+    }));
     for _ in 0..ROUNDS {
-        for ((_, path), results) in plugins.iter().zip(&mut all_results) {
-            start_and_stop(&calls, path, results);
-        }
+        bursts.iter_mut().for_each(Burst::start_and_stop);
     }
 
     heading(&[
@@ -72,13 +94,13 @@ pub fn report(plugins: &[Plugin]) {
         "Stop",
         "Failed calls",
     ]);
-    let ours = &all_results[0];
-    for ((name, _), results) in plugins.iter().zip(&all_results) {
+    let ours = &bursts[0];
+    for burst in &bursts {
         row(&[
-            name.clone(),
-            format!("{:.1}", results.starts.median() / ours.starts.median()),
-            format!("{:.1}", results.stops.median() / ours.stops.median()),
-            format!("{} of {}", results.failures, 2 * PODS * ROUNDS),
+            burst.name.into(),
+            format!("{:.2}", burst.starts.median() / ours.starts.median()),
+            format!("{:.2}", burst.stops.median() / ours.stops.median()),
+            format!("{} of {}", burst.failures, 2 * PODS * ROUNDS),
         ]);
     }
 }

@@ -1,12 +1,15 @@
 // The floor of the benchmark: a static program that starts and sends the one move.
 // Usage: floor DEVICE_INDEX TO_NAMESPACE [FROM_NAMESPACE]
+// If FLOOR_LOCK names a file, it locks that around the move.
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <linux/netlink.h>
 #include <rdma/rdma_netlink.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 int main(int count, char **arguments)
 {
@@ -29,7 +32,12 @@ int main(int count, char **arguments)
 	if (count > 3 && setns(open(arguments[3], O_RDONLY), CLONE_NEWNET))
 		return 1;
 	int netlink = socket(AF_NETLINK, SOCK_RAW, NETLINK_RDMA);
+	int lock = getenv("FLOOR_LOCK") ? open(getenv("FLOOR_LOCK"), O_RDONLY) : -1;
+	if (lock >= 0)
+		flock(lock, LOCK_EX);
 	send(netlink, &request, sizeof(request), 0);
 	recv(netlink, &answer, sizeof(answer), MSG_DONTWAIT);
+	if (lock >= 0)
+		close(lock);
 	return answer.body.error != 0;
 }

@@ -1,15 +1,18 @@
 //! System calls, peak memory and size.
 
 use std::fs;
+use std::process::Command;
 
-use crate::Plugin;
 use crate::fixture::*;
 use crate::timing::{heading, prepared, row, timed};
+use crate::{Programs, node};
 
-fn system_calls(call: &Call, verb: &str, program: &str) -> usize {
+/// Counts the system calls of a command, which `start` must put behind the words that it is given.
+pub fn system_calls(start: impl FnOnce(&str) -> Command) -> usize {
     let trace = format!("{SCRATCH}/trace");
-    let strace = format!("strace -f -qq -e signal=none -o {trace} {program}");
-    timed(&mut prepared(call, verb, &strace));
+    timed(&mut start(&format!(
+        "strace -f -qq -e signal=none -o {trace}"
+    )));
 
     // A call that another thread's interrupts takes two lines.
     read(&trace)
@@ -32,8 +35,9 @@ fn peak_kilobytes(call: &Call, verb: &str, program: &str) -> u32 {
     peak
 }
 
-pub fn report(pod: &Pod, plugins: &[Plugin]) {
-    let call = pod.wants(0);
+pub fn report(programs: &Programs) {
+    let call = node::start(8).wants(0);
+    node::add_and_del(&call, PLUGIN);
     let megabytes = |bytes: f64| format!("{:.2}", bytes / 1e6);
     heading(&[
         "Footprint",
@@ -43,8 +47,9 @@ pub fn report(pod: &Pod, plugins: &[Plugin]) {
         "Binary, MB",
     ]);
 
-    for (name, path) in plugins {
-        let [add, del] = ["ADD", "DEL"].map(|verb| system_calls(&call, verb, path));
+    for (name, path) in &programs.plugins {
+        let [add, del] = ["ADD", "DEL"]
+            .map(|verb| system_calls(|strace| prepared(&call, verb, &format!("{strace} {path}"))));
         let [add_peak, del_peak] = ["ADD", "DEL"].map(|verb| peak_kilobytes(&call, verb, path));
         let peak = f64::from(add_peak.max(del_peak)) * 1024.0;
         let size = fs::metadata(path).unwrap().len() as f64;

@@ -1,22 +1,53 @@
-//! The benchmark, inside the guest: `bench C_FLOOR RUST_FLOOR [PEER...]`. It prints Markdown tables
-//! of ratios.
+//! The benchmark, inside the guest: `bench PARTS C_FLOOR RUST_FLOOR [PEER...]`. It prints Markdown
+//! tables of ratios. `PARTS` is `all`, or has the names of some parts.
 
 #[allow(dead_code, unused_imports)]
 #[path = "../fixture/mod.rs"]
 mod fixture;
+#[allow(dead_code)]
+#[path = "../nri/protobuf.rs"]
+mod protobuf;
+#[allow(dead_code)]
+#[path = "../nri/runtime.rs"]
+mod runtime;
 
 mod burst;
 mod cycle;
 mod footprint;
+mod lock;
+mod node;
+mod readers;
+mod scrape;
+mod stale;
 mod timing;
+mod waiting;
 
 use std::path::Path;
 
-use fixture::*;
-use timing::{Samples, heading, row, timed};
+use fixture::PLUGIN;
 
-/// A plugin's name and path.
-type Plugin = (String, String);
+/// The programs that are compared.
+struct Programs {
+    floor: String,
+    rust_floor: String,
+    /// The name and the path of each plugin, with ours first.
+    plugins: Vec<(String, String)>,
+}
+
+type Part = (&'static str, fn(&Programs));
+
+/// The last one leaves the node in shared mode.
+const PARTS: [Part; 9] = [
+    ("calls", cycle::report),
+    ("footprint", footprint::report),
+    ("lock", lock::report),
+    ("burst", burst::report),
+    ("stale", stale::report_add),
+    ("gc", stale::report_gc),
+    ("waiting", waiting::report),
+    ("readers", readers::report),
+    ("scrape", scrape::report),
+];
 
 /// Copied, so that no program starts from the slow share of the host's root.
 fn local_copy(path: &str, name: &str) -> String {
@@ -25,75 +56,31 @@ fn local_copy(path: &str, name: &str) -> String {
     copy
 }
 
-/// Grows the node, and gives every second device to a pod.
-fn grow(from: usize, to: usize) {
-    for number in from..to {
-        add_device(number);
-        if number % 2 == 1 {
-            Pod::new(&format!("resident{number}")).attach(number, json!({}));
-        }
-    }
-}
-
-fn median_time(line: &str, runs: usize) -> f64 {
-    Samples((0..runs).map(|_| timed(&mut command(line))).collect()).median()
-}
-
-fn time_resolve() -> f64 {
-    median_time("rdmactl resolve vf2", 31)
-}
-
-fn time_node_wide_commands() -> [(&'static str, f64); 4] {
-    ["list", "stats", "metrics", "stats mlx5_2"]
-        .map(|name| (name, median_time(&format!("rdmactl {name}"), 5)))
-}
-
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let floors = [
-        local_copy(&arguments[0], "floor"),
-        local_copy(&arguments[1], "rust-floor"),
-    ];
-    let mut plugins: Vec<Plugin> = vec![("rdma-cni".into(), PLUGIN.into())];
-    for (number, path) in arguments[2..].iter().enumerate() {
+    let [wanted, floor, rust_floor, peers @ ..] = &arguments[..] else {
+        panic!("run this with scripts/bench")
+    };
+
+    let mut programs = Programs {
+        floor: local_copy(floor, "floor"),
+        rust_floor: local_copy(rust_floor, "rust-floor"),
+        plugins: vec![("rdma-cni".into(), PLUGIN.into())],
+    };
+    for (number, path) in peers.iter().enumerate() {
         let name = Path::new(path).file_name().unwrap().display().to_string();
-        plugins.push((name, local_copy(path, &format!("peer{number}"))));
+        let copy = local_copy(path, &format!("peer{number}"));
+        programs.plugins.push((name, copy));
     }
 
-    fresh_node(0);
-    grow(0, 8);
-    ip("netns attach host 1; address add 198.51.100.1/24 dev vf2; link set vf2 up");
-    let pod = Pod::new("measured");
-    pod.take("vf0", "net1");
-
-    let at_8 = cycle::measure(&pod, &floors, &plugins);
-    let resolve_at_8 = time_resolve();
-    footprint::report(&pod, &plugins);
-
-    grow(8, 25);
-    let commands_at_25 = time_node_wide_commands();
-    grow(25, 64);
-    let at_64 = cycle::measure(&pod, &floors, &plugins);
-    grow(64, 250);
-    let commands_at_250 = time_node_wide_commands();
-    grow(250, 256);
-    let at_256 = cycle::measure(&pod, &floors, &plugins);
-    let resolve_at_256 = time_resolve();
-    cycle::report([at_8, at_64, at_256]);
-
-    heading(&["rdmactl", "Devices", "Times as long"]);
-    row(&[
-        "`resolve IFACE`".into(),
-        "256 against 8".into(),
-        format!("{:.1}", resolve_at_256 / resolve_at_8),
-    ]);
-    for ((name, few), (_, many)) in commands_at_25.into_iter().zip(commands_at_250) {
-        row(&[
-            format!("`{name}`"),
-            "250 against 25".into(),
-            format!("{:.1}", many / few),
-        ]);
+    let wanted = Vec::from_iter(wanted.split(' '));
+    for name in &wanted {
+        let exists = PARTS.iter().any(|(part, _)| part == name);
+        assert!(exists || *name == "all", "there is no part {name}");
     }
-
-    burst::report(&plugins);
+    for (name, report) in PARTS {
+        if wanted.contains(&name) || wanted.contains(&"all") {
+            report(&programs);
+        }
+    }
 }

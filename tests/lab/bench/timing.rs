@@ -19,6 +19,48 @@ impl Samples {
     pub fn median(&self) -> f64 {
         self.percentile(50)
     }
+
+    /// The median, and the 95th percentile in brackets.
+    pub fn describe(&self) -> String {
+        format!("{:.2} ({:.2})", self.median(), self.percentile(95))
+    }
+}
+
+/// A name, and a function that runs something once and returns its seconds.
+pub type Contender<'a> = (String, Box<dyn FnMut() -> f64 + 'a>);
+
+pub fn contender<'a>(name: &str, run: impl FnMut() -> f64 + 'a) -> Contender<'a> {
+    (name.to_owned(), Box::new(run))
+}
+
+/// Runs each contender once in each round. Returns the name of each, and its times as multiples of
+/// the first contender's median. That cancels out how fast the emulator happens to be just then.
+pub fn take_turns(rounds: usize, mut contenders: Vec<Contender<'_>>) -> Vec<(String, Samples)> {
+    let mut results = Vec::new();
+    for (name, run) in &mut contenders {
+        // The first run only warms up.
+        run();
+        results.push((name.clone(), Samples::default()));
+    }
+
+    // Shuffled, so that nobody always pays for the kernel's deferred work after the same rival.
+    let mut order = Vec::from_iter(0..contenders.len());
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..rounds {
+        random.shuffle(&mut order);
+        for &turn in &order {
+            let (_, run) = &mut contenders[turn];
+            let (_, samples) = &mut results[turn];
+            samples.0.push(run());
+        }
+    }
+
+    let unit = results[0].1.median();
+    println!("\n({} took {:.1} ms.)", results[0].0, unit * 1e3);
+    for (_, samples) in &mut results {
+        samples.0.iter_mut().for_each(|seconds| *seconds /= unit);
+    }
+    results
 }
 
 /// The seconds from start to exit. No pipe is served meanwhile, since that time would be added to
