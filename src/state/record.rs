@@ -40,18 +40,15 @@ pub(crate) enum Origin {
 }
 
 /// Which attachment has which device, in which namespace.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Identity {
     pub attachment: Attachment,
     pub pod: PodName,
     /// Indexes and namespace IDs mean something only within this boot.
-    #[serde(rename = "bootID")]
     pub boot_id: String,
     pub netns_path: PathBuf,
     pub netns: NetnsId,
     /// The namespace that the plugin was called in. The first release did not record it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host_netns: Option<NetnsId>,
     pub index: DeviceIndex,
     pub role: Role,

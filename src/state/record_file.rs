@@ -7,14 +7,16 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use super::attachment::{Attachment, PodName};
 use super::record::{
     DamagedFile, DeviceSettings, DeviceState, Identity, InterfaceNames, Origin, Record,
-    RequestedSettings,
+    RequestedSettings, Role,
 };
 use crate::error::Result;
 use crate::files;
+use crate::kernel::netns::NetnsId;
 use crate::types::bus::BusId;
-use crate::types::device::DeviceName;
+use crate::types::device::{DeviceIndex, DeviceName};
 use crate::types::qos::{PortQos, QosRequest};
 
 const GO_VERSION: &str = "1.0";
@@ -42,7 +44,7 @@ struct RecordFile {
     #[serde(rename = "rdmaQoS", default, skip_serializing_if = "Option::is_none")]
     fork_qos: Option<ForkQos>,
     #[serde(rename = "rdma-cni", default, skip_serializing_if = "Option::is_none")]
-    ours: Option<OurFields>,
+    ours: Option<Box<OurFields>>,
 }
 
 /// The host's values on port 1, where NVIDIA's fork keeps them.
@@ -53,11 +55,21 @@ struct ForkQos {
     tc: u8,
 }
 
+/// The fields of [`Identity`] are spelled out, because `serde(flatten)` would decode them twice.
 #[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct OurFields {
     format: u32,
-    #[serde(flatten)]
-    identity: Box<Identity>,
+    attachment: Attachment,
+    pod: PodName,
+    #[serde(rename = "bootID")]
+    boot_id: String,
+    netns_path: PathBuf,
+    netns: NetnsId,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    host_netns: Option<NetnsId>,
+    index: DeviceIndex,
+    role: Role,
     #[serde(rename = "hostQoS")]
     host_qos: Vec<PortQos>,
     #[serde(rename = "podQoS")]
@@ -96,7 +108,23 @@ pub(crate) fn decode(path: &Path, written: SystemTime, bytes: &[u8]) -> Option<R
     let interfaces = file.ours.as_ref().map(|ours| ours.host_interfaces.clone());
 
     let (origin, ports, qos) = match (file.ours, file.fork_qos) {
-        (Some(ours), _) => (Origin::Ours(ours.identity), ours.host_qos, ours.pod_qos),
+        (Some(ours), _) => {
+            let identity = Identity {
+                attachment: ours.attachment,
+                pod: ours.pod,
+                boot_id: ours.boot_id,
+                netns_path: ours.netns_path,
+                netns: ours.netns,
+                host_netns: ours.host_netns,
+                index: ours.index,
+                role: ours.role,
+            };
+            (
+                Origin::Ours(Box::new(identity)),
+                ours.host_qos,
+                ours.pod_qos,
+            )
+        }
         (None, Some(ForkQos { tos, tc })) => {
             // The fork always forces a traffic class, and records an unset one as 0.
             let port = PortQos {
@@ -165,9 +193,16 @@ pub(super) fn encode(record: &Record) -> Result<Vec<u8>> {
         tos: port.tos.unwrap_or(0),
         tc: port.tc.unwrap_or(0),
     });
-    let ours = record.identity().map(|identity| OurFields {
+    let ours = record.identity().cloned().map(|identity| OurFields {
         format: FORMAT,
-        identity: Box::new(identity.clone()),
+        attachment: identity.attachment,
+        pod: identity.pod,
+        boot_id: identity.boot_id,
+        netns_path: identity.netns_path,
+        netns: identity.netns,
+        host_netns: identity.host_netns,
+        index: identity.index,
+        role: identity.role,
         host_qos: original.ports,
         pod_qos: requested.qos,
         host_interfaces: original.interfaces,
@@ -179,7 +214,7 @@ pub(super) fn encode(record: &Record) -> Result<Vec<u8>> {
         host_name: original.name,
         name_in_pod: requested.name_in_pod,
         fork_qos,
-        ours,
+        ours: ours.map(Box::new),
     };
     files::to_json(&record.path, &file)
 }
