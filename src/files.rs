@@ -99,7 +99,8 @@ pub(crate) fn list(directory: &Path) -> Result<Vec<PathBuf>> {
     for entry in entries {
         paths.push(entry.map_err(failed)?.path());
     }
-    sort::ascending(&mut paths);
+    // Within one directory the bytes give the same order as the components, and much sooner.
+    sort::by(&mut paths, |a, b| a.as_os_str().cmp(b.as_os_str()));
     Ok(paths)
 }
 

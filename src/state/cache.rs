@@ -8,6 +8,7 @@
 //! error: this call goes on with what it has in memory, and the next one rebuilds.
 
 use std::collections::HashSet;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use log::debug;
@@ -46,7 +47,7 @@ pub(super) struct Cache {
     /// The entries that this call has read or built.
     entries: EntriesByParent,
     /// The entries whose records this call has found to be missing, or has removed.
-    forgotten: HashSet<(Option<BusId>, PathBuf)>,
+    forgotten: HashSet<(Option<BusId>, OsString)>,
     /// Whether this call has read every record, so that a parent without entries has no records.
     is_rebuilt: bool,
 }
@@ -102,16 +103,14 @@ impl Cache {
     /// directory, and other networks cannot be told of it.
     pub fn add(&mut self, lock: &Lock, record: &Record) -> Result<()> {
         let parent = &record.parent;
-        self.forget(parent, &record.path);
+        let key = |path: &Path| (parent.clone(), OsString::from(path));
+        self.forgotten.remove(&key(&record.path));
+
         let mut entries = self.entries(lock, parent);
         entries.retain(|entry| {
-            !self
-                .forgotten
-                .contains(&(parent.clone(), entry.path.clone()))
+            entry.path != record.path && !self.forgotten.contains(&key(&entry.path))
         });
         entries.push(Entry::of(record));
-        self.forgotten
-            .remove(&(parent.clone(), record.path.clone()));
 
         let cache_dir = self.header.as_ref().map(|header| &header.cache_dir);
         if let Err(error) = cache_file::write(parent, &entries, cache_dir) {
