@@ -90,8 +90,8 @@ fn record_with_host_name(
         return Ok(None);
     }
 
-    for record in store.read_all() {
-        if record.host_name() == name && locate_alone(host, pod, &record)? != DeviceLocation::Gone {
+    for record in store.records_with_host_name(name)? {
+        if locate_alone(host, pod, &record)? != DeviceLocation::Gone {
             return Ok(Some(record));
         }
     }

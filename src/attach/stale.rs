@@ -68,10 +68,8 @@ pub(super) fn release_in_the_way(
         if sysfs.has_device(name)? {
             parents.push(sysfs.bus_of(name)?);
         }
-        for record in store.read_all() {
-            if record.host_name() == name {
-                parents.push(record.parent);
-            }
+        for record in store.records_with_host_name(name)? {
+            parents.push(record.parent);
         }
     }
 

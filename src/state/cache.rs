@@ -1,4 +1,4 @@
-//! Finds the records of one parent without reading every record on the node.
+//! Finds the records of one parent, or of one host name, without reading every record on the node.
 //!
 //! A record's path is listed in its parent's file before the record is written, and may stay listed
 //! after it is removed.
@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cache_file::{self, EntriesByParent, Entry};
 use super::data_dirs;
+use super::host_names::HostNames;
 use super::listing::Listing;
 use super::lock::Lock;
 use super::record::{Record, is_from_an_earlier_boot};
@@ -24,10 +25,14 @@ use super::stamp::Stamp;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::types::bus::BusId;
+use crate::types::device::DeviceName;
 
 /// What the cache was built from. It is kept in the lock's file, which every call has open anyway.
 #[derive(Serialize, Deserialize)]
 struct Header {
+    /// Earlier releases call this `data_dirs` and keep no list of host names. So neither they nor we
+    /// can decode the other's header, and each rebuilds the cache.
+    #[serde(rename = "directories")]
     data_dirs: Vec<Stamp>,
     /// The cache's own directory, so that a deleted file is not taken for "no records".
     cache_dir: Stamp,
@@ -86,6 +91,24 @@ impl Cache {
         self.entries.entry(parent.clone()).or_default().clone()
     }
 
+    /// The parents that may have a record with this host name.
+    pub fn parents_with_host_name(&mut self, lock: &Lock, name: &DeviceName) -> Vec<Option<BusId>> {
+        if !self.is_rebuilt {
+            match HostNames::read() {
+                Ok(Some(names)) if self.header.is_some() => return names.parents_of(name),
+                _ => self.rebuild(lock),
+            }
+        }
+
+        let mut parents = Vec::new();
+        for (parent, entries) in &self.entries {
+            if entries.iter().any(|entry| entry.host_name == *name) {
+                parents.push(parent.clone());
+            }
+        }
+        parents
+    }
+
     /// The files that must be read for every parent, because their device is not known.
     pub fn damaged(&self) -> &[PathBuf] {
         match &self.header {
@@ -107,13 +130,20 @@ impl Cache {
         self.forgotten.remove(&key(&record.path));
 
         let mut entries = self.entries(lock, parent);
+        let is_name_listed = entries
+            .iter()
+            .any(|entry| entry.host_name == *record.host_name());
         entries.retain(|entry| {
             entry.path != record.path && !self.forgotten.contains(&key(&entry.path))
         });
         entries.push(Entry::of(record));
 
         let cache_dir = self.header.as_ref().map(|header| &header.cache_dir);
-        if let Err(error) = cache_file::write(parent, &entries, cache_dir) {
+        let mut written = Ok(());
+        if !is_name_listed {
+            written = list_host_name(record);
+        }
+        if let Err(error) = written.and_then(|()| cache_file::write(parent, &entries, cache_dir)) {
             // Without a header we put back no stamp, so writing the record makes the cache stale.
             debug!("{error}");
             self.header = None;
@@ -223,6 +253,22 @@ impl Cache {
         self.header = Some(header);
         Ok(())
     }
+}
+
+/// A list that is missing or torn is left so. Whoever needs it next rebuilds the cache.
+fn list_host_name(record: &Record) -> Result<()> {
+    let Some(mut names) = HostNames::read()? else {
+        return Ok(());
+    };
+    if names
+        .parents_of(record.host_name())
+        .contains(&record.parent)
+    {
+        return Ok(());
+    }
+
+    names.add(&record.parent, record.host_name());
+    names.write()
 }
 
 /// The stamp of a directory, under this spelling or another.

@@ -10,6 +10,7 @@ use std::time::SystemTime;
 use nix::errno::Errno;
 use serde::{Deserialize, Serialize};
 
+use super::host_names::{self, HostNames};
 use super::record::Record;
 use super::stamp::Stamp;
 use crate::error::{Error, Result};
@@ -81,24 +82,52 @@ pub(super) fn write(
     }
 }
 
-/// Writes each parent's file, and returns a new stamp of the cache's directory.
+/// Writes each parent's file and the list of host names, and returns a new stamp of the cache's
+/// directory.
 pub(super) fn write_all(entries: &EntriesByParent) -> Result<Stamp> {
     let directory = Path::new(DIRECTORY);
     files::make_private_directory(directory)?;
+    let mut names = HostNames::default();
+    let mut written = vec![PathBuf::from(host_names::PATH)];
+
+    // The file of a parent without records stays, and its next ADD takes its names to be listed.
+    for path in files::list(directory)? {
+        let parent = files::name_of(&path).parse().ok();
+        if !entries.contains_key(&parent) {
+            let bytes = files::read(&path)?.unwrap_or_default();
+            add_names(&mut names, &parent, &decode(&bytes).unwrap_or_default());
+        }
+    }
+
     for (parent, entries) in entries {
         let path = path_of(parent);
         create(&path, &files::to_json(&path, entries)?)?;
+        add_names(&mut names, parent, entries);
+        written.push(path);
     }
+    names.write()?;
 
     // The stamp must not hide a file that was deleted between our write and now.
     let stamp = Stamp::put_on(directory)?;
     let present = files::list(directory)?;
-    for path in entries.keys().map(path_of) {
-        if present.binary_search(&path).is_err() {
+    for path in written {
+        let position = present.binary_search_by(|other| other.as_os_str().cmp(path.as_os_str()));
+        if position.is_err() {
             return Err(Error::io("find", path, Errno::ENOENT));
         }
     }
     Ok(stamp)
+}
+
+fn add_names(names: &mut HostNames, parent: &Option<BusId>, entries: &[Entry]) {
+    let mut added = Vec::new();
+
+    for Entry { host_name, .. } in entries {
+        if !added.contains(&host_name) {
+            names.add(parent, host_name);
+            added.push(host_name);
+        }
+    }
 }
 
 fn create(path: &Path, bytes: &[u8]) -> Result<()> {

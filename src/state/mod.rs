@@ -5,6 +5,7 @@ pub(crate) mod attachment;
 mod cache;
 mod cache_file;
 mod data_dirs;
+mod host_names;
 pub(crate) mod listing;
 pub(crate) mod lock;
 pub(crate) mod record;

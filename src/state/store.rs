@@ -13,7 +13,7 @@ use super::record_file::{self, Content};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::types::bus::BusId;
-use crate::types::device::DeviceIndex;
+use crate::types::device::{DeviceIndex, DeviceName};
 
 pub(crate) use super::data_dirs::DEFAULT_DATA_DIR;
 
@@ -165,6 +165,25 @@ impl LockedStore {
             records,
             index_hints,
         })
+    }
+
+    /// The records, of any parent, that have this as their device's host name.
+    pub fn records_with_host_name(&mut self, name: &DeviceName) -> Result<Vec<Record>> {
+        let mut parents = self.cache.parents_with_host_name(&self.lock, name);
+        for path in self.cache.damaged() {
+            if let Content::Record(record) = record_file::read(path)?
+                && !parents.contains(&record.parent)
+            {
+                parents.push(record.parent);
+            }
+        }
+
+        let mut records = Vec::new();
+        for parent in parents {
+            records.extend(self.records_on(&parent, None)?.records);
+        }
+        records.retain(|record| record.host_name() == name);
+        Ok(records)
     }
 
     /// The record at a listed path, unless that is gone or is by now another parent's.

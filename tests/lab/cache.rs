@@ -61,6 +61,45 @@ fn a_device_stays_for_the_pods_other_attachment_whatever_happened_to_the_cache()
 }
 
 #[test]
+fn a_renaming_add_reads_no_other_pods_record() {
+    fresh_node(2);
+    let [other, pod] = Pod::several();
+    other.attach(1, json!({})).check().ok();
+    let call = pod.wants(0).with(json!({"rdmaDeviceName": "rail"}));
+    call.del().ok();
+
+    let trace = call.trace("ADD").join("\n");
+    assert!(
+        trace.contains(&pod.id) && !trace.contains(&other.id),
+        "{trace}"
+    );
+}
+
+#[test]
+fn a_host_name_leads_to_its_record_whatever_happened_to_the_cache() {
+    // These two leave the device's own file whole, so its next ADD takes its name to be listed.
+    let rebuild = "touch /var/lib/cni/rdma";
+    let tear = "truncate -s -1 /run/rdma-cni/devices/host-names";
+    let mut cases = Vec::from(DAMAGE.map(|damage| ("true", damage)));
+    cases.extend([("true", "true"), (rebuild, "true"), (tear, "true")]);
+
+    for (before, after) in cases {
+        println!("{before} before the ADD, and {after} after it");
+        fresh_node(1);
+        let [holder, pod] = Pod::several();
+        for _ in 0..2 {
+            holder.attach(0, json!({})).del().ok();
+        }
+        sh(before);
+        holder.attach(0, json!({"rdmaDeviceName": "rail"}));
+        sh(after);
+
+        let refusal = pod.call(json!({"rdmaDevice": "mlx5_0"})).add();
+        refusal.fails(107, &[&holder.id]);
+    }
+}
+
+#[test]
 fn two_spellings_of_a_data_directory_are_one_directory() {
     for first_out in [0, 1] {
         tuned_node(2);
