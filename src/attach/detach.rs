@@ -188,7 +188,11 @@ fn carry_out(
             if !move_to_host(host, pod, &own.record.parent, &mut device)? {
                 return Ok(Outcome::NotBack);
             }
-            restore_and_remove(host, store, &host.namespace, &mut device, &own.record)?;
+
+            // The move has reset the pod's type of service, so only a host's value needs writing.
+            let mut record = own.record;
+            record.settings.requested.qos.tos = None;
+            restore_and_remove(host, store, &host.namespace, &mut device, &record)?;
 
             // Any other record of the device is a dead pod's, and has just become stale.
             release_on_host(host, store, &mut device, others, &mut Vec::new())?;
