@@ -6,6 +6,7 @@ use log::{debug, warn};
 
 use super::apply::{change_device, roll_back, write_records};
 use super::error::{AttachError, AttachFailure, WantedDevice};
+use super::holder::Explanation;
 use super::host::{Host, lock};
 use super::ipoib::IpoibInterfaces;
 use super::locate::Located;
@@ -13,7 +14,7 @@ use super::plan::{self, Facts, Plan};
 use super::pod::Pod;
 use super::request::AttachRequest;
 use super::select::{self, Selected};
-use super::{gids, guard, holder, names, stale};
+use super::{gids, guard, names, stale};
 use crate::backoff::Backoff;
 use crate::error::Result;
 use crate::kernel::netlink::nldev::NameScope;
@@ -56,26 +57,33 @@ fn attach_when_free(
     gids::await_queued_updates(host, pod, &request.selector)?;
 
     let mut backoff = Backoff::new(RETURN_TIMEOUT);
+    let mut earlier: Option<Explanation> = None;
     loop {
-        let error = match try_attach(host, pod, store, request, publish, wanted) {
+        let obstacle = match try_attach(host, pod, store, request, publish, wanted) {
             Ok(record) => {
                 gids::repair(host, pod, &request.selector);
                 return Ok(record);
             }
-            // The lock is free again, so there is time to find out who is in the way.
-            Err(error) => holder::explain(host, pod, store, error),
+            Err(error) => error,
         };
 
-        let is_worth_waiting = match error {
+        // The lock is free again, so there is time to find out who is in the way.
+        let explanation = match earlier {
+            Some(explanation) if explanation.still_serves_for(&obstacle) => explanation,
+            _ => Explanation::find(host, pod, store, obstacle),
+        };
+
+        let is_worth_waiting = match explanation.error {
             AttachError::Returning { .. } => true,
             AttachError::OutsideNode(_) => backoff.waited() < MOVE_TIMEOUT,
             _ => false,
         };
         if !is_worth_waiting || backoff.has_timed_out() {
-            return Err(error);
+            return Err(explanation.error);
         }
         backoff.pause();
-        debug!("waited: {error}");
+        debug!("waited: {}", explanation.error);
+        earlier = Some(explanation);
     }
 }
 

@@ -45,10 +45,10 @@ pub(crate) enum AttachError {
         device: DeviceName,
         modules: Vec<String>,
     },
-    /// The device is in some other namespace. `holder::explain` finds out whose, without the lock.
+    /// The device is in some other namespace. `holder::Explanation` finds out whose, without the lock.
     #[error("{0} is in another namespace")]
     Elsewhere(WantedDevice),
-    /// The name is one that a device in a pod needs back. `holder::explain` finds out which pod.
+    /// The name is one that a device in a pod needs back. `holder::Explanation` finds out which pod.
     #[error("the name {name} is the host name of a device that is in a pod")]
     NameReserved {
         name: DeviceName,

@@ -4,6 +4,8 @@
 //! not. It can take a look into every namespace, so it is done without the lock. A running pod is
 //! named only if the device is seen in that pod's own namespace.
 
+use std::time::Instant;
+
 use super::error::{AttachError, WantedDevice};
 use super::host::Host;
 use super::locate::{DeviceLocation, locate_alone};
@@ -19,6 +21,10 @@ use crate::state::record::{Record, Role};
 use crate::state::store::Store;
 use crate::types::bus::BusId;
 use crate::types::device::DeviceName;
+
+/// An ADD that waits rests this many times as long as it took to find a holder, before it looks
+/// again. That leaves the processor to other pods, however many namespaces there are.
+const REST_PER_SEARCH: u32 = 20;
 
 /// Who has a device. `device` is its host name, if that is known.
 enum Occupant {
@@ -56,12 +62,34 @@ impl Wanted<'_> {
     }
 }
 
-/// Replaces an error that says what is in the way with one that says who is.
-pub(super) fn explain(host: &Host, pod: &Pod, store: &Store, error: AttachError) -> AttachError {
-    match try_explain(host, pod, store, &error) {
-        Ok(Some(explained)) => explained,
-        Ok(None) => error,
-        Err(failure) => failure.into(),
+/// An error that says who is in an ADD's way, in place of one that only says what is.
+pub(super) struct Explanation {
+    pub error: AttachError,
+    obstacle: String,
+    expires: Instant,
+}
+
+impl Explanation {
+    pub fn find(host: &Host, pod: &Pod, store: &Store, obstacle: AttachError) -> Self {
+        let started = Instant::now();
+        let words = obstacle.to_string();
+
+        let error = match try_explain(host, pod, store, &obstacle) {
+            Ok(Some(explained)) => explained,
+            Ok(None) => obstacle,
+            Err(failure) => failure.into(),
+        };
+        Self {
+            error,
+            obstacle: words,
+            expires: Instant::now() + started.elapsed() * REST_PER_SEARCH,
+        }
+    }
+
+    /// Whether a later try, which has met this obstacle, can go on waiting without a new search.
+    pub fn still_serves_for(&self, obstacle: &AttachError) -> bool {
+        let is_waiting = matches!(self.error, AttachError::Returning { .. });
+        is_waiting && obstacle.to_string() == self.obstacle && Instant::now() < self.expires
     }
 }
 
