@@ -6,7 +6,8 @@
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::thread::sleep;
+use std::time::{Duration, SystemTime};
 
 use super::host::{Host, lock};
 use super::locate::{DeviceLocation, Located, ParentState};
@@ -20,6 +21,12 @@ use crate::state::listing::Listing;
 use crate::state::record::{Record, Role};
 use crate::state::store::{LockedStore, Store};
 use crate::types::bus::BusId;
+
+/// The kernel gives a lock to whoever asks first, and a call that has to wake up loses to one that
+/// is running. So GC pauses for this long before it takes the lock again.
+const TURN_FOR_OTHERS: Duration = Duration::from_millis(1);
+/// How many files to remove in one turn with the lock.
+const FILES_PER_TURN: usize = 50;
 
 /// Says whether a file is one that the caller wants collected. It is given the file's name, and its
 /// attachment if that is known.
@@ -70,6 +77,9 @@ pub(crate) fn collect(
             Ok(mut state) => release_stale(host, &mut store, &mut state, is_in_scope, &mut report),
             Err(error) => report.errors.push(error),
         }
+
+        drop(store);
+        sleep(TURN_FOR_OTHERS);
     }
 
     remove_files(store, unneeded, &mut report);
@@ -198,19 +208,21 @@ fn find_dead_sharers(host: &Host, records: &[Record], report: &mut GcReport) -> 
 }
 
 fn remove_files(store: &Store, unneeded: Vec<UnneededFile>, report: &mut GcReport) {
-    if unneeded.is_empty() {
-        return;
-    }
-    let store = match store.lock() {
-        Ok(store) => store,
-        Err(error) => return report.errors.push(error),
-    };
+    for (turn, files) in unneeded.chunks(FILES_PER_TURN).enumerate() {
+        if turn > 0 {
+            sleep(TURN_FOR_OTHERS);
+        }
+        let store = match store.lock() {
+            Ok(store) => store,
+            Err(error) => return report.errors.push(error),
+        };
 
-    for (path, written) in unneeded {
-        match remove_if_unchanged(&store, &path, written) {
-            Ok(true) => report.released.push(path),
-            Ok(false) => {}
-            Err(error) => report.errors.push(error),
+        for (path, written) in files {
+            match remove_if_unchanged(&store, path, *written) {
+                Ok(true) => report.released.push(path.clone()),
+                Ok(false) => {}
+                Err(error) => report.errors.push(error),
+            }
         }
     }
 }

@@ -86,11 +86,11 @@ fn calls_during_gc(call: &Call) -> (usize, f64) {
 }
 
 pub fn report_gc(_: &Programs) {
-    let pod = node::start(8);
+    let pod = node::start(62);
     let call = pod.wants(0);
 
-    // They are of the three other free devices.
-    let ours = [2, 4, 6].map(|device| our_record(&pod, device));
+    // They are of the 30 other free devices.
+    let ours: [Value; 30] = std::array::from_fn(|number| our_record(&pod, 2 * number + 2));
     let of_fork = ours.each_ref().map(|ours| without(ours, &["rdma-cni"]));
     let of_go = of_fork.each_ref().map(|fork| without(fork, &["rdmaQoS"]));
     let kinds = [
@@ -109,7 +109,7 @@ pub fn report_gc(_: &Programs) {
         contenders.push(contender(name, || {
             fill(stale);
             let seconds = timed(&mut command("rdmactl gc"));
-            assert_eq!(records().len(), 4, "only the running pods' records stay");
+            assert_eq!(records().len(), 31, "only the running pods' records stay");
             seconds
         }));
     }
