@@ -22,7 +22,7 @@ impl Node {
             ));
         }
 
-        let listing = self.store.list_all();
+        let listing = self.store.list_mentioning(&[prefix]);
         let mut matches = by_record(&listing.records, prefix)?;
         if matches.is_empty() {
             matches = by_control_group(prefix)?;

@@ -93,7 +93,8 @@ impl Node {
 
     fn records_of(&self, host: &Host, pod: &Namespace) -> Result<Vec<Record>> {
         let pod_id = pod.id()?;
-        let mut records = self.store.list_all().records;
+        let inode = pod_id.inode.to_string();
+        let mut records = self.store.list_mentioning(&[&inode]).records;
 
         records.retain(|record| {
             let identity = record.identity_in(&host.boot_id);

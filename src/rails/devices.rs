@@ -31,7 +31,8 @@ impl PodDevices {
         container_id: Option<&str>,
     ) -> Result<Self> {
         let names = if host.is_shared() {
-            let records = complete_records(store.list_all(), container_id)?;
+            let listing = list_for_pod(store, &namespace, container_id)?;
+            let records = complete_records(listing, container_id)?;
             recorded_devices(host, &namespace, &records)?
         } else {
             devices_in(&namespace)?
@@ -65,7 +66,7 @@ impl PodDevices {
     /// unknown if the record cannot be read, as it usually cannot inside the pod.
     pub fn rails(&self, host: &Host, store: &Store) -> Result<Vec<Rail>> {
         let mut rails = ports::choose(&self.namespace, &self.names)?;
-        let records = store.list_all().records;
+        let records = list_for_pod(store, &self.namespace, None)?.records;
 
         for (record, identity) in records_of_pod(host, &self.namespace, &records)? {
             let Some(device) = self.namespace.netlink()?.device(identity.index)? else {
@@ -98,6 +99,13 @@ fn devices_in(namespace: &Namespace) -> Result<Vec<DeviceName>> {
         }
     }
     Ok(names)
+}
+
+/// The files that can be a pod's. Each of its records has its namespace's inode number, and one that
+/// is damaged still has its container's ID in its name.
+fn list_for_pod(store: &Store, pod: &Namespace, container_id: Option<&str>) -> Result<Listing> {
+    let inode = pod.netns()?.inode().to_string();
+    Ok(store.list_mentioning(&[&inode, container_id.unwrap_or(&inode)]))
 }
 
 /// The listing's records, unless one of the container's may be missing from them.

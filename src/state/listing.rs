@@ -17,9 +17,36 @@ pub(crate) struct Listing {
     pub damaged: Vec<DamagedFile>,
     /// The files and directories that could not be read.
     pub errors: Vec<Error>,
+    /// If there are any, a file that mentions none of them is left out.
+    words: Vec<String>,
 }
 
 impl Listing {
+    /// An empty listing that will take only the files which may have one of these words in their
+    /// name or their text. Searching a record costs a fraction of decoding it.
+    pub(super) fn mentioning(words: &[&str]) -> Self {
+        Self {
+            words: words.iter().map(ToString::to_string).collect(),
+            ..Self::default()
+        }
+    }
+
+    fn is_wanted(&self, path: &Path) -> bool {
+        let has_a_word = |text: &str| self.words.iter().any(|word| text.contains(word));
+        if self.words.is_empty() || has_a_word(files::name_of(path)) {
+            return true;
+        }
+
+        // A file that cannot be read is wanted for its error. An escape in JSON can hide a word.
+        let Ok(Some(bytes)) = files::read(path) else {
+            return true;
+        };
+        match str::from_utf8(&bytes) {
+            Ok(text) => text.contains('\\') || has_a_word(text),
+            Err(_) => true,
+        }
+    }
+
     pub(super) fn add_directory(&mut self, directory: &Path) {
         let paths = match files::list(directory) {
             Ok(paths) => paths,
@@ -29,7 +56,7 @@ impl Listing {
         for path in paths {
             // A network's name cannot start with a dot, so neither can a record's.
             let name = path.file_name().unwrap_or_default();
-            if name.as_encoded_bytes().starts_with(b".") {
+            if name.as_encoded_bytes().starts_with(b".") || !self.is_wanted(&path) {
                 continue;
             }
 
@@ -72,5 +99,33 @@ pub(crate) fn may_hide_a_record_of(error: &Error, container_id: &str) -> bool {
             ..
         } if !data_dirs::is_list(path) => files::name_of(path).contains(container_id),
         _ => true,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_search_keeps_every_file_that_can_be_about_its_word() {
+        let directory = tempfile::tempdir().unwrap();
+        let record = include_str!("../../tests/data/records/format-1.json");
+        for (name, text) in [
+            ("a-1-net1", record),
+            ("a-2-net1", &record.replace("worker", "other")),
+            ("a-3-net1", &record.replace("worker", r"w\u006frker")),
+            ("a-worker-net1", ""),
+            ("a-5-net1", ""),
+        ] {
+            std::fs::write(directory.path().join(name), text).unwrap();
+        }
+
+        let mut listing = Listing::mentioning(&["worker"]);
+        listing.add_directory(directory.path());
+        let records = listing.records.iter().map(|record| &record.path);
+        let paths = records.chain(listing.damaged.iter().map(|file| &file.path));
+
+        let names = Vec::from_iter(paths.map(|path| files::name_of(path)));
+        assert_eq!(names, ["a-1-net1", "a-3-net1", "a-worker-net1"]);
     }
 }

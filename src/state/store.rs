@@ -39,11 +39,20 @@ impl Store {
 
     /// Every record on the node. This uses neither the lock nor the cache.
     pub fn list_all(&self) -> Listing {
+        self.list_into(Listing::default())
+    }
+
+    /// As [`Self::list_all`], but it may leave out a file that has none of these words in its name
+    /// or its text.
+    pub fn list_mentioning(&self, words: &[&str]) -> Listing {
+        self.list_into(Listing::mentioning(words))
+    }
+
+    fn list_into(&self, mut listing: Listing) -> Listing {
         let mut errors = Vec::new();
         let listed = data_dirs::listed(&mut errors);
 
         // The caller's own directory comes last, so that an error about it is never passed over.
-        let mut listing = Listing::default();
         for directory in data_dirs::distinct(&self.directory, &listed).iter().skip(1) {
             listing.add_listed_directory(directory);
         }
