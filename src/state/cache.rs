@@ -12,9 +12,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use log::debug;
-use serde::{Deserialize, Serialize};
 
 use super::cache_file::{self, EntriesByParent, Entry};
+use super::cache_header::Header;
 use super::data_dirs;
 use super::host_names::HostNames;
 use super::listing::Listing;
@@ -26,20 +26,6 @@ use crate::error::{Error, Result};
 use crate::files;
 use crate::types::bus::BusId;
 use crate::types::device::DeviceName;
-
-/// What the cache was built from. It is kept in the lock's file, which every call has open anyway.
-#[derive(Serialize, Deserialize)]
-struct Header {
-    /// Earlier releases call this `data_dirs` and keep no list of host names. So neither they nor we
-    /// can decode the other's header, and each rebuilds the cache.
-    #[serde(rename = "directories")]
-    data_dirs: Vec<Stamp>,
-    /// The cache's own directory, so that a deleted file is not taken for "no records".
-    cache_dir: Stamp,
-    /// This boot's damaged files. The Go plugins create a record before they write it, so any of
-    /// these may yet become the record of any device.
-    damaged: Vec<PathBuf>,
-}
 
 #[derive(Default)]
 pub(super) struct Cache {
@@ -65,9 +51,8 @@ impl Cache {
         };
 
         if let Ok(bytes) = lock.read_cache_header()
-            && let Some(header) = files::first_json_value::<Header>(&bytes)
-            && header.data_dirs.iter().all(Stamp::is_intact)
-            && let Some(stamp) = stamp_of(&header.data_dirs, own_dir)
+            && let Some(header) = Header::if_intact(&bytes)
+            && let Some(stamp) = header.stamp_of(own_dir)
         {
             cache.own_dir = stamp.directory.clone();
             cache.header = Some(header);
@@ -80,7 +65,11 @@ impl Cache {
     /// The listed records of a parent's devices. Some of them may no longer exist.
     pub fn entries(&mut self, lock: &Lock, parent: &Option<BusId>) -> Vec<Entry> {
         if !self.entries.contains_key(parent) {
-            match self.load(parent) {
+            match self
+                .header
+                .as_ref()
+                .and_then(|header| header.entries(parent))
+            {
                 Some(entries) => {
                     self.entries.insert(parent.clone(), entries);
                 }
@@ -159,28 +148,14 @@ impl Cache {
 
     /// Adds or removes a file of our own in a data directory, without making the cache stale.
     pub fn change(&self, path: &Path, change: impl FnOnce() -> Result<()>) -> Result<()> {
-        match self.stamp_over(path) {
+        match self
+            .header
+            .as_ref()
+            .and_then(|header| header.stamp_over(path))
+        {
             Some(stamp) => stamp.keep_through(change),
             None => change(),
         }
-    }
-
-    fn stamp_over(&self, path: &Path) -> Option<&Stamp> {
-        let stamps = &self.header.as_ref()?.data_dirs;
-        stamps
-            .iter()
-            .find(|stamp| path.parent() == Some(&stamp.directory))
-    }
-
-    /// A parent's entries, or `None` if the cache cannot be believed about them.
-    fn load(&self, parent: &Option<BusId>) -> Option<Vec<Entry>> {
-        let entries = cache_file::read(parent, &self.header.as_ref()?.cache_dir)?;
-
-        // An entry may be in a directory that has no stamp, or has one under another spelling.
-        let all_are_stamped = entries
-            .iter()
-            .all(|entry| self.stamp_over(&entry.path).is_some());
-        all_are_stamped.then_some(entries)
     }
 
     /// Reads every record on the node, and leaves a cache that the next call can believe.
@@ -269,13 +244,4 @@ fn list_host_name(record: &Record) -> Result<()> {
 
     names.add(&record.parent, record.host_name());
     names.write()
-}
-
-/// The stamp of a directory, under this spelling or another.
-fn stamp_of<'a>(stamps: &'a [Stamp], directory: &Path) -> Option<&'a Stamp> {
-    if let Some(stamp) = stamps.iter().find(|stamp| stamp.directory == directory) {
-        return Some(stamp);
-    }
-    let id = data_dirs::id_of(directory)?;
-    stamps.iter().find(|stamp| stamp.id() == Some(id))
 }

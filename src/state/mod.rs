@@ -4,6 +4,7 @@
 pub(crate) mod attachment;
 mod cache;
 mod cache_file;
+mod cache_header;
 mod data_dirs;
 mod host_names;
 pub(crate) mod listing;
