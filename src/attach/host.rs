@@ -86,9 +86,7 @@ impl Host {
                 // A Go record names no namespace, so its pod could be this one.
                 None => may_be_a_pod = true,
                 Some(identity) if identity.boot_id != self.boot_id => {}
-                Some(identity) if identity.host_netns.is_some_and(|id| id.is_same_as(self.id)) => {
-                    return Ok(Some(true));
-                }
+                Some(_) if self.has_written(record) => return Ok(Some(true)),
                 Some(identity) => {
                     is_a_pod |= self.is_the_pod_of(identity);
                     may_be_a_pod |= identity.netns.is_same_as(self.id);
@@ -104,6 +102,13 @@ impl Host {
             return Ok(Some(true));
         }
         Ok(if another_is_host { Some(false) } else { None })
+    }
+
+    /// Whether a record was written from the caller's namespace, which proves that to be the host.
+    pub fn has_written(&self, record: &Record) -> bool {
+        let identity = record.identity_in(&self.boot_id);
+        let writer = identity.and_then(|identity| identity.host_netns);
+        writer.is_some_and(|id| id.is_same_as(self.id))
     }
 
     /// The first process of a node is on its host, also where the node is a container.

@@ -79,7 +79,7 @@ pub(crate) struct ParentDevices {
 impl ParentDevices {
     /// The records' indexes and the `hints` are tried first. They usually account for every device,
     /// which spares a dump.
-    pub(super) fn read(
+    pub fn read(
         host: &Host,
         pod: Option<&Pod>,
         parent: &Option<BusId>,

@@ -8,6 +8,7 @@ mod attach;
 mod container;
 mod detach;
 mod device_ref;
+mod few;
 mod holder;
 mod inventory;
 mod observe;

@@ -3,9 +3,10 @@
 
 use std::time::{Duration, Instant};
 
+use super::few::parents_of;
 use super::snapshot::{Parents, Reach, Snapshot};
 use super::view::{ParentView, Viewer};
-use super::{Holder, Inventory, Node, NodeDevice, Place};
+use super::{DeviceRef, Holder, Inventory, Node, NodeDevice, Place};
 use crate::attach::{Host, Threading};
 use crate::backoff::Backoff;
 use crate::error::{Error, Result};
@@ -47,6 +48,30 @@ impl Node {
         inventory
             .missing_devices
             .retain(|missing| missing.holder.netns == Some(netns.inode()));
+        Ok(inventory)
+    }
+
+    /// The devices that have this name now, or on the host, or this bus ID. There can be several.
+    /// This is much faster than [`Self::inventory`] on a full node.
+    pub fn inventory_of_device(&self, wanted: &DeviceRef) -> Result<Inventory> {
+        let host = Host::open(Threading::NewThread)?;
+        let fits =
+            |device: &NodeDevice| wanted.fits(&device.bus_id, [&device.name, &device.host_name]);
+
+        let mut inventory = Inventory::default();
+        if let Some(parents) = parents_of(&host, &self.store, wanted)? {
+            inventory = self.observe(&host, Parents::Only(parents), Reach::All)?;
+        }
+        // That misses a device in mid-move, and one whose host name is going to be a neutral one.
+        if !inventory.devices.iter().any(fits) {
+            inventory = self.observe(&host, Parents::All, Reach::All)?;
+        }
+
+        inventory.devices.retain(fits);
+        inventory.stale_records.clear();
+        inventory
+            .missing_devices
+            .retain(|missing| wanted.fits(&missing.bus_id, [&missing.host_name; 2]));
         Ok(inventory)
     }
 

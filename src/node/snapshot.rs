@@ -7,6 +7,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Place;
+use super::few::{ParentOnHost, read_few_parents};
 use crate::attach::Host;
 use crate::error::{Error, Result};
 use crate::kernel::namespace::Namespace;
@@ -36,8 +37,8 @@ pub(super) enum Parents {
 
 pub(super) struct Snapshot {
     pub parents: HashMap<Option<BusId>, ParentSnapshot>,
-    /// The names of the devices on the host, whatever their parent. A name that a dead pod gave its
-    /// device is left out, because it gives way to a device that needs it.
+    /// The names of the devices on the host, whatever their parent, if a stale record may need one.
+    /// A name that a dead pod gave its device is left out, because it gives way.
     pub names_on_host: HashSet<DeviceName>,
     /// The names that several devices have, if every parent was read.
     pub twin_names: Option<HashSet<DeviceName>>,
@@ -108,8 +109,16 @@ impl Snapshot {
         let mut snapshot = Self::begin(host, parents)?;
         let busy_before = busy_device()?;
 
-        let is_host = snapshot.add_records(host, store, parents)?;
-        snapshot.add_host_devices(host)?;
+        let mut is_host = true;
+        if let Parents::Only(wanted) = parents
+            && let Some(few) = read_few_parents(host, store, wanted)?
+        {
+            snapshot.add_few_parents(host, few);
+        } else {
+            is_host = snapshot.add_records(host, store, parents)?;
+            snapshot.add_host_devices(host)?;
+        }
+
         // In shared mode every device is on the host.
         if !host.is_shared() {
             match reach {
@@ -158,6 +167,24 @@ impl Snapshot {
             damaged: Vec::new(),
             gaps: Vec::new(),
         })
+    }
+
+    fn add_few_parents(&mut self, host: &Host, few: Vec<ParentOnHost>) {
+        for ParentOnHost { devices, records } in few {
+            let Some(parent) = self.parents.get_mut(&devices.parent) else {
+                continue;
+            };
+
+            parent.records = records;
+            parent.seen.clear();
+            for device in devices.on_host {
+                parent.seen.push(SeenDevice {
+                    device,
+                    place: Place::Host,
+                    netns: host.id,
+                });
+            }
+        }
     }
 
     /// Returns false, and adds no record, if the caller is not the host and so cannot judge them.

@@ -94,6 +94,12 @@ impl Lock {
     }
 }
 
+/// The cache's header, for a reader, which takes no lock.
+pub(super) fn peek_at_cache_header() -> Option<Vec<u8>> {
+    let bytes = files::read(Path::new(LOCK_PATH)).ok()??;
+    Some(bytes.get(NOTE_BYTES..)?.to_vec())
+}
+
 /// The device that the lock's holder is changing at this moment. Asking takes no lock. A caller
 /// without root cannot ask, and gets `None`.
 pub(crate) fn busy_device() -> Result<Option<DeviceIndex>> {

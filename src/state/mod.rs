@@ -5,6 +5,7 @@ pub(crate) mod attachment;
 mod cache;
 mod cache_file;
 mod cache_header;
+pub(crate) mod cache_view;
 mod data_dirs;
 mod host_names;
 pub(crate) mod listing;

@@ -232,3 +232,34 @@ fn two_devices_with_one_host_name_share_no_series() {
     let received = samples(&metrics, "rdma_port_receive_bytes_total");
     assert_eq!(column(&json!(received), "value"), [4000, 4000]);
 }
+
+#[test]
+fn a_look_at_one_device_reads_no_other_pod_and_agrees_with_the_whole_list() {
+    fresh_node(4);
+    let [pod, other] = Pod::several();
+    other.attach(1, json!({}));
+    pod.attach(2, json!({"rdmaDeviceName": "rail"}));
+    let whole = rdmactl("list")["devices"].as_array().unwrap().clone();
+
+    for (argument, name) in [
+        ("mlx5_2", "rail"),
+        ("rail", "rail"),
+        (&pci(2), "rail"),
+        ("mlx5_3", "mlx5_3"),
+    ] {
+        let expected = whole.iter().find(|device| device["name"] == name);
+        assert_eq!(
+            rdmactl(&format!("list {argument}"))["devices"],
+            json!([expected])
+        );
+
+        let trace = attempt(&format!(
+            "strace -f -e trace=%file rdmactl stats {argument}"
+        ));
+        let opened = trace.ok().stderr;
+        assert!(
+            !opened.contains(&other.id) && !opened.contains(&other.path),
+            "{opened}"
+        );
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use rdma_cni::{Inventory, Namespace, Netns, Node, NodeDevice, Place, Port};
+use rdma_cni::{DeviceRef, Inventory, Namespace, Netns, Node, NodeDevice, Place, Port};
 
 use crate::describe::holder_name;
 use crate::device_argument::DeviceArgument;
@@ -99,11 +99,26 @@ impl Context {
         }
     }
 
+    /// An inventory that has at least the devices which fit `device`.
+    fn inventory_around(&self, device: Option<&DeviceArgument>) -> rdma_cni::Result<Inventory> {
+        let meaning = device.and_then(DeviceArgument::likeliest_meaning);
+        let Some(wanted) = meaning.filter(|_| self.sysfs.is_none()) else {
+            return self.inventory();
+        };
+
+        // Text that is no device's bus ID can still be a name.
+        let inventory = self.node().inventory_of_device(&wanted)?;
+        if inventory.devices.is_empty() && matches!(wanted, DeviceRef::Bus(_)) {
+            return self.inventory();
+        }
+        Ok(inventory)
+    }
+
     /// The devices that the filter allows. What could not be seen goes to stderr.
     pub fn select(&self, filter: &Filter) -> Result<Vec<NodeDevice>> {
         let inventory = match self.netns(&filter.pod)? {
             Some(netns) => self.node().inventory_of(&netns)?,
-            None => self.inventory()?,
+            None => self.inventory_around(filter.device.as_ref())?,
         };
         for gap in inventory.gaps {
             output::note(format_args!(

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use rdma_cni::{BusId, DeviceName, NodeDevice};
+use rdma_cni::{BusId, DeviceName, DeviceRef, NodeDevice};
 
 use crate::error::Error;
 
@@ -42,6 +42,14 @@ impl DeviceArgument {
     pub fn fits(&self, device: &NodeDevice) -> bool {
         let has_the_bus_id = self.bus_id.is_some() && self.bus_id == device.bus_id;
         has_the_bus_id || self.is_name(&device.name) || self.is_name(&device.host_name)
+    }
+
+    /// What the text most likely means.
+    pub fn likeliest_meaning(&self) -> Option<DeviceRef> {
+        match (&self.bus_id, &self.name) {
+            (Some(bus_id), _) => Some(DeviceRef::Bus(bus_id.clone())),
+            (None, name) => name.clone().map(DeviceRef::Name),
+        }
     }
 
     pub fn is_name(&self, name: &DeviceName) -> bool {

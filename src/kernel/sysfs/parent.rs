@@ -92,6 +92,20 @@ impl Sysfs {
         Ok(owners)
     }
 
+    /// The parent of each device, in any namespace, whose verbs device shows this name.
+    pub(crate) fn parents_of_verbs_owner(&self, name: &DeviceName) -> Result<Vec<Option<BusId>>> {
+        let class = "class/infiniband_verbs";
+
+        let mut parents = Vec::new();
+        for entry in self.tree.list(class)? {
+            let directory = format!("{class}/{entry}");
+            if self.owner_of(&directory)?.as_ref() == Some(name) {
+                parents.push(self.bus_under(&directory)?);
+            }
+        }
+        Ok(parents)
+    }
+
     /// The parent of a device that netlink has shown in this view's namespace.
     pub(crate) fn parent_of(&self, device: &DeviceName) -> Result<Option<BusId>> {
         let parent = self.bus_of(device)?;
