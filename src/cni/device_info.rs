@@ -3,8 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use serde_json::{Map, Value, json};
-
+use super::config::{Object, quoted};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::types::bus::BusId;
@@ -16,48 +15,34 @@ const DEFAULT_MODE: u32 = 0o444;
 /// The file as it was before ADD. A missing or empty one has no fields.
 pub(super) struct DeviceInfoFile {
     path: PathBuf,
-    fields: Map<String, Value>,
+    text: String,
 }
 
 impl DeviceInfoFile {
     pub fn read(path: &Path) -> Result<Self> {
         let bytes = files::read(path)?.unwrap_or_default();
+        let text = match bytes.trim_ascii() {
+            [] => "{}".into(),
+            json => String::from_utf8_lossy(json).into_owned(),
+        };
 
-        let mut fields = Map::new();
-        if !bytes.trim_ascii().is_empty() {
-            fields =
-                serde_json::from_slice(&bytes).map_err(|cause| Error::io("decode", path, cause))?;
-        }
+        Object::parse(&text).map_err(|cause| Error::io("decode", path, cause))?;
         Ok(Self {
             path: path.into(),
-            fields,
+            text,
         })
     }
 
-    /// Writes the device's name into the file, and keeps the other fields. Only the `pci` type has
-    /// a place for the name, so any other file is left alone.
+    /// Writes the device's name into the file, and keeps the other fields.
     pub fn publish(&self, bus: Option<&BusId>, name: &DeviceName) -> Result<()> {
-        let mut fields = self.fields.clone();
-
-        let is_pci_type = fields.get("type").is_none_or(|kind| kind == "pci");
-        if let Some(bus) = bus
-            && bus.is_pci()
-            && is_pci_type
-        {
-            fields.entry("type").or_insert("pci".into());
-            fields.entry("version").or_insert("1.1.0".into());
-            fields.entry("pci").or_insert(json!({"pci-address": bus}));
-        }
-        let Some(Value::Object(pci)) = fields.get_mut("pci") else {
+        let Some(text) = with_name(self.text.clone(), bus, name) else {
             return Ok(());
         };
-        pci.insert("rdma-device".into(), name.as_str().into());
 
         let mode = match files::status(&self.path)? {
             Some(status) => status.mode() & 0o777,
             None => DEFAULT_MODE,
         };
-        let text = Value::from(fields).to_string();
         files::replace(
             &self.path,
             &temporary_file_of(&self.path),
@@ -65,6 +50,33 @@ impl DeviceInfoFile {
             text.as_bytes(),
         )
     }
+}
+
+/// Only the `pci` type has a place for the name, so for any other file this returns `None`.
+fn with_name(mut text: String, bus: Option<&BusId>, name: &DeviceName) -> Option<String> {
+    let kind = Object::parse(&text).ok()?.text("type").ok()?;
+
+    if let Some(bus) = bus.filter(|bus| bus.is_pci())
+        && kind.is_none_or(|kind| kind == "pci")
+    {
+        let address = format!(r#"{{"pci-address":"{bus}"}}"#);
+        let defaults = [
+            ("type", r#""pci""#),
+            ("version", r#""1.1.0""#),
+            ("pci", &address),
+        ];
+
+        for (key, value) in defaults {
+            let fields = Object::parse(&text).ok()?;
+            if fields.raw(key).ok()?.is_none() {
+                text = fields.with(key, value);
+            }
+        }
+    }
+
+    let fields = Object::parse(&text).ok()?;
+    let pci: Object<'_> = fields.get("pci", "an object").ok()??;
+    Some(fields.with("pci", &pci.with("rdma-device", &quoted(name.as_str()))))
 }
 
 fn temporary_file_of(path: &Path) -> PathBuf {

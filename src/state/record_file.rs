@@ -5,6 +5,7 @@
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::attachment::{Attachment, PodName};
@@ -31,8 +32,9 @@ pub(crate) enum Content {
     Record(Record),
 }
 
+/// `Ours` is [`IgnoredAny`] for a file of which only the Go plugins' fields can be read.
 #[derive(Serialize, Deserialize)]
-struct RecordFile {
+struct RecordFile<Ours = Box<OurFields>> {
     version: String,
     /// Empty for a software device.
     #[serde(rename = "deviceID", default)]
@@ -43,8 +45,8 @@ struct RecordFile {
     name_in_pod: DeviceName,
     #[serde(rename = "rdmaQoS", default, skip_serializing_if = "Option::is_none")]
     fork_qos: Option<ForkQos>,
-    #[serde(rename = "rdma-cni", default, skip_serializing_if = "Option::is_none")]
-    ours: Option<Box<OurFields>>,
+    #[serde(rename = "rdma-cni", skip_serializing_if = "Option::is_none")]
+    ours: Option<Ours>,
 }
 
 /// The host's values on port 1, where NVIDIA's fork keeps them.
@@ -172,10 +174,15 @@ fn parse(bytes: &[u8]) -> Option<RecordFile> {
     }
 
     // Our own part is damaged or of a later format. The Go plugins' fields may still be whole.
-    let mut fields: serde_json::Map<_, _> = serde_json::from_slice(bytes).ok()?;
-    fields.remove("rdma-cni");
-    // `from_value` would put a second copy of the whole decoder into the plugin.
-    serde_json::from_slice(&serde_json::to_vec(&fields).ok()?).ok()
+    let file: RecordFile<IgnoredAny> = serde_json::from_slice(bytes).ok()?;
+    Some(RecordFile {
+        version: file.version,
+        device_id: file.device_id,
+        host_name: file.host_name,
+        name_in_pod: file.name_in_pod,
+        fork_qos: file.fork_qos,
+        ours: None,
+    })
 }
 
 /// The file that a record is written to before it is renamed. The lock makes one name enough, so

@@ -63,6 +63,11 @@ fn depth(bytes: &[u8]) -> usize {
     deepest
 }
 
+/// Text as a JSON string.
+pub(in crate::cni) fn quoted(text: &str) -> String {
+    serde_json::to_string(text).unwrap_or_default()
+}
+
 fn differ_beyond_white_space(a: &RawValue, b: &RawValue) -> bool {
     let is_significant = |byte: &u8| !byte.is_ascii_whitespace();
     let a = a.get().bytes().filter(is_significant);
@@ -196,7 +201,7 @@ impl<'a> Object<'a> {
 
     /// The object again, with `key` set to the JSON text `value` and all else as it was written.
     pub fn with(&self, key: &str, value: &str) -> String {
-        let member = |name: &str, value: &str| format!("{}:{value}", serde_json::Value::from(name));
+        let member = |name: &str, value: &str| format!("{}:{value}", quoted(name));
 
         let mut members = vec![member(key, value)];
         for (name, value) in &self.entries {
