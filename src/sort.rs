@@ -1,7 +1,8 @@
 //! A stable sort whose code is in the binary once.
 //!
 //! Each use of the standard library's sorts adds about 7 kB for its own type and comparison, and
-//! the plugin has to stay within 2 MB. Code that the plugin runs sorts with these instead.
+//! the plugin has to stay within 2 MB. Code that the plugin runs sorts with these instead. Each
+//! kind of map or set costs about 3 kB in the same way, so for a few items it uses a `Vec`.
 
 use std::cmp::Ordering;
 

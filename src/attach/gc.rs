@@ -3,8 +3,6 @@
 //! Nothing here takes a device out of a namespace, because callers send GC empty lists while their
 //! pods run.
 
-use std::collections::{HashMap, HashSet};
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::thread::sleep;
 use std::time::{Duration, SystemTime};
@@ -53,11 +51,18 @@ pub(crate) fn collect(
     scope: Scope<'_>,
 ) -> Result<GcReport> {
     host.ensure_is_host(&listing.records)?;
-    let (records, mut unneeded, mut report) = narrow(listing, scope);
+    let (mut records, mut unneeded, mut report) = narrow(listing, scope);
     unneeded.extend(find_dead_sharers(host, &records, &mut report));
 
     // The lock is taken anew for each parent, so that pods can start meanwhile.
-    for (parent, names) in file_names_by_parent(&records) {
+    sort::by(&mut records, |a, b| parent_name(a).cmp(&parent_name(b)));
+    for group in records.chunk_by(|a, b| a.parent == b.parent) {
+        let [Record { parent, .. }, ..] = group else {
+            continue;
+        };
+        let mut names = Vec::from_iter(group.iter().map(|record| record.path.file_name()));
+        sort::ascending(&mut names);
+
         let mut store = match lock(store) {
             Ok(store) => store,
             Err(error) => {
@@ -67,13 +72,8 @@ pub(crate) fn collect(
             }
         };
 
-        let is_in_scope = |record: &Record| {
-            record
-                .path
-                .file_name()
-                .is_some_and(|name| names.contains(name))
-        };
-        match ParentState::read(host, &mut store, None, &parent) {
+        let is_in_scope = |record: &Record| names.binary_search(&record.path.file_name()).is_ok();
+        match ParentState::read(host, &mut store, None, parent) {
             Ok(mut state) => release_stale(host, &mut store, &mut state, is_in_scope, &mut report),
             Err(error) => report.errors.push(error),
         }
@@ -123,16 +123,8 @@ fn narrow(listing: Listing, scope: Scope<'_>) -> (Vec<Record>, Vec<UnneededFile>
     (records, left_by_a_crash, report)
 }
 
-fn file_names_by_parent(records: &[Record]) -> HashMap<Option<BusId>, HashSet<OsString>> {
-    let mut by_parent: HashMap<_, HashSet<_>> = HashMap::new();
-    for record in records {
-        let name = record.path.file_name().unwrap_or_default();
-        by_parent
-            .entry(record.parent.clone())
-            .or_default()
-            .insert(name.to_owned());
-    }
-    by_parent
+fn parent_name(record: &Record) -> Option<&str> {
+    record.parent.as_ref().map(BusId::as_str)
 }
 
 /// Releases a parent's stale records, and takes them out of `state`. The devices in `state` get

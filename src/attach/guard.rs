@@ -23,7 +23,7 @@ pub(super) fn ensure_move_is_safe(
     ensure_pod_keeps_its_interfaces(host, pod, device)?;
 
     let users = HostUsers::read(host, pod, selected)?;
-    let modules = Vec::from_iter(users.modules);
+    let modules = users.modules;
     if !modules.is_empty() && !selector.may_take_parent {
         return Err(AttachError::KernelConnections {
             device: device.name.clone(),

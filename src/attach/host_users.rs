@@ -1,7 +1,5 @@
 //! Who on the host uses a device, and would lose it in a move.
 
-use std::collections::BTreeSet;
-
 use nix::errno::Errno;
 
 use super::host::Host;
@@ -10,13 +8,14 @@ use super::pod::Pod;
 use super::select::Selected;
 use crate::error::{Result, Unless};
 use crate::kernel::netlink::nldev::{CmState, Device, Netlink, QpType};
+use crate::sort;
 use crate::types::device::DeviceIndex;
 
 /// Each list has names for a message.
 #[derive(Default)]
 pub(super) struct HostUsers {
     /// The kernel modules that have connections, such as `nvme_rdma`.
-    pub modules: BTreeSet<String>,
+    pub modules: Vec<String>,
     pub processes: Vec<String>,
     /// The interfaces that are up on the host, if the device has several ports.
     pub interfaces: Vec<String>,
@@ -40,6 +39,8 @@ impl HostUsers {
         if has("cm_id") {
             users.add_owners_of_connections(netlink, index)?;
         }
+        sort::ascending(&mut users.modules);
+        users.modules.dedup();
         if has("ctx") {
             users.add_processes(netlink, index)?;
         }
@@ -68,7 +69,7 @@ impl HostUsers {
                 && is_connected
                 && module != "ib_ipoib"
             {
-                self.modules.insert(module);
+                self.modules.push(module);
             }
         }
         Ok(())
@@ -82,8 +83,8 @@ impl HostUsers {
             {
                 // A queue pair that the connection manager made for this module has the former's
                 // name, which would not tell an operator what to stop.
-                self.modules.remove("rdma_cm");
-                self.modules.insert(module);
+                self.modules.retain(|name| name != "rdma_cm");
+                self.modules.push(module);
             }
         }
         Ok(())

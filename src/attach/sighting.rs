@@ -1,6 +1,5 @@
 //! Looks for a device that DEL has waited for in vain. This is done without the lock.
 
-use std::collections::HashSet;
 use std::path::Path;
 
 use super::host::Host;
@@ -40,7 +39,7 @@ pub(super) fn look_everywhere(
     scan.visit_all()?;
     let on_host = NetnsDevices::read(&host.namespace, &KnownParents::new())?;
 
-    let mut seen: HashSet<DeviceIndex> = on_host
+    let mut seen: Vec<DeviceIndex> = on_host
         .devices_on(&record.parent)
         .map(|device| device.index)
         .collect();
@@ -51,7 +50,9 @@ pub(super) fn look_everywhere(
         if device.index == index && is_another_pod {
             return Ok(Sighting::InAnotherNamespace(device.clone()));
         }
-        seen.insert(device.index);
+        if !seen.contains(&device.index) {
+            seen.push(device.index);
+        }
     }
 
     let saw_them_all = seen.len() >= count_before.max(count()?);

@@ -6,7 +6,7 @@
 use std::fs::{File, OpenOptions, TryLockError};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -173,24 +173,31 @@ impl LockFile {
         }
 
         // `flock` has no time-out, so a thread does the waiting. If it gets the lock too late,
-        // nobody receives the file, and dropping that unlocks it.
+        // nobody takes the file from `outcome`, and dropping that unlocks it.
         let path = self.path.clone();
-        let (sender, receiver) = mpsc::sync_channel(1);
+        let outcome = Arc::new(Mutex::new(None));
+        let (shared, caller) = (outcome.clone(), thread::current());
         let wait = move || {
             let locked = match self.file.lock() {
                 Ok(()) => Ok(self),
                 Err(cause) => Err(self.error(cause)),
             };
-            let _ = sender.send(locked);
+            if let Ok(mut outcome) = shared.lock() {
+                *outcome = Some(locked);
+            }
+            caller.unpark();
         };
         if let Err(cause) = thread::Builder::new().spawn(wait) {
             return Err(Error::io("wait for the lock", path, cause));
         }
 
-        match receiver.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
-            Ok(locked) => locked,
-            Err(_) => Err(Error::Busy(path)),
+        while let Some(time_left) = deadline.checked_duration_since(Instant::now()) {
+            thread::park_timeout(time_left);
+            if let Some(locked) = outcome.lock().ok().and_then(|mut outcome| outcome.take()) {
+                return locked;
+            }
         }
+        Err(Error::Busy(path))
     }
 
     /// The name that the last holder noted and did not erase.
