@@ -30,7 +30,8 @@ pub enum Error {
     #[error("{0} is in a namespace that is out of reach{hint}", hint = root_or_doctor())]
     OutOfReach(rdma_cni::DeviceName),
     #[error(
-        "several devices fit: {}; choose one by its name, its bus ID or its pod",
+        "several devices fit: {}; choose one by its name or its bus ID, or its pod with \
+         --pod, --container or --netns",
         .0.join(", ")
     )]
     SeveralDevices(Vec<String>),
