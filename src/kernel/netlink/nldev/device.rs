@@ -83,13 +83,24 @@ impl Netlink {
 
     /// The device with this name. This costs a dump, so keep the index.
     pub fn device_named(&self, name: &DeviceName) -> Result<Option<Device>> {
-        let has_the_name = |device: &Device| device.name == *name;
-        if let Some(device) = self.dump_devices()?.into_iter().find(has_the_name) {
+        // Decoding is much of the cost of a dump, so the other devices are passed over by their names.
+        let decode_if_named = |attrs: Attrs<'_>| {
+            let is_wanted = attrs.required::<String>(DEV_NAME)? == name.as_str();
+            is_wanted.then(|| decode(attrs)).transpose()
+        };
+        let found = self.dump(
+            format_args!("list RDMA devices"),
+            CMD_GET,
+            &[],
+            decode_if_named,
+        )?;
+        if let Some(device) = found.into_iter().flatten().next() {
             return Ok(Some(device));
         }
 
         // One dump can skip a device, so it takes two that agree to show that there is none.
-        Ok(self.devices()?.into_iter().find(has_the_name))
+        let mut devices = self.devices()?.into_iter();
+        Ok(devices.find(|device| device.name == *name))
     }
 
     /// Renames a device. A name is unique on the node, or from Linux 7.3 in its namespace.

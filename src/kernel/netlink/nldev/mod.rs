@@ -76,7 +76,7 @@ impl Netlink {
         command: u16,
         expect: Expect,
         attributes: &[DefaultNla],
-        decode: fn(Attrs<'_>) -> io::Result<T>,
+        decode: impl Fn(Attrs<'_>) -> io::Result<T>,
     ) -> Result<Vec<T>> {
         let failed = |cause| Error::netlink(purpose, cause);
         let body = body(&[], attributes).map_err(failed)?;
@@ -95,7 +95,7 @@ impl Netlink {
         purpose: fmt::Arguments<'_>,
         command: u16,
         attributes: &[DefaultNla],
-        decode: fn(Attrs<'_>) -> io::Result<T>,
+        decode: impl Fn(Attrs<'_>) -> io::Result<T>,
     ) -> Result<Vec<T>> {
         self.request(purpose, command, Expect::Dump, attributes, decode)
     }
