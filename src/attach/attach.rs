@@ -69,7 +69,7 @@ fn attach_when_free(
 
         // The lock is free again, so there is time to find out who is in the way.
         let explanation = match earlier {
-            Some(explanation) if explanation.still_serves_for(&obstacle) => explanation,
+            Some(explanation) if explanation.still_serves_for(host, &obstacle) => explanation,
             _ => Explanation::find(host, pod, store, obstacle),
         };
 

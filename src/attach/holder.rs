@@ -4,8 +4,6 @@
 //! not. It can take a look into every namespace, so it is done without the lock. A running pod is
 //! named only if the device is seen in that pod's own namespace.
 
-use std::time::Instant;
-
 use super::error::{AttachError, WantedDevice};
 use super::host::Host;
 use super::locate::{DeviceLocation, locate_alone};
@@ -15,16 +13,13 @@ use crate::error::{Error, Result};
 use crate::kernel::netlink::nldev::Device;
 use crate::kernel::netns::is_in_initial_namespace;
 use crate::kernel::scan::{NetnsDevices, Scan, open_if_same};
+use crate::kernel::sysfs::VerbsDevice;
 use crate::resolve;
 use crate::sort;
 use crate::state::record::{Record, Role};
 use crate::state::store::Store;
 use crate::types::bus::BusId;
 use crate::types::device::DeviceName;
-
-/// An ADD that waits rests this many times as long as it took to find a holder, before it looks
-/// again. That leaves the processor to other pods, however many namespaces there are.
-const REST_PER_SEARCH: u32 = 20;
 
 /// Who has a device. `device` is its host name, if that is known.
 enum Occupant {
@@ -65,32 +60,41 @@ impl Wanted<'_> {
 /// An error that says who is in an ADD's way, in place of one that only says what is.
 pub(super) struct Explanation {
     pub error: AttachError,
-    obstacle: String,
-    expires: Instant,
+    /// The verbs devices of the parent that is waited for, as they were before the search.
+    witnesses: Vec<VerbsDevice>,
 }
 
 impl Explanation {
     pub fn find(host: &Host, pod: &Pod, store: &Store, obstacle: AttachError) -> Self {
-        let started = Instant::now();
-        let words = obstacle.to_string();
+        let witnesses = witnesses_of(host, &obstacle);
 
         let error = match try_explain(host, pod, store, &obstacle) {
             Ok(Some(explained)) => explained,
             Ok(None) => obstacle,
             Err(failure) => failure.into(),
         };
-        Self {
-            error,
-            obstacle: words,
-            expires: Instant::now() + started.elapsed() * REST_PER_SEARCH,
-        }
+        Self { error, witnesses }
     }
 
-    /// Whether a later try, which has met this obstacle, can go on waiting without a new search.
-    pub fn still_serves_for(&self, obstacle: &AttachError) -> bool {
+    /// Whether a later try, which has met this obstacle, can go on waiting without a new search. It
+    /// can if the device has not moved since, because a dead pod stays dead.
+    pub fn still_serves_for(&self, host: &Host, obstacle: &AttachError) -> bool {
         let is_waiting = matches!(self.error, AttachError::Returning { .. });
-        is_waiting && obstacle.to_string() == self.obstacle && Instant::now() < self.expires
+        is_waiting && !self.witnesses.is_empty() && self.witnesses == witnesses_of(host, obstacle)
     }
+}
+
+/// Every move replaces these. If they cannot be read, that only costs another search.
+fn witnesses_of(host: &Host, obstacle: &AttachError) -> Vec<VerbsDevice> {
+    let parent = match obstacle {
+        AttachError::Elsewhere(wanted) => &wanted.parent,
+        AttachError::NameReserved { parent, .. } => parent,
+        _ => return Vec::new(),
+    };
+
+    let sysfs = host.namespace.sysfs();
+    let witnesses = sysfs.and_then(|sysfs| sysfs.verbs_devices_on(parent.as_ref()));
+    witnesses.unwrap_or_default()
 }
 
 fn try_explain(

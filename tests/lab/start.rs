@@ -290,3 +290,25 @@ fn a_device_that_returns_in_the_middle_of_add_is_restored_first() {
         assert_restored(&["mlx5_0"]);
     }
 }
+
+#[test]
+fn a_waiting_add_searches_again_only_when_the_device_has_moved() {
+    fresh_node(1);
+    let [dead, pod, winner, bystander] = Pod::several();
+    dead.attach_as_go(0, "mlx5_0");
+    let descriptor = std::fs::File::open(&dead.path).unwrap();
+    dead.delete();
+
+    // The ADD is held after its fifth pause, while a running pod gets the device.
+    let trace = format!("{SCRATCH}/stopped");
+    let add = Stopped::start("clock_nanosleep", 5, |strace| {
+        let strace = strace.replace("trace=clock_nanosleep", "trace=clock_nanosleep,openat");
+        pod.wants(0).start_as("ADD", &format!("{strace} {PLUGIN}"))
+    });
+    assert_eq!(read(&trace).matches(&bystander.path).count(), 1);
+
+    drop(descriptor);
+    await_home("mlx5_0");
+    winner.attach(0, json!({}));
+    add.resume().fails(107, &[&winner.id]);
+}
