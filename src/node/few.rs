@@ -1,5 +1,4 @@
-//! Finds and reads a few parents without reading the whole node, so that a look at one device costs
-//! the same on a full node as on an empty one.
+//! Finds and reads a few parents, without reading other pods' records or entering their namespaces.
 
 use super::DeviceRef;
 use crate::attach::Host;
@@ -35,10 +34,6 @@ pub(super) fn read_few_parents(
         else {
             return Ok(None);
         };
-        // Only the host may judge records, and it can take all of them to tell whether we are that.
-        if !records.iter().all(|record| host.has_written(record)) {
-            return Ok(None);
-        }
 
         // Which name a stale record gives back depends on the names of all other devices.
         let devices = ParentDevices::read(host, None, parent, &records, &index_hints)?;
@@ -46,9 +41,21 @@ pub(super) fn read_few_parents(
         if were_moved && !devices.on_host.is_empty() {
             return Ok(None);
         }
+        // The record of a device in a pod may have been written behind the cache's back.
+        if !host.is_shared() && devices.hidden > records.len() {
+            return Ok(None);
+        }
         few.push(ParentOnHost { devices, records });
     }
-    Ok(Some(few))
+
+    // Only the host may judge. Any one record can prove that we are that, but it takes all of them
+    // to show that we are not.
+    let mut records = few.iter().flat_map(|parent| &parent.records);
+    let is_host = records.any(|record| host.has_written(record))
+        || store
+            .first_record()
+            .is_some_and(|record| host.has_written(&record));
+    Ok(is_host.then_some(few))
 }
 
 /// The parents that can have this device, by its current name, its host name or its bus ID. Returns

@@ -37,6 +37,15 @@ impl Store {
         listing
     }
 
+    /// What the first file in the caller's own directory holds, if that is a record.
+    pub fn first_record(&self) -> Option<Record> {
+        let entry = std::fs::read_dir(&self.directory).ok()?.next()?.ok()?;
+        match record_file::read(&entry.path()) {
+            Ok(Content::Record(record)) => Some(record),
+            _ => None,
+        }
+    }
+
     /// Every record on the node. This uses neither the lock nor the cache.
     pub fn list_all(&self) -> Listing {
         self.list_into(Listing::default())

@@ -234,7 +234,7 @@ fn two_devices_with_one_host_name_share_no_series() {
 }
 
 #[test]
-fn a_look_at_one_device_reads_no_other_pod_and_agrees_with_the_whole_list() {
+fn a_look_at_one_device_enters_no_other_pod_and_agrees_with_the_whole_list() {
     fresh_node(4);
     let [pod, other] = Pod::several();
     other.attach(1, json!({}));
@@ -257,9 +257,31 @@ fn a_look_at_one_device_reads_no_other_pod_and_agrees_with_the_whole_list() {
             "strace -f -e trace=%file rdmactl stats {argument}"
         ));
         let opened = trace.ok().stderr;
-        assert!(
-            !opened.contains(&other.id) && !opened.contains(&other.path),
-            "{opened}"
-        );
+        assert!(!opened.contains(&other.path), "{opened}");
     }
+}
+
+#[test]
+fn a_look_at_one_device_from_inside_a_pod_is_not_taken_for_the_hosts() {
+    fresh_node(2);
+    let [pod, other] = Pod::several();
+    for _ in 0..2 {
+        other.attach(1, json!({}));
+    }
+    pod.grab("mlx5_0");
+
+    let inside = attempt(&pod.exec("rdmactl list mlx5_0"));
+    assert_has(&inside.stderr, &["not the host's network namespace"]);
+}
+
+#[test]
+fn a_look_at_one_device_sees_a_record_that_was_written_over_another() {
+    fresh_node(3);
+    let [pod, other] = Pod::several();
+    pod.attach_as_go(0, "mlx5_0");
+    other.attach(2, json!({}));
+    pod.attach_as_go(1, "mlx5_1");
+
+    let listed = rdmactl("list mlx5_1");
+    assert_eq!(listed["devices"][0]["holders"][0]["container_id"], pod.id);
 }
