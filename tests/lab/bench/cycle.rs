@@ -9,13 +9,21 @@ use crate::timing::{Samples, contender, heading, prepared, row, take_turns, time
 
 const ROUNDS: usize = 100;
 
-/// Makes the cache as it is before the device's first ADD: valid, and without a file for it.
+/// Makes the cache as it is before the device's first ADD: valid, and without a trace of it.
 fn forget_device() {
     let directory = File::open(format!("{RUN_DIR}/devices")).unwrap();
     let stamp = directory.metadata().unwrap().modified().unwrap();
 
     fs::remove_file(format!("{RUN_DIR}/devices/{}", pci(0))).unwrap();
     directory.set_modified(stamp).unwrap();
+
+    let names = format!("{RUN_DIR}/devices/host-names");
+    let line = format!("{} mlx5_0\n", pci(0));
+    fs::write(
+        &names,
+        fs::read_to_string(&names).unwrap().replace(&line, ""),
+    )
+    .unwrap();
 }
 
 fn measure(pod: &Pod, programs: &Programs) -> Vec<(String, Samples)> {
@@ -57,8 +65,9 @@ fn measure(pod: &Pod, programs: &Programs) -> Vec<(String, Samples)> {
     ];
     for (name, path) in &programs.plugins[1..] {
         contenders.push(contender(name, || {
+            // Each plugin makes the others' caches stale. Rebuilding those is not timed.
+            prepared(&by_id, "DEL", path).status().unwrap();
             let seconds = add_and_del(&by_id, path);
-            // Another plugin's record makes our cache stale. That is no cost of the next contender.
             by_id.del().ok();
             seconds
         }));

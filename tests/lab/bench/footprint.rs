@@ -37,7 +37,6 @@ fn peak_kilobytes(call: &Call, verb: &str, program: &str) -> u32 {
 
 pub fn report(programs: &Programs) {
     let call = node::start(8).wants(0);
-    node::add_and_del(&call, PLUGIN);
     let megabytes = |bytes: f64| format!("{:.2}", bytes / 1e6);
     heading(&[
         "Footprint",
@@ -48,6 +47,10 @@ pub fn report(programs: &Programs) {
     ]);
 
     for (name, path) in &programs.plugins {
+        // Another release of ours has a cache of its own to rebuild.
+        node::add_and_del(&call, path);
+        node::add_and_del(&call, path);
+
         let [add, del] = ["ADD", "DEL"]
             .map(|verb| system_calls(|strace| prepared(&call, verb, &format!("{strace} {path}"))));
         let [add_peak, del_peak] = ["ADD", "DEL"].map(|verb| peak_kilobytes(&call, verb, path));
