@@ -1,7 +1,7 @@
 //! Drives the real containerd over CRI, as kubelet does. No CRI client is packaged, so curl carries
 //! the gRPC calls. The field numbers are those of `api.proto` in kubernetes/cri-api.
 
-use std::fs;
+use std::fs::{self, File};
 
 use super::protobuf::Proto;
 use crate::fixture::*;
@@ -61,6 +61,16 @@ fn call(method: &str, request: Proto) -> Proto {
     try_call(&format!("RuntimeService/{method}"), request).unwrap()
 }
 
+/// An error over CRI says little of its cause, so a test that fails shows the end of the daemon's log.
+impl Drop for Containerd {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let tail = attempt(&format!("tail -n 30 {SCRATCH}/containerd.log"));
+            eprintln!("containerd's log ends with:\n{}", tail.stdout);
+        }
+    }
+}
+
 impl Containerd {
     pub fn start() -> Self {
         // The emulator can need more than NRI's usual 2 seconds for anything.
@@ -96,9 +106,10 @@ impl Containerd {
     /// Kills the daemon and starts it again. Its pods go on running.
     pub fn restart(&mut self) {
         self.0 = None;
-        self.0 = Some(Background::start(&format!(
-            "containerd --config {SCRATCH}/containerd.toml"
-        )));
+        let daemon = command(&format!("containerd --config {SCRATCH}/containerd.toml"))
+            .stderr(File::create(format!("{SCRATCH}/containerd.log")).unwrap())
+            .spawn();
+        self.0 = Some(Background(daemon.unwrap()));
         at_last("containerd answers", || {
             try_call("RuntimeService/Version", Proto::new()).is_ok()
         });
