@@ -73,7 +73,7 @@ impl Drop for Containerd {
 
 impl Containerd {
     pub fn start() -> Self {
-        // The emulator can need more than NRI's usual 2 seconds for anything.
+        // The emulator can need more than the few seconds that containerd gives a plugin or a shim.
         let config = format!(
             r#"version = 2
             root = "{SCRATCH}/containerd"
@@ -86,6 +86,9 @@ impl Containerd {
             disable = false
             plugin_request_timeout = "20s"
             plugin_registration_timeout = "20s"
+            [timeouts]
+            "io.containerd.timeout.task.state" = "60s"
+            "io.containerd.timeout.shim.load" = "60s"
             "#
         );
         fs::write(format!("{SCRATCH}/containerd.toml"), config).unwrap();
