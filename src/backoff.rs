@@ -1,4 +1,5 @@
-//! Waits for the kernel to finish a move. It returns a dead pod's device in 10 to 80 ms, as a rule.
+//! Waits for the kernel, or another process, to finish something short. The kernel returns a dead
+//! pod's device in 10 to 80 ms, as a rule.
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};

@@ -6,10 +6,12 @@
 //! have locked, the *note file*, so that whoever locks that next can remove it if we are killed.
 
 use std::path::Path;
+use std::time::Duration;
 
 use log::warn;
 use nix::errno::Errno;
 
+use crate::backoff::Backoff;
 use crate::error::{Error, Result, Unless};
 use crate::kernel::tree::Tree;
 use crate::state::lock::LockFile;
@@ -17,8 +19,8 @@ use crate::types::device::DeviceName;
 
 const ROCE_V1: &str = "IB/RoCE v1";
 
-/// How often to start again when another process removes the directory under us.
-const ATTEMPTS: usize = 20;
+/// How long to go on trying while another process makes or removes the directory.
+const CONTENTION_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// One device's directory.
 pub(super) struct Directory {
@@ -119,9 +121,12 @@ pub(super) fn with_directory<T>(
     };
 
     // Readers share no lock with the plugin, so the directory can come and go at any moment.
-    for _ in 1..ATTEMPTS {
+    // Halfway through a `mkdir` or an `rmdir` it exists without its files, and the process that has
+    // to finish that may need our processor. So trying again at once is not enough.
+    let mut backoff = Backoff::new(CONTENTION_TIMEOUT);
+    while !backoff.has_timed_out() {
         match directory.lend_to(note_file, device, &work) {
-            Err(error) if error.is(Errno::EEXIST) || error.is(Errno::ENOENT) => {}
+            Err(error) if error.is(Errno::EEXIST) || error.is(Errno::ENOENT) => backoff.pause(),
             result => return result.map(Some),
         }
     }

@@ -33,8 +33,8 @@ pub(crate) enum Change {
 /// The RoCE type of service that RDMA CM connections get by default, for each of the ports.
 ///
 /// The device may be in any namespace. The map is empty if the connection manager does not know it.
-/// This needs root, because it makes the device's directory in configfs for a moment. It never
-/// makes an ADD or a DEL wait.
+/// This needs root, because it makes the device's directory in configfs for a moment. It takes
+/// no lock that an ADD or a DEL waits for.
 ///
 /// configfs knows a device only by its name, so this fails with [`Error::SharedName`] if devices in
 /// several namespaces have that. [`NodeDevice::type_of_service`](crate::NodeDevice::type_of_service)

@@ -194,3 +194,28 @@ fn a_built_in_rdma_cm_takes_a_type_of_service() {
     call.del().quietly();
     assert_restored(&["mlx5_0"]);
 }
+
+/// While a reader's `mkdir` or `rmdir` is under way, the directory exists and its files do not. No
+/// test can hold a process there, but the directory of a device with fewer ports looks the same.
+#[test]
+fn an_add_waits_a_little_for_a_configfs_directory_that_lacks_its_files() {
+    fresh_node(0);
+    add_adapter(&format!("name=dual pci={} netdev=vf0 ports=2", pci(0)));
+    add_adapter(&format!("name=hca pci={}", pci(1)));
+    let directory = format!("{CONFIGFS}/hca");
+    fs::create_dir(&directory).unwrap();
+    sh("rdma dev set hca name single; rdma dev set dual name hca");
+    let call = Pod::new("a").wants(0).with(json!({"rdmaQoS": {"tos": 96}}));
+
+    call.add().fails(5, &["hca/ports/2"]);
+
+    let mut add = call.start("ADD");
+    let current_call = format!("/proc/{}/syscall", add.id());
+    let sleep_call = format!("{} ", nix::libc::SYS_clock_nanosleep);
+    eventually("the ADD pauses or ends", || {
+        add.try_wait().unwrap().is_some() || read(&current_call).starts_with(&sleep_call)
+    });
+    fs::remove_dir(&directory).unwrap();
+    finish(add).ok();
+    assert_eq!([1, 2].map(|port| roce("hca", port, "tos")), ["96", "96"]);
+}
