@@ -209,13 +209,11 @@ fn an_add_waits_a_little_for_a_configfs_directory_that_lacks_its_files() {
 
     call.add().fails(5, &["hca/ports/2"]);
 
-    let mut add = call.start("ADD");
-    let current_call = format!("/proc/{}/syscall", add.id());
-    let sleep_call = format!("{} ", nix::libc::SYS_clock_nanosleep);
-    eventually("the ADD pauses or ends", || {
-        add.try_wait().unwrap().is_some() || read(&current_call).starts_with(&sleep_call)
+    // The directory goes away during the next ADD's first pause.
+    let add = Stopped::start("clock_nanosleep", 1, |strace| {
+        call.start_as("ADD", &format!("{strace} {PLUGIN}"))
     });
     fs::remove_dir(&directory).unwrap();
-    finish(add).ok();
+    add.resume().ok();
     assert_eq!([1, 2].map(|port| roce("hca", port, "tos")), ["96", "96"]);
 }
