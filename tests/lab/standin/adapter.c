@@ -128,11 +128,13 @@ struct adapter *adapter_create(const struct spec *spec, struct device *parent)
 	}
 	WARN_ON(!spec->no_tc && traffic_class_create(adapter));
 	WARN_ON(spec->driver_qp && driver_qp_create(adapter));
+	WARN_ON(spec->stalls && stall_create(adapter));
 	return adapter;
 }
 
 void adapter_destroy(struct adapter *adapter)
 {
+	stall_destroy(adapter);
 	driver_qp_destroy(adapter);
 	traffic_class_destroy(adapter);
 	ib_unregister_device(&adapter->ib);
@@ -151,6 +153,7 @@ static int device_came(struct ib_device *ib)
 /* Runs in the middle of each move, while the device counts as not registered. */
 static void device_went(struct ib_device *ib, void *data)
 {
+	stall_this_move(ib);
 	if (ib->ops.query_device == query_device && to_adapter(ib)->spec.slow_gids)
 		msleep(300);
 }

@@ -26,7 +26,8 @@ static int parse(char *line, struct spec *spec)
 		if (!(TEXT(name) || TEXT(pci) || TEXT(pf) || TEXT(netdev) || NUMBER(sf) ||
 		      NUMBER(ports) || NUMBER(infiniband) || NUMBER(switchdev) || NUMBER(efa) || NUMBER(immovable) ||
 		      NUMBER(zero_guid) || NUMBER(no_tc) || NUMBER(no_pma) || NUMBER(no_query_qp) ||
-		      NUMBER(driver_qp) || NUMBER(slow) || NUMBER(slow_gids) || NUMBER(orphan)))
+		      NUMBER(driver_qp) || NUMBER(slow) || NUMBER(slow_gids) || NUMBER(stalls) ||
+		      NUMBER(orphan)))
 			return -EINVAL;
 	}
 	if (spec->netdev[0] && (spec->infiniband || spec->efa))

@@ -28,6 +28,7 @@ struct spec {
 	int driver_qp;		/* it has a queue pair of its own type */
 	int slow;		/* after a move it can be looked up well before it can be used */
 	int slow_gids;		/* GID updates queue up, and a move takes long enough to meet them */
+	int stalls;		/* its return from a dead namespace stalls; see stall.c */
 	int orphan;		/* its interfaces name no bus device */
 };
 
@@ -73,6 +74,10 @@ void driver_qp_destroy(struct adapter *adapter);
 
 int netdevs_create(struct adapter *adapter);
 void netdevs_destroy(struct adapter *adapter);
+
+int stall_create(struct adapter *adapter);
+void stall_destroy(struct adapter *adapter);
+void stall_this_move(struct ib_device *ib);
 
 int traffic_class_create(struct adapter *adapter);
 void traffic_class_destroy(struct adapter *adapter);
