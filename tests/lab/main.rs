@@ -4,6 +4,7 @@
 mod fixture;
 
 mod adapters;
+mod arriving;
 mod cache;
 mod cdi;
 mod chains;

@@ -127,16 +127,30 @@ impl Netlink {
         }
     }
 
-    /// Waits until a device that is arriving can be used. Returns false if it has left again.
+    /// Waits until a device that is arriving can be used. Returns false if it has left again, or if
+    /// it is too early to wait for it.
     ///
-    /// Such a device can be looked up before uverbs and the connection manager know it. A rename to
-    /// its own name changes nothing, and waits for them.
+    /// The kernel first lets such a device be looked up by its index. Then it registers the device,
+    /// and tells uverbs, the connection manager and IPoIB of it. A rename to the device's own name
+    /// changes nothing, and waits for them, but only once the device is registered.
     pub(crate) fn await_arrival(&self, device: &Device) -> Result<bool> {
-        match self.rename(device.index, &device.name) {
-            Ok(()) => Ok(true),
-            Err(error) if error.is(Errno::EINVAL) => Ok(false),
-            Err(error) => Err(error),
+        if !self.is_registered(device)? {
+            return Ok(false);
         }
+        let renamed = self.rename(device.index, &device.name);
+        Ok(renamed.unless(Errno::EINVAL)?.is_some())
+    }
+
+    /// Only a registered device has a verbs device, which is cheap to ask for, or is in a dump.
+    fn is_registered(&self, device: &Device) -> Result<bool> {
+        // A management device never has one, and asking for it would make the kernel run modprobe.
+        if !device.is_management {
+            let verbs_name = self.verbs_name(device.index).unless(Errno::EINVAL)?;
+            if verbs_name.flatten().is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(self.device_named(&device.name)?.is_some())
     }
 
     /// Moves a device. The calling thread must be in this socket's namespace, or the kernel says
