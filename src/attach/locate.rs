@@ -70,7 +70,8 @@ pub(crate) struct ParentDevices {
     pub parent: Option<BusId>,
     pub on_host: Vec<Device>,
     pub in_pod: Vec<Device>,
-    /// How many more it has, in other namespaces or in mid-move.
+    /// How many more it has, in other namespaces or in mid-move. In shared mode this is too many,
+    /// because the kernel counts a device once for each namespace.
     pub hidden: usize,
     /// The names of those, as far as they can be seen. One in mid-move shows none.
     pub hidden_names: Vec<DeviceName>,
@@ -199,6 +200,11 @@ impl ParentDevices {
 
     pub(super) fn total(&self) -> usize {
         self.visible() + self.hidden
+    }
+
+    /// Whether a hidden device shows no name, because it is in mid-move or has no verbs device.
+    pub(super) fn has_nameless(&self) -> bool {
+        self.hidden > self.hidden_names.len()
     }
 
     /// The location of each device that is not hidden.

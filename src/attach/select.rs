@@ -244,8 +244,7 @@ fn by_host_name(name: &DeviceName, devices: &ParentDevices, records: &[Located])
     {
         return location;
     }
-    let some_have_no_name = devices.hidden > devices.hidden_names.len();
-    if is_recorded_elsewhere || devices.hidden_names.contains(name) || some_have_no_name {
+    if is_recorded_elsewhere || devices.hidden_names.contains(name) || devices.has_nameless() {
         return DeviceLocation::Elsewhere;
     }
     DeviceLocation::Gone
@@ -283,6 +282,9 @@ fn the_only_candidate(
         [] if devices.hidden > 0 => Ok(DeviceLocation::Elsewhere),
         [] => Ok(DeviceLocation::Gone),
         [only] => match devices.named(only) {
+            Some(DeviceLocation::Host(device)) if sibling_is_moving(host, devices, &device)? => {
+                Ok(DeviceLocation::Elsewhere)
+            }
             Some(location) => Ok(location),
             // The name tells this device from the parent's others.
             None if devices.hidden > 1 => Err(AttachError::Elsewhere(WantedDevice {
@@ -299,6 +301,18 @@ fn the_only_candidate(
             devices: several.iter().map(DeviceName::to_string).collect(),
         }),
     }
+}
+
+/// Whether another device of the same function is in mid-move, and so may be the one that is meant.
+fn sibling_is_moving(host: &Host, devices: &ParentDevices, device: &Device) -> Result<bool> {
+    if host.is_shared() || devices.parent.is_none() {
+        return Ok(false);
+    }
+    // An InfiniBand function's nameless device may be a management device, which stays so.
+    if device.protocol.as_deref() == Some("ib") {
+        return Ok(false);
+    }
+    Ok(devices.has_nameless() && host.namespace.sysfs()?.has_verbs_class()?)
 }
 
 /// The names of the parent's devices, sorted, without its management (SMI) devices.

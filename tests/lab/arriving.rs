@@ -17,9 +17,8 @@ fn delete_and_await_stall(pod: &Pod, device: &str) {
     eventually("the device's return stalls", || read(STALLED) == "Y");
 
     let host = Namespace::current();
-    let netlink = host.netlink().unwrap();
-    assert!(netlink.device(index).unwrap().is_some());
-    assert_eq!(netlink.devices().unwrap(), []);
+    assert!(host.netlink().unwrap().device(index).unwrap().is_some());
+    assert!(!devices().contains(&device.to_owned()));
     fs::write(STALLED, "N").unwrap();
 }
 
@@ -79,4 +78,20 @@ fn a_device_that_has_no_record_gets_the_pods_type_of_service() {
 
     new.attach(0, tuned("rail"));
     new.assert_tuned("rail");
+}
+
+#[test]
+fn add_does_not_take_the_functions_other_device_meanwhile() {
+    fresh_node(1);
+    add_adapter("name=second netdev=vf1 stalls");
+    let [old, new] = Pod::several();
+    new.take("vf1", "net1");
+    eventually("the GID table follows", || {
+        rdmactl("show second")["ports"][0]["interface"] == "net1"
+    });
+    old.attach(0, json!({"rdmaDevice": "second"}));
+    delete_and_await_stall(&old, "second");
+
+    new.attach(0, json!({}));
+    assert_eq!(new.devices(), ["second"]);
 }

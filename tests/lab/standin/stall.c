@@ -22,7 +22,6 @@ static struct task_struct *mover;
 
 static void sleep_and_down_write(struct rw_semaphore *lock)
 {
-	stalled = true;
 	while (READ_ONCE(stalled))
 		msleep(20);
 	msleep(1000);
@@ -33,12 +32,13 @@ static int before_down_write(struct kprobe *probe, struct pt_regs *registers)
 {
 	if (current != mover)
 		return 0;
-	/* Nowhere else in a move does the device have two references and no client. */
+	/* That is the first point in a move where the device has two references and no client. */
 	if (refcount_read(&stalling->ib.refcount) != 2 || !xa_empty(&stalling->ib.client_data))
 		return 0;
 
 	/* A probe may not sleep, so it diverts the call. */
 	mover = NULL;
+	stalled = true;
 	instruction_pointer_set(registers, (unsigned long)sleep_and_down_write);
 	return 1;
 }
