@@ -153,13 +153,15 @@ impl Node {
         mut read: impl FnMut(&NodeDevice) -> T,
     ) -> Result<Option<(NodeDevice, T)>> {
         let mut device = device.clone();
-        let deadline = Instant::now() + CHANGE_TIMEOUT;
+        let mut deadline = None;
 
         loop {
             let value = read(&device);
             let is_busy = device.index.is_some() && busy_device()? == device.index;
             let has_moved = has_moved(&device)?;
-            let is_last_try = Instant::now() >= deadline;
+            // The time counts from the end of the first read, so that even a slow one is repeated.
+            let now = Instant::now();
+            let is_last_try = now >= *deadline.get_or_insert(now + CHANGE_TIMEOUT);
 
             // A call that is busy for this long is stuck, and then its device does stand still.
             if !has_moved && (!is_busy || is_last_try) {

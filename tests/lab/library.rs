@@ -241,3 +241,21 @@ fn a_namespaces_inventory_is_that_of_the_handle_and_not_of_its_path() {
         .collect();
     assert_eq!(names, [&name("mlx5_0")]);
 }
+
+#[test]
+fn a_read_that_outlasts_the_time_out_is_repeated_after_a_move() {
+    fresh_node(1);
+    let pod = Pod::new("a");
+    let node = Node::default();
+    let on_host = node.inventory().unwrap().devices.remove(0);
+
+    let read = node.read_device(&on_host, |device| {
+        if device.holders.is_empty() {
+            pod.attach(0, json!({}));
+            std::thread::sleep(std::time::Duration::from_secs(5));
+        }
+        device.holders.len()
+    });
+    let (_, holders) = read.unwrap().unwrap();
+    assert_eq!(holders, 1);
+}
