@@ -216,7 +216,10 @@ fn every_dashboard_query_finds_data_in_prometheus() {
     let dashboard: Value = serde_json::from_str(&read("conf/grafana/dashboard.json")).unwrap();
     for panel in dashboard["panels"].as_array().unwrap() {
         let query = panel["targets"][0]["expr"].as_str().unwrap();
-        assert!(finds_data(query), "{}", panel["title"]);
+        // One scrape that is late makes every series stale until the next.
+        eventually(&format!("{} has data", panel["title"]), || {
+            finds_data(query)
+        });
     }
 
     // Each variable's query is `label_values(METRIC, LABEL)`.

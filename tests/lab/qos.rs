@@ -150,7 +150,7 @@ fn a_device_that_is_still_arriving_gets_its_type_of_service() {
     // With no record to clear on the way.
     pods[1].grab("mlx5_0");
     pods[1].delete();
-    await_home("mlx5_0");
+    eventually("the device is listed", || devices() == ["mlx5_0"]);
     pods[2].attach(0, json!({"rdmaQoS": {"tos": 96}}));
     assert_eq!(roce("mlx5_0", 1, "tos"), "96");
 }

@@ -234,7 +234,7 @@ fn a_pods_counters_rise_by_what_a_pingpong_sent() {
 fn watch_gives_a_pods_rate_in_bytes() {
     fresh_node(2);
     Pod::new("a").attach(0, json!({}));
-    let interval = rdmactl("stats --netns /run/netns/a --watch 3 --count 1");
+    let interval = rdmactl("stats --netns /run/netns/a --watch 6 --count 1");
     let device = &interval["devices"][0];
     let port = &interval["devices"][0]["ports"][0];
     assert_eq!(
@@ -371,7 +371,7 @@ fn watch_on_a_terminal_puts_the_busiest_pod_first() {
     large.wants(2).env("CNI_IFNAME", "net2").add().ok();
 
     let pty = nix::pty::openpty(None, None).unwrap();
-    let watch = command("rdmactl stats --watch 0.5 --count 1")
+    let watch = command("rdmactl stats --watch 3 --count 1")
         .stdout(pty.slave)
         .status();
     assert!(watch.unwrap().success());

@@ -61,11 +61,12 @@ fn containerd_runs_a_container_that_alone_sees_its_device() {
     add_adapter("netdev=ens1f0v0");
     add_device(1);
     prepare("host-device");
-    fs::write(
-        format!("{SCRATCH}/containerd.toml"),
-        "version = 2\ndisabled_plugins = [\"io.containerd.grpc.v1.cri\"]",
-    )
-    .unwrap();
+
+    // The emulator can need more than the two seconds that containerd gives a shim.
+    let config = r#"version = 2
+        disabled_plugins = ["io.containerd.grpc.v1.cri"]
+        timeouts = {"io.containerd.timeout.task.state" = "60s"}"#;
+    fs::write(format!("{SCRATCH}/containerd.toml"), config).unwrap();
     let _daemon = Background::start(&format!(
         "containerd --config {SCRATCH}/containerd.toml --root {SCRATCH}/containerd"
     ));

@@ -92,6 +92,7 @@ pub fn attach_as_go(plugin: GoPlugin, pod: &Pod, number: usize) {
     no_call_of_ours.lock().unwrap();
 
     let name = entries(&format!("/sys/bus/pci/devices/{}/infiniband", pci(number))).remove(0);
+    await_usable(&name);
     if plugin == GoPlugin::Upstream {
         return pod.attach_as_go(number, &name);
     }

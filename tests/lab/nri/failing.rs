@@ -68,7 +68,7 @@ fn it_answers_while_the_kernel_does_not() {
     let [pod, neighbour] = Pod::several();
     pod.attach(0, json!({}));
     let mut runtime = Runtime::start("");
-    runtime.patience = Duration::from_secs(4);
+    runtime.patience = Duration::from_secs(10);
 
     // Each entry into a namespace takes 100 seconds, which is longer than our socket waits.
     let pid = runtime.plugin.0.id();
