@@ -183,6 +183,7 @@ impl ParentDevices {
     }
 
     /// Waits until the devices on the host can be used, since one may have only just returned.
+    /// One that is not registered yet cannot be waited for, and counts as hidden.
     fn await_arrivals(&mut self, host: &Host) -> Result<()> {
         for device in std::mem::take(&mut self.on_host) {
             if host.namespace.netlink()?.await_arrival(&device)? {
@@ -299,7 +300,7 @@ pub(super) struct ParentState {
 }
 
 impl ParentState {
-    /// Reads a parent's records, and locates each. This waits for a device that is just arriving.
+    /// Reads a parent's records, and locates each. A device that is found on the host can be used.
     pub fn read(
         host: &Host,
         store: &mut LockedStore,

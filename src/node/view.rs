@@ -58,7 +58,7 @@ impl Viewer<'_> {
             device.verbs = snapshot.verbs.clone();
             device.verbs.retain(|verbs| verbs.owner == *name);
 
-            // A device gets its verbs device at the very end of a move.
+            // A device gets its verbs device near the end of a move.
             if device.verbs.is_empty() && !seen.device.is_management {
                 view.may_be_in_transit |= self.host.namespace.sysfs()?.has_verbs_class()?;
             }

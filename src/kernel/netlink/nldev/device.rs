@@ -74,7 +74,8 @@ impl Netlink {
         self.dump(format_args!("list RDMA devices"), CMD_GET, &[], decode)
     }
 
-    /// The device with this index; `None` if it is elsewhere, in mid-move or gone.
+    /// The device with this index. It is `None` if the device is elsewhere or gone, and for most of
+    /// a move: a device that is arriving is found a moment before it can be used.
     pub fn device(&self, index: DeviceIndex) -> Result<Option<Device>> {
         let purpose = format_args!("look up RDMA device {index}");
         self.get(purpose, CMD_GET, &[DEV_INDEX.number(index.0)], decode)
@@ -127,12 +128,13 @@ impl Netlink {
         }
     }
 
-    /// Waits until a device that is arriving can be used. Returns false if it has left again, or if
-    /// it is too early to wait for it.
+    /// Waits until a device that is arriving can be used. Returns false if it has left again, or is
+    /// not registered yet, so that the caller has to try later.
     ///
     /// The kernel first lets such a device be looked up by its index. Then it registers the device,
-    /// and tells uverbs, the connection manager and IPoIB of it. A rename to the device's own name
-    /// changes nothing, and waits for them, but only once the device is registered.
+    /// and tells uverbs, the connection manager and IPoIB of it. A rename waits for them, but
+    /// only once the device is registered. This one asks for the name that the device has, so it
+    /// changes nothing unless someone has renamed the device since it was looked up.
     pub(crate) fn await_arrival(&self, device: &Device) -> Result<bool> {
         if !self.is_registered(device)? {
             return Ok(false);
@@ -141,9 +143,10 @@ impl Netlink {
         Ok(renamed.unless(Errno::EINVAL)?.is_some())
     }
 
-    /// Only a registered device has a verbs device, which is cheap to ask for, or is in a dump.
+    /// An arriving device has no verbs device and is in no dump until it is registered. The verbs
+    /// device is the cheaper one to ask for.
     fn is_registered(&self, device: &Device) -> Result<bool> {
-        // A management device never has one, and asking for it would make the kernel run modprobe.
+        // The kernel runs modprobe when it finds no verbs device, and a management device has none.
         if !device.is_management {
             let verbs_name = self.verbs_name(device.index).unless(Errno::EINVAL)?;
             if verbs_name.flatten().is_some() {
