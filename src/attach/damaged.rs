@@ -67,8 +67,12 @@ fn find_in_pod(
     }
 }
 
-/// Whether the selector has a device ID, and no device of that parent is in any pod.
+/// Whether it is certain that no device which the selector could mean is in any pod.
 fn all_are_on_host(host: &Host, selector: &Selector) -> Result<bool> {
+    // In shared mode no device leaves the host, whatever the parent's count suggests.
+    if host.is_shared() {
+        return Ok(true);
+    }
     let Some(DeviceId::Trusted(bus)) = &selector.device_id else {
         return Ok(false);
     };

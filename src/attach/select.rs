@@ -216,13 +216,17 @@ pub(super) fn device(
             device,
             is_in_pod: true,
         }),
-        DeviceLocation::Elsewhere => Err(AttachError::Elsewhere(WantedDevice {
-            parent,
-            name: selector.host_name.clone(),
-        })),
-        DeviceLocation::Gone => Err(AttachError::UnknownDevice(describe_missing(
-            host, &parent, selector,
-        )?)),
+        // In shared mode no namespace holds a device, so one that is not on the host is unknown.
+        DeviceLocation::Elsewhere if !host.is_shared() => {
+            Err(AttachError::Elsewhere(WantedDevice {
+                parent,
+                name: selector.host_name.clone(),
+            }))
+        }
+        DeviceLocation::Elsewhere | DeviceLocation::Gone => {
+            let missing = describe_missing(host, &parent, selector)?;
+            Err(AttachError::UnknownDevice(missing))
+        }
     }
 }
 

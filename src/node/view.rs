@@ -84,8 +84,10 @@ impl Viewer<'_> {
             view.devices.push(device);
         }
 
-        view.may_be_in_transit |= view.devices.len() < snapshot.count
-            || view.devices.iter().any(|device| device.stranded);
+        // In shared mode no device moves, and the count is too high.
+        let lacks_a_device = !self.host.is_shared() && view.devices.len() < snapshot.count;
+        view.may_be_in_transit |=
+            lacks_a_device || view.devices.iter().any(|device| device.stranded);
         Ok(view)
     }
 

@@ -1,5 +1,7 @@
 //! A node in shared mode. These tests have a boot of their own.
 
+use std::fs;
+
 use crate::fixture::*;
 use crate::nri::containerd;
 use crate::nri::runtime::{Adjustment, Runtime};
@@ -136,6 +138,40 @@ fn add_removes_the_records_of_a_devices_dead_pods() {
     new.attach(0, passing());
     assert_eq!(records().len(), 2);
     assert!(!records().iter().any(|name| name.contains(&dead.id)));
+}
+
+#[test]
+fn a_name_that_the_function_lacks_is_unknown_and_not_held() {
+    fresh_node(1);
+    let call = Pod::new("a").wants(0).with(passing());
+
+    let refusal = call.with(json!({"rdmaDevice": "mlx5_9"})).add();
+    refusal.fails(103, &["mlx5_9"]);
+}
+
+/// A parent's link count has each device once for each namespace, as if more were in mid-move.
+#[test]
+fn readers_wait_for_no_device() {
+    fresh_node(1);
+    Pod::new("a").attach(0, passing());
+
+    for reader in ["list", "metrics", "stats --pod a", "show mlx5_0"] {
+        let strace = "strace -f -qq -e signal=none -e trace=clock_nanosleep";
+        let traced = attempt(&format!("{strace} rdmactl {reader}")).ok();
+        assert_eq!(traced.stderr, "", "{reader}");
+    }
+}
+
+#[test]
+fn del_removes_a_damaged_record_without_being_told_the_namespace() {
+    fresh_node(1);
+    let pod = Pod::new("a");
+    let call = pod.attach(0, passing());
+    pod.write_record("{");
+    fs::remove_dir_all(RUN_DIR).unwrap();
+
+    call.env("CNI_NETNS", "").del().ok();
+    assert_clean(&["mlx5_0"]);
 }
 
 /// multus injects whatever ID the device plugin gave, and a shared device's is no bus ID.

@@ -36,7 +36,8 @@ impl Sysfs {
     }
 
     /// How many devices the parent has in all namespaces, those in mid-move included: sysfs hides
-    /// other namespaces' directories from a listing, but not from the link count.
+    /// other namespaces' directories from a listing, but not from the link count. In shared mode
+    /// the count has each device once for each namespace, so it says only whether there is one.
     pub(crate) fn count_on(&self, parent: Option<&BusId>) -> Result<usize> {
         if let Some(count) = self
             .tree
