@@ -3,11 +3,12 @@
  * Stalls the return of a dead namespace's device, as the scheduler can on a busy node, at a point
  * where no driver has a hook.
  *
- * enable_device_and_get() first sets the device's reference count, which lets it be looked up by its
- * index. Only then does it take the lock under which it tells uverbs and rdma_cm. A probe on
+ * enable_device_and_get() first sets the device's reference count, which lets it be looked up by
+ * its index. Only then does it take the lock under which it tells uverbs and rdma_cm. A probe on
  * down_write() puts the moving task to sleep in between. One adapter at a time can have this.
  *
- * /sys/module/standin/parameters/stalled then reads Y. The move goes on a second after N is written.
+ * /sys/module/standin/parameters/stalled then reads Y. The move goes on a second after N is
+ * written.
  */
 #include <linux/delay.h>
 #include <linux/kprobes.h>
