@@ -14,7 +14,6 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
-use crate::sort;
 
 /// Enough for a record, so that one read is usually all that it takes.
 const USUAL_BYTES: usize = 2048;
@@ -99,8 +98,7 @@ pub(crate) fn list(directory: &Path) -> Result<Vec<PathBuf>> {
     for entry in entries {
         paths.push(entry.map_err(failed)?.path());
     }
-    // Within one directory the bytes give the same order as the components, and much sooner.
-    sort::by(&mut paths, |a, b| a.as_os_str().cmp(b.as_os_str()));
+    paths.sort();
     Ok(paths)
 }
 

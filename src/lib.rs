@@ -60,7 +60,6 @@ mod qos;
 #[doc(hidden)]
 pub mod rails;
 pub mod resolve;
-mod sort;
 mod state;
 mod types;
 

@@ -13,7 +13,6 @@ use super::release::release_on_host;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::kernel::scan::NamespaceFinder;
-use crate::sort;
 use crate::state::attachment::Attachment;
 use crate::state::listing::Listing;
 use crate::state::record::{Record, Role};
@@ -55,13 +54,13 @@ pub(crate) fn collect(
     unneeded.extend(find_dead_sharers(host, &records, &mut report));
 
     // The lock is taken anew for each parent, so that pods can start meanwhile.
-    sort::by(&mut records, |a, b| parent_name(a).cmp(&parent_name(b)));
+    records.sort_by(|a, b| parent_name(a).cmp(&parent_name(b)));
     for group in records.chunk_by(|a, b| a.parent == b.parent) {
         let [Record { parent, .. }, ..] = group else {
             continue;
         };
         let mut names = Vec::from_iter(group.iter().map(|record| record.path.file_name()));
-        sort::ascending(&mut names);
+        names.sort();
 
         let mut store = match lock(store) {
             Ok(store) => store,
@@ -83,7 +82,7 @@ pub(crate) fn collect(
     }
 
     remove_files(store, unneeded, &mut report);
-    sort::ascending(&mut report.released);
+    report.released.sort();
     Ok(report)
 }
 

@@ -15,7 +15,6 @@ use crate::kernel::netns::is_in_initial_namespace;
 use crate::kernel::scan::{NetnsDevices, Scan, open_if_same};
 use crate::kernel::sysfs::VerbsDevice;
 use crate::resolve;
-use crate::sort;
 use crate::state::record::{Record, Role};
 use crate::state::store::Store;
 use crate::types::bus::BusId;
@@ -176,7 +175,7 @@ fn read_records(host: &Host, store: &Store) -> Vec<Record> {
         Some(identity) => identity.boot_id == host.boot_id && identity.role != Role::Shared,
         None => true,
     });
-    sort::by_key(&mut records, |record| std::cmp::Reverse(record.written));
+    records.sort_by_key(|record| std::cmp::Reverse(record.written));
     records
 }
 

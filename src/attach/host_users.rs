@@ -8,7 +8,6 @@ use super::pod::Pod;
 use super::select::Selected;
 use crate::error::{Result, Unless};
 use crate::kernel::netlink::nldev::{CmState, Device, Netlink, QpType};
-use crate::sort;
 use crate::types::device::DeviceIndex;
 
 /// Each list has names for a message.
@@ -39,7 +38,7 @@ impl HostUsers {
         if has("cm_id") {
             users.add_owners_of_connections(netlink, index)?;
         }
-        sort::ascending(&mut users.modules);
+        users.modules.sort();
         users.modules.dedup();
         if has("ctx") {
             users.add_processes(netlink, index)?;

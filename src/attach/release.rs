@@ -20,7 +20,6 @@ use crate::kernel::moves::ensure_no_sub_device;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::{Device, NameScope};
 use crate::qos::{self, Change};
-use crate::sort;
 use crate::state::record::{DeviceState, Record, Role};
 use crate::state::store::LockedStore;
 use crate::types::bus::BusId;
@@ -71,7 +70,7 @@ pub(super) fn release_on_host(
     released: &mut Vec<PathBuf>,
 ) -> Result<()> {
     records.retain(|located| located.record.role() != Role::Shared);
-    sort::by_key(&mut records, |located| Reverse(located.record.written));
+    records.sort_by_key(|located| Reverse(located.record.written));
 
     for Located { record, .. } in records {
         debug!("releasing {}", record.path.display());

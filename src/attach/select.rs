@@ -12,7 +12,6 @@ use crate::error::Result;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::Device;
 use crate::resolve::{self, Location, Mapping};
-use crate::sort;
 use crate::state::record::Record;
 use crate::state::record_file::Content;
 use crate::state::store::LockedStore;
@@ -329,7 +328,7 @@ fn data_device_names(devices: &ParentDevices) -> Vec<DeviceName> {
             names.push(device.name.clone());
         }
     }
-    sort::ascending(&mut names);
+    names.sort();
     names
 }
 

@@ -1,5 +1,7 @@
 //! Moves a device, unless the kernel could never finish the move.
 
+use std::collections::BTreeMap;
+
 use super::namespace::Namespace;
 use super::netlink::nldev::{Device, Netlink};
 use super::netns::Netns;
@@ -61,22 +63,16 @@ pub(crate) fn ensure_no_sub_device(
             sub_device: sub_device.map(|found| found.name.to_string()),
         })
     };
-    let mut management_devices = Vec::<Device>::new();
+    // A device that moves meanwhile can be seen at both ends.
+    let mut management_devices = BTreeMap::new();
     for namespace in ends {
         for other in namespace.netlink()?.devices()? {
-            // A device that moves meanwhile can be seen at both ends.
-            let is_new = management_devices
-                .iter()
-                .all(|seen| seen.index != other.index);
-            if is_new
-                && other.is_management
-                && namespace.sysfs()?.parent_of(&other.name)? == *parent
-            {
-                management_devices.push(other);
+            if other.is_management && namespace.sysfs()?.parent_of(&other.name)? == *parent {
+                management_devices.insert(other.index, other);
             }
         }
     }
-    for other in &management_devices {
+    for other in management_devices.values() {
         if other.sub_device_of.as_ref() == Some(&device.name) {
             return refuse(Some(other));
         }

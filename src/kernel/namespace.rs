@@ -8,7 +8,6 @@ use crate::kernel::netlink::nldev::Netlink;
 use crate::kernel::netlink::route::Route;
 use crate::kernel::netns::{Netns, NetnsId};
 use crate::kernel::sysfs::{CharDevice, CharDeviceKind, Sysfs};
-use crate::sort;
 use crate::types::device::{DeviceName, natural_order};
 use crate::types::link::{Link, check_interface_name};
 
@@ -224,7 +223,7 @@ impl Namespace {
             }
         }
 
-        sort::by(&mut links, |a, b| natural_order(&a.name, &b.name));
+        links.sort_by(|a, b| natural_order(&a.name, &b.name));
         Ok(links)
     }
 

@@ -6,7 +6,6 @@ use super::{Location, Mapping};
 use crate::error::Result;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::sysfs::{Gid, GidType, Sysfs};
-use crate::sort;
 use crate::types::link::Address;
 
 /// The RoCE v2 GID of a mapping's interface, in whichever slot that is. `namespace` is the one that
@@ -109,7 +108,7 @@ fn expected_gids(
 
 /// Addresses that are equally good keep the kernel's order, in which it would choose among them too.
 fn best_first(mut addresses: Vec<Address>) -> Vec<Ipv6Addr> {
-    sort::by_key(&mut addresses, |address| {
+    addresses.sort_by_key(|address| {
         let is_local = address.has_local_scope || is_link_local(address.gid);
         (Kind::of(address.gid, is_local), !address.is_primary)
     });

@@ -7,7 +7,6 @@ use crate::error::Result;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::NamespaceMode;
 use crate::kernel::sysfs::Sysfs;
-use crate::sort;
 use crate::types::bus::BusId;
 use crate::types::device::{DeviceName, names_left_over};
 use crate::types::link::Link;
@@ -67,10 +66,7 @@ impl<'a> Search<'a> {
         }
 
         // In shared mode every scope sees every device.
-        sort::by_key(&mut found, |mapping| {
-            let bus = mapping.bus_id.as_ref().map(BusId::to_string);
-            (mapping.device.clone(), bus, mapping.port)
-        });
+        found.sort_by_key(|mapping| (mapping.device.clone(), mapping.bus_id.clone(), mapping.port));
         found.dedup_by(|a, b| a.is_of_same_device(b) && a.port == b.port);
         Ok(found)
     }

@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 /// assert!(!"mlx5_core.sf.4".parse::<BusId>()?.is_pci());
 /// # Ok::<(), rdma_cni::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct BusId(String);
 

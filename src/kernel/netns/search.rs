@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use nix::errno::Errno;
 
 use crate::error::{Error, Result};
-use crate::{files, sort};
+use crate::files;
 
 /// A path to each namespace, by inode. A mounted path wins over a process's, since it lasts.
 pub(crate) fn all() -> Result<BTreeMap<u64, PathBuf>> {
@@ -50,12 +50,13 @@ pub(crate) fn inode_at(path: &Path) -> Result<Option<u64>> {
 
 /// The `/proc/PID` directories, lowest PID first.
 pub(crate) fn processes() -> Result<Vec<PathBuf>> {
-    let mut paths = files::list(Path::new("/proc"))?;
-    paths.retain(|path| files::name_of(path).parse::<u32>().is_ok());
-
-    // They are sorted as text already, and a shorter number is a lower one.
-    sort::by_key(&mut paths, |path| path.as_os_str().len());
-    Ok(paths)
+    let mut by_pid = BTreeMap::new();
+    for path in files::list(Path::new("/proc"))? {
+        if let Ok(pid) = files::name_of(&path).parse::<u32>() {
+            by_pid.insert(pid, path);
+        }
+    }
+    Ok(by_pid.into_values().collect())
 }
 
 /// The inode and mount point in a line of `mountinfo`, if that is a network namespace's.

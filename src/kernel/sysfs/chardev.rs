@@ -7,7 +7,6 @@ use serde::Serialize;
 
 use super::Sysfs;
 use crate::error::{Error, Result};
-use crate::sort;
 use crate::types::device::{DeviceName, natural_order};
 
 /// What a character device is for.
@@ -128,7 +127,7 @@ impl Sysfs {
     /// Each entry of a class, sorted, with the device that it belongs to.
     pub(super) fn owners_in(&self, class: &str) -> Result<Vec<(String, DeviceName)>> {
         let mut entries = self.tree.list(class)?;
-        sort::by(&mut entries, |a, b| natural_order(a, b));
+        entries.sort_by(|a, b| natural_order(a, b));
 
         let mut owners = Vec::new();
         for entry in entries {

@@ -24,7 +24,6 @@ use crate::error::{Error, Result};
 use crate::kernel::netlink::nldev::NamespaceMode;
 use crate::kernel::netns::Netns;
 use crate::kernel::tree::Tree;
-use crate::sort;
 use crate::types::device::DeviceName;
 
 /// One view of sysfs. It shows the RDMA devices of one network namespace.
@@ -108,7 +107,7 @@ impl Sysfs {
         for entry in self.tree.list(directory)? {
             names.push(DeviceName::from_kernel(&entry));
         }
-        sort::ascending(&mut names);
+        names.sort();
         Ok(names)
     }
 
@@ -119,7 +118,7 @@ impl Sysfs {
                 numbers.push(number);
             }
         }
-        sort::ascending(&mut numbers);
+        numbers.sort();
         Ok(numbers)
     }
 }

@@ -84,18 +84,8 @@ impl Netlink {
 
     /// The device with this name. This costs a dump, so keep the index.
     pub fn device_named(&self, name: &DeviceName) -> Result<Option<Device>> {
-        // Decoding is much of the cost of a dump, so the other devices are passed over by their names.
-        let decode_if_named = |attrs: Attrs<'_>| {
-            let is_wanted = attrs.required::<String>(DEV_NAME)? == name.as_str();
-            is_wanted.then(|| decode(attrs)).transpose()
-        };
-        let found = self.dump(
-            format_args!("list RDMA devices"),
-            CMD_GET,
-            &[],
-            decode_if_named,
-        )?;
-        if let Some(device) = found.into_iter().flatten().next() {
+        let mut first_dump = self.dump_devices()?.into_iter();
+        if let Some(device) = first_dump.find(|device| device.name == *name) {
             return Ok(Some(device));
         }
 

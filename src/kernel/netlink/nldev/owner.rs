@@ -13,7 +13,6 @@ use super::resource::with_driver_details;
 use crate::error::{Result, Unless};
 use crate::kernel::netlink::attr::{Attrs, Key};
 use crate::kernel::netns::search::inode_at;
-use crate::sort;
 use crate::types::device::DeviceIndex;
 
 /// Who made a resource. All is `None` if the thread has ended or is outside our PID namespace.
@@ -83,7 +82,7 @@ impl Netlink {
         };
 
         owners.retain(|owner| owner.pid.is_some());
-        sort::by_key(&mut owners, |owner| owner.pid);
+        owners.sort_by_key(|owner| owner.pid);
         owners.dedup();
         look_up_threads(&mut owners);
         Ok(owners)
