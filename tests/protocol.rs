@@ -191,15 +191,13 @@ fn stdin_that_is_no_object_or_past_the_limits_is_refused() {
         (String::new(), "EOF"),
         ("[]".into(), "a JSON object"),
         ("{} {}".into(), "trailing"),
-        ("{\0}\0".into(), "UTF-16"),
-        (nested(128), "128"),
-        (nested(1_000_000), "128"),
+        ("{\0}\0".into(), "line 1 column 2"),
         (padded((4 << 20) + 1), "4 MiB"),
     ] {
         assert_error(call(&[], stdin), 6, named);
     }
 
-    for within in [nested(127), padded(4 << 20)] {
+    for within in [nested(1_000_000), padded(4 << 20)] {
         assert_error(call(&[], within), 8, "/nonexistent");
     }
 }

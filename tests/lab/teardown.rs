@@ -176,6 +176,17 @@ fn del_needs_no_key_but_those_that_locate_the_record() {
 }
 
 #[test]
+fn del_succeeds_whatever_a_pods_author_writes() {
+    let nested = (0..130).fold(json!(1), |inner, _| json!([inner]));
+    let many_keys = Value::from_iter((0..10_001).map(|number| (format!("k{number}"), 1)));
+
+    for arguments in [json!({"x": nested}), json!({"debug": nested}), many_keys] {
+        let (_, call) = attached(renamed());
+        assert_del_finishes(&call.with(json!({"args": {"cni": arguments}})));
+    }
+}
+
+#[test]
 fn del_takes_a_device_that_a_process_has_open() {
     let (pod, call) = attached(renamed());
     let _open = pod.inside(|| {

@@ -248,7 +248,7 @@ fn files_without_our_plugin_are_not_taken_for_sound() {
 #[test]
 fn size_nesting_and_aliases_are_limited() {
     assert!(validate_paths(&["/dev/zero"]).1[0].contains("4 MiB"));
-    assert_only("[".repeat(1 << 20), "error", "nested");
+    assert_only("[".repeat(1 << 20), "error", "a JSON object");
     assert_only(format!("kind: {}", "[".repeat(1 << 20)), "error", "YAML");
     assert_only("- ".repeat(1 << 20), "error", "YAML");
 

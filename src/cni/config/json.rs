@@ -1,5 +1,6 @@
 //! JSON read as Go reads it: keys in any case, `null` for absent, unknown keys ignored. A value
-//! stays raw text until it is asked for, so no input builds a large tree.
+//! stays raw text until it is asked for, so no input builds a large tree, and no depth of nesting
+//! fails a verb that does not read the key.
 
 use std::fmt;
 use std::io::Read;
@@ -11,15 +12,13 @@ use serde_json::value::RawValue;
 use super::{ConfigError, Result};
 
 const MAX_BYTES: usize = 4 << 20;
-const MAX_DEPTH: usize = 128;
 const MAX_KEYS: usize = 10_000;
-const UTF8_BYTE_ORDER_MARK: &[u8] = &[0xef, 0xbb, 0xbf];
 
 /// Reads stdin within the limits. Bytes that are not UTF-8 become U+FFFD, as in Go.
 pub(in crate::cni) fn read_text(stdin: impl Read) -> Result<String> {
     let undecodable = |reason: &str| Err(ConfigError::Undecodable(reason.into()));
 
-    let mut bytes = Vec::with_capacity(4096);
+    let mut bytes = Vec::new();
     if let Err(error) = stdin.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes) {
         return undecodable(&error.to_string());
     }
@@ -27,40 +26,9 @@ pub(in crate::cni) fn read_text(stdin: impl Read) -> Result<String> {
     if bytes.len() > MAX_BYTES {
         return undecodable("it is larger than 4 MiB");
     }
-    // UTF-16 starts with its byte order mark, or has a zero byte in its first character.
-    if matches!(
-        bytes.as_slice(),
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [_, 0, ..] | [0, ..]
-    ) {
-        return undecodable("it is UTF-16; save it as UTF-8");
-    }
-    if depth(&bytes) > MAX_DEPTH {
-        return undecodable("it is nested deeper than 128 levels");
-    }
 
-    let text = bytes.strip_prefix(UTF8_BYTE_ORDER_MARK).unwrap_or(&bytes);
-    Ok(String::from_utf8_lossy(text).into_owned())
-}
-
-/// How deeply JSON text is nested. serde_json does not limit the depth of what it skips.
-fn depth(bytes: &[u8]) -> usize {
-    let mut level: usize = 0;
-    let mut deepest = 0;
-    let mut in_string = false;
-    let mut is_escaped = false;
-
-    for byte in bytes {
-        match byte {
-            _ if is_escaped => is_escaped = false,
-            b'\\' => is_escaped = in_string,
-            b'"' => in_string = !in_string,
-            b'{' | b'[' if !in_string => level += 1,
-            b'}' | b']' if !in_string => level = level.saturating_sub(1),
-            _ => {}
-        }
-        deepest = deepest.max(level);
-    }
-    deepest
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    Ok(text.into_owned())
 }
 
 /// Text as a JSON string.

@@ -156,12 +156,6 @@ fn a_nomad_allocation_is_named_by_its_job_its_group_and_its_id() {
     assert!(!pod.is_named("default/train.workers.5456bd7a"));
 }
 
-#[test]
-fn brackets_in_strings_are_not_nesting() {
-    let text = format!(r#"{{"name":"rail","note":"\"{}"}}"#, "[".repeat(500));
-    assert!(decode(text.as_bytes()).is_ok());
-}
-
 fn any_json() -> impl Strategy<Value = Value> {
     let keys = "name cniVersion deviceID pciBusID runtimeConfig prevResult interfaces pciID rdmaDevice rdmaQoS tos \
                 args cni rdmaDeviceName dataDir CNIDeviceInfoFile cni.dev/attachments";

@@ -72,9 +72,6 @@ fn check_bytes(bytes: &[u8], chosen: Chosen) -> Result<Vec<Report>, String> {
     // A byte order mark overrides UTF-8, as it does for kubectl.
     let (text, encoding, _) = UTF_8.decode(bytes);
     let text = text.trim_end();
-    if text.contains('\0') {
-        return Err("the file has zero bytes in it; save it as UTF-8".into());
-    }
     if !text.trim_start().starts_with(['{', '[']) {
         return check_yaml(text, chosen);
     }
