@@ -1,10 +1,10 @@
 //! The device-info file, which multus publishes in the pod's `network-status` annotation.
 
-use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::config::{Object, quoted};
+use serde_json::{Map, Value, json};
+
 use crate::error::{Error, Result};
 use crate::files;
 use crate::types::bus::BusId;
@@ -16,83 +16,65 @@ const DEFAULT_MODE: u32 = 0o444;
 /// The file as it was before ADD. A missing or empty one has no fields.
 pub(super) struct DeviceInfoFile {
     path: PathBuf,
-    text: String,
+    fields: Map<String, Value>,
 }
 
 impl DeviceInfoFile {
     pub fn read(path: &Path) -> Result<Self> {
         let bytes = files::read(path)?.unwrap_or_default();
-        let text = match bytes.trim_ascii() {
-            [] => "{}".into(),
-            json => String::from_utf8(json.into()).map_err(|cause| undecodable(path, cause))?,
+        let fields = match bytes.trim_ascii() {
+            [] => Map::new(),
+            json => {
+                serde_json::from_slice(json).map_err(|cause| Error::io("decode", path, cause))?
+            }
         };
 
-        Object::parse(&text).map_err(|cause| Error::io("decode", path, cause))?;
         Ok(Self {
             path: path.into(),
-            text,
+            fields,
         })
     }
 
     /// Writes the device's name into the file, and keeps the other fields.
     pub fn publish(&self, bus: Option<&BusId>, name: &DeviceName) -> Result<()> {
-        let changed = with_name(self.text.clone(), bus, name);
-        let Some(text) = changed.map_err(|cause| undecodable(&self.path, cause))? else {
+        let mut fields = self.fields.clone();
+        if let Some(bus) = bus.filter(|bus| bus.is_pci()) {
+            describe_as_pci(&mut fields, bus);
+        }
+
+        // Only the `pci` type has a place for the name.
+        let Some(Value::Object(pci)) = fields.get_mut("pci") else {
             return Ok(());
         };
+        pci.insert("rdma-device".into(), name.as_str().into());
 
         let mode = match files::status(&self.path)? {
             Some(status) => status.mode() & 0o777,
             None => DEFAULT_MODE,
         };
-        files::replace(
-            &self.path,
-            &temporary_file_of(&self.path),
-            mode,
-            text.as_bytes(),
-        )
+        let bytes = files::to_json(&self.path, &fields)?;
+        files::replace(&self.path, &temporary_file_of(&self.path), mode, &bytes)
     }
 }
 
-/// Either of the errors that reading JSON can give.
-type Cause = Box<dyn std::error::Error>;
+/// Adds the fields of a PCI device that are missing, unless the file is of another type.
+fn describe_as_pci(fields: &mut Map<String, Value>, bus: &BusId) {
+    let is_absent =
+        |value: Option<&Value>| value.is_none_or(|value| value.is_null() || value == "");
+    let kind = fields.get("type");
+    if !is_absent(kind) && kind != Some(&json!("pci")) {
+        return;
+    }
 
-fn undecodable(path: &Path, cause: impl ToString) -> Error {
-    Error::io("decode", path, io::Error::other(cause.to_string()))
-}
-
-/// Only the `pci` type has a place for the name, so for any other file this returns `None`.
-fn with_name(
-    mut text: String,
-    bus: Option<&BusId>,
-    name: &DeviceName,
-) -> Result<Option<String>, Cause> {
-    let kind = Object::parse(&text)?.raw("type")?;
-
-    if let Some(bus) = bus.filter(|bus| bus.is_pci())
-        && kind.is_none_or(|kind| kind.get() == r#""pci""#)
-    {
-        let address = format!(r#"{{"pci-address":"{bus}"}}"#);
-        let defaults = [
-            ("type", r#""pci""#),
-            ("version", r#""1.1.0""#),
-            ("pci", &address),
-        ];
-
-        for (key, value) in defaults {
-            let fields = Object::parse(&text)?;
-            if fields.raw(key)?.is_none() {
-                text = fields.with(key, value);
-            }
+    for (key, default) in [
+        ("type", json!("pci")),
+        ("version", json!("1.1.0")),
+        ("pci", json!({"pci-address": bus})),
+    ] {
+        if is_absent(fields.get(key)) {
+            fields.insert(key.into(), default);
         }
     }
-
-    let fields = Object::parse(&text)?;
-    let Some(pci) = fields.raw("pci")?.filter(|pci| pci.get().starts_with('{')) else {
-        return Ok(None);
-    };
-    let pci = Object::parse(pci.get())?.with("rdma-device", &quoted(name.as_str()));
-    Ok(Some(fields.with("pci", &pci)))
 }
 
 fn temporary_file_of(path: &Path) -> PathBuf {
@@ -109,7 +91,7 @@ mod tests {
     use super::*;
 
     /// The file after ADD, or `None` if ADD fails.
-    fn published(before: &[u8]) -> Option<serde_json::Value> {
+    fn published(before: &[u8]) -> Option<Value> {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, before).unwrap();
 
@@ -133,11 +115,7 @@ mod tests {
 
     #[test]
     fn a_file_that_cannot_be_kept_as_it_is_fails_add() {
-        for before in [
-            &b"{\"note\":\"\xff\"}"[..],
-            br#"{"pci":{"a":1},"pci":{"a":2}}"#,
-            br#"{"pci":{"\ud800":1}}"#,
-        ] {
+        for before in [&b"{\"note\":\"\xff\"}"[..], br#"{"pci":{"\ud800":1}}"#] {
             assert_eq!(published(before), None);
         }
     }

@@ -7,6 +7,7 @@ use std::io::Read;
 
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{ConfigError, Result};
@@ -29,11 +30,6 @@ pub(in crate::cni) fn read_text(stdin: impl Read) -> Result<String> {
 
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     Ok(text.into_owned())
-}
-
-/// Text as a JSON string.
-pub(in crate::cni) fn quoted(text: &str) -> String {
-    serde_json::to_string(text).unwrap_or_default()
 }
 
 fn differ_beyond_white_space(a: &RawValue, b: &RawValue) -> bool {
@@ -169,7 +165,7 @@ impl<'a> Object<'a> {
 
     /// The object again, with `key` set to the JSON text `value` and all else as it was written.
     pub fn with(&self, key: &str, value: &str) -> String {
-        let member = |name: &str, value: &str| format!("{}:{value}", quoted(name));
+        let member = |name: &str, value: &str| format!("{}:{value}", Value::from(name));
 
         let mut members = vec![member(key, value)];
         for (name, value) in &self.entries {

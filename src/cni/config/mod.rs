@@ -15,7 +15,9 @@ mod version;
 mod tests;
 
 pub(super) use self::environment::{Environment, Verb};
-pub(super) use self::json::{Object, quoted, read_text};
+#[cfg(feature = "cli")]
+pub(super) use self::json::Object;
+pub(super) use self::json::read_text;
 pub use self::netconf::Logging;
 pub(super) use self::netconf::Netconf;
 pub(super) use self::settings::OnSharedMode;
