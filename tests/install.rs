@@ -103,7 +103,8 @@ fn a_failed_install_says_why_and_leaves_the_old_plugin() {
         ),
         (&[&flag, "--rdma-cni-bin-file=/"], 1, "directory"),
         (&[&flag, "--sleep"], 2, "--sleep"),
-        (&["--cni-bin-dir"], 2, "needs a value"),
+        (&["--cni-bin-dir"], 2, "missing argument"),
+        (&["--cni-bin-dir="], 2, "cannot be empty"),
     ] {
         let (status, message) = run(PLUGIN, arguments);
         assert!(status == Some(exit) && message.contains(named), "{message}");

@@ -1,20 +1,20 @@
 //! Copies the plugin into the CNI directory, with the flags of the Go plugin's image, and `rdmactl`
 //! beside it if that is asked for.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use lexopt::Arg::{Long, Value};
 use nix::sys::signal::{SigSet, Signal};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{0}; see rdma-cni --help")]
-    Usage(String),
+    Usage(#[from] lexopt::Error),
     #[error("the directory {} does not exist; create it, or mount the node's there", .0.display())]
     NoDirectory(PathBuf),
     #[error("cannot install {} as {}: {cause}", .file.source.display(), .file.target.display())]
@@ -50,7 +50,7 @@ pub struct Installed {
 }
 
 impl Options {
-    fn parse(arguments: &[OsString]) -> Result<Self, Error> {
+    fn parse(arguments: &[OsString]) -> Result<Self, lexopt::Error> {
         let mut options = Self {
             directory: "/host/opt/cni/bin".into(),
             program: "/proc/self/exe".into(),
@@ -58,26 +58,17 @@ impl Options {
             sleep: true,
             only_check: false,
         };
-        let mut words = arguments
-            .iter()
-            .map(OsString::as_os_str)
-            .skip_while(|word| *word == "install");
 
-        while let Some(word) = words.next() {
-            // A value follows its flag after `=`, or as the next word.
-            let (flag, attached) = split_at_equals(word);
-            let mut value = || match attached.or_else(|| words.next()) {
-                Some(value) if !value.is_empty() => Ok(PathBuf::from(value)),
-                _ => Err(Error::Usage(format!("{flag:?} needs a value"))),
-            };
-
-            match flag.to_str() {
-                Some("--cni-bin-dir") => options.directory = value()?,
-                Some("--rdma-cni-bin-file") => options.program = value()?,
-                Some("--rdmactl-dir") => options.rdmactl_directory = Some(value()?),
-                Some("--check") if attached.is_none() => options.only_check = true,
-                Some("--no-sleep") if attached.is_none() => options.sleep = false,
-                _ => return Err(Error::Usage(format!("unknown argument {word:?}"))),
+        let mut parser = lexopt::Parser::from_args(arguments);
+        while let Some(argument) = parser.next()? {
+            match argument {
+                Long("cni-bin-dir") => options.directory = path(&mut parser)?,
+                Long("rdma-cni-bin-file") => options.program = path(&mut parser)?,
+                Long("rdmactl-dir") => options.rdmactl_directory = Some(path(&mut parser)?),
+                Long("check") => options.only_check = true,
+                Long("no-sleep") => options.sleep = false,
+                Value(word) if word == "install" => {}
+                _ => return Err(argument.unexpected()),
             }
         }
         Ok(options)
@@ -101,10 +92,12 @@ impl Options {
     }
 }
 
-fn split_at_equals(word: &OsStr) -> (&OsStr, Option<&OsStr>) {
-    let mut parts = word.as_bytes().splitn(2, |byte| *byte == b'=');
-    let flag = parts.next().unwrap_or_default();
-    (OsStr::from_bytes(flag), parts.next().map(OsStr::from_bytes))
+/// An empty value, as from a variable that is not set, would mean the working directory.
+fn path(parser: &mut lexopt::Parser) -> Result<PathBuf, lexopt::Error> {
+    match parser.value()? {
+        value if value.is_empty() => Err("a path cannot be empty".into()),
+        value => Ok(value.into()),
+    }
 }
 
 pub fn run(arguments: &[OsString]) -> Result<(), Error> {
