@@ -61,6 +61,8 @@ mod qos;
 pub mod rails;
 pub mod resolve;
 mod state;
+#[doc(hidden)]
+pub mod text;
 mod types;
 
 pub use attach::gc::GcReport;

@@ -8,6 +8,7 @@ use super::pod::Pod;
 use super::select::Selected;
 use crate::error::{Result, Unless};
 use crate::kernel::netlink::nldev::{CmState, Device, Netlink, QpType};
+use crate::text::printable;
 use crate::types::device::DeviceIndex;
 
 /// Each list has names for a message.
@@ -92,7 +93,7 @@ impl HostUsers {
     fn add_processes(&mut self, netlink: &Netlink, index: DeviceIndex) -> Result<()> {
         for owner in netlink.openers(index)? {
             if let (Some(command), Some(pid)) = (owner.command, owner.pid) {
-                let command = command.replace(char::is_control, "?");
+                let command = printable(&command);
                 self.processes.push(format!("{command} (PID {pid})"));
             }
         }

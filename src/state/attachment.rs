@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use crate::text::printable;
+
 /// One interface of one container on one network.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Attachment {
@@ -128,7 +130,7 @@ impl PodName {
             (None, Some(name)) => format!("pod {name} (container {container_id})"),
             (_, None) => format!("container {container_id}"),
         };
-        text.replace(char::is_control, "?")
+        printable(&text)
     }
 }
 

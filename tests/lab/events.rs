@@ -148,3 +148,12 @@ fn the_counts_of_calls_outlast_the_entries_and_the_cache() {
         text.lines().filter(|line| !line.starts_with('#')).count()
     );
 }
+
+#[test]
+fn the_plugins_log_escapes_what_a_terminal_would_act_on() {
+    fresh_node(1);
+    let call = Pod::new("a").wants(0);
+    let call = call.env("CNI_ARGS", "K8S_POD_NAME=a\x1b[2J\u{202e}\u{200f}b");
+
+    assert_has(&call.add().ok().stderr, &[r"a\u001b[2J\u202e\u200fb"]);
+}

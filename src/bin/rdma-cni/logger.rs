@@ -10,6 +10,7 @@ use std::time::SystemTime;
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
 use rdma_cni::cni::Logging;
+use rdma_cni::text::printable;
 
 static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
@@ -74,7 +75,7 @@ impl Log for Logger {
             warnings.push(record.args().to_string());
         }
 
-        let line = format!("{} {}", record.level(), record.args()).replace(char::is_control, "?");
+        let line = printable(&format!("{} {}", record.level(), record.args()));
         let _ = io::stderr().write_all(format!("rdma-cni: {line}\n").as_bytes());
 
         if let Some(mut file) = self.file.as_ref() {

@@ -8,28 +8,10 @@ use std::path::Path;
 
 use comfy_table::Table;
 use comfy_table::presets::NOTHING;
+pub use rdma_cni::text::printable;
 use serde_json::Value;
 
 use crate::error::{Error, Result};
-
-/// Control characters, and the marks that reverse the direction of text.
-fn is_unsafe(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// Escapes what is unsafe on a terminal. The escapes are JSON's, so that this serves JSON too:
-/// serde_json leaves DEL and the C1 controls raw.
-pub fn printable(text: &str) -> String {
-    let mut safe = String::new();
-    for c in text.chars() {
-        if is_unsafe(c) {
-            safe += &format!("\\u{:04x}", u32::from(c));
-        } else {
-            safe.push(c);
-        }
-    }
-    safe
-}
 
 pub fn print(text: &str) -> Result<()> {
     let mut stdout = io::stdout();
