@@ -33,6 +33,7 @@ static int enable(struct ib_device *ib)
 {
 	if (to_adapter(ib)->spec.slow)
 		msleep(700);
+	pace_addition();
 	return 0;
 }
 
@@ -154,8 +155,11 @@ static int device_came(struct ib_device *ib)
 static void device_went(struct ib_device *ib, void *data)
 {
 	stall_this_move(ib);
-	if (ib->ops.query_device == query_device && to_adapter(ib)->spec.slow_gids)
+	if (ib->ops.query_device != query_device)
+		return;
+	if (to_adapter(ib)->spec.slow_gids)
 		msleep(300);
+	pace_removal(to_adapter(ib));
 }
 
 struct ib_client adapter_client = { .name = "standin", .add = device_came, .remove = device_went };

@@ -75,6 +75,9 @@ void driver_qp_destroy(struct adapter *adapter);
 int netdevs_create(struct adapter *adapter);
 void netdevs_destroy(struct adapter *adapter);
 
+void pace_removal(struct adapter *adapter);
+void pace_addition(void);
+
 int stall_create(struct adapter *adapter);
 void stall_destroy(struct adapter *adapter);
 void stall_this_move(struct ib_device *ib);
