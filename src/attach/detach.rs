@@ -6,9 +6,9 @@ use log::debug;
 
 use super::damaged;
 use super::detach_plan::{self, Reason, Step};
-use super::host::{Host, Threading, lock};
+use super::host::{Host, lock};
 use super::locate::{DeviceLocation, Located, ParentState};
-use super::pod::{Pod, Sockets};
+use super::pod::Pod;
 use super::release::{move_to_host, release_on_host, restore};
 use super::request::DetachRequest;
 use super::sighting::{Sighting, look_everywhere};
@@ -51,12 +51,8 @@ pub(crate) enum Outcome {
 ///
 /// Whatever fails, the record stays until the device is restored or is seen to be gone, so a later
 /// DEL, ADD or GC can finish the work.
-pub(crate) fn detach(
-    threading: Threading,
-    store: &Store,
-    request: &DetachRequest,
-) -> Result<Option<Detached>> {
-    let host = match Host::open(threading) {
+pub(crate) fn detach(store: &Store, request: &DetachRequest) -> Result<Option<Detached>> {
+    let host = match Host::open() {
         Ok(host) => host,
         Err(Error::NoSubsystem) => return remove_without_subsystem(store, request),
         Err(error) => return Err(error),
@@ -67,7 +63,7 @@ pub(crate) fn detach(
     };
 
     // The usual case: the device is in the namespace that the caller names, or is on the host.
-    let mut detached = attempt(open_callers_pod(&host, request)?, &Sighting::None)?;
+    let mut detached = attempt(open_callers_pod(request)?, &Sighting::None)?;
 
     // The caller's path may be empty or gone while a mount or a process keeps the namespace.
     if let Some(record) = not_back(&detached)
@@ -239,12 +235,12 @@ fn restore_and_remove(
 }
 
 /// The namespace at the caller's path, if there is one.
-fn open_callers_pod(host: &Host, request: &DetachRequest) -> Result<Option<Pod>> {
+fn open_callers_pod(request: &DetachRequest) -> Result<Option<Pod>> {
     let Some(path) = &request.netns_path else {
         return Ok(None);
     };
 
-    match Netns::open(path).and_then(|netns| Pod::open(host, netns, Sockets::Rdma)) {
+    match Netns::open(path).and_then(|netns| Pod::of(Namespace::of(netns))) {
         Ok(pod) => Ok(Some(pod)),
         Err(error @ (Error::NoNamespace(_) | Error::NotANamespace(_))) => {
             debug!("{error}");

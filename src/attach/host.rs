@@ -8,54 +8,28 @@ use nix::errno::Errno;
 use crate::error::{Error, Result};
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::NamespaceMode;
-use crate::kernel::netns::{Netns, NetnsId, search};
+use crate::kernel::netns::{NetnsId, search};
 use crate::kernel::scan::{KnownParents, Scan};
 use crate::state::record::{Identity, Record, Role};
 use crate::state::store::{LockedStore, Store};
 use crate::{files, qos};
-
-/// How work is done in a pod's namespace.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Threading {
-    /// On a thread that is thrown away afterwards. Any thread of any program may ask for this.
-    NewThread,
-    /// On the calling thread, which then returns to the host. This is cheaper, but a failure can
-    /// leave the thread in the pod. It is only for the main thread of a program that exits soon.
-    MainThread,
-}
-
-impl Threading {
-    pub(super) fn open_own_netns(self) -> Result<Netns> {
-        match self {
-            Self::NewThread => Netns::current(),
-            Self::MainThread => Netns::of_process(),
-        }
-    }
-}
 
 pub(crate) struct Host {
     pub namespace: Namespace,
     pub id: NetnsId,
     pub boot_id: String,
     pub mode: NamespaceMode,
-    pub threading: Threading,
 }
 
 impl Host {
-    pub fn open(threading: Threading) -> Result<Self> {
-        Self::in_netns(threading.open_own_netns()?, threading)
-    }
-
-    /// `netns` is the calling thread's namespace.
-    pub(super) fn in_netns(netns: Netns, threading: Threading) -> Result<Self> {
-        let namespace = Namespace::current_as(netns);
+    pub fn open() -> Result<Self> {
+        let namespace = Namespace::current();
 
         Ok(Self {
             mode: namespace.netlink()?.mode()?,
             id: namespace.id()?,
             boot_id: read_boot_id()?,
             namespace,
-            threading,
         })
     }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use log::{debug, warn};
 
 use super::error::AttachError;
-use super::host::{Host, Threading};
+use super::host::Host;
 use crate::error::{Error, Result};
 use crate::kernel::moves;
 use crate::kernel::namespace::Namespace;
@@ -18,13 +18,6 @@ pub(crate) struct Pod {
     pub id: NetnsId,
 }
 
-/// The sockets that are sure to be needed. Opening them together saves entering the pod again.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Sockets {
-    Rdma,
-    RdmaAndRoute,
-}
-
 /// Whether the pod's namespace may be the host's own.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum HostNetns {
@@ -35,39 +28,18 @@ pub(crate) enum HostNetns {
 /// Opens the pod's namespace before it asks the RDMA subsystem anything, so that a bad path is
 /// refused in the same way on any node.
 pub(crate) fn open_host_and_pod(
-    threading: Threading,
     pod_path: &Path,
     host_netns: HostNetns,
-    sockets: Sockets,
 ) -> Result<(Host, Pod), AttachError> {
     let pod_netns = Netns::open(pod_path)?;
-    let own_netns = threading.open_own_netns()?;
-    if pod_netns.inode() == own_netns.inode() && host_netns == HostNetns::Refuse {
+    if pod_netns.inode() == Netns::current()?.inode() && host_netns == HostNetns::Refuse {
         return Err(AttachError::PodIsHost(pod_path.into()));
     }
 
-    let host = Host::in_netns(own_netns, threading)?;
-    let pod = Pod::open(&host, pod_netns, sockets)?;
-    Ok((host, pod))
+    Ok((Host::open()?, Pod::of(Namespace::of(pod_netns))?))
 }
 
 impl Pod {
-    pub(super) fn open(host: &Host, netns: Netns, sockets: Sockets) -> Result<Self> {
-        let namespace = Namespace::of(netns);
-
-        // Otherwise each socket is opened on a new thread, when it is first needed.
-        if host.threading == Threading::MainThread {
-            namespace.netns()?.visit(host.namespace.netns()?, || {
-                namespace.open_netlink_here()?;
-                if sockets == Sockets::RdmaAndRoute {
-                    namespace.open_route_here()?;
-                }
-                Ok(())
-            })?;
-        }
-        Self::of(namespace)
-    }
-
     pub(crate) fn of(namespace: Namespace) -> Result<Self> {
         Ok(Self {
             id: namespace.id()?,
@@ -102,14 +74,7 @@ impl Pod {
     pub(super) fn return_to(&self, host: &Host, device: &Device) -> Result<()> {
         let pod_netns = self.namespace.netns()?;
         let host_netns = host.namespace.netns()?;
-        let netlink = self.namespace.netlink()?;
-
-        let send = || match host.threading {
-            Threading::NewThread => moves::send_on_new_thread(device, pod_netns, host_netns),
-            Threading::MainThread => {
-                pod_netns.visit(host_netns, || netlink.send_move(device, host_netns))
-            }
-        };
+        let send = || moves::send_on_new_thread(device, pod_netns, host_netns);
         move_and_confirm(device, &self.namespace, &host.namespace, send)
     }
 }

@@ -52,15 +52,6 @@ pub(crate) enum DeviceId {
 }
 
 impl Selector {
-    /// Whether choosing the device starts by looking at the pod's interface.
-    pub fn needs_interface(&self) -> bool {
-        match self.device_id {
-            Some(DeviceId::Trusted(_)) => false,
-            Some(DeviceId::Untrusted(_)) => true,
-            None => self.host_name.is_none(),
-        }
-    }
-
     /// The device, as far as the caller names it.
     pub fn wanted(&self) -> WantedDevice {
         let parent = match &self.device_id {

@@ -6,7 +6,7 @@ use super::call::Call;
 use super::config::ConfigError;
 use super::device_info::DeviceInfoFile;
 use super::error::CniError;
-use crate::attach::{self, AttachRequest, Sockets};
+use crate::attach::{self, AttachRequest};
 use crate::journal::Entry;
 use crate::state::attachment::Attachment;
 use crate::state::record::{Record, Role};
@@ -29,12 +29,7 @@ pub(super) fn run(call: &Call<'_>, entry: &mut Entry) -> Result<String, CniError
     let result = call.netconf.result(call.version)?;
     ensure_file_name_fits(&attachment)?;
 
-    let sockets = if lenient.selector.needs_interface() {
-        Sockets::RdmaAndRoute
-    } else {
-        Sockets::Rdma
-    };
-    let (host, pod) = call.open_host_and_pod(sockets)?;
+    let (host, pod) = call.open_host_and_pod()?;
     settings.on_shared_mode.ensure_allows(&host)?;
     let selector = lenient.for_host(&host)?;
 

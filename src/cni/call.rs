@@ -2,7 +2,7 @@
 
 use super::config::{ConfigError, Environment, Netconf, SpecVersion};
 use super::error::CniError;
-use crate::attach::{self, Host, HostNetns, Pod, Sockets, Threading};
+use crate::attach::{self, Host, HostNetns, Pod};
 use crate::state::attachment::Attachment;
 
 /// The caller's input. Each verb asks only for what it needs, so that a key which only ADD reads
@@ -11,7 +11,6 @@ pub(super) struct Call<'a> {
     pub environment: Environment<'a>,
     pub netconf: Netconf<'a>,
     pub version: SpecVersion,
-    pub threading: Threading,
 }
 
 impl Call<'_> {
@@ -23,7 +22,7 @@ impl Call<'_> {
         })
     }
 
-    pub fn open_host_and_pod(&self, sockets: Sockets) -> Result<(Host, Pod), CniError> {
+    pub fn open_host_and_pod(&self) -> Result<(Host, Pod), CniError> {
         let path = self.environment.netns()?;
         let host_netns = if self.environment.allows_own_netns() {
             HostNetns::Allow
@@ -31,11 +30,6 @@ impl Call<'_> {
             HostNetns::Refuse
         };
 
-        Ok(attach::open_host_and_pod(
-            self.threading,
-            &path,
-            host_netns,
-            sockets,
-        )?)
+        Ok(attach::open_host_and_pod(&path, host_netns)?)
     }
 }

@@ -2,14 +2,14 @@
 
 use super::call::Call;
 use super::error::CniError;
-use crate::attach::{Sockets, check};
+use crate::attach::check;
 use crate::journal::Entry;
 use crate::state::record_file::Content;
 
 pub(super) fn run(call: &Call<'_>, entry: &mut Entry) -> Result<(), CniError> {
     let attachment = call.attachment()?;
     let store = call.netconf.store()?;
-    let (host, pod) = call.open_host_and_pod(Sockets::Rdma)?;
+    let (host, pod) = call.open_host_and_pod()?;
     if host.is_shared() {
         call.netconf.on_shared_mode()?.ensure_allows(&host)?;
     }

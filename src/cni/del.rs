@@ -32,7 +32,7 @@ pub(super) fn run(call: &Call<'_>, entry: &mut Entry) -> Result<(), CniError> {
         entry.set_device(&selector.wanted());
     }
 
-    entry.message = match attach::detach(call.threading, &store, &request) {
+    entry.message = match attach::detach(&store, &request) {
         Ok(None) => {
             let path = store.directory.join(request.attachment.file_name());
             format!("DEL has no record {}, and so nothing to do", path.display())

@@ -18,7 +18,7 @@ pub(super) fn run(call: &Call<'_>, entry: &mut Entry) -> Result<(), CniError> {
     let is_in_scope =
         |file_name: &str, attachment| is_unlisted(&network, &valid, file_name, attachment);
 
-    let report = match Host::open(call.threading) {
+    let report = match Host::open() {
         Ok(host) => gc::collect(&host, &store, store.list_own(), &is_in_scope)?,
         Err(Error::NoSubsystem) => {
             gc::collect_without_subsystem(&store, store.list_own(), &is_in_scope)

@@ -22,7 +22,6 @@ use self::call::Call;
 pub use self::config::Logging;
 use self::config::{ConfigError, Environment, Netconf, SpecVersion, Verb};
 use self::error::CniError;
-use crate::attach::Threading;
 use crate::journal::Entry;
 
 /// What to print on stdout, and whether to exit with 0.
@@ -40,35 +39,7 @@ pub type Variables<'a> = &'a dyn Fn(&str) -> Option<OsString>;
 /// Serves one call, from any thread. `start_log` is called once the configuration has said how to
 /// log.
 pub fn run(variables: Variables<'_>, stdin: impl Read, start_log: impl FnOnce(Logging)) -> Reply {
-    respond(
-        Threading::NewThread,
-        Environment(variables),
-        stdin,
-        start_log,
-    )
-}
-
-/// As [`run`], but faster, because the calling thread itself enters the pod. This is only for the
-/// main thread of a program that exits afterwards.
-pub fn run_on_main_thread(
-    variables: Variables<'_>,
-    stdin: impl Read,
-    start_log: impl FnOnce(Logging),
-) -> Reply {
-    respond(
-        Threading::MainThread,
-        Environment(variables),
-        stdin,
-        start_log,
-    )
-}
-
-fn respond(
-    threading: Threading,
-    environment: Environment<'_>,
-    stdin: impl Read,
-    start_log: impl FnOnce(Logging),
-) -> Reply {
+    let environment = Environment(variables);
     let verb = environment.verb().ok();
     if verb == Some(Verb::Version) {
         return Reply {
@@ -82,14 +53,7 @@ fn respond(
     let mut version = reply::LATEST;
     let mut entry = Entry::of_call(environment);
 
-    let stdout = match serve(
-        threading,
-        environment,
-        stdin,
-        start_log,
-        &mut version,
-        &mut entry,
-    ) {
+    let stdout = match serve(environment, stdin, start_log, &mut version, &mut entry) {
         Ok(stdout) => {
             if !entry.message.is_empty() {
                 log::info!("{}", entry.message);
@@ -113,7 +77,6 @@ fn respond(
 
 /// Returns what to print, if anything. Each verb adds to `entry` what it learns.
 fn serve(
-    threading: Threading,
     environment: Environment<'_>,
     stdin: impl Read,
     start_log: impl FnOnce(Logging),
@@ -133,7 +96,6 @@ fn serve(
         environment,
         netconf,
         version: *version,
-        threading,
     };
     match verb {
         Verb::Add => return Ok(Some(add::run(&call, entry)?)),

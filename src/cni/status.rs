@@ -6,7 +6,7 @@ use std::path::Path;
 use super::call::Call;
 use super::config::OnSharedMode;
 use super::error::CniError;
-use crate::attach::{Host, Threading};
+use crate::attach::Host;
 use crate::error::{Error, Result};
 use crate::files;
 
@@ -14,11 +14,11 @@ pub(super) fn run(call: &Call<'_>) -> Result<(), CniError> {
     let store = call.netconf.store()?;
     let on_shared_mode = call.netconf.on_shared_mode()?;
 
-    ensure_ready(call.threading, on_shared_mode, &store.directory).map_err(CniError::NotReady)
+    ensure_ready(on_shared_mode, &store.directory).map_err(CniError::NotReady)
 }
 
-fn ensure_ready(threading: Threading, on_shared_mode: OnSharedMode, data_dir: &Path) -> Result<()> {
-    on_shared_mode.ensure_allows(&Host::open(threading)?)?;
+fn ensure_ready(on_shared_mode: OnSharedMode, data_dir: &Path) -> Result<()> {
+    on_shared_mode.ensure_allows(&Host::open()?)?;
     files::make_private_directory(data_dir)?;
 
     // Only a write shows a full disk. The file has no name, so nothing is left.

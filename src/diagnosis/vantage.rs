@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::process::id_of;
-use crate::attach::{Host, Threading};
+use crate::attach::Host;
 use crate::error::Result;
 use crate::kernel::netns::is_in_initial_namespace;
 use crate::node::Node;
@@ -25,7 +25,7 @@ impl Vantage {
         }
 
         // A record knows the namespace that the plugin was called in.
-        if let Ok(own) = Host::open(Threading::NewThread) {
+        if let Ok(own) = Host::open() {
             for record in node.store().list_all().records {
                 let host = record
                     .identity_in(&own.boot_id)

@@ -55,11 +55,6 @@ impl Namespace {
         Self::from_source(Source::Current(OnceCell::new()))
     }
 
-    /// As [`Self::current`], for a caller that has it open already.
-    pub(crate) fn current_as(netns: Netns) -> Self {
-        Self::from_source(Source::Current(netns.into()))
-    }
-
     /// Another namespace. Reading it needs `CAP_SYS_ADMIN`.
     pub fn of(netns: Netns) -> Self {
         Self::from_source(Source::Other(netns))
@@ -133,19 +128,6 @@ impl Namespace {
             Source::Current(_) => open(),
             _ => self.netns()?.enter(open),
         }
-    }
-
-    /// Opens the RDMA socket on the calling thread, which must be visiting this namespace. The RDMA
-    /// subsystem must be loaded.
-    pub(crate) fn open_netlink_here(&self) -> Result<()> {
-        get_or_open(&self.netlink, Netlink::open_loaded)?;
-        Ok(())
-    }
-
-    /// Opens the rtnetlink socket on the calling thread, which must be visiting this namespace.
-    pub(crate) fn open_route_here(&self) -> Result<()> {
-        get_or_open(&self.route, Route::open)?;
-        Ok(())
     }
 
     pub(crate) fn netns(&self) -> Result<&Netns> {

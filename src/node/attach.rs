@@ -3,7 +3,7 @@
 use log::warn;
 
 use super::{DeviceRef, Node};
-use crate::attach::{self, AttachError, AttachRequest, DeviceId, Host, Pod, Selector, Threading};
+use crate::attach::{self, AttachError, AttachRequest, DeviceId, Host, Pod, Selector};
 use crate::error::{Error, Result};
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netns::Netns;
@@ -61,7 +61,7 @@ impl Node {
     ) -> Result<DeviceName> {
         let request = attach_request(device, netns, options)?;
 
-        let host = Host::open(Threading::NewThread)?;
+        let host = Host::open()?;
         if netns.inode() == host.id.inode {
             let path = netns.path().display();
             return Err(Error::Refused(format!(

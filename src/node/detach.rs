@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::{DeviceRef, Holder, Node, Place};
-use crate::attach::{self, DetachRequest, Detached, Outcome, Threading};
+use crate::attach::{self, DetachRequest, Detached, Outcome};
 use crate::error::{Error, Result};
 use crate::kernel::netns::search::inode_at;
 use crate::state::attachment::PodName;
@@ -95,7 +95,7 @@ impl Node {
         };
         let directory = record.path.parent().unwrap_or(&self.store.directory);
 
-        match attach::detach(Threading::NewThread, &Node::new(directory).store, &request)? {
+        match attach::detach(&Node::new(directory).store, &request)? {
             Some(Detached {
                 outcome: Outcome::Released(name),
                 ..

@@ -23,8 +23,8 @@ pub use self::detach::DetachOptions;
 pub use self::device_ref::DeviceRef;
 pub use self::holder::{Holder, RecordedDevice};
 pub use self::inventory::{Inventory, NodeDevice, Place};
+use crate::attach::Host;
 use crate::attach::gc::{self, GcReport};
-use crate::attach::{Host, Threading};
 use crate::error::{Error, Result};
 use crate::state::store::{DEFAULT_DATA_DIR, Store};
 
@@ -84,7 +84,7 @@ impl Node {
     ///
     /// It fails only if it cannot start. Every later failure is in the report.
     pub fn release_stale_records(&self) -> Result<GcReport> {
-        let host = Host::open(Threading::NewThread)?;
+        let host = Host::open()?;
         gc::collect(&host, &self.store, self.store.list_all(), &|_, _| true)
     }
 

@@ -7,7 +7,7 @@ use super::few::parents_of;
 use super::snapshot::{Parents, Reach, Snapshot};
 use super::view::{ParentView, Viewer};
 use super::{DeviceRef, Holder, Inventory, Node, NodeDevice, Place};
-use crate::attach::{Host, Threading};
+use crate::attach::Host;
 use crate::backoff::Backoff;
 use crate::error::{Error, Result};
 use crate::kernel::namespace::Namespace;
@@ -28,14 +28,14 @@ impl Node {
     /// Every device on the node, whoever moved it. Without root, devices in pods are
     /// [`Place::Unreachable`] and have no holders, and [`Inventory::gaps`] says why.
     pub fn inventory(&self) -> Result<Inventory> {
-        let host = Host::open(Threading::NewThread)?;
+        let host = Host::open()?;
         self.observe(&host, Parents::All, Reach::All)
     }
 
     /// The devices of one namespace, or in shared mode those that its pod is attached to. This
     /// looks into no other namespace.
     pub fn inventory_of(&self, netns: &Netns) -> Result<Inventory> {
-        let host = Host::open(Threading::NewThread)?;
+        let host = Host::open()?;
 
         let mut inventory = if netns.inode() == host.id.inode {
             self.host_inventory(&host)?
@@ -54,7 +54,7 @@ impl Node {
     /// The devices that have this name now, or on the host, or this bus ID. There can be several.
     /// This is much faster than [`Self::inventory`] on a full node.
     pub fn inventory_of_device(&self, wanted: &DeviceRef) -> Result<Inventory> {
-        let host = Host::open(Threading::NewThread)?;
+        let host = Host::open()?;
         let fits =
             |device: &NodeDevice| wanted.fits(&device.bus_id, [&device.name, &device.host_name]);
 
@@ -179,7 +179,7 @@ impl Node {
     }
 
     fn look_up_again(&self, device: &NodeDevice) -> Result<Option<NodeDevice>> {
-        let host = Host::open(Threading::NewThread)?;
+        let host = Host::open()?;
         let inventory = self.observe(
             &host,
             Parents::Only(vec![device.bus_id.clone()]),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::attach::{Host, Threading};
+use crate::attach::Host;
 use crate::error::Error;
 use crate::files;
 use crate::kernel::namespace::Namespace;
@@ -89,7 +89,7 @@ impl Found {
 
 /// Returns `None` for a pod that has no device, or is on the host's network.
 pub(super) fn run(question: &Question) -> Result<Option<Found>, LookupError> {
-    let host = match Host::open(Threading::NewThread) {
+    let host = match Host::open() {
         Ok(host) => host,
         Err(Error::NoSubsystem) => return Ok(None),
         Err(error) => return Err(error.into()),

@@ -9,7 +9,7 @@ mod variables;
 
 pub(crate) use self::devices::PodDevices;
 pub use self::variables::{Library, Variables};
-use crate::attach::{Host, Threading};
+use crate::attach::Host;
 use crate::error::Result;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netns::Netns;
@@ -33,7 +33,7 @@ pub struct Rail {
 
 /// The rails of a pod, for a caller on the host.
 pub fn of_pod(node: &Node, netns: Netns) -> Result<Vec<Rail>> {
-    let host = Host::open(Threading::NewThread)?;
+    let host = Host::open()?;
     if netns.inode() == host.id.inode {
         return of_caller(node);
     }
@@ -56,7 +56,7 @@ pub fn of_pod(node: &Node, netns: Netns) -> Result<Vec<Rail>> {
 /// The rails of the caller's own namespace. This needs no privilege. What only the host knows is
 /// taken from the variables that the NRI plugin has set, if it has.
 pub fn of_caller(node: &Node) -> Result<Vec<Rail>> {
-    let own = Host::open(Threading::NewThread)?;
+    let own = Host::open()?;
     let listed = variables::inherited_devices()?;
 
     let devices = PodDevices::of_caller(&own, listed)?;

@@ -76,7 +76,7 @@ fn serve_call() -> ExitCode {
     let is_typed = is_version && io::stdin().is_terminal();
     let stdin = io::stdin().take(if is_typed { 0 } else { u64::MAX });
 
-    let reply = rdma_cni::cni::run_on_main_thread(&|name| env::var_os(name), stdin, logger::start);
+    let reply = rdma_cni::cni::run(&|name| env::var_os(name), stdin, logger::start);
     let is_printed = match reply.stdout {
         Some(json) => print(&(json + "\n")),
         None => true,

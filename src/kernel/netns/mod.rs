@@ -54,11 +54,6 @@ impl Netns {
         Self::open("/proc/thread-self/ns/net")
     }
 
-    /// As [`Self::current`] for the main thread, and cheaper for a new process to look up.
-    pub(crate) fn of_process() -> Result<Self> {
-        Self::open("/proc/self/ns/net")
-    }
-
     /// Another handle on the same namespace, whatever is at its path by now.
     pub(crate) fn try_clone(&self) -> Result<Self> {
         let fd = self
@@ -116,15 +111,6 @@ impl Netns {
                 Err(_) => Err(failed(io::Error::other("it panicked"))),
             }
         })
-    }
-
-    /// Runs `work` in this namespace on the calling thread, which then returns to `host`. Only
-    /// for the plugin, which owns its thread and cannot afford another.
-    pub(crate) fn visit<T>(&self, host: &Netns, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.join()?;
-        let result = work();
-        host.join()?;
-        result
     }
 }
 

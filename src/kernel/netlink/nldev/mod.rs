@@ -38,20 +38,15 @@ impl Netlink {
     /// Opens a socket if the RDMA subsystem is loaded. It looks first, because opening the socket
     /// would load `ib_core`, perhaps in a mode that only a reboot can change.
     pub(crate) fn open() -> Result<Self> {
-        if files::status(Path::new("/sys/class/infiniband"))?.is_some() {
-            return Self::open_loaded();
+        if files::status(Path::new("/sys/class/infiniband"))?.is_none() {
+            // Every kernel has this class. If it is missing too, then it is sysfs that we cannot see.
+            let network_class = Path::new("/sys/class/net");
+            return match files::status(network_class)? {
+                Some(_) => Err(Error::NoSubsystem),
+                None => Err(Error::io("examine", network_class, Errno::ENOENT)),
+            };
         }
 
-        // Every kernel has this class. If it is missing too, then it is sysfs that we cannot see.
-        let network_class = Path::new("/sys/class/net");
-        match files::status(network_class)? {
-            Some(_) => Err(Error::NoSubsystem),
-            None => Err(Error::io("examine", network_class, Errno::ENOENT)),
-        }
-    }
-
-    /// For a caller that knows the subsystem to be loaded.
-    pub(crate) fn open_loaded() -> Result<Self> {
         // The kernel's answers have a page at most, and never more than 8 KiB. A larger buffer
         // would only make it allocate more for each device in a dump.
         let datagram_limit = match sysconf(SysconfVar::PAGE_SIZE) {
