@@ -11,7 +11,6 @@ use std::time::SystemTime;
 
 use nix::libc::{ENAMETOOLONG, ENOENT, ENOTDIR, O_NONBLOCK};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
 
@@ -151,12 +150,6 @@ pub(crate) fn to_json(path: &Path, value: &impl Serialize) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(USUAL_BYTES);
     serde_json::to_writer(&mut bytes, value).map_err(|cause| Error::io("write", path, cause))?;
     Ok(bytes)
-}
-
-/// Decodes the JSON value at the start of `bytes`. A file that is written in place may have the
-/// tail of its earlier text after that.
-pub(crate) fn first_json_value<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
-    T::deserialize(&mut serde_json::Deserializer::from_slice(bytes)).ok()
 }
 
 /// A path's last component; empty if it has none that is text.

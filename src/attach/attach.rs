@@ -117,9 +117,11 @@ fn try_attach(
     // Taking a device that the pod has already for a new one would lose its original settings. A
     // dead pod's record that is missed now still restores them later.
     if selected.is_in_pod {
-        locked.ensure_saw_records_of(&request.attachment.container_id)?;
+        locked
+            .records
+            .ensure_has_all_of(&request.attachment.container_id)?;
     }
-    for error in locked.unreadable() {
+    for error in &locked.records.unreadable {
         warn!("{error}, so a dead pod's record may have been missed");
     }
 

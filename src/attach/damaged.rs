@@ -12,14 +12,12 @@ use super::request::{DetachRequest, DeviceId, Selector};
 use super::select;
 use crate::error::{Error, Result};
 use crate::state::record::{DamagedFile, Record};
-use crate::state::store::LockedStore;
 
 /// A record to use in place of a damaged file. `None` means that there is no device to take back,
 /// or that no later DEL could find it either, so that the file can go.
 pub(super) fn stand_in_for(
     file: &DamagedFile,
     host: &Host,
-    store: &LockedStore,
     request: &DetachRequest,
     pod: Option<&Pod>,
 ) -> Result<Option<Record>> {
@@ -29,10 +27,6 @@ pub(super) fn stand_in_for(
     if file.was_left_by_a_crash() {
         info!("the record {path} was damaged by a crash in an earlier boot");
         return Ok(None);
-    }
-    if let Some(record) = store.recover(file)? {
-        info!("the record {path} is damaged, so only the device's name can be restored");
-        return Ok(Some(record));
     }
 
     warn!("the record {path} is damaged, so the device is found from the configuration");
@@ -77,6 +71,6 @@ fn all_are_on_host(host: &Host, selector: &Selector) -> Result<bool> {
         return Ok(false);
     };
 
-    let devices = ParentDevices::read(host, None, &Some(bus.clone()), &[], &[])?;
+    let devices = ParentDevices::read(host, None, &Some(bus.clone()), &[])?;
     Ok(devices.hidden == 0)
 }

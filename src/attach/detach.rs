@@ -52,6 +52,7 @@ pub(crate) enum Outcome {
 /// Whatever fails, the record stays until the device is restored or is seen to be gone, so a later
 /// DEL, ADD or GC can finish the work.
 pub(crate) fn detach(store: &Store, request: &DetachRequest) -> Result<Option<Detached>> {
+    store.remove_draft(&store.path_of(&request.attachment))?;
     let host = match Host::open() {
         Ok(host) => host,
         Err(Error::NoSubsystem) => return remove_without_subsystem(store, request),
@@ -117,7 +118,7 @@ fn try_detach(
     let record = match store.read(&request.attachment)? {
         Content::Record(record) if record.belongs_to(&request.attachment) => record,
         Content::Record(_) | Content::Missing => return Ok(None),
-        Content::Damaged(file) => match damaged::stand_in_for(&file, host, &store, request, pod)? {
+        Content::Damaged(file) => match damaged::stand_in_for(&file, host, request, pod)? {
             Some(record) => record,
             None => {
                 store.remove_file(&file.path)?;
@@ -137,12 +138,8 @@ fn try_detach(
     ensure_runs_on_host(host, &store, &own)?;
 
     // The device may leave the pod only if no record that could not be read has a claim on it.
-    match own.location {
-        DeviceLocation::Pod(_) if record.proves_its_namespace() => {
-            store.ensure_saw_records_of(container_id)?
-        }
-        DeviceLocation::Pod(_) => store.ensure_saw_all_records()?,
-        _ => {}
+    if let DeviceLocation::Pod(_) = own.location {
+        store.records.ensure_has_all_of(container_id)?;
     }
 
     let step = detach_plan::decide(&own, container_id, &others, sighting);
@@ -162,7 +159,7 @@ fn ensure_runs_on_host(host: &Host, store: &LockedStore, own: &Located) -> Resul
         return Ok(());
     }
 
-    match host.is_host_by(&store.read_all())? {
+    match host.is_host_by(&store.records.all)? {
         Some(true) => Ok(()),
         // The runtime's word is good enough, unless the caller's namespace has the device already.
         None if !matches!(own.location, DeviceLocation::Host(_)) => Ok(()),

@@ -14,8 +14,8 @@ use crate::error::{Error, Result};
 use crate::files;
 use crate::kernel::scan::NamespaceFinder;
 use crate::state::attachment::Attachment;
-use crate::state::listing::Listing;
 use crate::state::record::{Record, Role};
+use crate::state::records::Records;
 use crate::state::store::{LockedStore, Store};
 use crate::types::bus::BusId;
 
@@ -46,10 +46,10 @@ type UnneededFile = (PathBuf, SystemTime);
 pub(crate) fn collect(
     host: &Host,
     store: &Store,
-    listing: Listing,
+    listing: Records,
     scope: Scope<'_>,
 ) -> Result<GcReport> {
-    host.ensure_is_host(&listing.records)?;
+    host.ensure_is_host(&listing.all)?;
     let (mut records, mut unneeded, mut report) = narrow(listing, scope);
     unneeded.extend(find_dead_sharers(host, &records, &mut report));
 
@@ -89,7 +89,7 @@ pub(crate) fn collect(
 /// As [`collect`], on a node without the RDMA subsystem, where every device is gone.
 pub(crate) fn collect_without_subsystem(
     store: &Store,
-    listing: Listing,
+    listing: Records,
     scope: Scope<'_>,
 ) -> GcReport {
     let (records, mut unneeded, mut report) = narrow(listing, scope);
@@ -103,8 +103,8 @@ pub(crate) fn collect_without_subsystem(
 
 /// The records that are in scope, the files in scope that a crash left, and a report of whatever
 /// could not be read.
-fn narrow(listing: Listing, scope: Scope<'_>) -> (Vec<Record>, Vec<UnneededFile>, GcReport) {
-    let mut records = listing.records;
+fn narrow(listing: Records, scope: Scope<'_>) -> (Vec<Record>, Vec<UnneededFile>, GcReport) {
+    let mut records = listing.all;
     records.retain(|record| scope(files::name_of(&record.path), record.attachment()));
 
     let mut left_by_a_crash = Vec::new();
@@ -117,7 +117,7 @@ fn narrow(listing: Listing, scope: Scope<'_>) -> (Vec<Record>, Vec<UnneededFile>
 
     let report = GcReport {
         released: Vec::new(),
-        errors: listing.errors,
+        errors: listing.unreadable,
     };
     (records, left_by_a_crash, report)
 }

@@ -170,7 +170,7 @@ fn returning(device: &DeviceName, holder: String) -> AttachError {
 
 /// The records that can be about a device in a pod, the newest first.
 fn read_records(host: &Host, store: &Store) -> Vec<Record> {
-    let mut records = store.list_all().records;
+    let mut records = store.load().all;
     records.retain(|record| match record.identity() {
         Some(identity) => identity.boot_id == host.boot_id && identity.role != Role::Shared,
         None => true,

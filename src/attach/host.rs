@@ -134,10 +134,8 @@ impl Host {
 pub(super) fn lock(store: &Store) -> Result<LockedStore> {
     let store = store.lock()?;
 
-    for file in [store.note_file(), store.old_note_file()] {
-        if let Err(error) = qos::remove_leftover(file) {
-            warn!("{error}");
-        }
+    if let Err(error) = qos::remove_leftover(store.note_file()) {
+        warn!("{error}");
     }
     Ok(store)
 }

@@ -132,7 +132,7 @@ pub(super) fn restore_recorded_names(
 
     // That interface's own record gives it its proper name later.
     let awaits_another_name = |holder: &Link| {
-        let records = store.records_on(&holder.bus, None)?.records;
+        let records = store.records_on(&holder.bus);
         let mut recorded = records
             .iter()
             .filter_map(|record| name_among(&record.settings.original.interfaces, holder));

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::Device;
 use crate::state::record::{Record, Role};
-use crate::state::store::{LockedStore, ParentRecords};
+use crate::state::store::LockedStore;
 use crate::types::bus::BusId;
 use crate::types::device::{DeviceIndex, DeviceName, names_left_over};
 
@@ -78,14 +78,13 @@ pub(crate) struct ParentDevices {
 }
 
 impl ParentDevices {
-    /// The records' indexes and the `hints` are tried first. They usually account for every device,
+    /// The records' indexes are tried first. They usually account for every device,
     /// which spares a dump.
     pub fn read(
         host: &Host,
         pod: Option<&Pod>,
         parent: &Option<BusId>,
         records: &[Record],
-        hints: &[DeviceIndex],
     ) -> Result<Self> {
         // In shared mode every namespace sees every device, so all of them count as the host's.
         let pod = pod.filter(|_| !host.is_shared());
@@ -97,9 +96,6 @@ impl ParentDevices {
         };
 
         devices.find_recorded(host, pod, records)?;
-        if devices.visible() < total {
-            devices.find_hinted(host, hints)?;
-        }
         if devices.visible() < total {
             devices
                 .on_host
@@ -141,18 +137,6 @@ impl ParentDevices {
             {
                 self.in_pod.push(device);
             } else if let Some(device) = host.namespace.netlink()?.device(identity.index)? {
-                self.on_host.push(device);
-            }
-        }
-        Ok(())
-    }
-
-    fn find_hinted(&mut self, host: &Host, hints: &[DeviceIndex]) -> Result<()> {
-        for index in hints {
-            if self.with_index(*index).is_none()
-                && let Some(device) = host.namespace.netlink()?.device(*index)?
-                && host.namespace.sysfs()?.parent_of(&device.name)? == self.parent
-            {
                 self.on_host.push(device);
             }
         }
@@ -288,7 +272,6 @@ pub(super) fn locate_alone(host: &Host, pod: &Pod, record: &Record) -> Result<De
         Some(pod),
         &record.parent,
         std::slice::from_ref(record),
-        &[],
     )?;
     Ok(devices.locate(host, Some(pod), record.clone())?.location)
 }
@@ -307,7 +290,7 @@ impl ParentState {
         pod: Option<&Pod>,
         parent: &Option<BusId>,
     ) -> Result<Self> {
-        let records = store.records_on(parent, None)?;
+        let records = store.records_on(parent);
         Self::locate_all(host, pod, parent, records)
     }
 
@@ -318,7 +301,9 @@ impl ParentState {
         pod: Option<&Pod>,
         record: &Record,
     ) -> Result<(Located, Vec<Located>)> {
-        let records = store.records_on(&record.parent, Some(record.clone()))?;
+        let mut records = store.records_on(&record.parent);
+        records.retain(|other| other.path != record.path);
+        records.push(record.clone());
         let state = Self::locate_all(host, pod, &record.parent, records)?;
         let own = state.devices.locate(host, pod, record.clone())?;
 
@@ -349,13 +334,9 @@ impl ParentState {
         host: &Host,
         pod: Option<&Pod>,
         parent: &Option<BusId>,
-        listed: ParentRecords,
+        records: Vec<Record>,
     ) -> Result<Self> {
-        let ParentRecords {
-            records,
-            index_hints,
-        } = listed;
-        let mut devices = ParentDevices::read(host, pod, parent, &records, &index_hints)?;
+        let mut devices = ParentDevices::read(host, pod, parent, &records)?;
         devices.await_arrivals(host)?;
 
         let mut located = Vec::new();

@@ -113,7 +113,7 @@ pub(super) fn named_by_a_dead_pod(
     name: &DeviceName,
 ) -> Result<Option<Device>> {
     let parent = host.namespace.sysfs()?.parent_of(name)?;
-    let mut records = store.records_on(&parent, None)?.records;
+    let mut records = store.records_on(&parent);
     records.retain(|record| record.identity_in(&host.boot_id).is_some());
     records.retain(|record| record.role() != Role::Shared);
 

@@ -46,7 +46,7 @@ pub(super) fn without_records(
     selector: &Selector,
 ) -> Result<Selected, AttachError> {
     let parent = parent_without_records(host, pod, selector)?;
-    let devices = ParentDevices::read(host, Some(pod), &parent, &[], &[])?;
+    let devices = ParentDevices::read(host, Some(pod), &parent, &[])?;
     device(host, pod, selector, &devices, &[])
 }
 
@@ -89,7 +89,7 @@ fn record_with_host_name(
         return Ok(None);
     }
 
-    for record in store.records_with_host_name(name)? {
+    for record in store.records_with_host_name(name) {
         if locate_alone(host, pod, &record)? != DeviceLocation::Gone {
             return Ok(Some(record));
         }

@@ -68,7 +68,7 @@ pub(super) fn release_in_the_way(
         if sysfs.has_device(name)? {
             parents.push(sysfs.bus_of(name)?);
         }
-        for record in store.records_with_host_name(name)? {
+        for record in store.records_with_host_name(name) {
             parents.push(record.parent);
         }
     }

@@ -19,9 +19,9 @@ pub(super) fn run(call: &Call<'_>, entry: &mut Entry) -> Result<(), CniError> {
         |file_name: &str, attachment| is_unlisted(&network, &valid, file_name, attachment);
 
     let report = match Host::open() {
-        Ok(host) => gc::collect(&host, &store, store.list_own(), &is_in_scope)?,
+        Ok(host) => gc::collect(&host, &store, store.load(), &is_in_scope)?,
         Err(Error::NoSubsystem) => {
-            gc::collect_without_subsystem(&store, store.list_own(), &is_in_scope)
+            gc::collect_without_subsystem(&store, store.load(), &is_in_scope)
         }
         Err(error) => return Err(error.into()),
     };

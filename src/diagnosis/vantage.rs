@@ -26,7 +26,7 @@ impl Vantage {
 
         // A record knows the namespace that the plugin was called in.
         if let Ok(own) = Host::open() {
-            for record in node.store().list_all().records {
+            for record in node.store().load().all {
                 let host = record
                     .identity_in(&own.boot_id)
                     .and_then(|id| id.host_netns);

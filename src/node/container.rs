@@ -22,8 +22,8 @@ impl Node {
             ));
         }
 
-        let listing = self.store.list_mentioning(&[prefix]);
-        let mut matches = by_record(&listing.records, prefix)?;
+        let mut records = self.store.load();
+        let mut matches = by_record(&records.all, prefix)?;
         if matches.is_empty() {
             matches = by_control_group(prefix)?;
         }
@@ -40,7 +40,7 @@ impl Node {
         }
 
         // Its record may be one that could not be read.
-        listing.complete()?;
+        records.ensure_complete()?;
         Err(Error::NoContainer(prefix.to_owned()))
     }
 }

@@ -73,9 +73,10 @@ impl Node {
         options: &DetachOptions,
     ) -> Result<Option<DeviceName>> {
         let scope = Scope::of(options)?;
-        let records = self.store.list_all().complete()?.records;
-        let own = direct_records(&records, device, &scope)?;
+        let mut records = self.store.load();
+        let own = direct_records(&records.all, device, &scope)?;
         if own.is_empty() {
+            records.ensure_complete()?;
             return self.ensure_is_not_held(device, &scope).map(|()| None);
         }
 

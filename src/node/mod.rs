@@ -8,7 +8,6 @@ mod attach;
 mod container;
 mod detach;
 mod device_ref;
-mod few;
 mod holder;
 mod inventory;
 mod observe;
@@ -69,7 +68,7 @@ impl Node {
 
     /// What each record that can be read says, whether or not it is still true.
     pub fn records(&self) -> Vec<RecordedDevice> {
-        let records = self.store.list_all().records;
+        let records = self.store.load().all;
         records.iter().map(RecordedDevice::of).collect()
     }
 
@@ -85,14 +84,7 @@ impl Node {
     /// It fails only if it cannot start. Every later failure is in the report.
     pub fn release_stale_records(&self) -> Result<GcReport> {
         let host = Host::open()?;
-        gc::collect(&host, &self.store, self.store.list_all(), &|_, _| true)
-    }
-
-    /// As [`Self::release_stale_records`], but it returns only the released records' paths, or else
-    /// only the first failure.
-    pub fn collect_garbage(&self) -> Result<Vec<PathBuf>> {
-        let report = self.release_stale_records()?;
-        or_first_error(report.released, report.errors)
+        gc::collect(&host, &self.store, self.store.load(), &|_, _| true)
     }
 }
 

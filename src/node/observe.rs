@@ -3,7 +3,6 @@
 
 use std::time::{Duration, Instant};
 
-use super::few::parents_of;
 use super::snapshot::{Parents, Reach, Snapshot};
 use super::view::{ParentView, Viewer};
 use super::{DeviceRef, Holder, Inventory, Node, NodeDevice, Place};
@@ -58,10 +57,20 @@ impl Node {
         let fits =
             |device: &NodeDevice| wanted.fits(&device.bus_id, [&device.name, &device.host_name]);
 
-        let mut inventory = Inventory::default();
-        if let Some(parents) = parents_of(&host, &self.store, wanted)? {
-            inventory = self.observe(&host, Parents::Only(parents), Reach::All)?;
+        let mut parents = Vec::new();
+        match wanted {
+            DeviceRef::Bus(bus) => parents.push(Some(bus.clone())),
+            DeviceRef::Name(name) => {
+                let records = self.store.load();
+                parents.extend(
+                    records
+                        .with_host_name(name)
+                        .map(|record| record.parent.clone()),
+                );
+                parents.extend(host.namespace.sysfs()?.parents_of_verbs_owner(name)?);
+            }
         }
+        let mut inventory = self.observe(&host, Parents::Only(parents), Reach::All)?;
         // That misses a device in mid-move, and one whose host name is going to be a neutral one.
         if !inventory.devices.iter().any(fits) {
             inventory = self.observe(&host, Parents::All, Reach::All)?;
@@ -117,15 +126,9 @@ impl Node {
     }
 
     fn records_of(&self, host: &Host, pod: &Namespace) -> Result<Vec<Record>> {
-        let pod_id = pod.id()?;
-        let inode = pod_id.inode.to_string();
-        let mut records = self.store.list_mentioning(&[&inode]).records;
-
-        records.retain(|record| {
-            let identity = record.identity_in(&host.boot_id);
-            identity.is_some_and(|identity| identity.netns.is_same_as(pod_id))
-        });
-        Ok(records)
+        let records = self.store.load();
+        let own = records.of_pod(&host.boot_id, pod.id()?);
+        Ok(own.into_iter().map(|(record, _)| record.clone()).collect())
     }
 
     /// Runs `read` on a device of an inventory, and makes sure that the device stood still for it.

@@ -43,9 +43,8 @@ impl Node {
     /// It goes by the plugin's records, or else by the runtime's cache of CNI results, which also
     /// knows the pods that have no device yet or got theirs from a Go plugin.
     pub fn pod(&self, name: &str) -> Result<Netns> {
-        let without_namespace = name.rsplit('/').next().unwrap_or(name);
-        let listing = self.store.list_mentioning(&[without_namespace]);
-        let mut pods = by_records(&listing.records, name)?;
+        let mut records = self.store.load();
+        let mut pods = by_records(&records.all, name)?;
         if pods.is_empty() || !name.contains('/') {
             for (inode, pod) in by_runtimes_cache(name)? {
                 pods.entry(inode).or_insert(pod);
@@ -61,7 +60,7 @@ impl Node {
         }
 
         // Its record may be one that could not be read.
-        listing.complete()?;
+        records.ensure_complete()?;
         Err(Error::NoPod(name.to_owned()))
     }
 }

@@ -7,7 +7,6 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Place;
-use super::few::{ParentOnHost, read_few_parents};
 use crate::attach::Host;
 use crate::error::{Error, Result};
 use crate::kernel::namespace::Namespace;
@@ -109,15 +108,8 @@ impl Snapshot {
         let mut snapshot = Self::begin(host, parents)?;
         let busy_before = busy_device()?;
 
-        let mut is_host = true;
-        if let Parents::Only(wanted) = parents
-            && let Some(few) = read_few_parents(host, store, wanted)?
-        {
-            snapshot.add_few_parents(host, few);
-        } else {
-            is_host = snapshot.add_records(host, store, parents)?;
-            snapshot.add_host_devices(host)?;
-        }
+        let is_host = snapshot.add_records(host, store, parents)?;
+        snapshot.add_host_devices(host)?;
 
         // In shared mode every device is on the host.
         if !host.is_shared() {
@@ -169,35 +161,17 @@ impl Snapshot {
         })
     }
 
-    fn add_few_parents(&mut self, host: &Host, few: Vec<ParentOnHost>) {
-        for ParentOnHost { devices, records } in few {
-            let Some(parent) = self.parents.get_mut(&devices.parent) else {
-                continue;
-            };
-
-            parent.records = records;
-            parent.seen.clear();
-            for device in devices.on_host {
-                parent.seen.push(SeenDevice {
-                    device,
-                    place: Place::Host,
-                    netns: host.id,
-                });
-            }
-        }
-    }
-
     /// Returns false, and adds no record, if the caller is not the host and so cannot judge them.
     fn add_records(&mut self, host: &Host, store: &Store, wanted: &Parents) -> Result<bool> {
-        let listing = store.list_all();
-        if let Err(error) = host.ensure_is_host(&listing.records) {
+        let listing = store.load();
+        if let Err(error) = host.ensure_is_host(&listing.all) {
             self.gaps.push(error);
             return Ok(false);
         }
         self.damaged = listing.damaged;
-        self.gaps.extend(listing.errors);
+        self.gaps.extend(listing.unreadable);
 
-        for record in listing.records {
+        for record in listing.all {
             if let Some(identity) = record.identity_in(&host.boot_id)
                 && identity.role != Role::Shared
             {

@@ -102,7 +102,11 @@ impl Creator {
 
     fn has_record(&self, pod: &PodSandbox, deadline: Instant) -> bool {
         let (node, id) = (self.node.clone(), pod.id.clone());
-        let check = move || !node.store().files_of_container(&id).is_empty();
+        let check = move || {
+            let mut records = node.store().load_container(&id);
+            let has_files = !records.all.is_empty() || !records.damaged.is_empty();
+            has_files || records.ensure_has_all_of(&id).is_err()
+        };
         self.record_checks.run(deadline, check).unwrap_or(false)
     }
 

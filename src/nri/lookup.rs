@@ -14,7 +14,6 @@ use crate::kernel::scan::open_if_same;
 use crate::kernel::sysfs::{CharDevice, CharDeviceKind};
 use crate::node::Node;
 use crate::rails::{PodDevices, Rail};
-use crate::state::record_file::{self, Content};
 use crate::types::device::DeviceName;
 
 pub(super) struct Question {
@@ -144,13 +143,11 @@ fn open_pod(host: &Host, question: &Question) -> Result<Option<Namespace>, Error
 /// containerd also names no namespace if the sandbox's spec has no path for it, or cannot be read.
 /// Then the pod's record knows it.
 fn open_recorded_pod(host: &Host, question: &Question) -> Result<Option<Namespace>, Error> {
-    for path in question
-        .node
-        .store()
-        .files_of_container(&question.sandbox_id)
-    {
-        if let Content::Record(record) = record_file::read(&path)?
-            && let Some(identity) = record.identity_in(&host.boot_id)
+    let mut records = question.node.store().load_container(&question.sandbox_id);
+    records.ensure_has_all_of(&question.sandbox_id)?;
+
+    for record in &records.all {
+        if let Some(identity) = record.identity_in(&host.boot_id)
             && !identity.netns.is_same_as(host.id)
         {
             return match open_if_same(&identity.netns_path, identity.netns)? {

@@ -8,8 +8,7 @@ use crate::attach::Host;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::kernel::namespace::Namespace;
-use crate::state::listing::{Listing, may_hide_a_record_of};
-use crate::state::record::{Identity, Record};
+use crate::state::records::Records;
 use crate::state::store::Store;
 use crate::types::device::DeviceName;
 use crate::{qos, resolve};
@@ -31,8 +30,8 @@ impl PodDevices {
         container_id: Option<&str>,
     ) -> Result<Self> {
         let names = if host.is_shared() {
-            let listing = list_for_pod(store, &namespace, container_id)?;
-            let records = complete_records(listing, container_id)?;
+            let mut records = store.load();
+            ensure_are_whole(&mut records, container_id)?;
             recorded_devices(host, &namespace, &records)?
         } else {
             devices_in(&namespace)?
@@ -66,9 +65,9 @@ impl PodDevices {
     /// unknown if the record cannot be read, as it usually cannot inside the pod.
     pub fn rails(&self, host: &Host, store: &Store) -> Result<Vec<Rail>> {
         let mut rails = ports::choose(&self.namespace, &self.names)?;
-        let records = list_for_pod(store, &self.namespace, None)?.records;
+        let records = store.load();
 
-        for (record, identity) in records_of_pod(host, &self.namespace, &records)? {
+        for (record, identity) in records.of_pod(&host.boot_id, self.namespace.id()?) {
             let Some(device) = self.namespace.netlink()?.device(identity.index)? else {
                 continue;
             };
@@ -101,59 +100,29 @@ fn devices_in(namespace: &Namespace) -> Result<Vec<DeviceName>> {
     Ok(names)
 }
 
-/// The files that can be a pod's. Each of its records has its namespace's inode number, and one that
-/// is damaged still has its container's ID in its name.
-fn list_for_pod(store: &Store, pod: &Namespace, container_id: Option<&str>) -> Result<Listing> {
-    let inode = pod.netns()?.inode().to_string();
-    Ok(store.list_mentioning(&[&inode, container_id.unwrap_or(&inode)]))
-}
-
-/// The listing's records, unless one of the container's may be missing from them.
-fn complete_records(listing: Listing, container_id: Option<&str>) -> Result<Vec<Record>> {
+/// Fails if one of the container's records may be missing or is damaged.
+fn ensure_are_whole(records: &mut Records, container_id: Option<&str>) -> Result<()> {
     let Some(id) = container_id else {
-        return Ok(listing.complete()?.records);
+        return records.ensure_complete();
     };
 
-    for error in listing.errors {
-        if may_hide_a_record_of(&error, id) {
-            return Err(error);
-        }
-    }
-    for file in listing.damaged {
+    for file in &records.damaged {
         if files::name_of(&file.path).contains(id) {
             let cause = std::io::Error::other("the record is damaged");
-            return Err(Error::io("read", file.path, cause));
+            return Err(Error::io("read", &file.path, cause));
         }
     }
-    Ok(listing.records)
+    records.ensure_has_all_of(id)
 }
 
-fn recorded_devices(host: &Host, pod: &Namespace, records: &[Record]) -> Result<Vec<DeviceName>> {
+fn recorded_devices(host: &Host, pod: &Namespace, records: &Records) -> Result<Vec<DeviceName>> {
     let mut names = Vec::new();
 
-    for (record, identity) in records_of_pod(host, pod, records)? {
+    for (record, identity) in records.of_pod(&host.boot_id, pod.id()?) {
         match host.namespace.netlink()?.device(identity.index)? {
             Some(device) => names.push(device.name),
             None => return Err(Error::NoDevice(record.host_name().to_string())),
         }
     }
     Ok(names)
-}
-
-fn records_of_pod<'a>(
-    host: &Host,
-    pod: &Namespace,
-    records: &'a [Record],
-) -> Result<Vec<(&'a Record, &'a Identity)>> {
-    let pod_id = pod.id()?;
-
-    let mut found = Vec::new();
-    for record in records {
-        if let Some(identity) = record.identity_in(&host.boot_id)
-            && identity.netns.is_same_as(pod_id)
-        {
-            found.push((record, identity));
-        }
-    }
-    Ok(found)
 }

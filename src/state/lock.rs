@@ -58,11 +58,6 @@ impl Lock {
         &self.guard
     }
 
-    /// The file in which the first release left its note.
-    pub fn old_note_file(&self) -> &LockFile {
-        &self.file
-    }
-
     /// Tells readers that we are changing this device, until we name another or unlock.
     ///
     /// The mark is a byte-range lock at the device's index. A reader can ask about such a lock
@@ -75,29 +70,6 @@ impl Lock {
         }
         self.file.set_range_lock(F_WRLCK, index)
     }
-
-    pub(super) fn read_cache_header(&self) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        let mut chunk = [0; 1024];
-        loop {
-            let offset = (NOTE_BYTES + bytes.len()) as u64;
-            let length = self.file.read_at(&mut chunk, offset)?;
-            bytes.extend(chunk.iter().take(length));
-            if length < chunk.len() {
-                return Ok(bytes);
-            }
-        }
-    }
-
-    pub(super) fn write_cache_header(&self, bytes: &[u8]) -> Result<()> {
-        self.file.write_at(bytes, NOTE_BYTES as u64)
-    }
-}
-
-/// The cache's header, for a reader, which takes no lock.
-pub(super) fn peek_at_cache_header() -> Option<Vec<u8>> {
-    let bytes = files::read(Path::new(LOCK_PATH)).ok()??;
-    Some(bytes.get(NOTE_BYTES..)?.to_vec())
 }
 
 /// The device that the lock's holder is changing at this moment. Asking takes no lock. A caller

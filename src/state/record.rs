@@ -35,7 +35,7 @@ pub(crate) enum Origin {
     Ours(Box<Identity>),
     /// A Go plugin wrote it. It has only a bus ID and names, and may be from an earlier boot.
     Go,
-    /// Its file is damaged. The device was learnt from the cache or from the configuration.
+    /// Its file is damaged. The device was learnt from the configuration.
     Damaged(DeviceIndex),
 }
 

@@ -185,12 +185,6 @@ fn parse(bytes: &[u8]) -> Option<RecordFile> {
     })
 }
 
-/// The file that a record is written to before it is renamed. The lock makes one name enough, so
-/// kills cannot pile such files up.
-pub(super) fn temporary_file_in(directory: &Path) -> PathBuf {
-    directory.join(".draft")
-}
-
 pub(super) fn encode(record: &Record) -> Result<Vec<u8>> {
     let DeviceSettings {
         original,

@@ -1,253 +1,166 @@
-//! The node's records. Anybody may read them, and only a [`LockedStore`] can change them.
+//! Reads and writes the files of the records. Whoever writes one must hold its parent's lock.
 
 use std::path::{Path, PathBuf};
 
+use nix::errno::Errno;
+
 use super::attachment::Attachment;
-use super::cache::Cache;
-use super::cache_file::{self, Entry};
 use super::data_dirs;
-use super::listing::{Listing, may_hide_a_record_of};
 use super::lock::{Lock, LockFile};
-use super::record::{DamagedFile, Record};
+use super::record::Record;
 use super::record_file::{self, Content};
-use crate::error::{Error, Result};
+use super::records::Records;
+use crate::error::Result;
 use crate::files;
 use crate::types::bus::BusId;
 use crate::types::device::{DeviceIndex, DeviceName};
 
 pub(crate) use super::data_dirs::DEFAULT_DATA_DIR;
 
-/// The node's records, as a caller with one `dataDir` sees them. It writes in that directory, and
-/// reads the node's other data directories as well.
+/// The node's records, as a caller with one `dataDir` sees them. It writes new ones in that
+/// directory, and reads the node's other data directories as well.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Store {
     pub directory: PathBuf,
 }
 
 impl Store {
-    /// What is at the path of an attachment's record.
-    pub fn read(&self, attachment: &Attachment) -> Result<Content> {
-        record_file::read(&self.directory.join(attachment.file_name()))
-    }
-
-    /// The records in the caller's own directory.
-    pub fn list_own(&self) -> Listing {
-        let mut listing = Listing::default();
-        listing.add_directory(&self.directory);
-        listing
-    }
-
-    /// What the first file in the caller's own directory holds, if that is a record.
-    pub fn first_record(&self) -> Option<Record> {
-        let entry = std::fs::read_dir(&self.directory).ok()?.next()?.ok()?;
-        match record_file::read(&entry.path()) {
-            Ok(Content::Record(record)) => Some(record),
-            _ => None,
-        }
-    }
-
-    /// Every record on the node. This uses neither the lock nor the cache.
-    pub fn list_all(&self) -> Listing {
-        self.list_into(Listing::default())
-    }
-
-    /// As [`Self::list_all`], but it may leave out a file that has none of these words in its name
-    /// or its text.
-    pub fn list_mentioning(&self, words: &[&str]) -> Listing {
-        self.list_into(Listing::mentioning(words))
-    }
-
-    fn list_into(&self, mut listing: Listing) -> Listing {
-        let mut errors = Vec::new();
-        let listed = data_dirs::listed(&mut errors);
-
-        // The caller's own directory comes last, so that an error about it is never passed over.
-        for directory in data_dirs::distinct(&self.directory, &listed).iter().skip(1) {
-            listing.add_listed_directory(directory);
-        }
-        listing.add_directory(&self.directory);
-
-        listing.errors.extend(errors);
-        listing
-    }
-
-    /// The files whose names say that they are a container's records, as far as the directories can
-    /// be listed. This opens none of them.
-    #[cfg(feature = "nri")]
-    pub fn files_of_container(&self, container_id: &str) -> Vec<PathBuf> {
-        let listed = data_dirs::listed(&mut Vec::new());
-        let part = format!("-{container_id}-");
-
-        let mut paths = Vec::new();
-        for directory in data_dirs::distinct(&self.directory, &listed) {
-            paths.extend(files::list(&directory).unwrap_or_default());
-        }
-        paths.retain(|path| files::name_of(path).contains(&part));
-        paths
-    }
-
-    /// Takes the node's lock, and rebuilds the cache if that is stale.
-    pub fn lock(&self) -> Result<LockedStore> {
-        let lock = Lock::acquire()?;
-        let cache = Cache::open(&lock, &self.directory);
-        Ok(LockedStore { lock, cache })
-    }
-}
-
-/// The right to change records and devices. Whoever has one must not sleep, or scan namespaces or
-/// processes, because every other ADD and DEL is waiting.
-pub(crate) struct LockedStore {
-    lock: Lock,
-    cache: Cache,
-}
-
-/// The records of one parent's devices.
-pub(crate) struct ParentRecords {
-    pub records: Vec<Record>,
-    /// The indexes that the parent's devices had when they were last attached.
-    pub index_hints: Vec<DeviceIndex>,
-}
-
-impl LockedStore {
-    /// The path of an attachment's record. Under the lock each record has one path, however the
-    /// networks spell their `dataDir`.
     pub fn path_of(&self, attachment: &Attachment) -> PathBuf {
-        self.cache.own_dir.join(attachment.file_name())
+        self.directory.join(attachment.file_name())
     }
 
+    /// What is at the path of an attachment's record.
     pub fn read(&self, attachment: &Attachment) -> Result<Content> {
         record_file::read(&self.path_of(attachment))
     }
 
-    /// Every record on the node that can be read.
-    pub fn read_all(&self) -> Vec<Record> {
-        let store = Store {
-            directory: self.cache.own_dir.clone(),
+    /// Every record on the node.
+    pub fn load(&self) -> Records {
+        self.load_where(|_| true)
+    }
+
+    /// The records whose files' names say that they are this container's.
+    #[cfg(feature = "nri")]
+    pub fn load_container(&self, container_id: &str) -> Records {
+        let part = format!("-{container_id}-");
+        self.load_where(|name| name.contains(&part))
+    }
+
+    fn load_where(&self, is_wanted: impl Fn(&str) -> bool) -> Records {
+        let mut records = Records {
+            own_directory: self.directory.clone(),
+            ..Records::default()
         };
-        store.list_all().records
+
+        for directory in data_dirs::all(&self.directory, &mut records.unreadable) {
+            let paths = match files::list(&directory) {
+                Ok(paths) => paths,
+                // A file has taken the place of a directory that another network used.
+                Err(error) if error.is(Errno::ENOTDIR) && directory != self.directory => continue,
+                Err(error) => {
+                    records.unreadable.push(error);
+                    continue;
+                }
+            };
+
+            for path in paths {
+                // A network's name cannot start with a dot, so neither can a record's.
+                let name = files::name_of(&path);
+                if !name.starts_with('.') && is_wanted(name) {
+                    add_file(&mut records, &path);
+                }
+            }
+        }
+        records
     }
 
-    /// What could not be read when the cache was rebuilt. [`Self::records_on`] may then lack a
-    /// record.
-    pub fn unreadable(&self) -> &[Error] {
-        &self.cache.unreadable
+    pub fn save(&self, record: &Record) -> Result<()> {
+        let bytes = record_file::encode(record)?;
+        data_dirs::add(&self.directory)?;
+        files::replace(&record.path, &draft_of(&record.path), 0o600, &bytes)
     }
 
-    /// Fails if something that could not be read may be a record of this container.
-    pub fn ensure_saw_records_of(&mut self, container_id: &str) -> Result<()> {
-        let may_be_one = |error: &mut Error| may_hide_a_record_of(error, container_id);
-        match self.cache.unreadable.extract_if(.., may_be_one).next() {
-            Some(error) => Err(error),
+    /// Removes a record, and whatever a killed write of it has left. Either may be missing.
+    pub fn remove(&self, path: &Path) -> Result<()> {
+        self.remove_draft(path)?;
+        files::remove(path)
+    }
+
+    pub fn remove_draft(&self, path: &Path) -> Result<()> {
+        // On a read-only file system, even removing a file that is missing fails.
+        let draft = draft_of(path);
+        match files::status(&draft)? {
+            Some(_) => files::remove(&draft),
             None => Ok(()),
         }
     }
 
-    /// Fails if anything could not be read.
-    pub fn ensure_saw_all_records(&mut self) -> Result<()> {
-        match self.cache.unreadable.pop() {
-            Some(error) => Err(error),
-            None => Ok(()),
-        }
-    }
-
-    /// The records of a parent's devices. `known` is one of them that the caller has read already.
-    pub fn records_on(
-        &mut self,
-        parent: &Option<BusId>,
-        known: Option<Record>,
-    ) -> Result<ParentRecords> {
-        let entries = self.cache.entries(&self.lock, parent);
-        let index_hints = entries.iter().filter_map(|entry| entry.index).collect();
-        let known_path = known.as_ref().map(|record| record.path.clone());
-        let mut records = Vec::from_iter(known);
-
-        for entry in entries {
-            if known_path.as_ref() == Some(&entry.path) {
-                continue;
-            }
-            match self.read_listed(&entry.path, parent)? {
-                Some(record) => records.push(record),
-                None => self.cache.forget(parent, &entry.path),
-            }
-        }
-
-        for path in self.cache.damaged() {
-            if records.iter().all(|record| record.path != *path)
-                && let Content::Record(record) = record_file::read(path)?
-                && record.parent == *parent
-            {
-                records.push(record);
-            }
-        }
-        Ok(ParentRecords {
-            records,
-            index_hints,
+    /// Takes the node's lock, and loads the records.
+    pub fn lock(&self) -> Result<LockedStore> {
+        Ok(LockedStore {
+            lock: Lock::acquire()?,
+            records: self.load(),
+            store: self.clone(),
         })
     }
+}
 
-    /// The records, of any parent, that have this as their device's host name.
-    pub fn records_with_host_name(&mut self, name: &DeviceName) -> Result<Vec<Record>> {
-        let mut parents = self.cache.parents_with_host_name(&self.lock, name);
-        for path in self.cache.damaged() {
-            if let Content::Record(record) = record_file::read(path)?
-                && !parents.contains(&record.parent)
-            {
-                parents.push(record.parent);
-            }
-        }
+fn add_file(records: &mut Records, path: &Path) {
+    // A directory, a socket or a loop of links is no record.
+    let no_record = [Errno::EISDIR, Errno::ENXIO, Errno::ELOOP];
 
-        let mut records = Vec::new();
-        for parent in parents {
-            records.extend(self.records_on(&parent, None)?.records);
-        }
-        records.retain(|record| record.host_name() == name);
-        Ok(records)
+    match record_file::read(path) {
+        Ok(Content::Record(record)) => records.all.push(record),
+        Ok(Content::Damaged(file)) => records.damaged.push(file),
+        Ok(Content::Missing) => {}
+        Err(error) if no_record.iter().any(|errno| error.is(*errno)) => {}
+        Err(error) => records.unreadable.push(error),
+    }
+}
+
+/// The file that a record is written to before it is renamed. A dot takes the place of the name's
+/// first letter, because the name may have the greatest length already.
+fn draft_of(path: &Path) -> PathBuf {
+    let rest: String = files::name_of(path).chars().skip(1).collect();
+    path.with_file_name(format!(".{rest}"))
+}
+
+/// The right to change records and devices.
+pub(crate) struct LockedStore {
+    lock: Lock,
+    store: Store,
+    pub records: Records,
+}
+
+impl LockedStore {
+    pub fn path_of(&self, attachment: &Attachment) -> PathBuf {
+        self.store.path_of(attachment)
     }
 
-    /// The record at a listed path, unless that is gone or is by now another parent's.
-    fn read_listed(&self, path: &Path, parent: &Option<BusId>) -> Result<Option<Record>> {
-        let record = match record_file::read(path)? {
-            Content::Record(record) => Some(record),
-            Content::Damaged(file) => self.recover(&file)?,
-            Content::Missing => None,
-        };
-        Ok(record.filter(|record| record.parent == *parent))
+    pub fn read(&self, attachment: &Attachment) -> Result<Content> {
+        self.store.read(attachment)
     }
 
-    /// What the cache remembers of a damaged record.
-    pub fn recover(&self, file: &DamagedFile) -> Result<Option<Record>> {
-        match cache_file::search(&file.path)? {
-            Some((
-                parent,
-                Entry {
-                    host_name,
-                    index: Some(index),
-                    ..
-                },
-            )) => Ok(Some(Record::in_place_of(file, parent, index, host_name))),
-            _ => Ok(None),
-        }
+    pub fn records_on(&self, parent: &Option<BusId>) -> Vec<Record> {
+        self.records.on(parent).cloned().collect()
+    }
+
+    pub fn records_with_host_name(&self, name: &DeviceName) -> Vec<Record> {
+        self.records.with_host_name(name).cloned().collect()
     }
 
     pub fn save(&mut self, record: &Record) -> Result<()> {
-        let bytes = record_file::encode(record)?;
-        let temporary =
-            record_file::temporary_file_in(record.path.parent().unwrap_or(&self.cache.own_dir));
-
-        self.cache.add(&self.lock, record)?;
-        self.cache.change(&record.path, || {
-            files::replace(&record.path, &temporary, 0o600, &bytes)
-        })
+        self.store.save(record)
     }
 
     pub fn remove(&mut self, record: &Record) -> Result<()> {
-        self.remove_file(&record.path)?;
-        self.cache.forget(&record.parent, &record.path);
+        self.store.remove(&record.path)?;
+        self.records.all.retain(|other| other.path != record.path);
         Ok(())
     }
 
     pub fn remove_file(&self, path: &Path) -> Result<()> {
-        self.cache.change(path, || files::remove(path))
+        self.store.remove(path)
     }
 
     /// Tells readers that this device is being changed, so that they read it again afterwards.
@@ -258,9 +171,5 @@ impl LockedStore {
     /// The file that notes which configfs directory is ours.
     pub fn note_file(&self) -> &LockFile {
         self.lock.note_file()
-    }
-
-    pub fn old_note_file(&self) -> &LockFile {
-        self.lock.old_note_file()
     }
 }

@@ -71,8 +71,6 @@ fn a_device_that_has_no_record_gets_the_pods_type_of_service() {
     tuned_node_that_stalls();
     let [old, new] = Pod::several();
 
-    // This leaves the device's index in the cache, so that the next ADD needs no dump to find it.
-    old.attach(0, json!({})).del().quietly();
     old.grab("mlx5_0");
     delete_and_await_stall(&old, "mlx5_0");
 

@@ -17,29 +17,25 @@ fn fail_everywhere(
     judge: impl Fn(&str, Ran),
 ) {
     prepare();
-    let trace = call.trace(verb);
+    let points = call.fault_points(verb);
     call.del().ok();
-    assert!(
-        trace.iter().any(|line| line.starts_with("sendto")),
-        "{trace:?}"
-    );
+    assert!(points.iter().any(|point| point.name == "sendto"));
 
-    for (line, (name, nth)) in trace.iter().zip(system_calls_of(&trace)) {
+    for FaultPoint { line, name, nth } in points {
         // The C library tries for ever to exit.
-        if name == "exit_group" {
+        if name.starts_with("exit") {
             continue;
         }
         println!("failing {verb} at {line}");
         prepare();
-        judge(line, call.run_with_fault(verb, name, "error=ENOMEM", nth));
+        judge(&line, call.run_with_fault(verb, &name, "error=ENOMEM", nth));
 
         call.del().quietly();
         (scene.assert_restored)();
     }
 }
 
-/// A tuned attachment that has been added and deleted once, so that the cache is in its usual
-/// state.
+/// A tuned attachment that has been added and deleted once, so that its directories exist.
 fn tuned_call(scene: &Scene) -> (Pod, Call) {
     (scene.set_up)();
     let pod = Pod::new("a");
@@ -76,7 +72,7 @@ fn fail_del_everywhere(scene: &Scene) {
     });
 }
 
-/// This ADD rebuilds the cache, and releases a stale record.
+/// This ADD releases a stale record.
 fn fail_recovering_add_everywhere(scene: &Scene) {
     let (pod, call) = tuned_call(scene);
     let leave_a_stale_record = || {
@@ -84,7 +80,6 @@ fn fail_recovering_add_everywhere(scene: &Scene) {
         dead.attach(0, tuned("old"));
         dead.delete();
         await_home("old");
-        fs::remove_dir_all(RUN_DIR).unwrap();
     };
     fail_everywhere(scene, &call, "ADD", leave_a_stale_record, |_, add| {
         judge_add(&pod, &add);
@@ -152,9 +147,8 @@ fn a_part_of_sysfs_that_cannot_be_seen_costs_no_live_pod_its_record() {
     assert_restored(&["mlx5_0"]);
 }
 
-/// Runs a call, with no cache, that cannot open the file at `path`.
+/// Runs a call that cannot open the file at `path`.
 fn run_without_reading(call: &Call, verb: &str, path: &str) -> Ran {
-    fs::remove_dir_all(RUN_DIR).unwrap();
     let strace = format!("strace -o /dev/null -P {path} -e inject=openat:error=EIO");
     finish(call.start_as(verb, &format!("{strace} {PLUGIN}")))
 }

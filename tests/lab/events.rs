@@ -1,7 +1,5 @@
 //! The journal, `rdmactl events`, and the metrics of the plugin's calls.
 
-use std::fs;
-use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
 use crate::fixture::*;
@@ -123,7 +121,6 @@ fn the_counts_of_calls_outlast_the_entries_and_the_cache() {
         sh(&format!("head -c 1048576 /dev/zero >>{JOURNAL_DIR}/calls"));
         fail();
     }
-    fs::remove_dir_all(RUN_DIR).unwrap();
     assert_eq!(entries(JOURNAL_DIR), ["calls", "calls.2"]);
     assert_eq!(column(&events(""), "code"), [107, 107]);
 

@@ -206,32 +206,6 @@ fn the_log_file_gets_each_step_when_asked() {
 }
 
 #[test]
-fn the_usual_path_reads_nothing_of_other_pods_or_devices() {
-    fresh_node(3);
-    let pods = Pod::many(2);
-    pods[0].attach(1, json!({}));
-    let call = pods[1].attach(0, json!({}));
-    let trace = [call.trace("DEL"), call.trace("ADD")].concat().join("\n");
-    assert_has(&trace, &[&pods[1].id, "mlx5_0"]);
-
-    for foreign in [&pods[0].id, &pci(1), &pci(2), "mlx5_1", "mlx5_2"] {
-        assert!(!trace.contains(foreign), "{foreign} in {trace}");
-    }
-}
-
-#[test]
-fn the_usual_path_dumps_nothing() {
-    fresh_node(1);
-    let call = Pod::new("a").attach(0, json!({}));
-
-    let trace = [call.trace("DEL"), call.trace("ADD")].concat().join("\n");
-    assert!(
-        trace.contains("NLMSG_ERROR") && !trace.contains("NLMSG_DONE"),
-        "{trace}"
-    );
-}
-
-#[test]
 fn a_dead_pod_is_not_blamed_for_an_interface_that_may_have_no_device() {
     fresh_node(0);
     add_soft_roce();

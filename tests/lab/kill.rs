@@ -9,16 +9,15 @@ use crate::fixture::*;
 /// `prepare` must bring the node to the same state each time, so that the calls are the same.
 fn kill_everywhere(scene: &Scene, call: &Call, verb: &str, prepare: impl Fn()) {
     prepare();
-    let trace = call.trace(verb);
+    let points = call.fault_points(verb);
     call.del().ok();
-    let system_calls = system_calls_of(&trace);
-    assert!(system_calls.contains(&("sendto", 1)), "{trace:?}");
-    assert_eq!(system_calls.last(), Some(&("exit_group", 1)));
+    assert!(points.iter().any(|point| point.name == "sendto"));
+    assert_eq!(points.last().unwrap().name, "exit_group");
 
-    for (line, (name, nth)) in trace.iter().zip(system_calls) {
+    for FaultPoint { line, name, nth } in points {
         println!("killing {verb} at {line}");
         prepare();
-        assert!(call.kill_at(verb, name, nth));
+        assert!(call.kill_at(verb, &name, nth));
 
         call.del().quietly();
         (scene.assert_restored)();
@@ -40,7 +39,10 @@ fn everything() -> Value {
 
 fn kill_the_nodes_first_add(scene: &Scene) {
     let call = node_and_call(scene, json!({}));
-    kill_everywhere(scene, &call, "ADD", || fs::remove_dir_all(RUN_DIR).unwrap());
+    kill_everywhere(scene, &call, "ADD", || {
+        let _ = fs::remove_dir_all(DATA_DIR);
+        fs::remove_dir_all(RUN_DIR).unwrap();
+    });
 }
 
 fn kill_a_tuned_add(scene: &Scene) {

@@ -5,7 +5,6 @@ mod fixture;
 
 mod adapters;
 mod arriving;
-mod cache;
 mod cdi;
 mod chains;
 mod cluster;
@@ -31,6 +30,7 @@ mod nri;
 mod qos;
 mod rdmactl;
 mod readers;
+mod records;
 mod refusals;
 mod resolving;
 mod runtimes;

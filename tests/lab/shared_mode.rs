@@ -1,7 +1,5 @@
 //! A node in shared mode. These tests have a boot of their own.
 
-use std::fs;
-
 use crate::fixture::*;
 use crate::nri::containerd;
 use crate::nri::runtime::{Adjustment, Runtime};
@@ -168,7 +166,6 @@ fn del_removes_a_damaged_record_without_being_told_the_namespace() {
     let pod = Pod::new("a");
     let call = pod.attach(0, passing());
     pod.write_record("{");
-    fs::remove_dir_all(RUN_DIR).unwrap();
 
     call.env("CNI_NETNS", "").del().ok();
     assert_clean(&["mlx5_0"]);

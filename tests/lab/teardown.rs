@@ -92,23 +92,15 @@ fn del_follows_a_device_that_the_pod_renamed() {
 }
 
 #[test]
-fn del_recovers_from_a_damaged_record() {
-    for damage in ["", "{\"version\":", "\0\0\0", "[]"] {
-        let (pod, call) = attached(renamed());
-        pod.write_record(damage);
-        assert_del_finishes(&call.with(json!({"deviceID": null})));
-    }
-}
-
-#[test]
-fn del_finds_the_device_from_the_configuration_when_the_hint_is_lost_too() {
-    for keys in [json!({}), json!({"deviceID": null})] {
-        let (pod, call) = attached(json!({}));
-        pod.take("vf0", "net1");
-        pod.write_record("garbage");
-        fs::remove_dir_all("/run/rdma-cni").unwrap();
-        call.with(keys).del().warns(&["damaged"]);
-        assert_clean(&["mlx5_0"]);
+fn del_finds_a_damaged_records_device_from_the_configuration() {
+    for damage in ["", "{\"version\":", "\0\0\0", "[]", "garbage"] {
+        for keys in [json!({}), json!({"deviceID": null})] {
+            let (pod, call) = attached(json!({}));
+            pod.take("vf0", "net1");
+            pod.write_record(damage);
+            call.with(keys).del().warns(&["damaged"]);
+            assert_clean(&["mlx5_0"]);
+        }
     }
 }
 
@@ -293,7 +285,6 @@ fn the_late_del_of_a_damaged_record_spares_the_next_pod() {
     await_home("mlx5_0");
     set_roce("mlx5_0", 1, "tos", "106");
     old.write_record("");
-    fs::remove_dir_all(RUN_DIR).unwrap();
     let new = Pod::new("a");
     let call = new.attach(0, tuned("rail"));
 
@@ -367,7 +358,6 @@ fn del_brings_the_device_home_on_a_read_only_disk() {
 fn a_damaged_record_stays_until_a_del_can_look_into_the_pod() {
     let (pod, call) = attached(json!({}));
     pod.write_record("");
-    fs::remove_dir_all(RUN_DIR).unwrap();
 
     call.env("CNI_NETNS", "").del().warns(&["record stays"]);
     call.del().warns(&["damaged"]);
@@ -375,7 +365,6 @@ fn a_damaged_record_stays_until_a_del_can_look_into_the_pod() {
 
     // There is nothing to look for if the device is on the host.
     pod.write_record("");
-    fs::remove_dir_all(RUN_DIR).unwrap();
     call.env("CNI_NETNS", "").del().ok();
     assert_clean(&["mlx5_0"]);
 }

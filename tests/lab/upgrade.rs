@@ -153,46 +153,33 @@ fn our_dead_pods_record_does_not_keep_the_device_in_a_go_pod() {
     }
 }
 
-/// Attaches a pod with the keys of `tuned`, and leaves the files that the first release would.
-fn attached_by_the_first_release(pod: &Pod, data_dir: &str) -> Call {
-    let call = pod
-        .attach(0, tuned("rail"))
-        .with(json!({"dataDir": data_dir}));
-    let mut record: Value = serde_json::from_str(&read(&pod.record_path())).unwrap();
-    record["rdma-cni"]
-        .as_object_mut()
-        .unwrap()
-        .remove("hostNetns");
-    fs::remove_dir_all(DATA_DIR).unwrap();
-    fs::remove_dir_all(RUN_DIR).unwrap();
+/// Attaches a pod with the keys of `tuned`, and leaves its record without the optional fields.
+fn attached_without(fields: &[&str], pod: &Pod, data_dir: &str) -> Call {
+    let call = pod.wants(0).with(tuned("rail"));
+    let call = call.with(json!({"dataDir": data_dir}));
+    call.add().ok();
 
     let path = pod.record_path().replace(DATA_DIR, data_dir);
-    let hint = json!([[path, "mlx5_0", record["rdma-cni"]["index"]]]);
-    fs::create_dir_all(data_dir).unwrap();
+    let mut record: Value = serde_json::from_str(&read(&path)).unwrap();
+    for field in fields {
+        record["rdma-cni"]
+            .as_object_mut()
+            .unwrap()
+            .remove(*field)
+            .unwrap();
+    }
     fs::write(path, record.to_string()).unwrap();
-    fs::create_dir_all(format!("{RUN_DIR}/devices")).unwrap();
-    fs::write(
-        format!("{RUN_DIR}/devices/{}", pci(0)),
-        format!("{hint}[{record}]"),
-    )
-    .unwrap();
-    fs::write(
-        format!("{RUN_DIR}/data-dirs"),
-        json!([data_dir]).to_string(),
-    )
-    .unwrap();
-    fs::write(format!("{RUN_DIR}/lock"), [0; 64]).unwrap();
     call
 }
 
 #[test]
-fn the_first_releases_pods_and_run_directory_keep_working() {
+fn the_pods_of_earlier_releases_keep_working() {
     for data_dir in [DATA_DIR, "/run/scratch/records"] {
         for dies in [false, true] {
             tuned_node(1);
             let old = Pod::new("a");
             let new = Pod::new("b");
-            let call = attached_by_the_first_release(&old, data_dir);
+            let call = attached_without(&["hostNetns"], &old, data_dir);
 
             call.check().quietly();
             assert_eq!(rdmactl("list")["devices"][0]["holders"][0]["pod"], "a");
@@ -210,35 +197,6 @@ fn the_first_releases_pods_and_run_directory_keep_working() {
             assert_eq!(entries(data_dir), NOTHING);
         }
     }
-}
-
-#[test]
-fn a_data_directory_that_the_first_release_adds_behind_our_cache_is_seen() {
-    tuned_node(1);
-    let [old, new] = Pod::several();
-    old.attach(0, tuned("rail"));
-    let record = read(&old.record_path());
-    old.delete();
-    await_home("rail");
-
-    // Our cache is valid, and knows of no record.
-    fs::remove_file(old.record_path()).unwrap();
-    new.wants(0).del().ok();
-
-    let data_dir = format!("{SCRATCH}/records");
-    let path = old.record_path().replace(DATA_DIR, &data_dir);
-    fs::create_dir(&data_dir).unwrap();
-    fs::write(&path, record).unwrap();
-    fs::write(
-        format!("{RUN_DIR}/data-dirs"),
-        json!([DATA_DIR, data_dir]).to_string(),
-    )
-    .unwrap();
-    let hint = json!([[path, "mlx5_0", index_of("rail")]]);
-    fs::write(format!("{RUN_DIR}/devices/{}", pci(0)), hint.to_string()).unwrap();
-
-    new.attach(0, json!({})).del().quietly();
-    assert_restored(&["mlx5_0"]);
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! Random lives of pods, checked against a model of who should have which device.
 //!
 //! Several workers run at once. Each has a device and two pods that compete for it, so it can tell
-//! what each of its own calls must do. They meet in all that the node has only one of: the lock,
-//! the cache, the data directories, configfs, GC and the readers. Each worker's choices are seeded,
+//! what each of its own calls must do. They meet in all that the node has only one of: the turn,
+//! the data directories, configfs, GC and the readers. Each worker's choices are seeded,
 //! and their interleaving is not.
 
 mod node;

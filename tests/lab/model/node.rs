@@ -10,24 +10,10 @@ pub const SECOND_DATA_DIR: &str = "/run/scratch/records";
 /// Counts the starts and the ends of rebinds.
 static REBINDS: [AtomicUsize; 2] = [AtomicUsize::new(0), AtomicUsize::new(0)];
 
-/// Deletes or tears a part of the cache, whatever calls are running.
-pub fn damage_the_cache(random: &mut fastrand::Rng) {
-    let mut files = vec![format!("{RUN_DIR}/lock"), format!("{RUN_DIR}/data-dirs")];
-    for name in entries(&format!("{RUN_DIR}/devices")) {
-        files.push(format!("{RUN_DIR}/devices/{name}"));
-    }
-    let file = &files[random.usize(..files.len())];
-
-    // Any of these can fail, since another worker may be deleting or making the same file.
-    let _ = match random.u8(..5) {
-        0 => fs::remove_dir_all(RUN_DIR),
-        1 => fs::remove_dir_all(format!("{RUN_DIR}/devices")),
-        2 => fs::remove_file(file),
-        _ => File::options()
-            .write(true)
-            .open(file)
-            .and_then(|file| file.set_len(random.u64(..150))),
-    };
+/// Deletes `/run/rdma-cni`, whatever calls are running.
+pub fn delete_the_run_directory() {
+    // This can fail, since another worker may be deleting or making the same files.
+    let _ = fs::remove_dir_all(RUN_DIR);
 }
 
 /// Removes a device and makes a new one under the same name, as a rebind of its driver does.
@@ -85,7 +71,7 @@ pub enum GoPlugin {
 }
 
 /// Attaches the device of function `number` as a Go plugin would. Like those, it takes whatever
-/// name and QoS the device has for the host's, and knows nothing of our records or our cache.
+/// name and QoS the device has for the host's, and knows nothing of our records.
 pub fn attach_as_go(plugin: GoPlugin, pod: &Pod, number: usize) {
     // A node runs one plugin or the other, so a Go plugin's call does not overlap one of ours.
     let no_call_of_ours = File::create("/run/rdma-cni.lock").unwrap();

@@ -127,7 +127,7 @@ impl Worker {
             14 => self.replace_pod_under_go(slot),
             15..17 => self.late_del(),
             17 => node::collect_garbage(&mut self.random),
-            18..20 => node::damage_the_cache(&mut self.random),
+            18..20 => node::delete_the_run_directory(),
             20 if self.can_lose_its_name() => self.take_its_name(),
             20 => self.rebind(),
             _ => self.read(),

@@ -1,23 +1,18 @@
-//! The records are the only truth. Nothing that happens to the cache in `/run` changes an answer.
+//! The records are the only state, wherever they are and whoever wrote them.
 
 use std::fs;
 use std::os::unix::fs::symlink;
 
 use crate::fixture::*;
 
-/// Shell commands that lose or tear some of the cache.
-const DAMAGE: [&str; 7] = [
-    "rm -r /run/rdma-cni",
-    "rm -r /run/rdma-cni/devices",
-    "rm /run/rdma-cni/devices/*",
-    "rm -f /run/rdma-cni/data-dirs /run/rdma-cni/lock",
-    "truncate -s 0 /run/rdma-cni/devices/*",
-    "truncate -s 20 /run/rdma-cni/devices/*",
-    "find /run/rdma-cni -type f -exec truncate -s 70 {} +",
+/// Shell commands that lose or tear what the plugin keeps in `/run/rdma-cni`.
+const DAMAGE: [&str; 2] = [
+    "rm -rf /run/rdma-cni",
+    "truncate -c -s 9 /run/rdma-cni/data-dirs",
 ];
 
 #[test]
-fn a_dead_pods_device_is_restored_whatever_happened_to_the_cache() {
+fn a_dead_pods_device_is_restored_whatever_happened_in_run() {
     for damage in DAMAGE {
         for data_dir in [DATA_DIR, "/run/scratch/records"] {
             println!("{damage}, with the dead pod's record in {data_dir}");
@@ -43,7 +38,7 @@ fn a_dead_pods_device_is_restored_whatever_happened_to_the_cache() {
 }
 
 #[test]
-fn a_device_stays_for_the_pods_other_attachment_whatever_happened_to_the_cache() {
+fn a_device_stays_for_the_pods_other_attachment_whatever_happened_in_run() {
     for damage in DAMAGE {
         println!("{damage}");
         tuned_node(1);
@@ -61,42 +56,13 @@ fn a_device_stays_for_the_pods_other_attachment_whatever_happened_to_the_cache()
 }
 
 #[test]
-fn a_renaming_add_reads_no_other_pods_record() {
-    fresh_node(2);
-    let [other, pod] = Pod::several();
-    other.attach(1, json!({})).check().ok();
-    let call = pod.wants(0).with(json!({"rdmaDeviceName": "rail"}));
-    call.del().ok();
+fn a_host_name_leads_to_its_record() {
+    fresh_node(1);
+    let [holder, pod] = Pod::several();
+    holder.attach(0, json!({"rdmaDeviceName": "rail"}));
 
-    let trace = call.trace("ADD").join("\n");
-    assert!(
-        trace.contains(&pod.id) && !trace.contains(&other.id),
-        "{trace}"
-    );
-}
-
-#[test]
-fn a_host_name_leads_to_its_record_whatever_happened_to_the_cache() {
-    // These two leave the device's own file whole, so its next ADD takes its name to be listed.
-    let rebuild = "touch /var/lib/cni/rdma";
-    let tear = "truncate -s -1 /run/rdma-cni/devices/host-names";
-    let mut cases = Vec::from(DAMAGE.map(|damage| ("true", damage)));
-    cases.extend([("true", "true"), (rebuild, "true"), (tear, "true")]);
-
-    for (before, after) in cases {
-        println!("{before} before the ADD, and {after} after it");
-        fresh_node(1);
-        let [holder, pod] = Pod::several();
-        for _ in 0..2 {
-            holder.attach(0, json!({})).del().ok();
-        }
-        sh(before);
-        holder.attach(0, json!({"rdmaDeviceName": "rail"}));
-        sh(after);
-
-        let refusal = pod.call(json!({"rdmaDevice": "mlx5_0"})).add();
-        refusal.fails(107, &[&holder.id]);
-    }
+    let refusal = pod.call(json!({"rdmaDevice": "mlx5_0"})).add();
+    refusal.fails(107, &[&holder.id]);
 }
 
 #[test]
@@ -154,7 +120,7 @@ fn a_record_that_another_plugin_writes_just_after_ours_is_seen() {
 }
 
 #[test]
-fn deleting_the_lock_file_lets_no_second_call_in() {
+fn deleting_the_run_directory_lets_no_second_call_in() {
     tuned_node(1);
     let pod = Pod::new("a");
     let call = pod.wants(0).with(tuned("rail"));
@@ -173,42 +139,6 @@ fn deleting_the_lock_file_lets_no_second_call_in() {
     add.resume().ok();
     finish(gc).ok();
 
-    pod.assert_tuned("rail");
-    call.del().quietly();
-    assert_restored(&["mlx5_0"]);
-}
-
-#[test]
-fn a_damaged_record_is_not_taken_for_the_one_that_had_its_path_before() {
-    tuned_node(2);
-    let [pod, other] = Pod::several();
-    pod.attach(0, json!({})).del().ok();
-    let call = pod.attach(1, json!({"rdmaDeviceName": "rail"}));
-    let entry = read(&format!("{RUN_DIR}/devices/{}", pci(0)));
-    assert_has(&entry, &[&pod.record_path()]);
-    pod.write_record("");
-
-    call.del().quietly();
-    assert_clean(&["mlx5_0", "mlx5_1"]);
-
-    // Nor does another pod's ADD of the earlier device take it for a stale record.
-    pod.attach(0, json!({})).del().ok();
-    let call = pod.attach(1, json!({"rdmaDeviceName": "rail"}));
-    pod.write_record("");
-    other.attach(0, json!({})).del().ok();
-    call.del().quietly();
-    assert_clean(&["mlx5_0", "mlx5_1"]);
-}
-
-#[test]
-fn a_call_works_though_the_cache_cannot_be_written() {
-    tuned_node(1);
-    fs::create_dir(RUN_DIR).unwrap();
-    let _unmount = Afterwards("umount /run/rdma-cni");
-    sh("mount -t tmpfs -o size=4k tmpfs /run/rdma-cni; echo >/run/rdma-cni/filler");
-
-    let pod = Pod::new("a");
-    let call = pod.attach(0, tuned("rail"));
     pod.assert_tuned("rail");
     call.del().quietly();
     assert_restored(&["mlx5_0"]);
