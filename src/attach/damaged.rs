@@ -12,6 +12,7 @@ use super::request::{DetachRequest, DeviceId, Selector};
 use super::select;
 use crate::error::{Error, Result};
 use crate::state::record::{DamagedFile, Record};
+use crate::types::bus::Parent;
 
 /// A record to use in place of a damaged file. `None` means that there is no device to take back,
 /// or that no later DEL could find it either, so that the file can go.
@@ -71,6 +72,6 @@ fn all_are_on_host(host: &Host, selector: &Selector) -> Result<bool> {
         return Ok(false);
     };
 
-    let devices = ParentDevices::read(host, None, &Some(bus.clone()), &[])?;
+    let devices = ParentDevices::read(host, None, &Parent::Bus(bus.clone()), &[])?;
     Ok(devices.hidden == 0)
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::error::Error;
-use crate::types::bus::BusId;
+use crate::types::bus::{BusId, Parent};
 use crate::types::device::DeviceName;
 
 #[derive(Debug, thiserror::Error)]
@@ -50,10 +50,7 @@ pub(crate) enum AttachError {
     Elsewhere(WantedDevice),
     /// The name is one that a device in a pod needs back. `holder::Explanation` finds out which pod.
     #[error("the name {name} is the host name of a device that is in a pod")]
-    NameReserved {
-        name: DeviceName,
-        parent: Option<BusId>,
-    },
+    NameReserved { name: DeviceName, parent: Parent },
     #[error("this pod already has an RDMA device named {0}")]
     NameTakenInPod(DeviceName),
     #[error("{device} is held by {holder}")]
@@ -90,7 +87,7 @@ pub(crate) struct AttachFailure {
 /// As much as is known of a device that is out of sight, or that has not been chosen yet.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct WantedDevice {
-    pub parent: Option<BusId>,
+    pub parent: Parent,
     /// Its current name, or its name on the host.
     pub name: Option<DeviceName>,
 }
@@ -99,8 +96,8 @@ impl std::fmt::Display for WantedDevice {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match (&self.name, &self.parent) {
             (Some(name), _) => write!(f, "RDMA device {name}"),
-            (None, Some(bus)) => write!(f, "the RDMA device of {bus}"),
-            (None, None) => write!(f, "the RDMA device"),
+            (None, Parent::Bus(bus)) => write!(f, "the RDMA device of {bus}"),
+            (None, Parent::Software) => write!(f, "the RDMA device"),
         }
     }
 }

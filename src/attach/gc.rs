@@ -123,7 +123,7 @@ fn narrow(listing: Records, scope: Scope<'_>) -> (Vec<Record>, Vec<UnneededFile>
 }
 
 fn parent_name(record: &Record) -> Option<&str> {
-    record.parent.as_ref().map(BusId::as_str)
+    record.parent.bus().map(BusId::as_str)
 }
 
 /// Releases a parent's stale records, and takes them out of `state`. The devices in `state` get

@@ -17,7 +17,7 @@ use crate::kernel::sysfs::VerbsDevice;
 use crate::resolve;
 use crate::state::record::{Record, Role};
 use crate::state::store::Store;
-use crate::types::bus::BusId;
+use crate::types::bus::Parent;
 use crate::types::device::DeviceName;
 
 /// Who has a device. `device` is its host name, if that is known.
@@ -42,12 +42,12 @@ enum Wanted<'a> {
 }
 
 impl Wanted<'_> {
-    fn matches(&self, parent: &Option<BusId>, name: &DeviceName, host_name: &DeviceName) -> bool {
+    fn matches(&self, parent: &Parent, name: &DeviceName, host_name: &DeviceName) -> bool {
         match self {
             Self::Device(wanted) => {
                 // Software devices share a parent, and every pod's can have one name.
                 let name_fits = wanted.name.as_ref().is_none_or(|wanted| {
-                    wanted == host_name || (wanted == name && parent.is_some())
+                    wanted == host_name || (wanted == name && parent.bus().is_some())
                 });
                 wanted.parent == *parent && name_fits
             }
@@ -92,7 +92,7 @@ fn witnesses_of(host: &Host, obstacle: &AttachError) -> Vec<VerbsDevice> {
     };
 
     let sysfs = host.namespace.sysfs();
-    let witnesses = sysfs.and_then(|sysfs| sysfs.verbs_devices_on(parent.as_ref()));
+    let witnesses = sysfs.and_then(|sysfs| sysfs.verbs_devices_on(parent));
     witnesses.unwrap_or_default()
 }
 
@@ -233,7 +233,7 @@ fn is_record_of(
     record: &Record,
     namespace: &NetnsDevices,
     device: &Device,
-    parent: &Option<BusId>,
+    parent: &Parent,
 ) -> bool {
     match record.identity() {
         Some(identity) => identity.index == device.index && identity.netns.is_same_as(namespace.id),
@@ -300,11 +300,11 @@ fn explain_absence(
         let Some(identity) = record.identity() else {
             continue;
         };
-        let is_in_sight = record.parent.is_some()
+        let is_in_sight = record.parent.bus().is_some()
             && !host
                 .namespace
                 .sysfs()?
-                .verbs_owners_on(record.parent.as_ref())?
+                .verbs_owners_on(&record.parent)?
                 .is_empty();
         if is_in_sight || locate_alone(host, pod, &record)? != DeviceLocation::Elsewhere {
             continue;

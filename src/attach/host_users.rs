@@ -131,7 +131,7 @@ impl HostUsers {
             }
         }
 
-        if let Some(bus) = parent {
+        if let Some(bus) = parent.bus() {
             let sysfs = host.namespace.sysfs()?;
             let hidden = sysfs
                 .count_interfaces_on(bus)?

@@ -14,7 +14,7 @@ use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::Device;
 use crate::state::record::InterfaceNames;
 use crate::state::store::LockedStore;
-use crate::types::bus::BusId;
+use crate::types::bus::{BusId, Parent};
 use crate::types::link::Link;
 
 /// The name of an interface that had to give way to another.
@@ -29,9 +29,9 @@ pub(super) struct IpoibInterfaces {
 }
 
 impl IpoibInterfaces {
-    pub fn read(host: &Host, parent: &Option<BusId>, device: &Device) -> Result<Self> {
+    pub fn read(host: &Host, parent: &Parent, device: &Device) -> Result<Self> {
         let mut interfaces = Self {
-            bus: parent.clone().filter(|_| device.may_have_ipoib()),
+            bus: parent.bus().cloned().filter(|_| device.may_have_ipoib()),
             on_host: Vec::new(),
         };
         interfaces.on_host = interfaces.now_in(&host.namespace)?;
@@ -132,7 +132,7 @@ pub(super) fn restore_recorded_names(
 
     // That interface's own record gives it its proper name later.
     let awaits_another_name = |holder: &Link| {
-        let records = store.records_on(&holder.bus);
+        let records = store.records_on(&holder.bus.clone().into());
         let mut recorded = records
             .iter()
             .filter_map(|record| name_among(&record.settings.original.interfaces, holder));

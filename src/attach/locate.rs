@@ -13,7 +13,7 @@ use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::Device;
 use crate::state::record::{Record, Role};
 use crate::state::store::LockedStore;
-use crate::types::bus::BusId;
+use crate::types::bus::Parent;
 use crate::types::device::{DeviceIndex, DeviceName, names_left_over};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,9 +65,9 @@ impl Located {
 
 /// The RDMA devices on one parent, at one moment. The parent is a bus device, or `None` for the
 /// software devices.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub(crate) struct ParentDevices {
-    pub parent: Option<BusId>,
+    pub parent: Parent,
     pub on_host: Vec<Device>,
     pub in_pod: Vec<Device>,
     /// How many more it has, in other namespaces or in mid-move. In shared mode this is too many,
@@ -78,22 +78,29 @@ pub(crate) struct ParentDevices {
 }
 
 impl ParentDevices {
+    pub fn none_on(parent: &Parent) -> Self {
+        Self {
+            parent: parent.clone(),
+            on_host: Vec::new(),
+            in_pod: Vec::new(),
+            hidden: 0,
+            hidden_names: Vec::new(),
+        }
+    }
+
     /// The records' indexes are tried first. They usually account for every device,
     /// which spares a dump.
     pub fn read(
         host: &Host,
         pod: Option<&Pod>,
-        parent: &Option<BusId>,
+        parent: &Parent,
         records: &[Record],
     ) -> Result<Self> {
         // In shared mode every namespace sees every device, so all of them count as the host's.
         let pod = pod.filter(|_| !host.is_shared());
         let sysfs = host.namespace.sysfs()?;
-        let mut total = sysfs.count_on(parent.as_ref())?;
-        let mut devices = Self {
-            parent: parent.clone(),
-            ..Self::default()
-        };
+        let mut total = sysfs.count_on(parent)?;
+        let mut devices = Self::none_on(parent);
 
         devices.find_recorded(host, pod, records)?;
         if devices.visible() < total {
@@ -101,7 +108,7 @@ impl ParentDevices {
                 .on_host
                 .extend(devices.find_others_in(&host.namespace, &devices.on_host)?);
             // A device that was added meanwhile must not be taken for one that is hidden.
-            total = total.max(sysfs.count_on(parent.as_ref())?);
+            total = total.max(sysfs.count_on(parent)?);
         }
         if devices.visible() < total
             && let Some(pod) = pod
@@ -115,7 +122,7 @@ impl ParentDevices {
         if devices.hidden > 0 {
             let visible = devices.on_host.iter().chain(&devices.in_pod);
             devices.hidden_names = names_left_over(
-                sysfs.verbs_owners_on(parent.as_ref())?,
+                sysfs.verbs_owners_on(parent)?,
                 visible.map(|device| &device.name),
             );
         }
@@ -145,11 +152,11 @@ impl ParentDevices {
 
     /// The parent's devices in a namespace other than those that were `found_there` already.
     fn find_others_in(&self, namespace: &Namespace, found_there: &[Device]) -> Result<Vec<Device>> {
-        let names = match namespace.sysfs()?.devices_on(self.parent.as_ref()) {
+        let names = match namespace.sysfs()?.devices_on(&self.parent) {
             Ok(names) => names,
             // A pod can put a `/` in its device's name, and then sysfs cannot list the directory.
             Err(error) if error.is(Errno::EIO) => {
-                namespace.sysfs()?.verbs_owners_on(self.parent.as_ref())?
+                namespace.sysfs()?.verbs_owners_on(&self.parent)?
             }
             Err(error) => return Err(error),
         };
@@ -250,7 +257,7 @@ impl ParentDevices {
         }
 
         match self.locations().pop() {
-            Some(only) if self.total() == 1 && self.parent.is_some() => only,
+            Some(only) if self.total() == 1 && self.parent.bus().is_some() => only,
             _ => self.elsewhere_or_gone(),
         }
     }
@@ -288,7 +295,7 @@ impl ParentState {
         host: &Host,
         store: &mut LockedStore,
         pod: Option<&Pod>,
-        parent: &Option<BusId>,
+        parent: &Parent,
     ) -> Result<Self> {
         let records = store.records_on(parent);
         Self::locate_all(host, pod, parent, records)
@@ -316,7 +323,7 @@ impl ParentState {
     /// The host name of the parent's device, if it has only one.
     pub fn only_host_name(&self) -> Option<DeviceName> {
         let devices = &self.devices;
-        if devices.total() != 1 || devices.parent.is_none() {
+        if devices.total() != 1 || devices.parent.bus().is_none() {
             return None;
         }
 
@@ -333,7 +340,7 @@ impl ParentState {
     fn locate_all(
         host: &Host,
         pod: Option<&Pod>,
-        parent: &Option<BusId>,
+        parent: &Parent,
         records: Vec<Record>,
     ) -> Result<Self> {
         let mut devices = ParentDevices::read(host, pod, parent, &records)?;

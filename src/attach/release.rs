@@ -22,7 +22,7 @@ use crate::kernel::netlink::nldev::{Device, NameScope};
 use crate::qos::{self, Change};
 use crate::state::record::{DeviceState, Record, Role};
 use crate::state::store::LockedStore;
-use crate::types::bus::BusId;
+use crate::types::bus::Parent;
 use crate::types::device::DeviceName;
 use crate::types::qos::QosRequest;
 
@@ -31,7 +31,7 @@ use crate::types::qos::QosRequest;
 pub(super) fn move_to_host(
     host: &Host,
     pod: &Pod,
-    parent: &Option<BusId>,
+    parent: &Parent,
     device: &mut Device,
 ) -> Result<bool> {
     // The pod may have made a sub-device.

@@ -6,7 +6,7 @@ use super::error::WantedDevice;
 use super::pod::Pod;
 use crate::error::Result;
 use crate::state::attachment::{Attachment, PodName};
-use crate::types::bus::BusId;
+use crate::types::bus::{BusId, Parent};
 use crate::types::device::DeviceName;
 use crate::types::link::Link;
 use crate::types::qos::QosRequest;
@@ -55,8 +55,8 @@ impl Selector {
     /// The device, as far as the caller names it.
     pub fn wanted(&self) -> WantedDevice {
         let parent = match &self.device_id {
-            Some(DeviceId::Trusted(bus) | DeviceId::Untrusted(bus)) => Some(bus.clone()),
-            None => None,
+            Some(DeviceId::Trusted(bus) | DeviceId::Untrusted(bus)) => Parent::Bus(bus.clone()),
+            None => Parent::Software,
         };
         WantedDevice {
             parent,

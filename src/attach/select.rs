@@ -15,14 +15,14 @@ use crate::resolve::{self, Location, Mapping};
 use crate::state::record::Record;
 use crate::state::record_file::Content;
 use crate::state::store::LockedStore;
-use crate::types::bus::BusId;
+use crate::types::bus::{BusId, Parent};
 use crate::types::device::DeviceName;
 use crate::types::link::Link;
 
 /// The device that was chosen.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Selected {
-    pub parent: Option<BusId>,
+    pub parent: Parent,
     pub device: Device,
     /// Whether it is in the pod already. Otherwise it is on the host.
     pub is_in_pod: bool,
@@ -50,13 +50,13 @@ pub(super) fn without_records(
     device(host, pod, selector, &devices, &[])
 }
 
-/// The bus device that the wanted device sits on, or `None` for a software device.
+/// The bus device that the wanted device sits on.
 pub(super) fn parent(
     host: &Host,
     pod: &Pod,
     store: &mut LockedStore,
     request: &AttachRequest,
-) -> Result<Option<BusId>, AttachError> {
+) -> Result<Parent, AttachError> {
     let selector = &request.selector;
 
     // Only a record knows the host name of a device that a pod's network has renamed.
@@ -101,9 +101,9 @@ fn parent_without_records(
     host: &Host,
     pod: &Pod,
     selector: &Selector,
-) -> Result<Option<BusId>, AttachError> {
+) -> Result<Parent, AttachError> {
     match (&selector.device_id, &selector.host_name) {
-        (Some(DeviceId::Trusted(bus)), _) => Ok(Some(bus.clone())),
+        (Some(DeviceId::Trusted(bus)), _) => Ok(Parent::Bus(bus.clone())),
         (Some(DeviceId::Untrusted(bus)), _) => match selector.link(pod)? {
             Some(link) if link.bus.as_ref() != Some(bus) => Err(AttachError::ForeignDeviceId {
                 bus: bus.clone(),
@@ -111,37 +111,33 @@ fn parent_without_records(
             }),
             // Naming the PF must not get a pod's author what the interface alone would not.
             Some(link) if link.is_representor() => parent_by_interface(host, pod, selector),
-            _ => Ok(Some(bus.clone())),
+            _ => Ok(Parent::Bus(bus.clone())),
         },
         (None, Some(name)) => parent_by_name(host, name),
         (None, None) => parent_by_interface(host, pod, selector),
     }
 }
 
-fn parent_by_name(host: &Host, name: &DeviceName) -> Result<Option<BusId>, AttachError> {
+fn parent_by_name(host: &Host, name: &DeviceName) -> Result<Parent, AttachError> {
     let sysfs = host.namespace.sysfs()?;
 
     // A device in another namespace shows only through its verbs device.
     if !sysfs.has_device(name)? {
         for (owner, parent) in sysfs.verbs_owners()? {
             if owner == *name {
-                return Ok(parent);
+                return Ok(parent.into());
             }
         }
     }
 
     // This looks again, because a device that was in mid-move may have arrived by now.
     if sysfs.has_device(name)? {
-        return Ok(sysfs.bus_of(name)?);
+        return Ok(sysfs.bus_of(name)?.into());
     }
     Err(AttachError::UnknownDevice(format!("RDMA device {name}")))
 }
 
-fn parent_by_interface(
-    host: &Host,
-    pod: &Pod,
-    selector: &Selector,
-) -> Result<Option<BusId>, AttachError> {
+fn parent_by_interface(host: &Host, pod: &Pod, selector: &Selector) -> Result<Parent, AttachError> {
     let Some(link) = selector.link(pod)? else {
         return Err(AttachError::NoInterface(selector.interface_name()));
     };
@@ -150,9 +146,9 @@ fn parent_by_interface(
     // The usual case: a VF's interface and its RDMA device sit on the same function.
     if link.bus.is_some()
         && !link.is_representor()
-        && host.namespace.sysfs()?.count_on(link.bus.as_ref())? > 0
+        && host.namespace.sysfs()?.count_on(&link.bus.clone().into())? > 0
     {
-        return Ok(link.bus);
+        return Ok(link.bus.into());
     }
 
     match devices_behind(host, pod, &link)?.as_slice() {
@@ -168,7 +164,7 @@ fn parent_by_interface(
                     device: only.device.clone(),
                 });
             }
-            Ok(only.bus_id.clone())
+            Ok(only.bus_id.clone().into())
         }
         several => Err(AttachError::Ambiguous {
             subject: format!("interface {ifname}"),
@@ -263,7 +259,7 @@ fn the_only_candidate(
     let mut candidates = data_device_names(devices);
 
     // Software devices have nothing in common, so even a single one needs the interface's word.
-    let is_software = devices.parent.is_none();
+    let is_software = devices.parent.bus().is_none();
     if candidates.len() > 1 || is_software {
         match device_of_interface(host, pod, selector)? {
             Some(mapping) if candidates.contains(&mapping.device) => {
@@ -297,10 +293,7 @@ fn the_only_candidate(
             None => Ok(DeviceLocation::Elsewhere),
         },
         several => Err(AttachError::Ambiguous {
-            subject: format!(
-                "device {}",
-                devices.parent.as_ref().map_or("", BusId::as_str)
-            ),
+            subject: format!("device {}", devices.parent.bus().map_or("", BusId::as_str)),
             devices: several.iter().map(DeviceName::to_string).collect(),
         }),
     }
@@ -308,7 +301,7 @@ fn the_only_candidate(
 
 /// Whether another device of the same function is in mid-move, and so may be the one that is meant.
 fn sibling_is_moving(host: &Host, devices: &ParentDevices, device: &Device) -> Result<bool> {
-    if host.is_shared() || devices.parent.is_none() {
+    if host.is_shared() || devices.parent.bus().is_none() {
         return Ok(false);
     }
     // An InfiniBand function's nameless device may be a management device, which stays so.
@@ -345,13 +338,13 @@ fn device_of_interface(host: &Host, pod: &Pod, selector: &Selector) -> Result<Op
 }
 
 /// Completes "this node has no".
-fn describe_missing(host: &Host, parent: &Option<BusId>, selector: &Selector) -> Result<String> {
+fn describe_missing(host: &Host, parent: &Parent, selector: &Selector) -> Result<String> {
     let device = match &selector.host_name {
         Some(name) => format!("RDMA device {name}"),
         None => "RDMA device".to_owned(),
     };
 
-    match parent {
+    match parent.bus() {
         Some(bus) if host.namespace.sysfs()?.has_bus_device(bus)? => {
             Ok(format!("{device} on {bus}"))
         }

@@ -29,7 +29,7 @@ pub(super) fn look_everywhere(
     let Some(index) = record.index() else {
         return Ok(Sighting::None);
     };
-    let count = || host.namespace.sysfs()?.count_on(record.parent.as_ref());
+    let count = || host.namespace.sysfs()?.count_on(&record.parent);
 
     let count_before = count()?;
     let mut scan = host.scan_pods_of([record]);

@@ -14,14 +14,14 @@ use crate::kernel::netns::search::inode_at;
 use crate::state::record::Identity;
 use crate::state::record_file::Content;
 use crate::state::store::{LockedStore, Store};
-use crate::types::bus::BusId;
+use crate::types::bus::Parent;
 
 /// Releases a parent's stale records. Returns its devices, and the records that are left.
 pub(super) fn release_on(
     host: &Host,
     pod: &Pod,
     store: &mut LockedStore,
-    parent: &Option<BusId>,
+    parent: &Parent,
 ) -> Result<ParentState> {
     let mut state = ParentState::read(host, store, Some(pod), parent)?;
     let mut report = GcReport::default();
@@ -66,7 +66,7 @@ pub(super) fn release_in_the_way(
     {
         let sysfs = host.namespace.sysfs()?;
         if sysfs.has_device(name)? {
-            parents.push(sysfs.bus_of(name)?);
+            parents.push(sysfs.bus_of(name)?.into());
         }
         for record in store.records_with_host_name(name) {
             parents.push(record.parent);

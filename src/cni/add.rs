@@ -38,7 +38,7 @@ pub(super) fn run(call: &Call<'_>, entry: &mut Entry) -> Result<String, CniError
         None => None,
     };
     let publish = |record: &Record| match &device_info {
-        Some(file) => file.publish(record.parent.as_ref(), record.name_in_pod()),
+        Some(file) => file.publish(record.parent.bus(), record.name_in_pod()),
         None => Ok(()),
     };
 

@@ -30,14 +30,14 @@ impl Entry {
 
     pub(super) fn set_device(&mut self, device: &WantedDevice) {
         self.device = device.name.as_ref().map(ToString::to_string);
-        self.bus_id = device.parent.as_ref().map(ToString::to_string);
+        self.bus_id = device.parent.bus().map(ToString::to_string);
     }
 
     /// A record also knows its pod and its namespace, which a DEL may come without.
     pub(super) fn set_record(&mut self, record: &Record) {
         self.device = Some(record.host_name().to_string());
         self.name_in_pod = Some(record.name_in_pod().to_string());
-        self.bus_id = record.parent.as_ref().map(ToString::to_string);
+        self.bus_id = record.parent.bus().map(ToString::to_string);
 
         let Some(identity) = record.identity() else {
             return;

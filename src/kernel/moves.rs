@@ -6,7 +6,7 @@ use super::namespace::Namespace;
 use super::netlink::nldev::{Device, Netlink};
 use super::netns::Netns;
 use crate::error::{Error, Result};
-use crate::types::bus::BusId;
+use crate::types::bus::Parent;
 use crate::types::device::DeviceIndex;
 
 /// Moves a device from one namespace to another. The calling thread stays where it is.
@@ -43,16 +43,16 @@ pub(crate) fn send_on_new_thread(device: &Device, from: &Netns, to: &Netns) -> R
 /// `ends` are the two namespaces of the move, in either order.
 pub(crate) fn ensure_no_sub_device(
     device: &Device,
-    parent: &Option<BusId>,
+    parent: &Parent,
     ends: [&Namespace; 2],
 ) -> Result<()> {
     // A sub-device sits on the same bus device, so a device that is alone there has none.
     let [first, _] = ends;
     let sysfs = first.sysfs()?;
-    if parent.is_none() {
+    if parent.bus().is_none() {
         return Ok(());
     }
-    let total = sysfs.count_on(parent.as_ref())?;
+    let total = sysfs.count_on(parent)?;
     if total < 2 {
         return Ok(());
     }
@@ -80,7 +80,7 @@ pub(crate) fn ensure_no_sub_device(
 
     // A sub-device in a third namespace shows only as one more device that has no verbs device.
     // Only InfiniBand has them.
-    let accounted_for = management_devices.len() + sysfs.verbs_owners_on(parent.as_ref())?.len();
+    let accounted_for = management_devices.len() + sysfs.verbs_owners_on(parent)?.len();
     if device.protocol.as_deref() == Some("ib") && accounted_for < total {
         return refuse(None);
     }

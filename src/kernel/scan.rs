@@ -8,18 +8,18 @@ use super::namespace::Namespace;
 use super::netlink::nldev::Device;
 use super::netns::{Netns, NetnsId, search};
 use crate::error::{Error, Result};
-use crate::types::bus::BusId;
+use crate::types::bus::Parent;
 use crate::types::device::DeviceIndex;
 
 /// The parent of each device whose parent the caller knows already.
-pub(crate) type KnownParents = HashMap<DeviceIndex, Option<BusId>>;
+pub(crate) type KnownParents = HashMap<DeviceIndex, Parent>;
 
 /// A namespace and the devices that it had. It does not keep the namespace alive.
 pub(crate) struct NetnsDevices {
     pub path: PathBuf,
     pub id: NetnsId,
     /// Each device, with the bus device that it sits on.
-    pub devices: Vec<(Device, Option<BusId>)>,
+    pub devices: Vec<(Device, Parent)>,
 }
 
 impl NetnsDevices {
@@ -41,7 +41,7 @@ impl NetnsDevices {
         })
     }
 
-    pub fn devices_on(&self, parent: &Option<BusId>) -> impl Iterator<Item = &Device> {
+    pub fn devices_on(&self, parent: &Parent) -> impl Iterator<Item = &Device> {
         let on_parent = self
             .devices
             .iter()
@@ -103,7 +103,7 @@ impl Scan {
     }
 
     /// Each device that was found on a parent, with its namespace.
-    pub fn devices_on(&self, parent: &Option<BusId>) -> Vec<(&NetnsDevices, &Device)> {
+    pub fn devices_on(&self, parent: &Parent) -> Vec<(&NetnsDevices, &Device)> {
         let mut found = Vec::new();
         for namespace in self.namespaces.values() {
             for device in namespace.devices_on(parent) {

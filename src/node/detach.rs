@@ -116,7 +116,9 @@ impl Node {
     /// the scope by other means.
     fn ensure_is_not_held(&self, wanted: &DeviceRef, scope: &Scope) -> Result<()> {
         let mut devices = self.inventory()?.devices;
-        devices.retain(|device| wanted.fits(&device.bus_id, [&device.host_name, &device.name]));
+        devices.retain(|device| {
+            wanted.fits(device.bus_id.as_ref(), [&device.host_name, &device.name])
+        });
 
         // Of several twins, the host's is the one that the name means.
         let Some(device) = devices
@@ -160,7 +162,10 @@ fn direct_records<'a>(
             && identity.attachment.is_direct()
             && scope.has_netns(&identity.netns_path, identity.netns.inode)
             && scope.has_pod(identity.pod.name.as_ref())
-            && device.fits(&record.parent, [record.host_name(), record.name_in_pod()])
+            && device.fits(
+                record.parent.bus(),
+                [record.host_name(), record.name_in_pod()],
+            )
         {
             found.push((record, identity));
         }

@@ -38,10 +38,10 @@ impl fmt::Display for DeviceRef {
 }
 
 impl DeviceRef {
-    pub(super) fn fits(&self, parent: &Option<BusId>, names: [&DeviceName; 2]) -> bool {
+    pub(super) fn fits(&self, bus_id: Option<&BusId>, names: [&DeviceName; 2]) -> bool {
         match self {
             Self::Name(name) => names.contains(&name),
-            Self::Bus(bus) => parent.as_ref() == Some(bus),
+            Self::Bus(bus) => bus_id == Some(bus),
         }
     }
 

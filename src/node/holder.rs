@@ -52,7 +52,7 @@ impl RecordedDevice {
         Self {
             record: record.path.clone(),
             host_name: record.host_name().clone(),
-            bus_id: record.parent.clone(),
+            bus_id: record.parent.bus().cloned(),
             holder: Holder::of(record),
         }
     }

@@ -15,7 +15,7 @@ use crate::kernel::scan::{KnownParents, NamespaceFinder, NetnsDevices};
 use crate::kernel::sysfs::Sysfs;
 use crate::state::lock::busy_device;
 use crate::state::record::{DamagedFile, Record};
-use crate::types::bus::BusId;
+use crate::types::bus::{BusId, Parent};
 
 /// How long to go on reading a device that keeps changing, or whose ADD or DEL is stuck.
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -54,12 +54,13 @@ impl Node {
     /// This is much faster than [`Self::inventory`] on a full node.
     pub fn inventory_of_device(&self, wanted: &DeviceRef) -> Result<Inventory> {
         let host = Host::open()?;
-        let fits =
-            |device: &NodeDevice| wanted.fits(&device.bus_id, [&device.name, &device.host_name]);
+        let fits = |device: &NodeDevice| {
+            wanted.fits(device.bus_id.as_ref(), [&device.name, &device.host_name])
+        };
 
         let mut parents = Vec::new();
         match wanted {
-            DeviceRef::Bus(bus) => parents.push(Some(bus.clone())),
+            DeviceRef::Bus(bus) => parents.push(Parent::Bus(bus.clone())),
             DeviceRef::Name(name) => {
                 let records = self.store.load();
                 parents.extend(
@@ -80,7 +81,7 @@ impl Node {
         inventory.stale_records.clear();
         inventory
             .missing_devices
-            .retain(|missing| wanted.fits(&missing.bus_id, [&missing.host_name; 2]));
+            .retain(|missing| wanted.fits(missing.bus_id.as_ref(), [&missing.host_name; 2]));
         Ok(inventory)
     }
 
@@ -185,7 +186,7 @@ impl Node {
         let host = Host::open()?;
         let inventory = self.observe(
             &host,
-            Parents::Only(vec![device.bus_id.clone()]),
+            Parents::Only(vec![device.bus_id.clone().into()]),
             Reach::All,
         )?;
 
@@ -233,7 +234,7 @@ fn add_parents_at_rest(
     snapshot: &Snapshot,
     backoff: &Backoff,
     inventory: &mut Inventory,
-) -> Result<Vec<Option<BusId>>> {
+) -> Result<Vec<Parent>> {
     let mut viewer = Viewer {
         host,
         looked_everywhere: snapshot.looked_everywhere,
@@ -256,7 +257,7 @@ fn add_parents_at_rest(
             withdraw_judgements(&mut view);
         }
         if parent_snapshot.has_moved {
-            let parent = parent.as_ref().map_or("no bus device", BusId::as_str);
+            let parent = parent.bus().map_or("no bus device", BusId::as_str);
             view.gaps.push(Error::KeptMoving(format!("on {parent}")));
         }
         inventory.devices.extend(view.devices);

@@ -17,7 +17,7 @@ use crate::kernel::sysfs::VerbsDevice;
 use crate::state::lock::busy_device;
 use crate::state::record::{DamagedFile, Record, Role};
 use crate::state::store::Store;
-use crate::types::bus::BusId;
+use crate::types::bus::Parent;
 use crate::types::device::{DeviceIndex, DeviceName, names_left_over};
 
 /// Which namespaces to look into, besides the host's.
@@ -31,11 +31,11 @@ pub(super) enum Reach<'a> {
 /// Which parents to read.
 pub(super) enum Parents {
     All,
-    Only(Vec<Option<BusId>>),
+    Only(Vec<Parent>),
 }
 
 pub(super) struct Snapshot {
-    pub parents: HashMap<Option<BusId>, ParentSnapshot>,
+    pub parents: HashMap<Parent, ParentSnapshot>,
     /// The names of the devices on the host, whatever their parent, if a stale record may need one.
     /// A name that a dead pod gave its device is left out, because it gives way.
     pub names_on_host: HashSet<DeviceName>,
@@ -70,13 +70,13 @@ pub(super) struct SeenDevice {
 }
 
 impl ParentSnapshot {
-    fn begin(host: &Host, parent: &Option<BusId>) -> Result<Self> {
+    fn begin(host: &Host, parent: &Parent) -> Result<Self> {
         let sysfs = host.namespace.sysfs()?;
-        let verbs = sysfs.verbs_devices_on(parent.as_ref())?;
+        let verbs = sysfs.verbs_devices_on(parent)?;
 
         // The count leaves out a device on a bus that we do not know, but its verbs device does
         // not.
-        let count = sysfs.count_on(parent.as_ref())?.max(verbs.len());
+        let count = sysfs.count_on(parent)?.max(verbs.len());
         Ok(Self {
             count,
             verbs,
@@ -141,7 +141,11 @@ impl Snapshot {
             Parents::Only(parents) => parents.clone(),
             Parents::All => {
                 let buses = host.namespace.sysfs()?.buses_with_devices()?;
-                buses.into_iter().map(Some).chain([None]).collect()
+                buses
+                    .into_iter()
+                    .map(Parent::Bus)
+                    .chain([Parent::Software])
+                    .collect()
             }
         };
 

@@ -15,7 +15,7 @@ use crate::kernel::netns::{NetnsId, is_in_initial_namespace};
 use crate::kernel::scan::{NamespaceFinder, open_if_same};
 use crate::qos;
 use crate::state::record::{DeviceSettings, Record, Role};
-use crate::types::bus::BusId;
+use crate::types::bus::Parent;
 use crate::types::device::DeviceName;
 
 /// One parent's part of an inventory.
@@ -42,17 +42,14 @@ pub(super) struct Viewer<'a> {
 }
 
 impl Viewer<'_> {
-    pub fn view(
-        &mut self,
-        parent: &Option<BusId>,
-        snapshot: &ParentSnapshot,
-    ) -> Result<ParentView> {
+    pub fn view(&mut self, parent: &Parent, snapshot: &ParentSnapshot) -> Result<ParentView> {
         let mut view = ParentView::default();
         let records = self.sort_out_records(parent, snapshot, &mut view);
 
         for seen in &snapshot.seen {
             let name = &seen.device.name;
-            let mut device = NodeDevice::unheld(name.clone(), parent.clone(), seen.place.clone());
+            let mut device =
+                NodeDevice::unheld(name.clone(), parent.bus().cloned(), seen.place.clone());
             device.index = Some(seen.device.index);
             device.has_twins = self.twin_names.map(|names| names.contains(name));
             device.verbs = snapshot.verbs.clone();
@@ -74,7 +71,7 @@ impl Viewer<'_> {
 
         // A device that was found in no namespace still shows through its verbs device.
         for name in snapshot.names_besides(snapshot.seen.iter().map(|seen| &seen.device)) {
-            let mut device = NodeDevice::unheld(name, parent.clone(), Place::Unreachable);
+            let mut device = NodeDevice::unheld(name, parent.bus().cloned(), Place::Unreachable);
             let its_records = records_of(&device, snapshot, &records);
 
             // A node that is itself a namespace also sees the devices of the machine around it.
@@ -95,7 +92,7 @@ impl Viewer<'_> {
     /// say something about a device.
     fn sort_out_records(
         &mut self,
-        parent: &Option<BusId>,
+        parent: &Parent,
         snapshot: &ParentSnapshot,
         view: &mut ParentView,
     ) -> Vec<Located> {
@@ -186,11 +183,8 @@ enum Verdict {
     Removed,
 }
 
-fn as_seen_from_the_host(parent: &Option<BusId>, snapshot: &ParentSnapshot) -> ParentDevices {
-    let mut devices = ParentDevices {
-        parent: parent.clone(),
-        ..ParentDevices::default()
-    };
+fn as_seen_from_the_host(parent: &Parent, snapshot: &ParentSnapshot) -> ParentDevices {
+    let mut devices = ParentDevices::none_on(parent);
     for seen in &snapshot.seen {
         if seen.place == Place::Host {
             devices.on_host.push(seen.device.clone());

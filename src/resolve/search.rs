@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::NamespaceMode;
 use crate::kernel::sysfs::Sysfs;
-use crate::types::bus::BusId;
+use crate::types::bus::{BusId, Parent};
 use crate::types::device::{DeviceName, names_left_over};
 use crate::types::link::Link;
 
@@ -86,7 +86,7 @@ impl<'a> Search<'a> {
             }
         }
         if found.is_empty() {
-            let software_devices = |sysfs: &Sysfs| sysfs.devices_on(None);
+            let software_devices = |sysfs: &Sysfs| sysfs.devices_on(&Parent::Software);
             found = self.by_port(link, link_namespace, software_devices)?;
         }
         if !found.is_empty() || depth == MAX_DEPTH {
@@ -145,7 +145,7 @@ impl<'a> Search<'a> {
         }
 
         let sysfs = self.asked.sysfs()?;
-        let hidden = names_left_over(sysfs.verbs_owners_on(Some(bus))?, &visible);
+        let hidden = names_left_over(sysfs.verbs_owners_on(&Parent::Bus(bus.clone()))?, &visible);
         for device in &hidden {
             found.push(on_the_bus(device, None, Location::Elsewhere));
         }
@@ -153,7 +153,7 @@ impl<'a> Search<'a> {
         // A copied tree's link counts say nothing, and nothing moves in it. Nor does anything in
         // shared mode, where the count has each device once for each namespace.
         if !self.asked.is_files()
-            && visible.len() + hidden.len() != sysfs.count_on(Some(bus))?
+            && visible.len() + hidden.len() != sysfs.count_on(&Parent::Bus(bus.clone()))?
             && !self.is_shared()?
         {
             self.saw_a_move.set(true);
@@ -177,7 +177,10 @@ impl<'a> Search<'a> {
         }
 
         // A management device repeats its data device's port GUIDs, and has no verbs device.
-        let data_devices = self.asked.sysfs()?.verbs_owners_on(Some(bus))?;
+        let data_devices = self
+            .asked
+            .sysfs()?
+            .verbs_owners_on(&Parent::Bus(bus.clone()))?;
         if !data_devices.is_empty() {
             ports.retain(|port| data_devices.contains(&port.device));
         }

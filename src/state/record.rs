@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::attachment::{Attachment, PodName};
 use crate::files;
 use crate::kernel::netns::NetnsId;
-use crate::types::bus::BusId;
+use crate::types::bus::Parent;
 use crate::types::device::{DeviceIndex, DeviceName};
 use crate::types::qos::{PortQos, QosRequest};
 
@@ -22,8 +22,7 @@ pub(crate) struct Record {
     pub path: PathBuf,
     /// When the file was written. Of two records of one device, this tells the newer.
     pub written: SystemTime,
-    /// The bus device that the RDMA device sits on. A software device has none.
-    pub parent: Option<BusId>,
+    pub parent: Parent,
     pub settings: DeviceSettings,
     pub origin: Origin,
 }
@@ -112,7 +111,7 @@ impl Record {
     /// Stands in for a damaged record. The device's original QoS is lost.
     pub fn in_place_of(
         file: &DamagedFile,
-        parent: Option<BusId>,
+        parent: Parent,
         index: DeviceIndex,
         host_name: DeviceName,
     ) -> Self {

@@ -150,7 +150,7 @@ pub(crate) fn decode(path: &Path, written: SystemTime, bytes: &[u8]) -> Option<R
     Some(Record {
         path: path.into(),
         written,
-        parent: file.device_id.parse().ok(),
+        parent: file.device_id.parse().ok().into(),
         settings: DeviceSettings {
             original: DeviceState {
                 name: file.host_name,
@@ -211,7 +211,7 @@ pub(super) fn encode(record: &Record) -> Result<Vec<u8>> {
 
     let file = RecordFile {
         version: GO_VERSION.into(),
-        device_id: record.parent.as_ref().map_or("", BusId::as_str).into(),
+        device_id: record.parent.bus().map_or("", BusId::as_str).into(),
         host_name: original.name,
         name_in_pod: requested.name_in_pod,
         fork_qos,
@@ -250,7 +250,7 @@ mod tests {
         };
 
         assert_eq!(record.origin, Origin::Go);
-        assert_eq!(record.parent.unwrap().as_str(), "0000:00:10.0");
+        assert_eq!(record.parent.to_string(), "0000:00:10.0");
         assert_eq!(record.settings, DeviceSettings::unchanged(original));
     }
 

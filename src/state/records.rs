@@ -6,7 +6,7 @@ use super::record::{DamagedFile, Identity, Record};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::kernel::netns::NetnsId;
-use crate::types::bus::BusId;
+use crate::types::bus::Parent;
 use crate::types::device::DeviceName;
 
 #[derive(Default)]
@@ -20,7 +20,7 @@ pub(crate) struct Records {
 }
 
 impl Records {
-    pub fn on(&self, parent: &Option<BusId>) -> impl Iterator<Item = &Record> {
+    pub fn on(&self, parent: &Parent) -> impl Iterator<Item = &Record> {
         self.all
             .iter()
             .filter(move |record| record.parent == *parent)

@@ -12,7 +12,7 @@ use super::record_file::{self, Content};
 use super::records::Records;
 use crate::error::Result;
 use crate::files;
-use crate::types::bus::BusId;
+use crate::types::bus::Parent;
 use crate::types::device::{DeviceIndex, DeviceName};
 
 pub(crate) use super::data_dirs::DEFAULT_DATA_DIR;
@@ -141,7 +141,7 @@ impl LockedStore {
         self.store.read(attachment)
     }
 
-    pub fn records_on(&self, parent: &Option<BusId>) -> Vec<Record> {
+    pub fn records_on(&self, parent: &Parent) -> Vec<Record> {
         self.records.on(parent).cloned().collect()
     }
 

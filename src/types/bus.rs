@@ -106,6 +106,35 @@ impl fmt::Display for BusId {
     }
 }
 
+/// What an RDMA device sits on. A rebind or a move changes a device's index or name, but never this.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Parent {
+    Bus(BusId),
+    /// All devices that have no bus device, such as Soft-RoCE's, count as one parent's.
+    Software,
+}
+
+impl Parent {
+    pub fn bus(&self) -> Option<&BusId> {
+        match self {
+            Self::Bus(bus) => Some(bus),
+            Self::Software => None,
+        }
+    }
+}
+
+impl From<Option<BusId>> for Parent {
+    fn from(bus: Option<BusId>) -> Self {
+        bus.map_or(Self::Software, Self::Bus)
+    }
+}
+
+impl fmt::Display for Parent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.bus().map_or("software", BusId::as_str))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -67,7 +67,7 @@ pub fn record_of(container_id: &str, ifname: &str) -> Record {
     Record {
         path: attachment.file_name().into(),
         written: SystemTime::UNIX_EPOCH + Duration::from_secs(100),
-        parent: "0000:00:10.0".parse().ok(),
+        parent: "0000:00:10.0".parse().ok().into(),
         settings: DeviceSettings::unchanged(DeviceState {
             name: name("mlx5_0"),
             ports: vec![port(Some(0))],

@@ -7,7 +7,7 @@
 use super::Sysfs;
 use super::parent::parent_directory;
 use crate::error::Result;
-use crate::types::bus::BusId;
+use crate::types::bus::Parent;
 use crate::types::device::DeviceName;
 
 /// One `uverbsN`, as it was at one moment.
@@ -20,18 +20,18 @@ pub(crate) struct VerbsDevice {
 }
 
 impl Sysfs {
-    /// The verbs devices of a parent's RDMA devices. For `None`, they are those of every device
-    /// that is neither on a PCI function nor on an auxiliary device.
-    pub(crate) fn verbs_devices_on(&self, parent: Option<&BusId>) -> Result<Vec<VerbsDevice>> {
+    /// The verbs devices of a parent's RDMA devices. For `Software`, they are those of every
+    /// device that is neither on a PCI function nor on an auxiliary device.
+    pub(crate) fn verbs_devices_on(&self, parent: &Parent) -> Result<Vec<VerbsDevice>> {
         let class = match parent {
-            Some(_) => parent_directory(parent, "infiniband_verbs"),
-            None => "class/infiniband_verbs".to_owned(),
+            Parent::Bus(_) => parent_directory(parent, "infiniband_verbs"),
+            Parent::Software => "class/infiniband_verbs".to_owned(),
         };
 
         let mut found = Vec::new();
         for entry in self.tree.list(&class)? {
             let directory = format!("{class}/{entry}");
-            if parent.is_none() && self.bus_under(&directory)?.is_some() {
+            if parent.bus().is_none() && self.bus_under(&directory)?.is_some() {
                 continue;
             }
             if let Some(inode) = self.tree.inode(&directory)?
