@@ -65,7 +65,7 @@ mod state;
 pub mod text;
 mod types;
 
-pub use attach::gc::GcReport;
+pub use attach::GcReport;
 pub use error::{Error, Result};
 pub use kernel::moves::move_device;
 pub use kernel::namespace::Namespace;

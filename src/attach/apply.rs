@@ -1,165 +1,240 @@
 //! Carries out the plan of an ADD, and undoes it if that fails.
 
-use log::{debug, warn};
+use log::warn;
 use nix::errno::Errno;
 
-use super::error::AttachError;
-use super::host::Host;
+use super::error::{AttachError, NotDone, Obstacle};
 use super::ipoib::IpoibInterfaces;
 use super::locate::{DeviceLocation, locate_alone};
-use super::names;
-use super::plan::{Facts, Plan};
+use super::locked::LockedParent;
+use super::plan::{self, Facts, Plan};
 use super::pod::Pod;
-use super::release;
 use super::request::AttachRequest;
+use super::{guard, moves, names, release};
 use crate::error::{Error, Result};
 use crate::kernel::netlink::nldev::{Device, NameScope};
 use crate::qos::{self, Change};
-use crate::state::record::{DeviceSettings, Record, Role};
-use crate::state::store::LockedStore;
+use crate::state::record::{DeviceSettings, DeviceState, Record, Role};
 use crate::types::device::DeviceName;
-use crate::types::qos::PortQos;
 
-/// The records come before any change, so that DEL can undo a call that is killed.
-pub(super) fn write_records(store: &mut LockedStore, plan: &Plan) -> Result<()> {
-    for record in &plan.writes {
-        debug!("writing {}", record.path.display());
-        store.save(record)?;
-    }
-    Ok(())
+pub(crate) struct Attached {
+    pub record: Record,
+    /// The name that the device has. A pod can have changed the one in its record.
+    pub name: DeviceName,
 }
 
-/// `device` is the selected device as it is now. Where devices can be twins it has a private name,
-/// and keeps that until the last step.
-pub(super) fn change_device(
-    host: &Host,
+/// A plan that is being carried out.
+struct Work<'a, 'b> {
+    locked: &'a mut LockedParent<'b>,
+    pod: &'a Pod,
+    request: &'a AttachRequest,
+    facts: &'a Facts,
+    plan: &'a Plan,
+    /// The device as it is now.
+    device: Device,
+    /// The device as it was, for a failed ADD to put back.
+    before: DeviceState,
+}
+
+/// Changes the device as planned, and then runs `publish`. If any of that fails, the device and the
+/// records are put back as they were.
+pub(super) fn carry_out(
+    locked: &mut LockedParent<'_>,
     pod: &Pod,
-    store: &LockedStore,
+    request: &AttachRequest,
     facts: &Facts,
     plan: &Plan,
-    mut device: Device,
-) -> Result<(), AttachError> {
-    let selected = &facts.selected;
-    let namespace = selected.namespace(host, pod);
-    let final_name = plan.rename.as_ref().unwrap_or(&selected.device.name);
-    let settings = &plan.record.settings;
-    let ports = qos::overlay(&settings.original.ports, settings.requested.qos);
-
-    // Renaming before the move means that a name which is taken costs the device's users nothing.
-    if facts.name_scope == NameScope::Node {
-        names::rename(namespace, &mut device, final_name)?;
-    }
-
-    // NVIDIA's driver takes a traffic class only on the host.
-    if plan.sets_traffic_class
-        && qos::set_traffic_class(namespace.sysfs()?, &device.name, &ports)? == Change::Unsupported
-    {
-        warn!(
-            "the traffic class is not applied: {} has no tc/<port>/traffic_class, which NVIDIA's own \
-             driver adds",
-            settings.original.name
-        );
-    }
-
-    // A repeated ADD moves nothing, but the first may have been killed straight after its move.
-    if plan.record.role() == Role::Moved {
-        let ipoib = IpoibInterfaces::read(host, &selected.parent, &device)?;
-        if plan.moves {
-            // The request goes by the index, and a message should not show a private name.
-            pod.take_from(host, &selected.device)?;
-        }
-        ipoib.fetch_from(pod, host)?;
-        ipoib.restore_names(host, &settings.original.interfaces);
-    }
-
-    // The move has reset the type of service and the RoCE mode, so these are set after it.
-    set_connection_settings(store, &device.name, &ports, settings)?;
-
-    match names::rename(&pod.namespace, &mut device, final_name) {
-        Err(Error::NameTaken(_)) => Err(AttachError::NameTakenInPod(final_name.clone())),
-        result => Ok(result?),
-    }
-}
-
-/// A type of service that the network asks for has to be set. Losing the host's is only a warning.
-fn set_connection_settings(
-    store: &LockedStore,
-    device: &DeviceName,
-    ports: &[PortQos],
-    settings: &DeviceSettings,
-) -> Result<(), AttachError> {
-    let requested = settings.requested.qos;
-    match qos::set_connection_settings(store.note_file(), device, ports, requested) {
-        Ok(Change::Made) => return Ok(()),
-        Ok(Change::Unsupported) => {}
-        Err(error) if error.is(Errno::ENODEV) => {}
-        Err(error) => return Err(error.into()),
-    }
-
-    let host_name = &settings.original.name;
-    if requested.tos.is_some() {
-        return Err(AttachError::NoConnectionManager(host_name.clone()));
-    }
-    warn!(
-        "{host_name} does not keep the host's type of service and RoCE mode, because the RDMA \
-         connection manager no longer knows it"
-    );
-    Ok(())
-}
-
-/// Puts the device back as it was, and then the records.
-pub(super) fn roll_back(
-    host: &Host,
-    pod: &Pod,
-    store: &mut LockedStore,
-    request: &AttachRequest,
-    plan: &Plan,
-) -> Result<()> {
-    // A device that cannot be restored now still needs its record.
-    let is_untouched = plan.record.role() == Role::Shared;
-    if !is_untouched && !put_device_back(host, pod, store, request, plan)? {
-        return Ok(());
-    }
-
-    for written in plan.writes.iter().rev() {
-        let is_its_predecessor = |record: &&Record| record.path == written.path;
-        match plan.records_before.iter().find(is_its_predecessor) {
-            Some(previous) => store.save(previous)?,
-            None => store.remove(written)?,
-        }
-    }
-    Ok(())
-}
-
-/// Returns false if the device is out of reach. The kernel is asked where it is, because a request
-/// can take effect and still end in an error.
-fn put_device_back(
-    host: &Host,
-    pod: &Pod,
-    store: &mut LockedStore,
-    request: &AttachRequest,
-    plan: &Plan,
-) -> Result<bool> {
-    let (namespace, mut device) = match locate_alone(host, pod, &plan.record)? {
-        DeviceLocation::Pod(mut device) if plan.moves => {
-            if !release::move_to_host(host, pod, &plan.record.parent, &mut device)? {
-                return Ok(false);
-            }
-            (&host.namespace, device)
-        }
-        DeviceLocation::Pod(device) => (&pod.namespace, device),
-        DeviceLocation::Host(device) => (&host.namespace, device),
-        DeviceLocation::Elsewhere => return Ok(false),
-        DeviceLocation::Gone => return Ok(true),
+    publish: &dyn Fn(&Attached) -> Result<()>,
+) -> Result<Attached, NotDone> {
+    let device = facts.selected.device.clone();
+    let before = DeviceState {
+        name: device.name.clone(),
+        ports: Vec::new(),
+        interfaces: facts.interfaces.clone(),
+    };
+    let mut work = Work {
+        locked,
+        pod,
+        request,
+        facts,
+        plan,
+        device,
+        before,
     };
 
-    release::restore(
-        host,
-        store,
-        namespace,
-        &mut device,
-        &plan.device_before,
-        request.qos,
-    )?;
-    Ok(true)
+    let result = work.change_device().and_then(|attached| {
+        publish(&attached)?;
+        Ok(attached)
+    });
+    if result.is_err()
+        && let Err(error) = work.roll_back()
+    {
+        warn!("the failed ADD is left for DEL to undo: {error}");
+    }
+    result
+}
+
+impl Work<'_, '_> {
+    fn change_device(&mut self) -> Result<Attached, NotDone> {
+        let (host, pod, plan) = (self.locked.host, self.pod, self.plan);
+        let selected = &self.facts.selected;
+        let namespace = selected.namespace(host, pod);
+        let final_name = plan.rename.as_ref().unwrap_or(&selected.device.name);
+
+        // The records come before any change, so that DEL can undo a call that is killed.
+        let mut settings = plan.record.settings.clone();
+        self.write_records(&settings)?;
+
+        match self.facts.name_scope {
+            // Renaming before the move means that a name which is taken costs its users nothing.
+            NameScope::Node => match names::rename(namespace, &mut self.device, final_name) {
+                Err(Error::NameTaken(_)) => {
+                    return Err(Obstacle::NameTaken(final_name.clone()).into());
+                }
+                result => result?,
+            },
+            NameScope::Namespace if plan.moves || plan.sets_qos => {
+                names::make_private(namespace, &mut self.device)?
+            }
+            NameScope::Namespace => {}
+        }
+
+        if plan.sets_qos {
+            let (sysfs, ports) = (namespace.sysfs()?, &self.facts.roce_ports);
+            self.before.ports = qos::read(&self.locked.lock, sysfs, &self.device.name, ports)?;
+            settings = plan::with_qos(settings, &self.before.ports, self.request.qos)?;
+            self.write_records(&settings)?;
+
+            // NVIDIA's driver takes a traffic class only on the host.
+            self.set_traffic_class(&settings)?;
+        }
+
+        if plan.moves {
+            let check_again = || {
+                pod.ensure_alive()?;
+                guard::ensure_host_can_spare(host, &self.request.selector, &selected.device)
+            };
+            // The request goes by the index, and a message should not show a private name.
+            let interfaces = &settings.original.interfaces;
+            moves::into_pod(self.locked, pod, &selected.device, interfaces, check_again)?;
+        } else if plan.record.role() == Role::Moved {
+            // The first ADD may have been killed straight after its move.
+            let ipoib = IpoibInterfaces::read(host, &selected.parent, &self.device)?;
+            ipoib.fetch_from(pod, host)?;
+            ipoib.restore_names(host, &settings.original.interfaces);
+        }
+
+        // The move has reset the type of service and the RoCE mode, so these are set after it.
+        if plan.sets_qos {
+            self.set_connection_settings(&settings)?;
+        }
+        match names::rename(&pod.namespace, &mut self.device, final_name) {
+            Err(Error::NameTaken(_)) => {
+                return Err(AttachError::NameTakenInPod(final_name.clone()).into());
+            }
+            result => result?,
+        }
+
+        Ok(Attached {
+            record: plan.record.with_settings(&settings),
+            name: final_name.clone(),
+        })
+    }
+
+    /// Whichever of the pod's attachments is deleted last restores the device, so all their records
+    /// need the same settings.
+    fn write_records(&mut self, settings: &DeviceSettings) -> Result<()> {
+        for record in self.plan.siblings.iter().chain([&self.plan.record]) {
+            self.locked.save(&record.with_settings(settings))?;
+        }
+        Ok(())
+    }
+
+    fn set_traffic_class(&self, settings: &DeviceSettings) -> Result<()> {
+        if self.request.qos.tc.is_none() {
+            return Ok(());
+        }
+
+        let sysfs = self
+            .facts
+            .selected
+            .namespace(self.locked.host, self.pod)
+            .sysfs()?;
+        if qos::set_traffic_class(sysfs, &self.device.name, &settings.ports_in_pod())?
+            == Change::Unsupported
+        {
+            warn!(
+                "the traffic class is not applied: {} has no tc/<port>/traffic_class, which NVIDIA's \
+                 own driver adds",
+                settings.original.name
+            );
+        }
+        Ok(())
+    }
+
+    /// A type of service that the network asks for has to be set. Losing the host's is only a warning.
+    fn set_connection_settings(&self, settings: &DeviceSettings) -> Result<(), AttachError> {
+        let (ports, requested) = (settings.ports_in_pod(), settings.requested.qos);
+        match qos::set_connection_settings(&self.locked.lock, &self.device.name, &ports, requested)
+        {
+            Ok(Change::Made) => return Ok(()),
+            Ok(Change::Unsupported) => {}
+            Err(error) if error.is(Errno::ENODEV) => {}
+            Err(error) => return Err(error.into()),
+        }
+
+        let host_name = &settings.original.name;
+        if requested.tos.is_some() {
+            return Err(AttachError::NoConnectionManager(host_name.clone()));
+        }
+        warn!(
+            "{host_name} does not keep the host's type of service and RoCE mode, because the RDMA \
+             connection manager no longer knows it"
+        );
+        Ok(())
+    }
+
+    /// Puts the device back as it was, and then the records.
+    fn roll_back(&mut self) -> Result<()> {
+        // A device that cannot be restored now still needs its record.
+        let is_untouched = self.plan.record.role() == Role::Shared;
+        if !is_untouched && !self.put_device_back()? {
+            return Ok(());
+        }
+
+        let own = &self.plan.record;
+        let mut before = self.facts.records.iter().map(|located| &located.record);
+        match before.find(|record: &&Record| record.path == own.path) {
+            Some(previous) => self.locked.save(previous)?,
+            None => self.locked.remove(own)?,
+        }
+        for sibling in &self.plan.siblings {
+            self.locked.save(sibling)?;
+        }
+        Ok(())
+    }
+
+    /// Returns false if the device is out of reach. The kernel is asked where it is, because a
+    /// request can take effect and still end in an error.
+    fn put_device_back(&self) -> Result<bool> {
+        let (host, pod) = (self.locked.host, self.pod);
+
+        let (namespace, mut device) = match locate_alone(host, pod, &self.plan.record)?.location {
+            DeviceLocation::Pod(mut device) if self.plan.moves => {
+                if !moves::to_host(self.locked, pod, &mut device)? {
+                    return Ok(false);
+                }
+                (&host.namespace, device)
+            }
+            DeviceLocation::Pod(device) => (&pod.namespace, device),
+            DeviceLocation::Host(device) => (&host.namespace, device),
+            DeviceLocation::Elsewhere => return Ok(false),
+            DeviceLocation::Gone => return Ok(true),
+        };
+
+        let mut settings = DeviceSettings::unchanged(self.before.clone());
+        settings.requested.qos = self.request.qos;
+        release::restore_for_good(self.locked, namespace, &mut device, &settings)?;
+        Ok(true)
+    }
 }

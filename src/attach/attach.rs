@@ -4,23 +4,26 @@ use std::time::{Duration, SystemTime};
 
 use log::{debug, warn};
 
-use super::apply::{change_device, roll_back, write_records};
-use super::error::{AttachError, AttachFailure, WantedDevice};
+use super::apply::{self, Attached};
+use super::error::{AttachError, AttachFailure, NotDone, WantedDevice};
 use super::holder::Explanation;
-use super::host::{Host, lock};
+use super::host::Host;
+use super::in_the_way::{self, Clearing};
 use super::ipoib::IpoibInterfaces;
 use super::locate::Located;
-use super::plan::{self, Facts, Plan};
+use super::locked::{Call, LockedParent};
+use super::plan::{self, Facts};
 use super::pod::Pod;
 use super::request::AttachRequest;
 use super::select::{self, Selected};
-use super::{gids, guard, names, stale};
+use super::{gids, guard};
 use crate::backoff::Backoff;
 use crate::error::Result;
 use crate::kernel::netlink::nldev::NameScope;
 use crate::qos;
-use crate::state::record::{InterfaceNames, Record};
-use crate::state::store::{LockedStore, Store};
+use crate::state::lock::Caller;
+use crate::state::record::InterfaceNames;
+use crate::state::store::Store;
 
 /// How long to wait for a dead pod's device to come back.
 const RETURN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -28,128 +31,146 @@ const RETURN_TIMEOUT: Duration = Duration::from_secs(10);
 const MOVE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The caller's own last step, such as publishing the device's name. If it fails, ADD is undone.
-type Publish<'a> = &'a dyn Fn(&Record) -> Result<()>;
+type Publish<'a> = &'a dyn Fn(&Attached) -> Result<()>;
 
-/// Attaches a device and returns its record. A repeated call finishes whatever is missing, and one
-/// that fails leaves the device as it was.
+/// One ADD.
+struct Add<'a> {
+    call: Call<'a>,
+    pod: &'a Pod,
+    request: &'a AttachRequest,
+    publish: Publish<'a>,
+    /// Filled in as the device is found.
+    wanted: WantedDevice,
+}
+
+/// Attaches a device. A repeated call finishes whatever is missing, and one that fails leaves the
+/// device as it was.
 pub(crate) fn attach(
     host: &Host,
     pod: &Pod,
     store: &Store,
     request: &AttachRequest,
     publish: Publish<'_>,
-) -> Result<Record, Box<AttachFailure>> {
-    let mut device = request.selector.wanted();
+) -> Result<Attached, Box<AttachFailure>> {
+    let container_id = &request.attachment.container_id;
+    let caller = Caller::new("ADD", request.pod_name.clone(), Some(container_id));
+    let mut add = Add {
+        call: Call {
+            host,
+            store,
+            caller,
+        },
+        pod,
+        request,
+        publish,
+        wanted: request.selector.wanted(),
+    };
 
-    attach_when_free(host, pod, store, request, publish, &mut device)
-        .map_err(|error| Box::new(AttachFailure { error, device }))
+    add.when_free().map_err(|error| {
+        let device = add.wanted;
+        Box::new(AttachFailure { error, device })
+    })
 }
 
-/// Tries until the device is back from a dead pod. `wanted` is filled in as the device is found.
-fn attach_when_free(
-    host: &Host,
-    pod: &Pod,
-    store: &Store,
-    request: &AttachRequest,
-    publish: Publish<'_>,
-    wanted: &mut WantedDevice,
-) -> Result<Record, AttachError> {
-    gids::await_queued_updates(host, pod, &request.selector)?;
+impl Add<'_> {
+    /// Tries until the device is back from a dead pod. No lock is held between the tries.
+    fn when_free(&mut self) -> Result<Attached, AttachError> {
+        let (host, pod, selector) = (self.call.host, self.pod, &self.request.selector);
+        gids::await_queued_updates(host, pod, selector)?;
 
-    let mut backoff = Backoff::new(RETURN_TIMEOUT);
-    let mut earlier: Option<Explanation> = None;
-    loop {
-        let obstacle = match try_attach(host, pod, store, request, publish, wanted) {
-            Ok(record) => {
-                gids::repair(host, pod, &request.selector);
-                return Ok(record);
+        let mut backoff = Backoff::new(RETURN_TIMEOUT);
+        let mut clearing = Clearing::NotTried;
+        let mut earlier: Option<Explanation> = None;
+        loop {
+            let obstacle = match self.try_once(clearing) {
+                Ok(attached) => {
+                    gids::repair(host, pod, selector);
+                    return Ok(attached);
+                }
+                Err(NotDone::Failed(error)) => return Err(error),
+                Err(NotDone::Behind(leftovers)) => {
+                    in_the_way::release_leftovers(&self.call, &leftovers)?;
+                    clearing = Clearing::Tried;
+                    continue;
+                }
+                Err(NotDone::Blocked(obstacle)) => obstacle,
+            };
+
+            let explanation = match earlier {
+                Some(explanation) if explanation.still_serves_for(host, &obstacle) => explanation,
+                _ => Explanation::find(&self.call, pod, obstacle)?,
+            };
+            let is_worth_waiting = match explanation.error {
+                AttachError::Returning { .. } => true,
+                AttachError::OutsideNode(_) => backoff.waited() < MOVE_TIMEOUT,
+                _ => false,
+            };
+            if !is_worth_waiting || backoff.has_timed_out() {
+                return Err(explanation.error);
             }
-            Err(error) => error,
-        };
 
-        // The lock is free again, so there is time to find out who is in the way.
-        let explanation = match earlier {
-            Some(explanation) if explanation.still_serves_for(host, &obstacle) => explanation,
-            _ => Explanation::find(host, pod, store, obstacle),
-        };
-
-        let is_worth_waiting = match explanation.error {
-            AttachError::Returning { .. } => true,
-            AttachError::OutsideNode(_) => backoff.waited() < MOVE_TIMEOUT,
-            _ => false,
-        };
-        if !is_worth_waiting || backoff.has_timed_out() {
-            return Err(explanation.error);
+            backoff.pause();
+            debug!("waited: {}", explanation.error);
+            earlier = Some(explanation);
+            clearing = Clearing::NotTried;
         }
-        backoff.pause();
-        debug!("waited: {}", explanation.error);
-        earlier = Some(explanation);
-    }
-}
-
-fn try_attach(
-    host: &Host,
-    pod: &Pod,
-    store: &Store,
-    request: &AttachRequest,
-    publish: Publish<'_>,
-    wanted: &mut WantedDevice,
-) -> Result<Record, AttachError> {
-    let mut locked = lock(store)?;
-    // Our own DEL may have come and gone while we waited for the lock.
-    pod.ensure_alive()?;
-
-    // Releasing a stale record can change a device's name, but never its parent.
-    let parent = select::parent(host, pod, &mut locked, request)?;
-    let state = stale::release_on(host, pod, &mut locked, &parent)?;
-    wanted.parent = parent;
-    wanted.name = request
-        .selector
-        .host_name
-        .clone()
-        .or(state.only_host_name());
-
-    let selected = select::device(host, pod, &request.selector, &state.devices, &state.records)?;
-    wanted.name.get_or_insert(selected.device.name.clone());
-    let name_scope = name_scope(host, pod, &selected)?;
-    let records = stale::release_in_the_way(host, pod, &mut locked, request, name_scope, state)?;
-
-    // Taking a device that the pod has already for a new one would lose its original settings. A
-    // dead pod's record that is missed now still restores them later.
-    if selected.is_in_pod {
-        locked
-            .records
-            .ensure_has_all_of(&request.attachment.container_id)?;
-    }
-    for error in &locked.records.unreadable {
-        warn!("{error}, so a dead pod's record may have been missed");
     }
 
-    let mut facts = gather_facts(host, pod, &locked, request, selected, name_scope, records)?;
-    let mut plan = plan::decide(request, &facts)?;
-    debug!("decided on {plan:?}");
-    let mut losses = Vec::new();
-    if plan.moves {
-        losses = guard::ensure_move_is_safe(host, pod, &request.selector, &facts.selected)?;
-    }
+    fn try_once(&mut self, clearing: Clearing) -> Result<Attached, NotDone> {
+        let (host, pod, request) = (self.call.host, self.pod, self.request);
 
-    let result = carry_out(host, pod, &mut locked, request, &mut facts, &mut plan)
-        .and_then(|()| Ok(publish(&plan.record)?));
-    if let Err(error) = result {
-        if let Err(error) = roll_back(host, pod, &mut locked, request, &plan) {
-            warn!("the failed ADD is left for DEL to undo: {error}");
+        // Releasing a stale record can change a device's name, but never its parent.
+        let parent = select::parent(host, pod, self.call.store, request)?;
+        self.wanted.parent = parent.clone();
+        let mut locked = LockedParent::open(&self.call, &parent)?;
+        // Our own DEL may have come and gone while we waited for the lock.
+        pod.ensure_alive()?;
+
+        let mut state = in_the_way::release_own(&mut locked, pod, request, clearing)?;
+        self.wanted.name = request
+            .selector
+            .host_name
+            .clone()
+            .or(state.only_host_name());
+        let selected =
+            select::device(host, pod, &request.selector, &state.devices, &state.records)?;
+        self.wanted.name.get_or_insert(selected.device.name.clone());
+
+        // Taking a device that the pod has already for a new one would lose its original settings. A
+        // dead pod's record that is missed now still restores them later.
+        if selected.is_in_pod {
+            locked
+                .records
+                .ensure_has_all_of(&request.attachment.container_id)?;
+            state = in_the_way::release_in_pod(&mut locked, pod, &selected, state)?;
         }
-        return Err(error);
-    }
-    drop(locked);
+        for error in &locked.records.unreadable {
+            warn!("{error}, so a dead pod's record may have been missed");
+        }
 
-    for warning in plan.warnings.iter().chain(&losses) {
-        warn!("{warning}");
+        let name_scope = name_scope(host, pod, &selected)?;
+        let mut records = state.records;
+        records.extend(in_the_way::of_other_parents(
+            &locked, pod, request, name_scope, clearing,
+        )?);
+
+        let facts = gather_facts(&locked, pod, request, selected, name_scope, records)?;
+        let plan = plan::decide(request, &facts)?;
+        debug!("decided on {plan:?}");
+        let mut losses = Vec::new();
+        if plan.moves {
+            losses = guard::ensure_move_is_safe(host, pod, &request.selector, &facts.selected)?;
+        }
+
+        let attached = apply::carry_out(&mut locked, pod, request, &facts, &plan, self.publish)?;
+        for warning in plan.warnings.iter().chain(&losses) {
+            warn!("{warning}");
+        }
+        if host.is_shared() {
+            in_the_way::release_dead_sharers(&mut locked, &facts.records);
+        }
+        Ok(attached)
     }
-    if host.is_shared() {
-        stale::release_dead_sharers(host, store, facts.records);
-    }
-    Ok(plan.record)
 }
 
 /// In shared mode every namespace sees every device, so no kernel allows twins there.
@@ -162,26 +183,22 @@ fn name_scope(host: &Host, pod: &Pod, selected: &Selected) -> Result<NameScope> 
 }
 
 fn gather_facts(
-    host: &Host,
+    locked: &LockedParent<'_>,
     pod: &Pod,
-    store: &LockedStore,
     request: &AttachRequest,
     selected: Selected,
     name_scope: NameScope,
     records: Vec<Located>,
 ) -> Result<Facts> {
-    let mut ports = None;
-    let mut names_in_pod = Vec::new();
+    let host = locked.host;
 
+    let mut names_in_pod = Vec::new();
     if name_scope == NameScope::Namespace {
         for other in pod.namespace.netlink()?.devices()? {
             if other.index != selected.device.index {
                 names_in_pod.push(other.name);
             }
         }
-    } else if !host.is_shared() {
-        let sysfs = selected.namespace(host, pod).sysfs()?;
-        ports = Some(qos::read(store.note_file(), sysfs, &selected.device)?);
     }
 
     let mut interfaces = InterfaceNames::new();
@@ -189,6 +206,7 @@ fn gather_facts(
         interfaces = IpoibInterfaces::read(host, &selected.parent, &selected.device)?.names();
     }
 
+    let roce_ports = qos::roce_ports(selected.namespace(host, pod), &selected.device)?;
     Ok(Facts {
         now: SystemTime::now(),
         boot_id: host.boot_id.clone(),
@@ -196,37 +214,12 @@ fn gather_facts(
         host_netns: host.id,
         pod_netns: pod.id,
         pod_netns_path: pod.path()?.into(),
-        record_path: store.path_of(&request.attachment),
+        record_path: locked.store.path_of(&request.attachment),
         selected,
         name_scope,
         names_in_pod,
-        ports,
+        roce_ports,
         interfaces,
         records,
     })
-}
-
-/// Where devices can be twins, a device's QoS can be read only under a private name, and it may be
-/// renamed only once it has a record. So there the first plan lacks the QoS, and is made again.
-fn carry_out(
-    host: &Host,
-    pod: &Pod,
-    store: &mut LockedStore,
-    request: &AttachRequest,
-    facts: &mut Facts,
-    plan: &mut Plan,
-) -> Result<(), AttachError> {
-    let namespace = facts.selected.namespace(host, pod);
-    let mut device = facts.selected.device.clone();
-    store.mark_busy(device.index)?;
-
-    if facts.name_scope == NameScope::Namespace {
-        write_records(store, plan)?;
-        names::make_private(namespace, &mut device)?;
-        facts.ports = Some(qos::read(store.note_file(), namespace.sysfs()?, &device)?);
-        *plan = plan::decide(request, facts)?;
-    }
-
-    write_records(store, plan)?;
-    change_device(host, pod, store, facts, plan, device)
 }

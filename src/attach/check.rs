@@ -2,7 +2,7 @@
 //!
 //! A false alarm stops pods from starting, so a name or a setting that the pod has changed is none.
 
-use super::error::AttachError;
+use super::error::{AttachError, NotDone, Obstacle};
 use super::host::Host;
 use super::locate::{DeviceLocation, locate_alone};
 use super::pod::Pod;
@@ -15,7 +15,7 @@ use crate::types::device::DeviceName;
 pub(crate) fn recorded(host: &Host, pod: &Pod, record: &Record) -> Result<DeviceName, AttachError> {
     let name = record.host_name().clone();
 
-    match locate_alone(host, pod, record)? {
+    match locate_alone(host, pod, record)?.location {
         DeviceLocation::Pod(_) => Ok(name),
         DeviceLocation::Host(_) if host.is_shared() => Ok(name),
         _ => Err(AttachError::NotInPod(format!("RDMA device {name}"))),
@@ -34,7 +34,13 @@ pub(crate) fn selected(
             "RDMA device {}",
             selected.device.name
         ))),
-        Err(AttachError::Elsewhere(wanted)) => Err(AttachError::NotInPod(wanted.to_string())),
-        Err(error) => Err(error),
+        Err(NotDone::Failed(error)) => Err(error),
+        Err(NotDone::Blocked(Obstacle::NoDeviceBehind(ifname))) => {
+            Err(AttachError::NoDeviceBehind(ifname))
+        }
+        Err(NotDone::Blocked(Obstacle::Elsewhere(wanted))) => {
+            Err(AttachError::NotInPod(wanted.to_string()))
+        }
+        Err(_) => Err(AttachError::NotInPod(selector.wanted().to_string())),
     }
 }

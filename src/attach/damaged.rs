@@ -4,7 +4,7 @@ use std::io;
 
 use log::{info, warn};
 
-use super::error::AttachError;
+use super::error::{AttachError, NotDone};
 use super::host::Host;
 use super::locate::ParentDevices;
 use super::pod::Pod;
@@ -56,7 +56,7 @@ fn find_in_pod(
             found.device.index,
             found.device.name,
         ))),
-        Err(AttachError::System(error)) => Err(error),
+        Err(NotDone::Failed(AttachError::System(error))) => Err(error),
         // The configuration leads to no device in this pod.
         Ok(_) | Err(_) => Ok(None),
     }

@@ -1,41 +1,42 @@
 //! DEL: takes a device back from a pod.
 
+use std::path::Path;
 use std::time::Duration;
 
-use log::debug;
+use log::{debug, warn};
 
-use super::damaged;
 use super::detach_plan::{self, Reason, Step};
-use super::host::{Host, lock};
-use super::locate::{DeviceLocation, Located, ParentState};
+use super::host::Host;
+use super::locate::{DeviceLocation, Located};
+use super::locked::{Call, LockedParent};
 use super::pod::Pod;
-use super::release::{move_to_host, release_on_host, restore};
+use super::release::{self, Release};
 use super::request::DetachRequest;
 use super::sighting::{Sighting, look_everywhere};
+use super::stale::{self, GcReport};
+use super::{damaged, moves, names};
 use crate::backoff::Backoff;
 use crate::error::{Error, Result};
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::Device;
 use crate::kernel::netns::Netns;
 use crate::kernel::scan::NamespaceFinder;
-use crate::state::record::{Record, Role};
+use crate::state::history;
+use crate::state::lock::Caller;
+use crate::state::record::{Origin, Record, Role};
 use crate::state::record_file::Content;
-use crate::state::store::{LockedStore, Store};
+use crate::state::store::Store;
 use crate::types::device::DeviceName;
 
 /// A device that is not back by then is worth a look into every namespace.
 const USUAL_RETURN: Duration = Duration::from_millis(250);
 const RETURN_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// An attachment's record, and what became of it.
-pub(crate) struct Detached {
-    pub record: Record,
-    pub outcome: Outcome,
-}
-
 #[derive(PartialEq, Eq)]
 pub(crate) enum Outcome {
-    /// The device is restored, on the host and under this name. The record is removed.
+    /// Another call has released the record meanwhile.
+    NoRecord,
+    /// The device is restored, on the host and under this name.
     Released(DeviceName),
     /// The device is restored, and left in the pod for an earlier plugin. The record is removed.
     RestoredInPod,
@@ -47,199 +48,99 @@ pub(crate) enum Outcome {
     NotBack,
 }
 
-/// Detaches a device. Returns `None` if the attachment has no record.
+/// The record that a DEL is about, or `None` if there is nothing to take back. This takes no lock.
+pub(crate) fn find_record(store: &Store, request: &DetachRequest) -> Result<Option<Record>> {
+    store.remove_draft(&store.path_of(&request.attachment))?;
+
+    match store.read(&request.attachment)? {
+        Content::Record(record) if record.belongs_to(&request.attachment) => Ok(Some(record)),
+        Content::Record(_) | Content::Missing => Ok(None),
+        Content::Damaged(file) => {
+            let pod = open_pod(request.netns_path.as_deref())?;
+            let stand_in = match Host::open() {
+                Ok(host) => damaged::stand_in_for(&file, &host, request, pod.as_ref())?,
+                Err(Error::NoSubsystem) => None,
+                Err(error) => return Err(error),
+            };
+            if stand_in.is_none() {
+                store.remove(&file.path)?;
+            }
+            Ok(stand_in)
+        }
+    }
+}
+
+/// Detaches a record's device. `netns_path` is where the caller says that the pod is.
 ///
 /// Whatever fails, the record stays until the device is restored or is seen to be gone, so a later
 /// DEL, ADD or GC can finish the work.
-pub(crate) fn detach(store: &Store, request: &DetachRequest) -> Result<Option<Detached>> {
-    store.remove_draft(&store.path_of(&request.attachment))?;
+pub(crate) fn detach(
+    store: &Store,
+    record: &Record,
+    container_id: &str,
+    netns_path: Option<&Path>,
+) -> Result<Outcome> {
     let host = match Host::open() {
         Ok(host) => host,
-        Err(Error::NoSubsystem) => return remove_without_subsystem(store, request),
+        // Without the RDMA subsystem every device is gone, and no call can be at work on one.
+        Err(Error::NoSubsystem) => {
+            store.remove(&record.path)?;
+            return Ok(Outcome::RecordRemoved(Reason::Gone));
+        }
         Err(error) => return Err(error),
     };
-    // This closes the pod again, because an open namespace cannot die and return its device.
-    let attempt = |pod: Option<Pod>, sighting: &Sighting| {
-        try_detach(&host, store, request, pod.as_ref(), sighting)
+    let caller = Caller::new("DEL", record.pod(), Some(container_id));
+    let del = Del {
+        call: Call {
+            host: &host,
+            store,
+            caller,
+        },
+        record,
+        container_id,
     };
 
     // The usual case: the device is in the namespace that the caller names, or is on the host.
-    let mut detached = attempt(open_callers_pod(request)?, &Sighting::None)?;
+    let mut outcome = del.try_once(open_pod(netns_path)?, &Sighting::None)?;
 
     // The caller's path may be empty or gone while a mount or a process keeps the namespace.
-    if let Some(record) = not_back(&detached)
-        && let Some(pod) = open_recorded_pod(record)?
+    if outcome == Outcome::NotBack
+        && let Some(identity) = record.identity()
+        && let Some(namespace) =
+            NamespaceFinder::default().open(&identity.netns_path, identity.netns)?
     {
-        detached = attempt(Some(pod), &Sighting::None)?;
+        outcome = del.try_once(Some(Pod::of(namespace)?), &Sighting::None)?;
     }
 
     // The namespace is dead, so the kernel returns the device.
     let mut backoff = Backoff::new(RETURN_TIMEOUT);
-    while not_back(&detached).is_some() && backoff.waited() < USUAL_RETURN {
+    while outcome == Outcome::NotBack && backoff.waited() < USUAL_RETURN {
         backoff.pause();
-        detached = attempt(None, &Sighting::None)?;
+        outcome = del.try_once(None, &Sighting::None)?;
     }
 
     // It may also have done so long ago, and a newer pod has the device now.
-    if let Some(record) = not_back(&detached) {
-        let sighting = look_everywhere(&host, record, request.netns_path.as_deref())?;
-        detached = attempt(None, &sighting)?;
+    if outcome == Outcome::NotBack {
+        let sighting = look_everywhere(&host, record, netns_path)?;
+        outcome = del.try_once(None, &sighting)?;
 
-        while not_back(&detached).is_some() && !backoff.has_timed_out() {
+        while outcome == Outcome::NotBack && !backoff.has_timed_out() {
             backoff.pause();
-            detached = attempt(None, &sighting)?;
+            outcome = del.try_once(None, &sighting)?;
         }
     }
-    Ok(detached)
-}
-
-/// The record, if its device has not come back.
-fn not_back(detached: &Option<Detached>) -> Option<&Record> {
-    match detached {
-        Some(Detached {
-            record,
-            outcome: Outcome::NotBack,
-        }) => Some(record),
-        _ => None,
-    }
-}
-
-/// One try, under the lock. The device is taken out of no namespace but `pod`.
-fn try_detach(
-    host: &Host,
-    store: &Store,
-    request: &DetachRequest,
-    pod: Option<&Pod>,
-    sighting: &Sighting,
-) -> Result<Option<Detached>> {
-    let container_id = &request.attachment.container_id;
-    let mut store = lock(store)?;
-
-    let record = match store.read(&request.attachment)? {
-        Content::Record(record) if record.belongs_to(&request.attachment) => record,
-        Content::Record(_) | Content::Missing => return Ok(None),
-        Content::Damaged(file) => match damaged::stand_in_for(&file, host, request, pod)? {
-            Some(record) => record,
-            None => {
-                store.remove_file(&file.path)?;
-                return Ok(None);
-            }
-        },
-    };
-
-    // In shared mode nothing was moved or changed.
-    if record.role() == Role::Shared {
-        store.remove(&record)?;
-        let outcome = Outcome::RecordRemoved(Reason::Shared);
-        return Ok(Some(Detached { record, outcome }));
-    }
-
-    let (own, others) = ParentState::read_around(host, &mut store, pod, &record)?;
-    ensure_runs_on_host(host, &store, &own)?;
-
-    // The device may leave the pod only if no record that could not be read has a claim on it.
-    if let DeviceLocation::Pod(_) = own.location {
-        store.records.ensure_has_all_of(container_id)?;
-    }
-
-    let step = detach_plan::decide(&own, container_id, &others, sighting);
-    debug!("decided on {step:?}");
-
-    let outcome = carry_out(host, pod, &mut store, step, own, others)?;
-    Ok(Some(Detached { record, outcome }))
-}
-
-/// A DEL that is run inside a pod would move the device into that pod, or take it for returned.
-fn ensure_runs_on_host(host: &Host, store: &LockedStore, own: &Located) -> Result<()> {
-    let recorded_host = own
-        .record
-        .identity()
-        .and_then(|identity| identity.host_netns);
-    if recorded_host.is_some_and(|id| id.is_same_as(host.id)) || host.has_process_1()? {
-        return Ok(());
-    }
-
-    match host.is_host_by(&store.records.all)? {
-        Some(true) => Ok(()),
-        // The runtime's word is good enough, unless the caller's namespace has the device already.
-        None if !matches!(own.location, DeviceLocation::Host(_)) => Ok(()),
-        Some(false) | None => Err(Error::NotHost),
-    }
-}
-
-fn carry_out(
-    host: &Host,
-    pod: Option<&Pod>,
-    store: &mut LockedStore,
-    step: Step,
-    own: Located,
-    mut others: Vec<Located>,
-) -> Result<Outcome> {
-    match (step, pod) {
-        (Step::MoveToHost(mut device), Some(pod)) => {
-            store.mark_busy(device.index)?;
-            if !move_to_host(host, pod, &own.record.parent, &mut device)? {
-                return Ok(Outcome::NotBack);
-            }
-
-            // The move has reset the pod's type of service, so only a host's value needs writing.
-            let mut record = own.record;
-            record.settings.requested.qos.tos = None;
-            restore_and_remove(host, store, &host.namespace, &mut device, &record)?;
-
-            // Any other record of the device is a dead pod's, and has just become stale.
-            release_on_host(host, store, &mut device, others, &mut Vec::new())?;
-            Ok(Outcome::Released(device.name))
-        }
-        (Step::RestoreOnHost(mut device), _) => {
-            others.push(own);
-            release_on_host(host, store, &mut device, others, &mut Vec::new())?;
-            Ok(Outcome::Released(device.name))
-        }
-        (Step::RestoreInPod(mut device), Some(pod)) => {
-            restore_and_remove(host, store, &pod.namespace, &mut device, &own.record)?;
-            Ok(Outcome::RestoredInPod)
-        }
-        (Step::RemoveRecord(reason), _) => {
-            store.remove(&own.record)?;
-            Ok(Outcome::RecordRemoved(reason))
-        }
-        (Step::KeepRecord, _) => Ok(Outcome::RecordKept),
-        // Without a pod, no device is ever located in one.
-        (Step::Wait, _) | (Step::MoveToHost(_) | Step::RestoreInPod(_), None) => {
-            Ok(Outcome::NotBack)
-        }
-    }
-}
-
-fn restore_and_remove(
-    host: &Host,
-    store: &mut LockedStore,
-    namespace: &Namespace,
-    device: &mut Device,
-    record: &Record,
-) -> Result<()> {
-    let settings = &record.settings;
-    restore(
-        host,
-        store,
-        namespace,
-        device,
-        &settings.original,
-        settings.requested.qos,
-    )?;
-    store.remove(record)
+    Ok(outcome)
 }
 
 /// The namespace at the caller's path, if there is one.
-fn open_callers_pod(request: &DetachRequest) -> Result<Option<Pod>> {
-    let Some(path) = &request.netns_path else {
+fn open_pod(path: Option<&Path>) -> Result<Option<Pod>> {
+    let Some(path) = path else {
         return Ok(None);
     };
 
     match Netns::open(path).and_then(|netns| Pod::of(Namespace::of(netns))) {
         Ok(pod) => Ok(Some(pod)),
-        Err(error @ (Error::NoNamespace(_) | Error::NotANamespace(_))) => {
+        Err(error @ (Error::NoNamespace(_) | Error::NotANamespace(_) | Error::NoSubsystem)) => {
             debug!("{error}");
             Ok(None)
         }
@@ -247,32 +148,153 @@ fn open_callers_pod(request: &DetachRequest) -> Result<Option<Pod>> {
     }
 }
 
-/// The record's own namespace, if anything still leads to it.
-fn open_recorded_pod(record: &Record) -> Result<Option<Pod>> {
-    let Some(identity) = record.identity() else {
-        return Ok(None);
-    };
+/// One DEL.
+struct Del<'a> {
+    call: Call<'a>,
+    /// The record as it was before the lock.
+    record: &'a Record,
+    container_id: &'a str,
+}
 
-    match NamespaceFinder::default().open(&identity.netns_path, identity.netns)? {
-        Some(namespace) => Ok(Some(Pod::of(namespace)?)),
-        None => Ok(None),
+impl Del<'_> {
+    /// One try, under the lock. The device is taken out of no namespace but `pod`, which is closed
+    /// afterwards, because an open namespace cannot die and return its device.
+    fn try_once(&self, pod: Option<Pod>, sighting: &Sighting) -> Result<Outcome> {
+        let mut locked = LockedParent::open(&self.call, &self.record.parent)?;
+        let Some(record) = self.record_now(&locked) else {
+            return Ok(Outcome::NoRecord);
+        };
+
+        // In shared mode nothing was moved or changed.
+        if record.role() == Role::Shared {
+            locked.remove(&record)?;
+            return Ok(Outcome::RecordRemoved(Reason::Shared));
+        }
+
+        let state = locked.locate(pod.as_ref())?;
+        let own = state.devices.locate(locked.host, pod.as_ref(), record)?;
+        let others = state.others_of_device(&own);
+        ensure_runs_on_host(&locked, &own)?;
+
+        // The device may leave the pod only if no record that could not be read has a claim on it.
+        if let DeviceLocation::Pod(_) = own.location {
+            locked.records.ensure_has_all_of(self.container_id)?;
+        }
+
+        let step = detach_plan::decide(&own, self.container_id, &others, sighting);
+        debug!("decided on {step:?}");
+        let mut records = vec![&own.record];
+        records.extend(others.iter().map(|other| &other.record));
+
+        match (step, &pod) {
+            (Step::MoveToHost(mut device), Some(pod)) => {
+                let former_name = device.name.clone();
+                if !moves::to_host(&locked, pod, &mut device)? {
+                    return Ok(Outcome::NotBack);
+                }
+                // Any other record of the device is a dead pod's, and has just become stale.
+                let host_name = history::host_name(&records, own.record.name_in_pod());
+                self.release(locked, device, &records, &host_name, &former_name)
+            }
+            (Step::RestoreOnHost(device), _) => {
+                let host_name = history::host_name_whoever_renamed(&records, &device.name);
+                let former_name = device.name.clone();
+                self.release(locked, device, &records, &host_name, &former_name)
+            }
+            (Step::RestoreInPod(mut device), Some(pod)) => {
+                release::restore_for_good(
+                    &locked,
+                    &pod.namespace,
+                    &mut device,
+                    &own.record.settings,
+                )?;
+                locked.remove(&own.record)?;
+                Ok(Outcome::RestoredInPod)
+            }
+            (Step::RemoveRecord(reason), _) => {
+                // A killed ADD of this attachment may have left the device under a private name.
+                if let (DeviceLocation::Pod(mut device), Some(pod)) = (own.location.clone(), &pod)
+                    && reason == Reason::StillInUse
+                    && device.name.is_private()
+                {
+                    names::rename_or_make_neutral(
+                        &pod.namespace,
+                        &mut device,
+                        own.record.name_in_pod(),
+                    )?;
+                }
+                locked.remove(&own.record)?;
+                Ok(Outcome::RecordRemoved(reason))
+            }
+            (Step::KeepRecord, _) => Ok(Outcome::RecordKept),
+            // Without a pod, no device is ever located in one.
+            (Step::Wait, _) | (Step::MoveToHost(_) | Step::RestoreInPod(_), None) => {
+                Ok(Outcome::NotBack)
+            }
+        }
+    }
+
+    /// The record as it is under the lock. Container IDs recur, so a later pod's may be at its path.
+    fn record_now(&self, locked: &LockedParent<'_>) -> Option<Record> {
+        let (earlier, records) = (self.record, &locked.records);
+
+        let Some(now) = records.at(&earlier.path) else {
+            let is_damaged = records.damaged.iter().any(|file| file.path == earlier.path);
+            let stands_in = matches!(earlier.origin, Origin::Damaged(_));
+            return (is_damaged && stands_in).then(|| earlier.clone());
+        };
+        let is_same_pod = match (now.identity(), earlier.identity()) {
+            (Some(now), Some(earlier)) => now.netns.is_same_as(earlier.netns),
+            _ => true,
+        };
+        (is_same_pod && now.parent == earlier.parent).then(|| now.clone())
+    }
+
+    /// Releases a device that is on the host. Then it gives up the lock, and settles the names that
+    /// this device and another one have had of each other.
+    fn release(
+        &self,
+        mut locked: LockedParent<'_>,
+        mut device: Device,
+        records: &[&Record],
+        host_name: &DeviceName,
+        former_name: &DeviceName,
+    ) -> Result<Outcome> {
+        let released = release::on_host(&mut locked, &mut device, records, host_name)?;
+        let is_awaited = locked.records.with_host_name(former_name).next().is_some();
+        drop(locked);
+
+        let mut report = GcReport::default();
+        if is_awaited && *former_name != device.name {
+            stale::hand_over(&self.call, former_name, &mut report)?;
+        }
+        if let Release::AwaitsName(name) = released {
+            stale::hand_over(&self.call, &name, &mut report)?;
+            let now = self.call.host.namespace.netlink()?.device(device.index)?;
+            device = now.unwrap_or(device);
+            if device.name != name {
+                warn!(
+                    "a pod's RDMA device is named {name}, so the device that had that name is {} \
+                     until it is free again",
+                    device.name
+                );
+            }
+        }
+
+        // The other device's record stays, so its trouble is no failure of this DEL.
+        if let Err(error) = report.finish() {
+            warn!("{error}");
+        }
+        Ok(Outcome::Released(device.name))
     }
 }
 
-/// Without the RDMA subsystem, every device is gone.
-fn remove_without_subsystem(store: &Store, request: &DetachRequest) -> Result<Option<Detached>> {
-    match store.read(&request.attachment)? {
-        Content::Record(record) if record.belongs_to(&request.attachment) => {
-            store.lock()?.remove(&record)?;
-            Ok(Some(Detached {
-                record,
-                outcome: Outcome::RecordRemoved(Reason::Gone),
-            }))
-        }
-        Content::Damaged(file) => {
-            store.lock()?.remove_file(&file.path)?;
-            Ok(None)
-        }
-        Content::Record(_) | Content::Missing => Ok(None),
+/// A DEL that is run inside a pod would move the device into that pod, or take it for returned.
+fn ensure_runs_on_host(locked: &LockedParent<'_>, own: &Located) -> Result<()> {
+    match locked.host.is_host_by(&locked.records.all)? {
+        Some(true) => Ok(()),
+        // The runtime's word is good enough, unless the caller's namespace has the device already.
+        None if !matches!(own.location, DeviceLocation::Host(_)) => Ok(()),
+        Some(false) | None => Err(Error::NotHost),
     }
 }

@@ -105,8 +105,8 @@ fn is_of_same_pod(other: &Located, own: &Record, container_id: &str) -> bool {
 
 /// Whether `other` is a sign that the device has gone to a later pod than that of `own`.
 fn is_newer_owner(other: &Located, own: &Record) -> bool {
-    // Two files that were written within one tick of the clock have the same time.
-    if other.record.written >= own.written {
+    // Two files that were written within one tick of the clock have the same rank.
+    if other.record.age_rank() >= own.age_rank() {
         return true;
     }
 

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use crate::error::Error;
+use crate::state::record::Record;
 use crate::types::bus::{BusId, Parent};
 use crate::types::device::DeviceName;
 
@@ -10,9 +11,9 @@ use crate::types::device::DeviceName;
 pub(crate) enum AttachError {
     #[error(transparent)]
     System(#[from] Error),
-    #[error("CNI_NETNS {} is the host's own network namespace", .0.display())]
+    #[error("{} is the host's own network namespace", .0.display())]
     PodIsHost(PathBuf),
-    #[error("runtimeConfig.deviceID {bus} is not the device of interface {ifname}")]
+    #[error("the pod asks for {bus}, which is not the device of its interface {ifname}")]
     ForeignDeviceId { bus: BusId, ifname: String },
     #[error("this node has no {0}")]
     UnknownDevice(String),
@@ -27,7 +28,7 @@ pub(crate) enum AttachError {
     },
     #[error(
         "interface {ifname} is only stacked on {lower}, or is a representor on its switch, so RDMA \
-         device {device} needs moveParentDevice"
+         device {device} is not the pod's alone"
     )]
     Stacked {
         ifname: String,
@@ -45,12 +46,6 @@ pub(crate) enum AttachError {
         device: DeviceName,
         modules: Vec<String>,
     },
-    /// The device is in some other namespace. `holder::Explanation` finds out whose, without the lock.
-    #[error("{0} is in another namespace")]
-    Elsewhere(WantedDevice),
-    /// The name is one that a device in a pod needs back. `holder::Explanation` finds out which pod.
-    #[error("the name {name} is the host name of a device that is in a pod")]
-    NameReserved { name: DeviceName, parent: Parent },
     #[error("this pod already has an RDMA device named {0}")]
     NameTakenInPod(DeviceName),
     #[error("{device} is held by {holder}")]
@@ -71,10 +66,53 @@ pub(crate) enum AttachError {
         holder: String,
         device: DeviceName,
     },
-    #[error("rdmaQoS.tos cannot be set, because the RDMA connection manager does not know {0}")]
+    #[error(
+        "the type of service cannot be set, because the RDMA connection manager does not know {0}"
+    )]
     NoConnectionManager(DeviceName),
     #[error("{0} is not in the pod")]
     NotInPod(String),
+}
+
+/// Why one try of ADD has not attached the device.
+#[derive(Debug)]
+pub(super) enum NotDone {
+    /// Other parents' stale records have to be released first.
+    Behind(Leftovers),
+    /// Somebody has the device or the name. Who that is decides whether ADD waits or fails.
+    Blocked(Obstacle),
+    Failed(AttachError),
+}
+
+/// Stale records of other parents. No call holds two locks, so ADD releases them between two tries.
+#[derive(Debug)]
+pub(super) enum Leftovers {
+    On(Parent),
+    /// Those of the device that has this name, and of the one that had it on the host.
+    WithName(DeviceName),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Obstacle {
+    /// The device is in some other namespace.
+    Elsewhere(WantedDevice),
+    /// The name is the one that this device, which is in a pod, needs back.
+    NameReserved(WantedDevice),
+    NameTaken(DeviceName),
+    /// No device is seen behind this interface, but one may be out of sight.
+    NoDeviceBehind(String),
+}
+
+impl From<Obstacle> for NotDone {
+    fn from(obstacle: Obstacle) -> Self {
+        Self::Blocked(obstacle)
+    }
+}
+
+impl<E: Into<AttachError>> From<E> for NotDone {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
 }
 
 /// Why an ADD failed, and on which device.
@@ -90,6 +128,15 @@ pub(crate) struct WantedDevice {
     pub parent: Parent,
     /// Its current name, or its name on the host.
     pub name: Option<DeviceName>,
+}
+
+impl WantedDevice {
+    pub(super) fn of(record: &Record) -> Self {
+        Self {
+            parent: record.parent.clone(),
+            name: Some(record.host_name().clone()),
+        }
+    }
 }
 
 impl std::fmt::Display for WantedDevice {

@@ -23,13 +23,7 @@ pub(super) fn ensure_move_is_safe(
     ensure_pod_keeps_its_interfaces(host, pod, device)?;
 
     let users = HostUsers::read(host, pod, selected)?;
-    let modules = users.modules;
-    if !modules.is_empty() && !selector.may_take_parent {
-        return Err(AttachError::KernelConnections {
-            device: device.name.clone(),
-            modules,
-        });
-    }
+    let modules = ensure_modules_allow(selector, device, users.modules)?;
 
     let mut warnings = Vec::new();
     for (loss, names) in [
@@ -54,6 +48,32 @@ pub(super) fn ensure_move_is_safe(
         ));
     }
     Ok(warnings)
+}
+
+/// The part of [`ensure_move_is_safe`] that can change while ADD waits for its turn.
+pub(super) fn ensure_host_can_spare(
+    host: &Host,
+    selector: &Selector,
+    device: &Device,
+) -> Result<(), AttachError> {
+    let users = HostUsers::of_resources(host, device)?;
+    ensure_modules_allow(selector, device, users.modules)?;
+    Ok(())
+}
+
+/// Returns the modules that are going to lose their connections.
+fn ensure_modules_allow(
+    selector: &Selector,
+    device: &Device,
+    modules: Vec<String>,
+) -> Result<Vec<String>, AttachError> {
+    if modules.is_empty() || selector.may_take_parent {
+        return Ok(modules);
+    }
+    Err(AttachError::KernelConnections {
+        device: device.name.clone(),
+        modules,
+    })
 }
 
 /// A move destroys the device's IPoIB interfaces and makes new ones, so the pod would lose its own.

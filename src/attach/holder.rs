@@ -4,9 +4,10 @@
 //! not. It can take a look into every namespace, so it is done without the lock. A running pod is
 //! named only if the device is seen in that pod's own namespace.
 
-use super::error::{AttachError, WantedDevice};
+use super::error::{AttachError, Obstacle, WantedDevice};
 use super::host::Host;
 use super::locate::{DeviceLocation, locate_alone};
+use super::locked::Call;
 use super::pod::Pod;
 use super::select::devices_behind;
 use crate::error::{Error, Result};
@@ -64,30 +65,37 @@ pub(super) struct Explanation {
 }
 
 impl Explanation {
-    pub fn find(host: &Host, pod: &Pod, store: &Store, obstacle: AttachError) -> Self {
+    pub fn find(call: &Call<'_>, pod: &Pod, obstacle: Obstacle) -> Result<Self> {
+        let Call { host, store, .. } = call;
         let witnesses = witnesses_of(host, &obstacle);
 
-        let error = match try_explain(host, pod, store, &obstacle) {
-            Ok(Some(explained)) => explained,
-            Ok(None) => obstacle,
-            Err(failure) => failure.into(),
+        let error = match (try_explain(host, pod, store, &obstacle)?, obstacle) {
+            (Some(explained), _) => explained,
+            (None, Obstacle::NoDeviceBehind(ifname)) => AttachError::NoDeviceBehind(ifname),
+            (None, Obstacle::NameTaken(name)) => Error::NameTaken(name.to_string()).into(),
+            (None, Obstacle::Elsewhere(wanted) | Obstacle::NameReserved(wanted)) => {
+                AttachError::NameClash {
+                    name: wanted.name.map(|name| name.to_string()).unwrap_or_default(),
+                    reason: "the host name of a device that is in a pod".into(),
+                }
+            }
         };
-        Self { error, witnesses }
+        Ok(Self { error, witnesses })
     }
 
     /// Whether a later try, which has met this obstacle, can go on waiting without a new search. It
     /// can if the device has not moved since, because a dead pod stays dead.
-    pub fn still_serves_for(&self, host: &Host, obstacle: &AttachError) -> bool {
+    pub fn still_serves_for(&self, host: &Host, obstacle: &Obstacle) -> bool {
         let is_waiting = matches!(self.error, AttachError::Returning { .. });
         is_waiting && !self.witnesses.is_empty() && self.witnesses == witnesses_of(host, obstacle)
     }
 }
 
 /// Every move replaces these. If they cannot be read, that only costs another search.
-fn witnesses_of(host: &Host, obstacle: &AttachError) -> Vec<VerbsDevice> {
+fn witnesses_of(host: &Host, obstacle: &Obstacle) -> Vec<VerbsDevice> {
     let parent = match obstacle {
-        AttachError::Elsewhere(wanted) => &wanted.parent,
-        AttachError::NameReserved { parent, .. } => parent,
+        Obstacle::Elsewhere(wanted) => &wanted.parent,
+        Obstacle::NameReserved(wanted) => &wanted.parent,
         _ => return Vec::new(),
     };
 
@@ -100,10 +108,10 @@ fn try_explain(
     host: &Host,
     pod: &Pod,
     store: &Store,
-    error: &AttachError,
+    error: &Obstacle,
 ) -> Result<Option<AttachError>> {
     let explained = match error {
-        AttachError::Elsewhere(wanted) => {
+        Obstacle::Elsewhere(wanted) => {
             match find_holder(host, pod, store, &Wanted::Device(wanted))? {
                 Occupant::Running { device, who } => held(&device, who),
                 Occupant::Dead { device, who } => returning(&device, who),
@@ -119,12 +127,9 @@ fn try_explain(
             }
         }
 
-        AttachError::NameReserved { name, parent } => {
-            let wanted = WantedDevice {
-                parent: parent.clone(),
-                name: Some(name.clone()),
-            };
-            match find_holder(host, pod, store, &Wanted::Device(&wanted))? {
+        Obstacle::NameReserved(wanted) => {
+            let name = wanted.name.as_ref().map_or("", DeviceName::as_str);
+            match find_holder(host, pod, store, &Wanted::Device(wanted))? {
                 Occupant::Running { who, .. } => AttachError::NameClash {
                     name: name.to_string(),
                     reason: format!("the host name of a device that {who} holds"),
@@ -134,10 +139,10 @@ fn try_explain(
             }
         }
 
-        AttachError::System(Error::NameTaken(name)) => {
-            match find_holder(host, pod, store, &Wanted::Name(name))? {
+        Obstacle::NameTaken(name) => {
+            match find_holder(host, pod, store, &Wanted::Name(name.as_str()))? {
                 Occupant::Running { device, who } => AttachError::NameClash {
-                    name: name.clone(),
+                    name: name.to_string(),
                     reason: format!("already taken by RDMA device {device} of {who}"),
                 },
                 Occupant::Dead { device, who } => AttachError::Returning {
@@ -148,8 +153,7 @@ fn try_explain(
             }
         }
 
-        AttachError::NoDeviceBehind(ifname) => return explain_absence(host, pod, store, ifname),
-        _ => return Ok(None),
+        Obstacle::NoDeviceBehind(ifname) => return explain_absence(host, pod, store, ifname),
     };
     Ok(Some(explained))
 }
@@ -196,7 +200,7 @@ fn find_holder(host: &Host, pod: &Pod, store: &Store, wanted: &Wanted<'_>) -> Re
 
     // No path leads to the device. It is in a namespace that is dying, or that a descriptor holds.
     for record in likely {
-        let may_be_the_device = match locate_alone(host, pod, &record)? {
+        let may_be_the_device = match locate_alone(host, pod, &record)?.location {
             DeviceLocation::Elsewhere => true,
             // It has come back since ADD looked.
             DeviceLocation::Host(device) => {
@@ -306,7 +310,7 @@ fn explain_absence(
                 .sysfs()?
                 .verbs_owners_on(&record.parent)?
                 .is_empty();
-        if is_in_sight || locate_alone(host, pod, &record)? != DeviceLocation::Elsewhere {
+        if is_in_sight || locate_alone(host, pod, &record)?.location != DeviceLocation::Elsewhere {
             continue;
         }
 

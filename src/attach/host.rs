@@ -2,17 +2,18 @@
 
 use std::path::Path;
 
-use log::warn;
 use nix::errno::Errno;
 
 use crate::error::{Error, Result};
+use crate::files;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::NamespaceMode;
 use crate::kernel::netns::{NetnsId, search};
 use crate::kernel::scan::{KnownParents, Scan};
+use crate::state::history;
 use crate::state::record::{Identity, Record, Role};
-use crate::state::store::{LockedStore, Store};
-use crate::{files, qos};
+use crate::state::records::Records;
+use crate::types::device::DeviceName;
 
 pub(crate) struct Host {
     pub namespace: Namespace,
@@ -130,14 +131,22 @@ impl Host {
     }
 }
 
-/// Takes the node's lock, and removes the configfs directory that a killed holder may have left.
-pub(super) fn lock(store: &Store) -> Result<LockedStore> {
-    let store = store.lock()?;
+/// Whether the device that has this name has it only from a pod, and so will give it up.
+pub(crate) fn is_name_borrowed(host: &Host, records: &Records, name: &DeviceName) -> Result<bool> {
+    let Some(bearer) = host.namespace.netlink()?.device_named(name)? else {
+        return Ok(true);
+    };
 
-    if let Err(error) = qos::remove_leftover(store.note_file()) {
-        warn!("{error}");
+    let mut its_records = Vec::new();
+    for record in &records.all {
+        if let Some(identity) = record.identity_in(&host.boot_id)
+            && identity.index == bearer.index
+            && identity.role != Role::Shared
+        {
+            its_records.push(record);
+        }
     }
-    Ok(store)
+    Ok(history::host_name_whoever_renamed(&its_records, name) != *name)
 }
 
 fn read_boot_id() -> Result<String> {

@@ -26,8 +26,21 @@ pub(super) struct HostUsers {
 
 impl HostUsers {
     pub fn read(host: &Host, pod: &Pod, selected: &Selected) -> Result<Self> {
+        let mut users = Self::of_resources(host, &selected.device)?;
+
+        if selected.device.last_port > 1 {
+            users.add_interfaces(host, &selected.device)?;
+        }
+        if selected.device.may_have_ipoib() {
+            users.add_ipoib_interfaces(host, pod, selected)?;
+        }
+        Ok(users)
+    }
+
+    /// Only the modules and the processes.
+    pub fn of_resources(host: &Host, device: &Device) -> Result<Self> {
         let netlink = host.namespace.netlink()?;
-        let index = selected.device.index;
+        let index = device.index;
         let mut users = Self::default();
 
         // One request says which of the lists are worth asking for.
@@ -45,12 +58,6 @@ impl HostUsers {
             users.add_processes(netlink, index)?;
         }
 
-        if selected.device.last_port > 1 {
-            users.add_interfaces(host, &selected.device)?;
-        }
-        if selected.device.may_have_ipoib() {
-            users.add_ipoib_interfaces(host, pod, selected)?;
-        }
         Ok(users)
     }
 

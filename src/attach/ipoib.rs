@@ -8,12 +8,12 @@
 use log::{debug, warn};
 
 use super::host::Host;
+use super::locked::LockedParent;
 use super::pod::Pod;
 use crate::error::Result;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::Device;
 use crate::state::record::InterfaceNames;
-use crate::state::store::LockedStore;
 use crate::types::bus::{BusId, Parent};
 use crate::types::link::Link;
 
@@ -82,7 +82,7 @@ impl IpoibInterfaces {
     /// Gives the new interfaces their predecessors' names. A failure is only a warning, because the
     /// interfaces work under any name.
     pub fn restore_names(&self, host: &Host, names: &InterfaceNames) {
-        if let Err(error) = self.try_restore_names(host, names, |_| Ok(false)) {
+        if let Err(error) = self.try_restore_names(host, names, |_| false) {
             warn!("{NOT_RESTORED}: {error}");
         }
     }
@@ -92,7 +92,7 @@ impl IpoibInterfaces {
         &self,
         host: &Host,
         names: &InterfaceNames,
-        mut gives_way: impl FnMut(&Link) -> Result<bool>,
+        gives_way: impl Fn(&Link) -> bool,
     ) -> Result<()> {
         for link in self.now_in(&host.namespace)? {
             // Any other name is one that udev or an operator has given it since.
@@ -104,7 +104,7 @@ impl IpoibInterfaces {
             match host.namespace.link(name)? {
                 Some(holder) if holder.index == link.index => continue,
                 Some(holder)
-                    if holder.is_ipoib && (holder.bus == self.bus || gives_way(&holder)?) =>
+                    if holder.is_ipoib && (holder.bus == self.bus || gives_way(&holder)) =>
                 {
                     route.rename(&holder, SPARE_NAME)?;
                 }
@@ -119,24 +119,22 @@ impl IpoibInterfaces {
 /// Gives the interfaces of a device on the host the names that its record has. When the kernel
 /// returns several dead pods' devices, it can give each one's interface another's name.
 pub(super) fn restore_recorded_names(
-    host: &Host,
-    store: &mut LockedStore,
+    locked: &LockedParent<'_>,
     device: &Device,
     names: &InterfaceNames,
 ) -> Result<()> {
     if names.is_empty() {
         return Ok(());
     }
-    let parent = host.namespace.sysfs()?.parent_of(&device.name)?;
-    let interfaces = IpoibInterfaces::read(host, &parent, device)?;
+    let host = locked.host;
+    let interfaces = IpoibInterfaces::read(host, &locked.parent, device)?;
 
     // That interface's own record gives it its proper name later.
     let awaits_another_name = |holder: &Link| {
-        let records = store.records_on(&holder.bus.clone().into());
-        let mut recorded = records
-            .iter()
-            .filter_map(|record| name_among(&record.settings.original.interfaces, holder));
-        Ok(!holder.is_up && has_made_up_name(holder) && recorded.any(|name| *name != holder.name))
+        let records = locked.records.on(&holder.bus.clone().into());
+        let mut recorded =
+            records.filter_map(|record| name_among(&record.settings.original.interfaces, holder));
+        !holder.is_up && has_made_up_name(holder) && recorded.any(|name| *name != holder.name)
     };
     if let Err(error) = interfaces.try_restore_names(host, names, awaits_another_name) {
         warn!("{NOT_RESTORED}: {error}");

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::Device;
 use crate::state::record::{Record, Role};
-use crate::state::store::LockedStore;
+use crate::state::records::Records;
 use crate::types::bus::Parent;
 use crate::types::device::{DeviceIndex, DeviceName, names_left_over};
 
@@ -273,14 +273,14 @@ impl ParentDevices {
 }
 
 /// Where one record's device is, without regard to other records.
-pub(super) fn locate_alone(host: &Host, pod: &Pod, record: &Record) -> Result<DeviceLocation> {
+pub(super) fn locate_alone(host: &Host, pod: &Pod, record: &Record) -> Result<Located> {
     let devices = ParentDevices::read(
         host,
         Some(pod),
         &record.parent,
         std::slice::from_ref(record),
     )?;
-    Ok(devices.locate(host, Some(pod), record.clone())?.location)
+    devices.locate(host, Some(pod), record.clone())
 }
 
 /// A parent's devices and their records, read under the lock.
@@ -290,34 +290,27 @@ pub(super) struct ParentState {
 }
 
 impl ParentState {
-    /// Reads a parent's records, and locates each. A device that is found on the host can be used.
-    pub fn read(
-        host: &Host,
-        store: &mut LockedStore,
-        pod: Option<&Pod>,
-        parent: &Parent,
-    ) -> Result<Self> {
-        let records = store.records_on(parent);
-        Self::locate_all(host, pod, parent, records)
+    /// The other records of a record's device.
+    pub fn others_of_device(&self, own: &Located) -> Vec<Located> {
+        let mut others = self.records.clone();
+        others.retain(|other| {
+            other.record.path != own.record.path && self.is_same_device(own, other)
+        });
+        others
     }
 
-    /// Reads a record's parent. Returns the record, and the other records of its device.
-    pub fn read_around(
-        host: &Host,
-        store: &mut LockedStore,
-        pod: Option<&Pod>,
-        record: &Record,
-    ) -> Result<(Located, Vec<Located>)> {
-        let mut records = store.records_on(&record.parent);
-        records.retain(|other| other.path != record.path);
-        records.push(record.clone());
-        let state = Self::locate_all(host, pod, &record.parent, records)?;
-        let own = state.devices.locate(host, pod, record.clone())?;
-
-        let mut others = state.records.clone();
-        others
-            .retain(|other| other.record.path != record.path && state.is_same_device(&own, other));
-        Ok((own, others))
+    /// Catches up with a release, which has changed or removed records and renamed devices.
+    pub fn follow(&mut self, now: &Records) {
+        self.records.retain_mut(|located| {
+            if let DeviceLocation::Host(device) = &located.location
+                && let Some(location) = self.devices.with_index(device.index)
+            {
+                located.location = location;
+            }
+            now.at(&located.record.path)
+                .map(|record| located.record = record.clone())
+                .is_some()
+        });
     }
 
     /// The host name of the parent's device, if it has only one.
@@ -337,7 +330,7 @@ impl ParentState {
             .cloned()
     }
 
-    fn locate_all(
+    pub fn read(
         host: &Host,
         pod: Option<&Pod>,
         parent: &Parent,

@@ -17,8 +17,11 @@ mod guard;
 mod holder;
 mod host;
 mod host_users;
+mod in_the_way;
 mod ipoib;
 pub(crate) mod locate;
+mod locked;
+mod moves;
 mod names;
 mod plan;
 mod pod;
@@ -30,12 +33,12 @@ mod stale;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use self::apply::Attached;
 pub(crate) use self::attach::attach;
-pub(crate) use self::detach::{Detached, Outcome, detach};
+pub(crate) use self::detach::{Outcome, detach, find_record};
 pub(crate) use self::detach_plan::Reason;
 pub(crate) use self::error::{AttachError, WantedDevice};
 pub(crate) use self::host::Host;
-pub(crate) use self::names::neutral_name;
 pub(crate) use self::pod::{HostNetns, Pod, open_host_and_pod};
-pub(crate) use self::release::host_name_after;
 pub(crate) use self::request::{AttachRequest, DetachRequest, DeviceId, Selector};
+pub use self::stale::GcReport;

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use super::error::{AttachError, WantedDevice};
+use super::error::{AttachError, NotDone, Obstacle, WantedDevice};
 use super::locate::{DeviceLocation, Located};
-use super::names;
 use super::request::AttachRequest;
 use super::select::Selected;
 use crate::kernel::netlink::nldev::{Device, NameScope, NamespaceMode};
 use crate::kernel::netns::NetnsId;
+use crate::state::history;
 use crate::state::record::{
     DeviceSettings, DeviceState, Identity, InterfaceNames, Origin, Record, Role,
 };
@@ -30,70 +30,56 @@ pub(super) struct Facts {
     pub name_scope: NameScope,
     /// The names of the pod's other devices. They are read only where devices can be twins.
     pub names_in_pod: Vec<DeviceName>,
-    /// The QoS that the selected device has now, unless that has not been read.
-    pub ports: Option<Vec<PortQos>>,
+    pub roce_ports: Vec<u32>,
     /// The names of its IPoIB interfaces, if it is going to leave the host.
     pub interfaces: InterfaceNames,
-    /// The records that could matter, none of them stale.
+    /// The records that could matter. A dead pod's has nothing left to restore but a name.
     pub records: Vec<Located>,
 }
 
-/// What ADD is going to do, in the order of the fields.
+/// What ADD is going to do.
 #[derive(Debug)]
 pub(super) struct Plan {
-    /// The attachment's record.
+    /// The attachment's record. It gets the QoS once that can be read: see [`with_qos`].
     pub record: Record,
-    /// The records to write: the pod's other records of the device if they change, and then the
-    /// attachment's own.
-    pub writes: Vec<Record>,
+    /// The records of the pod's other attachments to the device, as they are now.
+    pub siblings: Vec<Record>,
     pub rename: Option<DeviceName>,
-    pub sets_traffic_class: bool,
+    /// Whether the device's QoS is read, and set for the pod.
+    pub sets_qos: bool,
     pub moves: bool,
-
-    /// The device and the pod's records of it as they are now, for a failed ADD to put back.
-    pub device_before: DeviceState,
-    pub records_before: Vec<Record>,
     pub warnings: Vec<String>,
 }
 
-pub(super) fn decide(request: &AttachRequest, facts: &Facts) -> Result<Plan, AttachError> {
+pub(super) fn decide(request: &AttachRequest, facts: &Facts) -> Result<Plan, NotDone> {
+    let (mut siblings, of_dead_pods) = records_of_device(request, facts)?;
     let device = &facts.selected.device;
-    let device_before = DeviceState {
-        name: device.name.clone(),
-        ports: facts.ports.clone().unwrap_or_default(),
-        interfaces: facts.interfaces.clone(),
-    };
-    let records_before = records_of_this_pod(request, facts)?;
+
+    // A dead pod's name must not reach this pod, though an earlier plugin has moved the device in.
+    let mut default_name = device.name.clone();
+    if facts.selected.is_in_pod {
+        default_name = history::host_name(&of_dead_pods, &device.name);
+    }
 
     // A pod's attachments to one device all go by the first one's role and original settings.
-    let role = match records_before.first() {
-        Some(first)
-            if first
-                .identity()
-                .is_none_or(|identity| identity.netns.is_same_as(facts.pod_netns)) =>
-        {
-            first.role()
-        }
-        _ => role_of_first_attachment(request, facts),
+    let (role, mut settings) = match siblings.first() {
+        Some(first) => (first.role(), first.settings.clone()),
+        None => (
+            role_of_first_attachment(request, facts),
+            first_settings(facts, &of_dead_pods, &default_name),
+        ),
     };
-    let mut settings = match records_before.first() {
-        Some(first) => first.settings.clone(),
-        None => DeviceSettings::unchanged(device_before.clone()),
-    };
-    // The upstream Go plugin records no QoS, and sets none.
-    if settings.original.ports.is_empty() {
-        settings.original.ports = device_before.ports.clone();
-    }
+    let moves = role == Role::Moved && !facts.selected.is_in_pod;
 
     let mut warnings = Vec::new();
     let mut rename = None;
+    let mut sets_qos = false;
     if role != Role::Shared {
-        add_requested_name(request, &mut settings, &mut warnings);
-        if facts.ports.is_some() {
-            add_requested_qos(request, &mut settings, &mut warnings)?;
-        }
+        let is_first = siblings.is_empty();
+        add_requested_name(request, &of_dead_pods, &mut settings, &mut warnings);
         avoid_twin_in_pod(request, facts, &mut settings, &mut warnings)?;
-        rename = decide_rename(request, facts, &settings)?;
+        rename = decide_rename(request, facts, &settings, is_first)?;
+        sets_qos = decide_qos(request, facts, &settings, moves, &mut warnings);
     }
     if let Some(remedy) = remedy_for_zero_guid(device) {
         warnings.push(format!(
@@ -103,30 +89,33 @@ pub(super) fn decide(request: &AttachRequest, facts: &Facts) -> Result<Plan, Att
         ));
     }
 
-    let record = new_record(request, facts, role, settings);
+    let record = new_record(request, facts, role, settings, &siblings);
+    siblings.retain(|sibling| sibling.path != record.path);
     Ok(Plan {
-        writes: records_to_write(&record, &records_before),
         record,
+        siblings,
         rename,
-        sets_traffic_class: role != Role::Shared && request.qos.tc.is_some(),
-        moves: role == Role::Moved && !facts.selected.is_in_pod,
-        device_before,
-        records_before,
+        sets_qos,
+        moves,
         warnings,
     })
 }
 
-/// This pod's records of the selected device. If ADD is repeated, its own record is among them.
-/// Fails if any other record is at the path that this attachment needs.
-fn records_of_this_pod(request: &AttachRequest, facts: &Facts) -> Result<Vec<Record>, AttachError> {
+/// The selected device's records: this pod's, and dead pods'. If ADD is repeated, its own record is
+/// among the first. Fails if a record that is still needed is at this attachment's path.
+fn records_of_device<'a>(
+    request: &AttachRequest,
+    facts: &'a Facts,
+) -> Result<(Vec<Record>, Vec<&'a Record>), NotDone> {
     let attachment = &request.attachment;
-    let mut records = Vec::new();
+    let (mut of_this_pod, mut of_dead_pods) = (Vec::new(), Vec::new());
 
     for located in &facts.records {
         let Located { record, location } = located;
 
         // A record that names no namespace is located in whichever pod has its device.
-        let is_in_this_pod = matches!(location, DeviceLocation::Pod(_))
+        let is_in_a_pod = matches!(location, DeviceLocation::Pod(_));
+        let is_in_this_pod = is_in_a_pod
             && (record.identity().is_some() || record.is_of_container(&attachment.container_id));
         let is_of_selected_device = located.index() == Some(facts.selected.device.index);
 
@@ -136,25 +125,42 @@ fn records_of_this_pod(request: &AttachRequest, facts: &Facts) -> Result<Vec<Rec
                     path: record.path.clone(),
                     holder: record.describe_pod(),
                     device: record.host_name().clone(),
-                });
+                }
+                .into());
             }
-            // An earlier container had this ID. If an earlier plugin has given us its device, we
-            // take over its record. Otherwise that record is needed until its device is back.
-            if *location == DeviceLocation::Elsewhere && is_of_selected_device {
-                records.push(record.clone());
-            } else if *location == DeviceLocation::Elsewhere {
-                return Err(AttachError::Elsewhere(WantedDevice {
-                    parent: record.parent.clone(),
-                    name: Some(record.host_name().clone()),
-                }));
+            // An earlier container had this ID, and its record is needed until its device is back.
+            if !is_of_selected_device && record.role() != Role::Shared {
+                return Err(Obstacle::Elsewhere(WantedDevice::of(record)).into());
             }
         }
 
-        if is_in_this_pod && is_of_selected_device {
-            records.push(record.clone());
+        if is_of_selected_device && is_in_this_pod {
+            of_this_pod.push(record.clone());
+        } else if is_of_selected_device && !is_in_a_pod && record.role() != Role::Shared {
+            of_dead_pods.push(record);
         }
     }
-    Ok(records)
+    Ok((of_this_pod, of_dead_pods))
+}
+
+fn first_settings(
+    facts: &Facts,
+    of_dead_pods: &[&Record],
+    name_in_pod: &DeviceName,
+) -> DeviceSettings {
+    // A dead pod's record at our own path is overwritten, so ours takes over its host name.
+    let overwritten = of_dead_pods
+        .iter()
+        .find(|record| record.path == facts.record_path);
+    let name = overwritten.map_or(&facts.selected.device.name, |record| record.host_name());
+
+    let mut settings = DeviceSettings::unchanged(DeviceState {
+        name: name.clone(),
+        ports: Vec::new(),
+        interfaces: facts.interfaces.clone(),
+    });
+    settings.requested.name_in_pod = name_in_pod.clone();
+    settings
 }
 
 fn role_of_first_attachment(request: &AttachRequest, facts: &Facts) -> Role {
@@ -173,6 +179,7 @@ fn role_of_first_attachment(request: &AttachRequest, facts: &Facts) -> Role {
 /// The first name that one of the pod's networks asks for stays.
 fn add_requested_name(
     request: &AttachRequest,
+    of_dead_pods: &[&Record],
     settings: &mut DeviceSettings,
     warnings: &mut Vec<String>,
 ) {
@@ -182,7 +189,10 @@ fn add_requested_name(
     let host_name = &settings.original.name;
     let name_in_pod = &mut settings.requested.name_in_pod;
 
-    if name_in_pod == host_name {
+    let was_not_asked_for = name_in_pod == host_name
+        || name_in_pod.is_made_up()
+        || *name_in_pod == history::host_name(of_dead_pods, host_name);
+    if was_not_asked_for {
         *name_in_pod = wanted.clone();
     } else if name_in_pod != wanted {
         warnings.push(format!(
@@ -209,7 +219,7 @@ fn avoid_twin_in_pod(
 
     let is_free = |neutral: &DeviceName| !facts.names_in_pod.contains(neutral);
     if !facts.selected.is_in_pod
-        && let Some(neutral) = names::neutral_names(facts.selected.device.index).find(is_free)
+        && let Some(neutral) = DeviceName::neutrals(facts.selected.device.index).find(is_free)
     {
         warnings.push(format!(
             "the pod already has an RDMA device named {name}, so this one is named {neutral} there"
@@ -224,14 +234,15 @@ fn decide_rename(
     request: &AttachRequest,
     facts: &Facts,
     settings: &DeviceSettings,
-) -> Result<Option<DeviceName>, AttachError> {
+    is_first_attachment: bool,
+) -> Result<Option<DeviceName>, Obstacle> {
     let Selected {
         device, is_in_pod, ..
     } = &facts.selected;
     let name = &settings.requested.name_in_pod;
 
     // A name that the pod has given its device stays, unless the network asks for one.
-    let pod_chose_it = *is_in_pod && !names::is_private(&device.name);
+    let pod_chose_it = *is_in_pod && !is_first_attachment && !device.name.is_private();
     if *name == device.name || (pod_chose_it && request.name_in_pod.is_none()) {
         return Ok(None);
     }
@@ -242,42 +253,59 @@ fn decide_rename(
     Ok(Some(name.clone()))
 }
 
-/// The last value that one of the pod's networks asks for wins.
-fn add_requested_qos(
+/// Whether to read and set the QoS. Where devices can be twins that takes a private name, which a
+/// device in use should get only if something changes. A killed ADD has left such a name.
+fn decide_qos(
     request: &AttachRequest,
-    settings: &mut DeviceSettings,
+    facts: &Facts,
+    settings: &DeviceSettings,
+    moves: bool,
     warnings: &mut Vec<String>,
-) -> Result<(), AttachError> {
-    let DeviceState { name, ports, .. } = &settings.original;
-    if request.qos == QosRequest::default() {
-        return Ok(());
-    }
-    if ports.is_empty() {
-        warnings.push(format!(
-            "the QoS is not applied, because {name} has no RoCE port"
-        ));
-        return Ok(());
-    }
-    if request.qos.tos.is_some() && ports.iter().any(|port| port.tos.is_none()) {
-        return Err(AttachError::NoConnectionManager(name.clone()));
+) -> bool {
+    if facts.roce_ports.is_empty() {
+        if request.qos != QosRequest::default() {
+            let name = &settings.original.name;
+            warnings.push(format!(
+                "the QoS is not applied, because {name} has no RoCE port"
+            ));
+        }
+        return false;
     }
 
-    let qos = &mut settings.requested.qos;
-    qos.tos = request.qos.tos.or(qos.tos);
-    qos.tc = request.qos.tc.or(qos.tc);
-    Ok(())
+    let recorded = settings.requested.qos;
+    moves
+        || facts.name_scope == NameScope::Node
+        || facts.selected.device.name.is_private()
+        || request.qos.or(recorded) != recorded
+}
+
+/// Adds the QoS to a plan's settings, given the `ports` as the device has them. The last value that
+/// one of the pod's networks asks for wins.
+pub(super) fn with_qos(
+    mut settings: DeviceSettings,
+    ports: &[PortQos],
+    request: QosRequest,
+) -> Result<DeviceSettings, AttachError> {
+    // Otherwise an earlier attachment has recorded the originals.
+    let original = &mut settings.original;
+    if original.ports.is_empty() {
+        original.ports = ports.to_vec();
+    }
+
+    if request.tos.is_some() && original.ports.iter().any(|port| port.tos.is_none()) {
+        return Err(AttachError::NoConnectionManager(original.name.clone()));
+    }
+    settings.requested.qos = request.or(settings.requested.qos);
+    Ok(settings)
 }
 
 /// A device in a pod needs its host name back. Whether a name is in use now is left to the kernel,
 /// since a pod can rename its device behind its record's back.
-fn ensure_name_is_not_reserved(name: &DeviceName, facts: &Facts) -> Result<(), AttachError> {
+fn ensure_name_is_not_reserved(name: &DeviceName, facts: &Facts) -> Result<(), Obstacle> {
     for located in &facts.records {
         let is_another_device = located.index() != Some(facts.selected.device.index);
         if is_another_device && located.record.host_name() == name {
-            return Err(AttachError::NameReserved {
-                name: name.clone(),
-                parent: located.record.parent.clone(),
-            });
+            return Err(Obstacle::NameReserved(WantedDevice::of(&located.record)));
         }
     }
     Ok(())
@@ -301,7 +329,15 @@ fn new_record(
     facts: &Facts,
     role: Role,
     settings: DeviceSettings,
+    of_this_pod: &[Record],
 ) -> Record {
+    let latest = facts
+        .records
+        .iter()
+        .filter_map(|located| located.record.sequence())
+        .max();
+    let next = latest.unwrap_or(0).saturating_add(1);
+
     let identity = Identity {
         attachment: request.attachment.clone(),
         pod: request.pod_name.clone(),
@@ -311,6 +347,7 @@ fn new_record(
         host_netns: Some(facts.host_netns),
         index: facts.selected.device.index,
         role,
+        sequence: of_this_pod.iter().find_map(Record::sequence).or(Some(next)),
     };
 
     Record {
@@ -320,27 +357,4 @@ fn new_record(
         settings,
         origin: Origin::Ours(Box::new(identity)),
     }
-}
-
-/// Whichever of the pod's attachments is deleted last restores the device, so all their records
-/// need the new settings. A record that has them already is not written again.
-fn records_to_write(own: &Record, before: &[Record]) -> Vec<Record> {
-    let mut writes = Vec::new();
-    let mut own_is_unchanged = false;
-
-    for record in before {
-        if record.path == own.path {
-            own_is_unchanged = record.settings == own.settings && record.origin == own.origin;
-        } else if record.settings != own.settings {
-            writes.push(Record {
-                settings: own.settings.clone(),
-                ..record.clone()
-            });
-        }
-    }
-
-    if !own_is_unchanged {
-        writes.push(own.clone());
-    }
-    writes
 }

@@ -1,15 +1,11 @@
-//! A pod's network namespace, and the moves into it and out of it.
+//! A pod's network namespace.
 
 use std::path::Path;
-
-use log::{debug, warn};
 
 use super::error::AttachError;
 use super::host::Host;
 use crate::error::{Error, Result};
-use crate::kernel::moves;
 use crate::kernel::namespace::Namespace;
-use crate::kernel::netlink::nldev::Device;
 use crate::kernel::netns::{Netns, NetnsId, search};
 
 /// A pod's namespace. While this exists the namespace cannot die, and so cannot return its devices.
@@ -59,47 +55,4 @@ impl Pod {
         }
         Ok(())
     }
-
-    /// Moves a device from the host into the pod.
-    pub(super) fn take_from(&self, host: &Host, device: &Device) -> Result<()> {
-        let send = || {
-            host.namespace
-                .netlink()?
-                .send_move(device, self.namespace.netns()?)
-        };
-        move_and_confirm(device, &host.namespace, &self.namespace, send)
-    }
-
-    /// Moves a device from the pod to the host. The kernel wants that request sent from inside.
-    pub(super) fn return_to(&self, host: &Host, device: &Device) -> Result<()> {
-        let pod_netns = self.namespace.netns()?;
-        let host_netns = host.namespace.netns()?;
-        let send = || moves::send_on_new_thread(device, pod_netns, host_netns);
-        move_and_confirm(device, &self.namespace, &host.namespace, send)
-    }
-}
-
-fn move_and_confirm(
-    device: &Device,
-    from: &Namespace,
-    to: &Namespace,
-    send: impl FnOnce() -> Result<()>,
-) -> Result<()> {
-    debug!("moving {} to {}", device.name, to.netns()?.path().display());
-    let verbs_before = from.netlink()?.verbs_name(device.index)?;
-    send()?;
-
-    // This fails if the device has not arrived.
-    let verbs_after = to.netlink()?.verbs_name(device.index)?;
-    if let (Some(before), Some(after)) = (verbs_before, verbs_after)
-        && before != after
-    {
-        warn!(
-            "the move changed the character device of {} from {before} to {after}, because the \
-             kernel gives it the lowest free number. If a device plugin has given the pod \
-             {before}, re-create the pod; a CDI spec that names {before} must be written again",
-            device.name
-        );
-    }
-    Ok(())
 }

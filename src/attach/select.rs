@@ -2,19 +2,17 @@
 
 use log::debug;
 
-use super::error::{AttachError, WantedDevice};
-use super::host::Host;
+use super::error::{AttachError, NotDone, Obstacle, WantedDevice};
+use super::host::{Host, is_name_borrowed};
 use super::locate::{DeviceLocation, Located, ParentDevices, locate_alone};
-use super::names;
 use super::pod::Pod;
 use super::request::{AttachRequest, DeviceId, Selector};
 use crate::error::Result;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::Device;
 use crate::resolve::{self, Location, Mapping};
-use crate::state::record::Record;
-use crate::state::record_file::Content;
-use crate::state::store::LockedStore;
+use crate::state::record::{Record, Role};
+use crate::state::store::Store;
 use crate::types::bus::{BusId, Parent};
 use crate::types::device::DeviceName;
 use crate::types::link::Link;
@@ -44,7 +42,7 @@ pub(super) fn without_records(
     host: &Host,
     pod: &Pod,
     selector: &Selector,
-) -> Result<Selected, AttachError> {
+) -> Result<Selected, NotDone> {
     let parent = parent_without_records(host, pod, selector)?;
     let devices = ParentDevices::read(host, Some(pod), &parent, &[])?;
     device(host, pod, selector, &devices, &[])
@@ -54,9 +52,9 @@ pub(super) fn without_records(
 pub(super) fn parent(
     host: &Host,
     pod: &Pod,
-    store: &mut LockedStore,
+    store: &Store,
     request: &AttachRequest,
-) -> Result<Parent, AttachError> {
+) -> Result<Parent, NotDone> {
     let selector = &request.selector;
 
     // Only a record knows the host name of a device that a pod's network has renamed.
@@ -72,43 +70,43 @@ pub(super) fn parent(
 fn record_with_host_name(
     host: &Host,
     pod: &Pod,
-    store: &mut LockedStore,
+    store: &Store,
     request: &AttachRequest,
     name: &DeviceName,
 ) -> Result<Option<Record>> {
+    let records = store.load();
+
     // A repeated ADD means the device that it got before, even if another now has that name.
-    if let Content::Record(own) = store.read(&request.attachment)?
+    if let Some(own) = records.at(&store.path_of(&request.attachment))
         && own.host_name() == name
-        && matches!(locate_alone(host, pod, &own)?, DeviceLocation::Pod(_))
+        && matches!(
+            locate_alone(host, pod, own)?.location,
+            DeviceLocation::Pod(_)
+        )
     {
-        return Ok(Some(own));
+        return Ok(Some(own.clone()));
     }
-    if host.namespace.sysfs()?.has_device(name)?
-        && names::named_by_a_dead_pod(host, store, name)?.is_none()
-    {
+    if host.namespace.sysfs()?.has_device(name)? && !is_name_borrowed(host, &records, name)? {
         return Ok(None);
     }
 
-    for record in store.records_with_host_name(name) {
-        if locate_alone(host, pod, &record)? != DeviceLocation::Gone {
-            return Ok(Some(record));
+    for record in records.with_host_name(name) {
+        if locate_alone(host, pod, record)?.location != DeviceLocation::Gone {
+            return Ok(Some(record.clone()));
         }
     }
     Ok(None)
 }
 
-fn parent_without_records(
-    host: &Host,
-    pod: &Pod,
-    selector: &Selector,
-) -> Result<Parent, AttachError> {
+fn parent_without_records(host: &Host, pod: &Pod, selector: &Selector) -> Result<Parent, NotDone> {
     match (&selector.device_id, &selector.host_name) {
         (Some(DeviceId::Trusted(bus)), _) => Ok(Parent::Bus(bus.clone())),
         (Some(DeviceId::Untrusted(bus)), _) => match selector.link(pod)? {
             Some(link) if link.bus.as_ref() != Some(bus) => Err(AttachError::ForeignDeviceId {
                 bus: bus.clone(),
                 ifname: link.name,
-            }),
+            }
+            .into()),
             // Naming the PF must not get a pod's author what the interface alone would not.
             Some(link) if link.is_representor() => parent_by_interface(host, pod, selector),
             _ => Ok(Parent::Bus(bus.clone())),
@@ -118,7 +116,7 @@ fn parent_without_records(
     }
 }
 
-fn parent_by_name(host: &Host, name: &DeviceName) -> Result<Parent, AttachError> {
+fn parent_by_name(host: &Host, name: &DeviceName) -> Result<Parent, NotDone> {
     let sysfs = host.namespace.sysfs()?;
 
     // A device in another namespace shows only through its verbs device.
@@ -134,12 +132,12 @@ fn parent_by_name(host: &Host, name: &DeviceName) -> Result<Parent, AttachError>
     if sysfs.has_device(name)? {
         return Ok(sysfs.bus_of(name)?.into());
     }
-    Err(AttachError::UnknownDevice(format!("RDMA device {name}")))
+    Err(AttachError::UnknownDevice(format!("RDMA device {name}")).into())
 }
 
-fn parent_by_interface(host: &Host, pod: &Pod, selector: &Selector) -> Result<Parent, AttachError> {
+fn parent_by_interface(host: &Host, pod: &Pod, selector: &Selector) -> Result<Parent, NotDone> {
     let Some(link) = selector.link(pod)? else {
-        return Err(AttachError::NoInterface(selector.interface_name()));
+        return Err(AttachError::NoInterface(selector.interface_name()).into());
     };
     let ifname = &link.name;
 
@@ -152,7 +150,7 @@ fn parent_by_interface(host: &Host, pod: &Pod, selector: &Selector) -> Result<Pa
     }
 
     match devices_behind(host, pod, &link)?.as_slice() {
-        [] => Err(AttachError::NoDeviceBehind(ifname.clone())),
+        [] => Err(Obstacle::NoDeviceBehind(ifname.clone()).into()),
         [only] => {
             if let Some(lower) = &only.stacked_on
                 && !selector.may_take_parent
@@ -162,7 +160,8 @@ fn parent_by_interface(host: &Host, pod: &Pod, selector: &Selector) -> Result<Pa
                     ifname: ifname.clone(),
                     lower: lower.clone(),
                     device: only.device.clone(),
-                });
+                }
+                .into());
             }
             Ok(only.bus_id.clone().into())
         }
@@ -172,7 +171,8 @@ fn parent_by_interface(host: &Host, pod: &Pod, selector: &Selector) -> Result<Pa
                 .iter()
                 .map(|mapping| mapping.device.to_string())
                 .collect(),
-        }),
+        }
+        .into()),
     }
 }
 
@@ -186,14 +186,14 @@ pub(super) fn devices_behind(host: &Host, pod: &Pod, link: &Link) -> Result<Vec<
     Ok(mappings)
 }
 
-/// Chooses among a parent's devices. `records` are the parent's records that are not stale.
+/// Chooses among a parent's devices. Its stale `records` have been released.
 pub(super) fn device(
     host: &Host,
     pod: &Pod,
     selector: &Selector,
     devices: &ParentDevices,
     records: &[Located],
-) -> Result<Selected, AttachError> {
+) -> Result<Selected, NotDone> {
     let location = match &selector.host_name {
         Some(name) => by_host_name(name, devices, records),
         None => the_only_candidate(host, pod, selector, devices)?,
@@ -212,15 +212,14 @@ pub(super) fn device(
             is_in_pod: true,
         }),
         // In shared mode no namespace holds a device, so one that is not on the host is unknown.
-        DeviceLocation::Elsewhere if !host.is_shared() => {
-            Err(AttachError::Elsewhere(WantedDevice {
-                parent,
-                name: selector.host_name.clone(),
-            }))
-        }
+        DeviceLocation::Elsewhere if !host.is_shared() => Err(Obstacle::Elsewhere(WantedDevice {
+            parent,
+            name: selector.host_name.clone(),
+        })
+        .into()),
         DeviceLocation::Elsewhere | DeviceLocation::Gone => {
             let missing = describe_missing(host, &parent, selector)?;
-            Err(AttachError::UnknownDevice(missing))
+            Err(AttachError::UnknownDevice(missing).into())
         }
     }
 }
@@ -230,6 +229,12 @@ fn by_host_name(name: &DeviceName, devices: &ParentDevices, records: &[Located])
     for Located { record, location } in records {
         match location {
             DeviceLocation::Pod(_) if record.host_name() == name => return location.clone(),
+            // The device still waits for its name.
+            DeviceLocation::Host(_)
+                if record.host_name() == name && record.role() != Role::Shared =>
+            {
+                return location.clone();
+            }
             DeviceLocation::Elsewhere if record.host_name() == name => is_recorded_elsewhere = true,
             _ => {}
         }
@@ -255,7 +260,7 @@ fn the_only_candidate(
     pod: &Pod,
     selector: &Selector,
     devices: &ParentDevices,
-) -> Result<DeviceLocation, AttachError> {
+) -> Result<DeviceLocation, NotDone> {
     let mut candidates = data_device_names(devices);
 
     // Software devices have nothing in common, so even a single one needs the interface's word.
@@ -272,7 +277,9 @@ fn the_only_candidate(
                 }
                 candidates = vec![mapping.device];
             }
-            _ if is_software => return Err(AttachError::NoDeviceBehind(selector.interface_name())),
+            _ if is_software => {
+                return Err(Obstacle::NoDeviceBehind(selector.interface_name()).into());
+            }
             _ => {}
         }
     }
@@ -286,16 +293,18 @@ fn the_only_candidate(
             }
             Some(location) => Ok(location),
             // The name tells this device from the parent's others.
-            None if devices.hidden > 1 => Err(AttachError::Elsewhere(WantedDevice {
+            None if devices.hidden > 1 => Err(Obstacle::Elsewhere(WantedDevice {
                 parent: devices.parent.clone(),
                 name: Some(only.clone()),
-            })),
+            })
+            .into()),
             None => Ok(DeviceLocation::Elsewhere),
         },
         several => Err(AttachError::Ambiguous {
             subject: format!("device {}", devices.parent.bus().map_or("", BusId::as_str)),
             devices: several.iter().map(DeviceName::to_string).collect(),
-        }),
+        }
+        .into()),
     }
 }
 

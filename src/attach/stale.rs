@@ -1,115 +1,141 @@
-//! Releases the stale records that are in an ADD's way. Runtimes seldom send GC to a secondary
-//! network, so ADD cannot wait for that.
+//! Releases stale records: those that pods left when they died without a DEL.
+//!
+//! Runtimes seldom send GC to a secondary network, so ADD and DEL release whatever is in their way.
+//! Nothing here takes a device out of a namespace.
 
-use log::{info, warn};
+use std::path::PathBuf;
 
-use super::gc::{self, GcReport};
-use super::host::Host;
-use super::locate::{Located, ParentState};
-use super::pod::Pod;
-use super::request::AttachRequest;
-use crate::error::Result;
-use crate::kernel::netlink::nldev::NameScope;
-use crate::kernel::netns::search::inode_at;
-use crate::state::record::Identity;
-use crate::state::record_file::Content;
-use crate::state::store::{LockedStore, Store};
+use log::info;
+
+use super::locate::{DeviceLocation, Located, ParentState};
+use super::locked::{Call, LockedParent};
+use super::release::{self, Release};
+use crate::error::{Error, Result};
+use crate::state::record::Record;
+use crate::state::{history, lock};
 use crate::types::bus::Parent;
+use crate::types::device::DeviceName;
 
-/// Releases a parent's stale records. Returns its devices, and the records that are left.
+/// What a collection of stale records did. One failure does not stop it.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct GcReport {
+    /// The paths of the records that it released.
+    pub released: Vec<PathBuf>,
+    /// Each thing that went wrong.
+    pub errors: Vec<Error>,
+    /// The host names that devices could not get back yet.
+    pub(super) awaited_names: Vec<DeviceName>,
+}
+
+impl GcReport {
+    /// Logs what was released, and returns one of the errors if there is any.
+    pub(super) fn finish(mut self) -> Result<()> {
+        for path in &self.released {
+            info!("released the stale record {}", path.display());
+        }
+        self.errors.pop().map_or(Ok(()), Err)
+    }
+}
+
+/// Which stale records to release.
+#[derive(Clone, Copy)]
+pub(super) struct Scope<'a> {
+    /// If this holds for one record of a device, all of that device's are released. They have to be
+    /// undone in order, and none of them can belong to a pod that still has the device.
+    pub includes: &'a dyn Fn(&Record) -> bool,
+    /// Says of a device whether the caller needs it to have its host name, whoever has renamed it.
+    /// It is given the device's current name and that host name.
+    pub needs_host_name: &'a dyn Fn(&DeviceName, &DeviceName) -> bool,
+}
+
+impl Scope<'_> {
+    pub const ALL: Self = Self {
+        includes: &|_| true,
+        needs_host_name: &|_, _| false,
+    };
+}
+
+/// Releases the stale records in `state`, and brings that up to date.
+pub(super) fn release(
+    locked: &mut LockedParent<'_>,
+    state: &mut ParentState,
+    scope: Scope<'_>,
+    report: &mut GcReport,
+) {
+    let mut stale = state.records.clone();
+    stale.retain(Located::is_stale);
+
+    for Located { record, location } in &stale {
+        if *location == DeviceLocation::Gone && (scope.includes)(record) {
+            match locked.remove(record) {
+                Ok(()) => report.released.push(record.path.clone()),
+                Err(error) => report.errors.push(error),
+            }
+        }
+    }
+
+    for device in &mut state.devices.on_host {
+        let of_device = stale
+            .iter()
+            .filter(|located| located.location.device() == Some(device));
+        let records: Vec<&Record> = of_device.map(|located| &located.record).collect();
+        if !records.iter().any(|record| (scope.includes)(record)) {
+            continue;
+        }
+
+        let mut host_name = history::host_name_whoever_renamed(&records, &device.name);
+        if !(scope.needs_host_name)(&device.name, &host_name) {
+            host_name = history::host_name(&records, &device.name);
+        }
+        match release::on_host(locked, device, &records, &host_name) {
+            Ok(Release::Done(paths)) => report.released.extend(paths),
+            Ok(Release::AwaitsName(name)) => report.awaited_names.push(name),
+            Err(error) => report.errors.push(error),
+        }
+    }
+    state.follow(&locked.records);
+}
+
+/// Locks a parent, and releases its stale records. The caller must hold no lock.
 pub(super) fn release_on(
-    host: &Host,
-    pod: &Pod,
-    store: &mut LockedStore,
+    call: &Call<'_>,
     parent: &Parent,
-) -> Result<ParentState> {
-    let mut state = ParentState::read(host, store, Some(pod), parent)?;
-    let mut report = GcReport::default();
-    gc::release_stale(host, store, &mut state, |_| true, &mut report);
-    log_released(&report);
+    scope: Scope<'_>,
+    report: &mut GcReport,
+) {
+    let located = LockedParent::open(call, parent).and_then(|locked| {
+        let state = locked.locate(None)?;
+        Ok((locked, state))
+    });
 
-    // A device that is not restored would have the dead pod's settings taken for the host's.
-    match report.errors.pop() {
-        Some(error) => Err(error),
-        None => Ok(state),
+    match located {
+        Ok((mut locked, mut state)) => release(&mut locked, &mut state, scope, report),
+        Err(error) => report.errors.push(error),
     }
 }
 
-/// Releases the stale records of other parents than `own`, as far as those have the file name or
-/// the device name that the request needs. Returns the records that are left, also those of `own`.
-pub(super) fn release_in_the_way(
-    host: &Host,
-    pod: &Pod,
-    store: &mut LockedStore,
-    request: &AttachRequest,
-    name_scope: NameScope,
-    own: ParentState,
-) -> Result<Vec<Located>> {
-    let mut parents = Vec::new();
-
-    // A container ID that recurs may have had another device before.
-    let own_path = store.path_of(&request.attachment);
-    if own
-        .records
-        .iter()
-        .all(|located| located.record.path != own_path)
-        && let Content::Record(record) = store.read(&request.attachment)?
-    {
-        parents.push(record.parent);
+/// Takes a name from the dead pod's device that has it, and gives it to the device that waits for
+/// it, as far as there are such. The caller must hold no lock.
+pub(super) fn hand_over(call: &Call<'_>, name: &DeviceName, report: &mut GcReport) -> Result<()> {
+    let records = call.store.load();
+    let sysfs = call.host.namespace.sysfs()?;
+    let mut bearer = None;
+    if sysfs.has_device(name)? {
+        bearer = Some(sysfs.parent_of(name)?);
     }
+    let waiting = records.with_host_name(name).map(|record| &record.parent);
 
-    // A dead pod's device may have the name, or a device in a pod may need it back. Neither
-    // matters where a name has to be unique only in the pod.
-    if let Some(name) = &request.name_in_pod
-        && !host.is_shared()
-        && name_scope == NameScope::Node
-    {
-        let sysfs = host.namespace.sysfs()?;
-        if sysfs.has_device(name)? {
-            parents.push(sysfs.bus_of(name)?.into());
-        }
-        for record in store.records_with_host_name(name) {
-            parents.push(record.parent);
+    let scope = Scope {
+        needs_host_name: &|current, _| current == name,
+        ..Scope::ALL
+    };
+    // The two may have each other's names, so the bearer comes again at the end.
+    for parent in bearer.iter().chain(waiting).chain(&bearer) {
+        // A call that is at work on a parent releases its records, and may be stuck.
+        if records.on(parent).next().is_some() && !lock::is_held(parent)? {
+            release_on(call, parent, scope, report);
         }
     }
-
-    let mut done = vec![own.devices.parent];
-    let mut records = own.records;
-    for parent in parents {
-        if !done.contains(&parent) {
-            records.extend(release_on(host, pod, store, &parent)?.records);
-            done.push(parent);
-        }
-    }
-    Ok(records)
-}
-
-/// Removes the records of a shared device's dead pods. They are in no pod's way, but would pile up.
-/// The caller must not hold the lock.
-pub(super) fn release_dead_sharers(host: &Host, store: &Store, records: Vec<Located>) {
-    // Entering each sharer's namespace would slow ADD down as the node fills. So one whose path
-    // looks unchanged is left to GC.
-    let mut suspects = Vec::new();
-    for Located { record, .. } in records {
-        if record.identity().is_some_and(path_has_changed) {
-            suspects.push(record);
-        }
-    }
-    let report = gc::release_dead_sharers(host, store, &suspects);
-
-    log_released(&report);
-    for error in report.errors {
-        warn!("{error}");
-    }
-}
-
-fn path_has_changed(identity: &Identity) -> bool {
-    let inode = inode_at(&identity.netns_path);
-    inode.is_ok_and(|inode| inode != Some(identity.netns.inode))
-}
-
-fn log_released(report: &GcReport) {
-    for path in &report.released {
-        info!("released the stale record {}", path.display());
-    }
+    Ok(())
 }

@@ -6,10 +6,11 @@ use super::call::Call;
 use super::config::ConfigError;
 use super::device_info::DeviceInfoFile;
 use super::error::CniError;
-use crate::attach::{self, AttachRequest};
+use crate::attach::{self, AttachRequest, Attached};
 use crate::journal::Entry;
 use crate::state::attachment::Attachment;
 use crate::state::record::{Record, Role};
+use crate::types::device::DeviceName;
 
 const MAX_FILE_NAME_BYTES: usize = 255;
 /// A pod's author can write any number of keys into `args.cni`.
@@ -37,8 +38,8 @@ pub(super) fn run(call: &Call<'_>, entry: &mut Entry) -> Result<String, CniError
         Some(path) => Some(DeviceInfoFile::read(path)?),
         None => None,
     };
-    let publish = |record: &Record| match &device_info {
-        Some(file) => file.publish(record.parent.bus(), record.name_in_pod()),
+    let publish = |attached: &Attached| match &device_info {
+        Some(file) => file.publish(attached.record.parent.bus(), &attached.name),
         None => Ok(()),
     };
 
@@ -50,9 +51,10 @@ pub(super) fn run(call: &Call<'_>, entry: &mut Entry) -> Result<String, CniError
         qos: settings.qos,
     };
     match attach::attach(&host, &pod, &store, &request, &publish) {
-        Ok(record) => {
+        Ok(Attached { record, name }) => {
             entry.set_record(&record);
-            entry.message = describe_outcome(&record, &request.attachment);
+            entry.name_in_pod = Some(name.to_string());
+            entry.message = describe_outcome(&record, &name, &request.attachment);
             Ok(result)
         }
         Err(failure) => {
@@ -85,15 +87,15 @@ fn ensure_file_name_fits(attachment: &Attachment) -> Result<(), ConfigError> {
     })
 }
 
-fn describe_outcome(record: &Record, attachment: &Attachment) -> String {
+fn describe_outcome(record: &Record, name: &DeviceName, attachment: &Attachment) -> String {
     let action = match record.role() {
         Role::Moved => "moved",
         Role::Found => "found",
         Role::Shared => "shared",
     };
     let mut device = record.host_name().to_string();
-    if record.name_in_pod() != record.host_name() {
-        device += &format!(" as {}", record.name_in_pod());
+    if name != record.host_name() {
+        device += &format!(" as {name}");
     }
 
     let Attachment {

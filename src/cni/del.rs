@@ -1,18 +1,15 @@
 //! DEL. An error from it would stop the chain and leak the VF and its address, so it fails only for
-//! input that does not say which attachment is meant. Whatever else goes wrong is a warning: the
-//! record then stays, and a later call finishes the work.
+//! input that does not say which attachment is meant. Whatever else goes wrong is a warning, and a
+//! failure in the journal: the record then stays, and a later call finishes the work.
 
 use log::warn;
 
 use super::call::Call;
 use super::device_info;
 use super::error::CniError;
-use crate::attach::{self, DetachRequest, Detached, Outcome, Reason};
+use crate::attach::{self, AttachError, DetachRequest, Outcome, Reason};
 use crate::journal::Entry;
-use crate::state::record::Record;
-
-const UNFINISHED: &str = "DEL could not finish, but lets the chain go on";
-const FINISHED_LATER: &str = "The record stays, and the next ADD or GC will finish this DEL";
+use crate::state::store::Store;
 
 pub(super) fn run(call: &Call<'_>, entry: &mut Entry) -> Result<(), CniError> {
     let attachment = call.attachment()?;
@@ -27,41 +24,40 @@ pub(super) fn run(call: &Call<'_>, entry: &mut Entry) -> Result<(), CniError> {
     if let Ok(Some(path)) = call.netconf.device_info_file() {
         device_info::remove_temporary_file(&path);
     }
-
     if let Some(selector) = &request.selector {
         entry.set_device(&selector.wanted());
     }
 
-    entry.message = match attach::detach(&store, &request) {
-        Ok(None) => {
-            let path = store.directory.join(request.attachment.file_name());
-            format!("DEL has no record {}, and so nothing to do", path.display())
-        }
-        Ok(Some(Detached { record, outcome })) => {
-            if outcome == Outcome::NotBack {
-                let (device, pod) = (record.host_name(), record.describe_pod());
-                warn!(
-                    "{device} has not come back from {pod}: something keeps it in a namespace. \
-                     {FINISHED_LATER}"
-                );
-            }
-            entry.set_record(&record);
-            describe_outcome(&record, &outcome)
-        }
+    match detach(&store, &request, entry) {
+        Ok(message) => entry.message = message,
         Err(error) => {
-            warn!("{error}. {FINISHED_LATER}");
-            UNFINISHED.into()
+            warn!("{error}. The record stays, and the next ADD or GC will finish this DEL");
+            (entry.code, _) = CniError::from(error).explain();
+            entry.message = "DEL could not finish, but lets the chain go on".into();
         }
-    };
+    }
     Ok(())
 }
 
-fn describe_outcome(record: &Record, outcome: &Outcome) -> String {
-    let device = record.host_name();
-    let pod = record.describe_pod();
+/// Returns what was done, in words.
+fn detach(
+    store: &Store,
+    request: &DetachRequest,
+    entry: &mut Entry,
+) -> Result<String, AttachError> {
+    let path = store.path_of(&request.attachment);
+    let nothing_to_do = format!("DEL has no record {}, and so nothing to do", path.display());
+    let Some(record) = attach::find_record(store, request)? else {
+        return Ok(nothing_to_do);
+    };
+    entry.set_record(&record);
 
-    match outcome {
-        Outcome::Released(name) if name == device => format!("DEL released {device} from {pod}"),
+    let (device, pod) = (record.host_name(), record.describe_pod());
+    let container_id = &request.attachment.container_id;
+    let message = match attach::detach(store, &record, container_id, request.netns_path.as_deref())?
+    {
+        Outcome::NoRecord => nothing_to_do,
+        Outcome::Released(name) if name == *device => format!("DEL released {device} from {pod}"),
         Outcome::Released(name) => {
             format!("DEL released the device of {pod}, which is now named {name}")
         }
@@ -86,6 +82,14 @@ fn describe_outcome(record: &Record, outcome: &Outcome) -> String {
             "DEL of {pod} left {device} with a newer pod. The record stays, so that the device \
              gets its name and QoS back after that pod"
         ),
-        Outcome::NotBack => UNFINISHED.into(),
-    }
+        Outcome::NotBack => {
+            return Err(AttachError::Returning {
+                device: format!("RDMA device {device}"),
+                holder: format!(
+                    "{pod}, because something keeps its namespace or holds up its move"
+                ),
+            });
+        }
+    };
+    Ok(message)
 }

@@ -67,13 +67,14 @@ fn explain_attach(error: &AttachError) -> Explanation {
         AttachError::System(error) => explain_system(error),
         AttachError::ForeignDeviceId { .. } => (
             7,
-            "Remove the deviceID from the pod's annotation, or set it in the network.",
+            "That is runtimeConfig.deviceID. Remove the deviceID from the pod's annotation, or set it in \
+             the network.",
         ),
         AttachError::PodIsHost(_) => (
             8,
-            "Give the pod a namespace of its own: a hostNetwork pod already has the devices.",
+            "CNI_NETNS must be a namespace of the pod's own: a hostNetwork pod already has the devices.",
         ),
-        AttachError::Elsewhere(_) | AttachError::Returning { .. } => (
+        AttachError::Returning { .. } => (
             11,
             "Try again. If it lasts, a process or descriptor keeps a dead pod's namespace alive: \
              rdmactl doctor names it.",
@@ -114,7 +115,7 @@ fn explain_attach(error: &AttachError) -> Explanation {
             "One device serves one pod. Delete that pod, or give this one another device.",
         ),
         AttachError::RecordInUse { .. } => (107, "Run DEL for that attachment first."),
-        AttachError::NameReserved { .. } | AttachError::NameClash { .. } => (108, NAME_REMEDY),
+        AttachError::NameClash { .. } => (108, NAME_REMEDY),
         AttachError::NameTakenInPod(_) => (
             108,
             "Give each of a pod's devices its own name: put {ifname} in rdmaDeviceName.",
@@ -146,7 +147,7 @@ fn explain_system(error: &Error) -> Explanation {
         ),
         Error::Busy(_) => (
             11,
-            "Try again. If it lasts, rdmactl doctor names the process that is stuck.",
+            "Try again. If it lasts, rdmactl doctor names the call that is stuck.",
         ),
         Error::NoSubsystem => (
             100,

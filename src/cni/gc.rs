@@ -1,13 +1,15 @@
 //! GC: releases this network's stale records, except those that the caller lists as valid.
 
 use std::collections::HashSet;
+use std::path::Path;
 
 use log::info;
 
 use super::call::Call;
 use super::error::CniError;
-use crate::attach::{Host, gc};
+use crate::attach::gc;
 use crate::error::Error;
+use crate::files;
 use crate::journal::Entry;
 use crate::state::attachment::Attachment;
 
@@ -15,16 +17,19 @@ pub(super) fn run(call: &Call<'_>, entry: &mut Entry) -> Result<(), CniError> {
     let network = call.netconf.network()?;
     let store = call.netconf.store()?;
     let valid = call.netconf.valid_attachments(&network)?;
-    let is_in_scope =
-        |file_name: &str, attachment| is_unlisted(&network, &valid, file_name, attachment);
-
-    let report = match Host::open() {
-        Ok(host) => gc::collect(&host, &store, store.load(), &is_in_scope)?,
-        Err(Error::NoSubsystem) => {
-            gc::collect_without_subsystem(&store, store.load(), &is_in_scope)
-        }
-        Err(error) => return Err(error.into()),
+    let is_wanted = |path: &Path, attachment| {
+        path.parent() == Some(&store.directory)
+            && is_unlisted(&network, &valid, files::name_of(path), attachment)
     };
+
+    let mut report = match gc::collect(&store, &is_wanted) {
+        Err(Error::NoSubsystem) => gc::collect_without_subsystem(&store, &is_wanted),
+        result => result?,
+    };
+
+    // Another network's directory is that network's trouble.
+    let is_foreign = |error: &Error| matches!(error, Error::Io { action: "list" | "read", path, .. } if !path.starts_with(&store.directory));
+    report.errors.retain(|error| !is_foreign(error));
 
     for path in &report.released {
         info!("GC released {}", path.display());

@@ -53,24 +53,24 @@ pub fn run(variables: Variables<'_>, stdin: impl Read, start_log: impl FnOnce(Lo
     let mut version = reply::LATEST;
     let mut entry = Entry::of_call(environment);
 
-    let stdout = match serve(environment, stdin, start_log, &mut version, &mut entry) {
+    let (stdout, success) = match serve(environment, stdin, start_log, &mut version, &mut entry) {
         Ok(stdout) => {
             if !entry.message.is_empty() {
                 log::info!("{}", entry.message);
             }
-            stdout
+            (stdout, true)
         }
         Err(error) => {
             (entry.code, _) = error.explain();
             entry.message = error.to_string();
             log::error!("{}", entry.describe_failure());
-            Some(reply::error(version, &error, verb))
+            (Some(reply::error(version, &error, verb)), false)
         }
     };
 
     Reply {
         stdout,
-        success: entry.code == 0,
+        success,
         entry: Some(entry),
     }
 }

@@ -9,6 +9,7 @@ use super::error::CniError;
 use crate::attach::Host;
 use crate::error::{Error, Result};
 use crate::files;
+use crate::state::turn;
 
 pub(super) fn run(call: &Call<'_>) -> Result<(), CniError> {
     let store = call.netconf.store()?;
@@ -19,10 +20,16 @@ pub(super) fn run(call: &Call<'_>) -> Result<(), CniError> {
 
 fn ensure_ready(on_shared_mode: OnSharedMode, data_dir: &Path) -> Result<()> {
     on_shared_mode.ensure_allows(&Host::open()?)?;
-    files::make_private_directory(data_dir)?;
+
+    ensure_can_write_in(data_dir)?;
+    ensure_can_write_in(&turn::ensure_can_lock()?)
+}
+
+fn ensure_can_write_in(directory: &Path) -> Result<()> {
+    files::make_private_directory(directory)?;
 
     // Only a write shows a full disk. The file has no name, so nothing is left.
-    let failed = |cause| Error::io("write in", data_dir, cause);
-    let mut probe = tempfile::tempfile_in(data_dir).map_err(failed)?;
+    let failed = |cause| Error::io("write in", directory, cause);
+    let mut probe = tempfile::tempfile_in(directory).map_err(failed)?;
     probe.write_all(b"?").map_err(failed)
 }

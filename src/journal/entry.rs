@@ -14,7 +14,8 @@ pub struct Entry {
     pub ended: u64,
     pub microseconds: u64,
     pub verb: String,
-    /// The CNI error code, or 0 for success.
+    /// The CNI error code, or 0 for success. A DEL that could not finish has one too, though its
+    /// caller was not told.
     pub code: i32,
     pub namespace: Option<String>,
     pub pod: Option<String>,

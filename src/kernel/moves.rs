@@ -29,12 +29,9 @@ pub fn move_device(index: DeviceIndex, from: &Netns, to: &Netns) -> Result<()> {
     let parent = source.sysfs()?.parent_of(&device.name)?;
     let target = Namespace::of(to.try_clone()?);
     ensure_no_sub_device(&device, &parent, [&source, &target])?;
-    send_on_new_thread(&device, from, to)
-}
 
-/// Sends the move from inside the device's namespace, as the kernel demands.
-pub(crate) fn send_on_new_thread(device: &Device, from: &Netns, to: &Netns) -> Result<()> {
-    from.enter(|| Netlink::open()?.send_move(device, to))
+    // The kernel wants the request sent from inside the device's namespace.
+    from.enter(|| Netlink::open()?.send_move(&device, to))
 }
 
 /// A sub-device holds a reference to its device, and a move waits for every reference. It would

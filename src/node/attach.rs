@@ -37,7 +37,7 @@ impl Node {
     /// it was, and a repeated one finishes whatever is missing.
     ///
     /// Any thread that is in the host's network namespace may call this, and stays there. It needs
-    /// root. It can block for a minute on the lock, and for 10 seconds on a dead pod's device.
+    /// root. It blocks while other devices move, and for 10 seconds on a dead pod's device.
     /// Warnings, such as of a host process that loses the device, go to the `log` crate.
     ///
     /// ```no_run
@@ -76,9 +76,9 @@ impl Node {
         }
 
         let pod = Pod::of(Namespace::of(netns.with_absolute_path()?))?;
-        let record = attach::attach(&host, &pod, &self.store, &request, &|_| Ok(()))
+        let attached = attach::attach(&host, &pod, &self.store, &request, &|_| Ok(()))
             .map_err(|failure| public_error(failure.error, device))?;
-        Ok(record.name_in_pod().clone())
+        Ok(attached.name)
     }
 }
 
@@ -122,10 +122,9 @@ fn public_error(error: AttachError, wanted: &DeviceRef) -> Error {
         AttachError::UnknownDevice(_) => wanted.not_found(),
         AttachError::Held { device, holder } => Error::Held { device, holder },
         AttachError::Returning { device, holder } => Error::NotBack { device, holder },
-        AttachError::NoConnectionManager(device) => Error::Refused(format!(
-            "the type of service cannot be set, because the RDMA connection manager does not know \
-             {device}; run modprobe rdma_cm"
-        )),
+        error @ AttachError::NoConnectionManager(_) => {
+            Error::Refused(format!("{error}; run modprobe rdma_cm"))
+        }
         error @ AttachError::KernelConnections { .. } => {
             Error::Refused(format!("{error}; force it only if the host may lose them"))
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::{DeviceRef, Holder, Node, Place};
-use crate::attach::{self, DetachRequest, Detached, Outcome};
+use crate::attach::{self, Outcome};
 use crate::error::{Error, Result};
 use crate::kernel::netns::search::inode_at;
 use crate::state::attachment::PodName;
@@ -89,22 +89,15 @@ impl Node {
     }
 
     fn detach_one(&self, record: &Record, identity: &Identity) -> Result<Option<DeviceName>> {
-        let request = DetachRequest {
-            attachment: identity.attachment.clone(),
-            netns_path: Some(identity.netns_path.clone()),
-            selector: None,
-        };
         let directory = record.path.parent().unwrap_or(&self.store.directory);
+        let (store, id) = (
+            Node::new(directory).store,
+            &identity.attachment.container_id,
+        );
 
-        match attach::detach(&Node::new(directory).store, &request)? {
-            Some(Detached {
-                outcome: Outcome::Released(name),
-                ..
-            }) => Ok(Some(name)),
-            Some(Detached {
-                outcome: Outcome::NotBack,
-                record,
-            }) => Err(Error::NotBack {
+        match attach::detach(&store, record, id, Some(&identity.netns_path))? {
+            Outcome::Released(name) => Ok(Some(name)),
+            Outcome::NotBack => Err(Error::NotBack {
                 device: format!("RDMA device {}", record.host_name()),
                 holder: record.describe_pod(),
             }),

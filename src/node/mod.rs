@@ -22,8 +22,7 @@ pub use self::detach::DetachOptions;
 pub use self::device_ref::DeviceRef;
 pub use self::holder::{Holder, RecordedDevice};
 pub use self::inventory::{Inventory, NodeDevice, Place};
-use crate::attach::Host;
-use crate::attach::gc::{self, GcReport};
+use crate::attach::{GcReport, gc};
 use crate::error::{Error, Result};
 use crate::state::store::{DEFAULT_DATA_DIR, Store};
 
@@ -83,8 +82,7 @@ impl Node {
     ///
     /// It fails only if it cannot start. Every later failure is in the report.
     pub fn release_stale_records(&self) -> Result<GcReport> {
-        let host = Host::open()?;
-        gc::collect(&host, &self.store, self.store.load(), &|_, _| true)
+        gc::collect(&self.store, &|_, _| true)
     }
 }
 

@@ -13,7 +13,7 @@ use crate::kernel::namespace::Namespace;
 use crate::kernel::netns::{Netns, search};
 use crate::kernel::scan::{KnownParents, NamespaceFinder, NetnsDevices};
 use crate::kernel::sysfs::Sysfs;
-use crate::state::lock::busy_device;
+use crate::state::lock;
 use crate::state::record::{DamagedFile, Record};
 use crate::types::bus::{BusId, Parent};
 
@@ -161,7 +161,7 @@ impl Node {
 
         loop {
             let value = read(&device);
-            let is_busy = device.index.is_some() && busy_device()? == device.index;
+            let is_busy = lock::is_held(&device.bus_id.clone().into())?;
             let has_moved = has_moved(&device)?;
             // The time counts from the end of the first read, so that even a slow one is repeated.
             let now = Instant::now();

@@ -14,7 +14,7 @@ use crate::kernel::netlink::nldev::Device;
 use crate::kernel::netns::NetnsId;
 use crate::kernel::scan::{KnownParents, NetnsDevices};
 use crate::kernel::sysfs::VerbsDevice;
-use crate::state::lock::busy_device;
+use crate::state::lock;
 use crate::state::record::{DamagedFile, Record, Role};
 use crate::state::store::Store;
 use crate::types::bus::Parent;
@@ -80,6 +80,7 @@ impl ParentSnapshot {
         Ok(Self {
             count,
             verbs,
+            was_busy: lock::is_held(parent)?,
             ..Self::default()
         })
     }
@@ -93,20 +94,11 @@ impl ParentSnapshot {
     pub fn has_unseen_devices(&self) -> bool {
         self.seen.len() < self.count
     }
-
-    fn has_device(&self, index: DeviceIndex) -> bool {
-        self.seen.iter().any(|seen| seen.device.index == index)
-            || self
-                .records
-                .iter()
-                .any(|record| record.index() == Some(index))
-    }
 }
 
 impl Snapshot {
     pub fn take(host: &Host, store: &Store, parents: &Parents, reach: Reach<'_>) -> Result<Self> {
         let mut snapshot = Self::begin(host, parents)?;
-        let busy_before = busy_device()?;
 
         let is_host = snapshot.add_records(host, store, parents)?;
         snapshot.add_host_devices(host)?;
@@ -125,9 +117,8 @@ impl Snapshot {
             }
         }
 
-        let busy = [busy_before, busy_device()?];
-        for parent in snapshot.parents.values_mut() {
-            parent.was_busy = busy.iter().flatten().any(|index| parent.has_device(*index));
+        for (id, parent) in &mut snapshot.parents {
+            parent.was_busy |= lock::is_held(id)?;
             for verbs in &parent.verbs {
                 parent.has_moved |= !host.namespace.sysfs()?.is_unchanged(verbs)?;
             }

@@ -1,20 +1,19 @@
 //! Matches a parent's records to its devices: who holds each, what its host name is, and which
 //! records are stale.
 
-use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::path::PathBuf;
 
 use super::snapshot::ParentSnapshot;
 use super::{Holder, NodeDevice, Place, RecordedDevice};
+use crate::attach::Host;
 use crate::attach::locate::{DeviceLocation, Located, ParentDevices};
-use crate::attach::{Host, host_name_after, neutral_name};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::kernel::netns::{NetnsId, is_in_initial_namespace};
 use crate::kernel::scan::{NamespaceFinder, open_if_same};
-use crate::qos;
-use crate::state::record::{DeviceSettings, Record, Role};
+use crate::state::history;
+use crate::state::record::{Record, Role};
 use crate::types::bus::Parent;
 use crate::types::device::DeviceName;
 
@@ -167,10 +166,10 @@ impl Viewer<'_> {
             }
         }
 
-        let host_name = name_after_releasing(&stale, &device.name);
+        let host_name = history::host_name(&stale, &device.name);
         let is_free = host_name == device.name || self.taken_names.insert(host_name.clone());
         device.host_name = match device.index {
-            Some(index) if !is_free => neutral_name(index, 0),
+            Some(index) if !is_free => DeviceName::neutral(index),
             _ => host_name,
         };
     }
@@ -228,18 +227,6 @@ fn records_of<'a>(
     found
 }
 
-/// The name that a device has once these records are undone, from the newest to the oldest.
-fn name_after_releasing(records: &[&Record], current: &DeviceName) -> DeviceName {
-    let mut records = records.to_vec();
-    records.sort_by_key(|record| Reverse(record.written));
-
-    let mut name = current;
-    for record in records {
-        name = host_name_after(record, name);
-    }
-    name.clone()
-}
-
 /// `netns` is the namespace that the device is in, unless that is out of reach.
 fn describe_in_pod(device: &mut NodeDevice, netns: Option<NetnsId>, records: &[&Record]) {
     let holders = holders_among(records, netns);
@@ -248,19 +235,14 @@ fn describe_in_pod(device: &mut NodeDevice, netns: Option<NetnsId>, records: &[&
     let name_in_pod = holders
         .first()
         .map_or(&device.name, |record| record.name_in_pod());
-    device.host_name = name_after_releasing(records, name_in_pod);
+    device.host_name = history::host_name(records, name_in_pod);
 
     for record in holders {
-        let DeviceSettings {
-            original,
-            requested,
-        } = &record.settings;
-
         // A Go record does not know its namespace.
         let mut holder = Holder::of(record);
         holder.netns = holder.netns.or(netns.map(|id| id.inode));
         device.holders.push(holder);
-        device.recorded_qos = qos::overlay(&original.ports, requested.qos);
+        device.recorded_qos = record.settings.ports_in_pod();
 
         // Only a process keeps the namespace, so its path and its pod are gone.
         if let (Place::Namespace { path, .. }, Some(identity)) = (&device.place, record.identity())

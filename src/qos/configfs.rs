@@ -2,8 +2,7 @@
 //!
 //! A device's directory exists only after `mkdir` and is bound to nothing but the name, while the
 //! values belong to the device and outlive `rmdir`. So we make the directory for a moment, and
-//! leave alone one that somebody else made. While it exists its name is noted in a file that we
-//! have locked, the *note file*, so that whoever locks that next can remove it if we are killed.
+//! leave alone one that somebody else made.
 
 use std::path::Path;
 use std::time::Duration;
@@ -14,13 +13,31 @@ use nix::errno::Errno;
 use crate::backoff::Backoff;
 use crate::error::{Error, Result, Unless};
 use crate::kernel::tree::Tree;
-use crate::state::lock::LockFile;
 use crate::types::device::DeviceName;
 
 const ROCE_V1: &str = "IB/RoCE v1";
 
 /// How long to go on trying while another process makes or removes the directory.
 const CONTENTION_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Where a call notes the directory that it has made, for the next call to remove after a kill.
+pub(crate) trait Note {
+    fn get(&self) -> Result<Option<DeviceName>>;
+    fn set(&self, device: Option<&DeviceName>) -> Result<()>;
+}
+
+/// For a reader, which writes no file.
+pub(super) struct NoNote;
+
+impl Note for NoNote {
+    fn get(&self) -> Result<Option<DeviceName>> {
+        Ok(None)
+    }
+
+    fn set(&self, _: Option<&DeviceName>) -> Result<()> {
+        Ok(())
+    }
+}
 
 /// One device's directory.
 pub(super) struct Directory {
@@ -75,17 +92,17 @@ impl Directory {
     }
 
     /// Removes the directory, and then the note that names it.
-    fn remove(&self, note_file: &LockFile) -> Result<()> {
+    fn remove(&self, note: &dyn Note) -> Result<()> {
         self.tree
             .remove_directory(&self.path)
             .unless(Errno::ENOENT)?;
-        note_file.set_note(None)
+        note.set(None)
     }
 
     /// Makes the directory unless it exists, runs `work`, and removes what it made.
     fn lend_to<T>(
         &self,
-        note_file: &LockFile,
+        note: &dyn Note,
         device: &DeviceName,
         work: impl Fn(&Self) -> Result<T>,
     ) -> Result<T> {
@@ -93,16 +110,16 @@ impl Directory {
             return work(self);
         }
 
-        // If we are killed, the note tells the file's next holder that the directory was ours.
-        note_file.set_note(Some(device))?;
+        // If we are killed, the note tells the next call that the directory was ours.
+        note.set(Some(device))?;
         if let Err(error) = self.tree.make_directory(&self.path) {
-            note_file.set_note(None)?;
+            note.set(None)?;
             return Err(error);
         }
 
         let result = work(self);
-        if let Err(error) = self.remove(note_file) {
-            warn!("{error}; the next call will remove it");
+        if let Err(error) = self.remove(note) {
+            warn!("{error}");
         }
         result
     }
@@ -111,11 +128,11 @@ impl Directory {
 /// Runs `work` on a device's directory. Returns `None` if the `rdma_cm` module is not loaded, and
 /// fails with ENODEV if that module does not know the device.
 pub(super) fn with_directory<T>(
-    note_file: &LockFile,
+    note: &dyn Note,
     device: &DeviceName,
     work: impl Fn(&Directory) -> Result<T>,
 ) -> Result<Option<T>> {
-    remove_leftover(note_file)?;
+    remove_leftover(note)?;
     let Some(directory) = Directory::locate(device)? else {
         return Ok(None);
     };
@@ -125,22 +142,22 @@ pub(super) fn with_directory<T>(
     // to finish that may need our processor. So trying again at once is not enough.
     let mut backoff = Backoff::new(CONTENTION_TIMEOUT);
     while !backoff.has_timed_out() {
-        match directory.lend_to(note_file, device, &work) {
+        match directory.lend_to(note, device, &work) {
             Err(error) if error.is(Errno::EEXIST) || error.is(Errno::ENOENT) => backoff.pause(),
             result => return result.map(Some),
         }
     }
-    directory.lend_to(note_file, device, &work).map(Some)
+    directory.lend_to(note, device, &work).map(Some)
 }
 
-/// Removes the directory that the note file's last holder left, if it was killed.
-pub(crate) fn remove_leftover(note_file: &LockFile) -> Result<()> {
-    let Some(device) = note_file.note()? else {
+/// Removes the directory that a killed call has left.
+pub(crate) fn remove_leftover(note: &dyn Note) -> Result<()> {
+    let Some(device) = note.get()? else {
         return Ok(());
     };
 
     match Directory::locate(&device)? {
-        Some(directory) => directory.remove(note_file),
-        None => note_file.set_note(None),
+        Some(directory) => directory.remove(note),
+        None => note.set(None),
     }
 }

@@ -12,12 +12,12 @@ use std::collections::BTreeMap;
 
 use nix::errno::Errno;
 
-pub(crate) use self::configfs::remove_leftover;
-use self::configfs::{Directory, with_directory};
+use self::configfs::{Directory, NoNote, with_directory};
+pub(crate) use self::configfs::{Note, remove_leftover};
 use crate::error::{Error, Result, Unless};
+use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::Device;
 use crate::kernel::sysfs::{LinkLayer, Sysfs};
-use crate::state::lock::LockFile;
 use crate::types::device::DeviceName;
 use crate::types::qos::{PortQos, QosRequest};
 
@@ -59,7 +59,7 @@ pub(crate) fn type_of_service_of_only(
         Ok(values)
     };
 
-    match with_directory(&LockFile::for_reader()?, device, read_each_port) {
+    match with_directory(&NoNote, device, read_each_port) {
         Ok(values) => Ok(values.unwrap_or_default()),
         Err(error) if error.is(Errno::ENODEV) => Ok(BTreeMap::new()),
         Err(error) => Err(error),
@@ -72,20 +72,22 @@ pub fn traffic_class(sysfs: &Sysfs, device: &DeviceName, port: u32) -> Result<Op
     traffic_class::read(sysfs, device, port)
 }
 
-/// The settings of each RoCE port of a device that `sysfs` shows.
-pub(crate) fn read(note_file: &LockFile, sysfs: &Sysfs, device: &Device) -> Result<Vec<PortQos>> {
+/// The settings of these RoCE ports of a device that `sysfs` shows.
+pub(crate) fn read(
+    note: &dyn Note,
+    sysfs: &Sysfs,
+    device: &DeviceName,
+    roce_ports: &[u32],
+) -> Result<Vec<PortQos>> {
     let mut ports = Vec::new();
-    for port in roce_ports(sysfs, device)? {
-        let tc = traffic_class::read(sysfs, &device.name, port)?;
+    for &port in roce_ports {
+        let tc = traffic_class::read(sysfs, device, port)?;
         ports.push(PortQos {
             port,
             tos: None,
             roce_v1: false,
             tc,
         });
-    }
-    if ports.is_empty() {
-        return Ok(ports);
     }
 
     let add_connection_settings = |directory: &Directory| {
@@ -96,7 +98,7 @@ pub(crate) fn read(note_file: &LockFile, sysfs: &Sysfs, device: &Device) -> Resu
         }
         Ok(ports)
     };
-    match with_directory(note_file, &device.name, add_connection_settings) {
+    match with_directory(note, device, add_connection_settings) {
         Ok(Some(complete)) => Ok(complete),
         Ok(None) => Ok(ports),
         Err(error) if error.is(Errno::ENODEV) => Ok(ports),
@@ -104,7 +106,7 @@ pub(crate) fn read(note_file: &LockFile, sysfs: &Sysfs, device: &Device) -> Resu
     }
 }
 
-fn roce_ports(sysfs: &Sysfs, device: &Device) -> Result<Vec<u32>> {
+pub(crate) fn roce_ports(namespace: &Namespace, device: &Device) -> Result<Vec<u32>> {
     match (device.protocol.as_deref(), device.last_port) {
         (Some("roce"), 1) => return Ok(vec![1]),
         (Some("roce" | "ib"), 2..) => {}
@@ -112,6 +114,7 @@ fn roce_ports(sysfs: &Sysfs, device: &Device) -> Result<Vec<u32>> {
     }
 
     // The protocol is only the first port's, and mlx4 can run one port of each kind.
+    let sysfs = namespace.sysfs()?;
     let mut ports = Vec::new();
     for port in sysfs.ports(&device.name)? {
         if sysfs.link_layer(&device.name, port)? == Some(LinkLayer::Ethernet) {
@@ -119,16 +122,6 @@ fn roce_ports(sysfs: &Sysfs, device: &Device) -> Result<Vec<u32>> {
         }
     }
     Ok(ports)
-}
-
-/// The ports as a pod is to have them: with what its network asks for, and otherwise as they were.
-pub(crate) fn overlay(original: &[PortQos], request: QosRequest) -> Vec<PortQos> {
-    let mut ports = original.to_vec();
-    for qos in &mut ports {
-        qos.tos = request.tos.or(qos.tos);
-        qos.tc = request.tc.or(qos.tc);
-    }
-    ports
 }
 
 /// `request` is what the pod's networks ask for. Unless that has a type of service, default values
@@ -143,7 +136,7 @@ pub(crate) fn has_connection_settings_to_write(ports: &[PortQos], request: QosRe
 /// Fails with ENODEV if there is a value to set and the connection manager does not know the
 /// device.
 pub(crate) fn set_connection_settings(
-    note_file: &LockFile,
+    note: &dyn Note,
     device: &DeviceName,
     ports: &[PortQos],
     request: QosRequest,
@@ -163,7 +156,7 @@ pub(crate) fn set_connection_settings(
         }
         Ok(())
     };
-    let written = with_directory(note_file, device, write_each_port);
+    let written = with_directory(note, device, write_each_port);
 
     // A connection manager that does not know the device will start it with the defaults.
     if ports.iter().all(PortQos::has_default_connection_settings) {

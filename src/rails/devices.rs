@@ -8,10 +8,10 @@ use crate::attach::Host;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::kernel::namespace::Namespace;
+use crate::resolve;
 use crate::state::records::Records;
 use crate::state::store::Store;
 use crate::types::device::DeviceName;
-use crate::{qos, resolve};
 
 /// A pod's namespace, which this keeps alive, and its devices.
 pub(crate) struct PodDevices {
@@ -71,9 +71,7 @@ impl PodDevices {
             let Some(device) = self.namespace.netlink()?.device(identity.index)? else {
                 continue;
             };
-            let settings = &record.settings;
-
-            for qos in qos::overlay(&settings.original.ports, settings.requested.qos) {
+            for qos in record.settings.ports_in_pod() {
                 let is_its_port =
                     |rail: &&mut Rail| rail.device == device.name && rail.port == qos.port;
                 if let Some(rail) = rails.iter_mut().find(is_its_port) {

@@ -7,6 +7,8 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::lock_file::{DIRECTORY, LockFile};
+use super::turn::STUCK_SECONDS;
 use crate::error::{Error, Result};
 use crate::files;
 
@@ -42,17 +44,40 @@ fn is_same(a: &Path, b: &Path) -> bool {
     a == b || matches!((id(a), id(b)), (Ok(a), Ok(b)) if a == b)
 }
 
-/// Puts a directory on the list.
-pub(super) fn add(directory: &Path) -> Result<()> {
+/// Puts a directory on the list, and keeps it there while `write` adds a record to it.
+pub(super) fn list_and(directory: &Path, write: impl Fn() -> Result<()>) -> Result<()> {
     if directory == Path::new(DEFAULT_DATA_DIR) {
-        return Ok(());
+        return write();
     }
 
+    let _lock = lock_lists()?;
     let mut directories = listed()?;
     if !directories.iter().any(|listed| listed == directory) {
         directories.push(directory.to_owned());
     }
-    write_lists(&directories)
+    write_lists(&directories)?;
+    write()
+}
+
+pub(super) fn delist_if_empty(directory: &Path) -> Result<()> {
+    if directory == Path::new(DEFAULT_DATA_DIR) {
+        return Ok(());
+    }
+
+    let _lock = lock_lists()?;
+    if files::list(directory)?.is_empty() {
+        let mut directories = listed()?;
+        directories.retain(|listed| !is_same(listed, directory));
+        write_lists(&directories)?;
+    }
+    Ok(())
+}
+
+/// Calls for different parents share the lists. Nobody waits for anything while holding this.
+fn lock_lists() -> Result<LockFile> {
+    let file = LockFile::open(Path::new(DIRECTORY).join("data-dirs"))?;
+    file.lock_unless_stalled(STUCK_SECONDS)?;
+    Ok(file)
 }
 
 fn listed() -> Result<Vec<PathBuf>> {

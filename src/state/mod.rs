@@ -1,9 +1,12 @@
-//! What we keep on the node: a record of each attachment, and the lock that guards them.
+//! What we keep on the node: a record of each attachment, and the locks that guard them.
 
 pub(crate) mod attachment;
 mod data_dirs;
+pub(crate) mod history;
 pub(crate) mod lock;
+mod lock_file;
 pub(crate) mod record;
 pub(crate) mod record_file;
 pub(crate) mod records;
 pub(crate) mod store;
+pub(crate) mod turn;

@@ -20,7 +20,7 @@ use crate::types::qos::{PortQos, QosRequest};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Record {
     pub path: PathBuf,
-    /// When the file was written. Of two records of one device, this tells the newer.
+    /// When the file was written, by a clock that can step.
     pub written: SystemTime,
     pub parent: Parent,
     pub settings: DeviceSettings,
@@ -47,10 +47,12 @@ pub(crate) struct Identity {
     pub boot_id: String,
     pub netns_path: PathBuf,
     pub netns: NetnsId,
-    /// The namespace that the plugin was called in. The first release did not record it.
+    /// The namespace that the plugin was called in. Not every release recorded it.
     pub host_netns: Option<NetnsId>,
     pub index: DeviceIndex,
     pub role: Role,
+    /// Higher than that of every record which the device had before. Earlier releases wrote none.
+    pub sequence: Option<u32>,
 }
 
 /// How the pod came by the device.
@@ -105,6 +107,24 @@ impl DeviceSettings {
             requested,
         }
     }
+
+    fn only_name(name: DeviceName) -> Self {
+        Self::unchanged(DeviceState {
+            name,
+            ports: Vec::new(),
+            interfaces: InterfaceNames::new(),
+        })
+    }
+
+    /// The ports as the pod has them: with what its networks ask for, and otherwise as they were.
+    pub fn ports_in_pod(&self) -> Vec<PortQos> {
+        let mut ports = self.original.ports.clone();
+        for port in &mut ports {
+            port.tos = self.requested.qos.tos.or(port.tos);
+            port.tc = self.requested.qos.tc.or(port.tc);
+        }
+        ports
+    }
 }
 
 impl Record {
@@ -119,13 +139,33 @@ impl Record {
             path: file.path.clone(),
             written: file.written,
             parent,
-            settings: DeviceSettings::unchanged(DeviceState {
-                name: host_name,
-                ports: Vec::new(),
-                interfaces: InterfaceNames::new(),
-            }),
+            settings: DeviceSettings::only_name(host_name),
             origin: Origin::Damaged(index),
         }
+    }
+
+    pub fn with_settings(&self, settings: &DeviceSettings) -> Self {
+        Self {
+            settings: settings.clone(),
+            ..self.clone()
+        }
+    }
+
+    /// This record once all is restored but the name: the device is `current`, and was `host_name`.
+    pub fn only_for_name(&self, host_name: &DeviceName, current: &DeviceName) -> Self {
+        let mut settings = DeviceSettings::only_name(host_name.clone());
+        settings.requested.name_in_pod = current.clone();
+        self.with_settings(&settings)
+    }
+
+    pub fn sequence(&self) -> Option<u32> {
+        self.identity()?.sequence
+    }
+
+    /// Of two records of one device, the newer has the higher rank. ADD releases the records that
+    /// it finds, so one without a sequence number beside one that has it was written later.
+    pub fn age_rank(&self) -> (u32, SystemTime) {
+        (self.sequence().unwrap_or(u32::MAX), self.written)
     }
 
     pub fn host_name(&self) -> &DeviceName {

@@ -72,6 +72,8 @@ struct OurFields {
     host_netns: Option<NetnsId>,
     index: DeviceIndex,
     role: Role,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    sequence: Option<u32>,
     #[serde(rename = "hostQoS")]
     host_qos: Vec<PortQos>,
     #[serde(rename = "podQoS")]
@@ -120,6 +122,7 @@ pub(crate) fn decode(path: &Path, written: SystemTime, bytes: &[u8]) -> Option<R
                 host_netns: ours.host_netns,
                 index: ours.index,
                 role: ours.role,
+                sequence: ours.sequence,
             };
             (
                 Origin::Ours(Box::new(identity)),
@@ -204,6 +207,7 @@ pub(super) fn encode(record: &Record) -> Result<Vec<u8>> {
         host_netns: identity.host_netns,
         index: identity.index,
         role: identity.role,
+        sequence: identity.sequence,
         host_qos: original.ports,
         pod_qos: requested.qos,
         host_interfaces: original.interfaces,

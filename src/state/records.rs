@@ -1,6 +1,6 @@
 //! The node's records, loaded once. Every lookup is a filter with no I/O.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::record::{DamagedFile, Identity, Record};
 use crate::error::{Error, Result};
@@ -20,10 +20,15 @@ pub(crate) struct Records {
 }
 
 impl Records {
-    pub fn on(&self, parent: &Parent) -> impl Iterator<Item = &Record> {
+    pub fn at(&self, path: &Path) -> Option<&Record> {
+        self.all.iter().find(|record| record.path == path)
+    }
+
+    pub fn on(&self, parent: &Parent) -> impl Iterator<Item = &Record> + use<'_> {
+        let parent = parent.clone();
         self.all
             .iter()
-            .filter(move |record| record.parent == *parent)
+            .filter(move |record| record.parent == parent)
     }
 
     pub fn with_host_name(&self, name: &DeviceName) -> impl Iterator<Item = &Record> {

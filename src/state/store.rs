@@ -2,18 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
+use log::debug;
 use nix::errno::Errno;
 
 use super::attachment::Attachment;
 use super::data_dirs;
-use super::lock::{Lock, LockFile};
 use super::record::Record;
 use super::record_file::{self, Content};
 use super::records::Records;
 use crate::error::Result;
 use crate::files;
-use crate::types::bus::Parent;
-use crate::types::device::{DeviceIndex, DeviceName};
 
 pub(crate) use super::data_dirs::DEFAULT_DATA_DIR;
 
@@ -76,14 +74,24 @@ impl Store {
 
     pub fn save(&self, record: &Record) -> Result<()> {
         let bytes = record_file::encode(record)?;
-        data_dirs::add(&self.directory)?;
-        files::replace(&record.path, &draft_of(&record.path), 0o600, &bytes)
+        let write = || files::replace(&record.path, &draft_of(&record.path), 0o600, &bytes);
+        data_dirs::list_and(self.directory_of(&record.path), write)
     }
 
     /// Removes a record, and whatever a killed write of it has left. Either may be missing.
     pub fn remove(&self, path: &Path) -> Result<()> {
         self.remove_draft(path)?;
-        files::remove(path)
+        files::remove(path)?;
+
+        // A directory that stays on the list is only read in vain.
+        if let Err(error) = data_dirs::delist_if_empty(self.directory_of(path)) {
+            debug!("{error}");
+        }
+        Ok(())
+    }
+
+    fn directory_of<'a>(&'a self, record: &'a Path) -> &'a Path {
+        record.parent().unwrap_or(&self.directory)
     }
 
     pub fn remove_draft(&self, path: &Path) -> Result<()> {
@@ -93,15 +101,6 @@ impl Store {
             Some(_) => files::remove(&draft),
             None => Ok(()),
         }
-    }
-
-    /// Takes the node's lock, and loads the records.
-    pub fn lock(&self) -> Result<LockedStore> {
-        Ok(LockedStore {
-            lock: Lock::acquire()?,
-            records: self.load(),
-            store: self.clone(),
-        })
     }
 }
 
@@ -123,53 +122,4 @@ fn add_file(records: &mut Records, path: &Path) {
 fn draft_of(path: &Path) -> PathBuf {
     let rest: String = files::name_of(path).chars().skip(1).collect();
     path.with_file_name(format!(".{rest}"))
-}
-
-/// The right to change records and devices.
-pub(crate) struct LockedStore {
-    lock: Lock,
-    store: Store,
-    pub records: Records,
-}
-
-impl LockedStore {
-    pub fn path_of(&self, attachment: &Attachment) -> PathBuf {
-        self.store.path_of(attachment)
-    }
-
-    pub fn read(&self, attachment: &Attachment) -> Result<Content> {
-        self.store.read(attachment)
-    }
-
-    pub fn records_on(&self, parent: &Parent) -> Vec<Record> {
-        self.records.on(parent).cloned().collect()
-    }
-
-    pub fn records_with_host_name(&self, name: &DeviceName) -> Vec<Record> {
-        self.records.with_host_name(name).cloned().collect()
-    }
-
-    pub fn save(&mut self, record: &Record) -> Result<()> {
-        self.store.save(record)
-    }
-
-    pub fn remove(&mut self, record: &Record) -> Result<()> {
-        self.store.remove(&record.path)?;
-        self.records.all.retain(|other| other.path != record.path);
-        Ok(())
-    }
-
-    pub fn remove_file(&self, path: &Path) -> Result<()> {
-        self.store.remove(path)
-    }
-
-    /// Tells readers that this device is being changed, so that they read it again afterwards.
-    pub fn mark_busy(&mut self, index: DeviceIndex) -> Result<()> {
-        self.lock.mark_busy(index)
-    }
-
-    /// The file that notes which configfs directory is ours.
-    pub fn note_file(&self) -> &LockFile {
-        self.lock.note_file()
-    }
 }

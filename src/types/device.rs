@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -48,6 +49,49 @@ impl DeviceName {
 
         let rule = "1 to 63 letters, digits and _ . -, and not . or ..";
         Err(Error::invalid("device name", name, rule))
+    }
+}
+
+/// The names that we make up. `attach/names.rs` says what they are for.
+impl DeviceName {
+    const NEUTRAL_PREFIX: &str = "ibdev";
+    const PRIVATE_PREFIX: &str = "rdma-cni-busy-";
+
+    /// `ibdev<index>`, as Linux 7.3 itself names a device that returns to find its name taken.
+    pub(crate) fn neutral(index: DeviceIndex) -> Self {
+        Self(format!("{}{index}", Self::NEUTRAL_PREFIX))
+    }
+
+    /// The neutral name, and then that with a number. A pod can take any name, but it has few devices
+    /// to take them with.
+    pub(crate) fn neutrals(index: DeviceIndex) -> impl Iterator<Item = Self> {
+        let numbered = move |number| Self(format!("{}_{number}", Self::neutral(index)));
+        [Self::neutral(index)]
+            .into_iter()
+            .chain((1..1000).map(numbered))
+    }
+
+    /// The time is in it so that no pod can take the name beforehand.
+    pub(crate) fn private(index: DeviceIndex) -> Self {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        Self(format!(
+            "{}{index}-{}",
+            Self::PRIVATE_PREFIX,
+            now.subsec_nanos()
+        ))
+    }
+
+    pub(crate) fn is_private(&self) -> bool {
+        self.0.starts_with(Self::PRIVATE_PREFIX)
+    }
+
+    /// Whether this is a neutral or a private name.
+    pub(crate) fn is_made_up(&self) -> bool {
+        let number = self
+            .0
+            .strip_prefix(Self::NEUTRAL_PREFIX)
+            .unwrap_or_default();
+        self.is_private() || number.starts_with(|c: char| c.is_ascii_digit())
     }
 }
 

@@ -15,6 +15,16 @@ pub(crate) struct QosRequest {
     pub tc: Option<u8>,
 }
 
+impl QosRequest {
+    /// This request, with `earlier`'s values for what it leaves open.
+    pub fn or(self, earlier: Self) -> Self {
+        Self {
+            tos: self.tos.or(earlier.tos),
+            tc: self.tc.or(earlier.tc),
+        }
+    }
+}
+
 /// One RoCE port's settings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -208,3 +208,49 @@ fn threads_attach_side_by_side_and_stay_on_the_host() {
 
     assert_restored(&["mlx5_0", "mlx5_1", "mlx5_2", "mlx5_3"]);
 }
+
+#[test]
+fn a_slow_detach_spares_the_next_job_in_a_namespace_with_the_same_inode() {
+    let (_, old) = dead_pod_and_its_heir(json!({}), "job");
+    let inode = |pod: &Pod| run(&format!("stat -c %i {}", pod.path));
+    let old_inode = inode(&old);
+    attach_tuned("mlx5_0", &old).ok();
+
+    // The first socket is opened after the record has been chosen.
+    let detach = Stopped::start("socket", 1, |strace| {
+        let line = format!("{strace} rdmactl detach mlx5_0 --holder job7");
+        start_with_input(&mut command(&line), "")
+    });
+    old.delete();
+    await_home("rail");
+    let mut new = Pod::new("job");
+    eventually("the inode number is reused", || {
+        new.delete();
+        thread::sleep(std::time::Duration::from_millis(500));
+        new = Pod::new("job");
+        inode(&new) == old_inode
+    });
+    run(&format!(
+        "rdmactl attach mlx5_0 --netns {} --holder job8",
+        new.path
+    ));
+
+    detach.resume().ok();
+    assert_eq!(new.devices(), ["mlx5_0"]);
+    assert_eq!(records().len(), 1);
+}
+
+#[test]
+fn a_repeated_attach_and_add_give_the_name_that_the_device_has() {
+    fresh_node(2);
+    let pod = Pod::new("a");
+    let attach = format!("rdmactl attach {} --netns {}", pci(0), pod.path);
+    let info = format!("{SCRATCH}/info");
+    run(&attach);
+    let call = pod.attach(1, json!({"runtimeConfig": {"CNIDeviceInfoFile": info}}));
+    pod.inside(|| sh("rdma dev set mlx5_0 name mine0; rdma dev set mlx5_1 name mine1"));
+
+    assert_eq!(run(&attach), "mine0");
+    call.add().quietly();
+    assert_has(&read(&info), &["mine1"]);
+}

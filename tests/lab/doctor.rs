@@ -220,7 +220,7 @@ fn a_running_pod_whose_device_is_removed_or_re_created_is_named() {
 fn whoever_holds_the_lock_for_long_is_named() {
     sound_node(1);
     let call = Pod::new("a").wants(0);
-    let stuck = Stopped::start("flock", 2, |strace| {
+    let stuck = Stopped::start("rename", 1, |strace| {
         call.start_as("ADD", &format!("{strace} {PLUGIN}"))
     });
 

@@ -1,5 +1,6 @@
 //! The journal, `rdmactl events`, and the metrics of the plugin's calls.
 
+use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
 use crate::fixture::*;

@@ -133,3 +133,33 @@ fn gc_reports_every_failure_and_all_that_it_released() {
         assert_eq!(records().len(), 2);
     }
 }
+
+#[test]
+fn a_node_whose_run_directory_is_read_only_is_not_ready() {
+    fresh_node(1);
+    let call = Pod::new("a").wants(0);
+    call.add().ok();
+    call.del().ok();
+    let script = format!("{SCRATCH}/read-only");
+    std::fs::write(&script, r#"mount -o remount,bind,ro /run && exec "$@""#).unwrap();
+    let plugin = format!("unshare --mount sh {script} {PLUGIN}");
+
+    finish(call.start_as("ADD", &plugin)).fails(5, &["Read-only"]);
+    finish(call.start_as("STATUS", &plugin)).fails(50, &["/run", "Read-only"]);
+}
+
+#[test]
+fn a_dry_run_lists_a_crashs_file_though_a_device_had_to_be_read_again() {
+    fresh_node(2);
+    let [crashed, running, stranded] = Pod::several();
+    crashed.write_record("");
+    run(&format!("touch -d @0 {}", crashed.record_path()));
+    running.attach(0, json!({}));
+    stranded.attach(1, json!({}));
+    let _descriptor = File::open(&stranded.path).unwrap();
+    stranded.delete();
+
+    for command in ["gc --dry-run", "gc"] {
+        assert_eq!(rdmactl(command)["records"], json!([crashed.record_path()]));
+    }
+}

@@ -55,6 +55,24 @@ fn the_hosts_storage_is_cut_off_only_when_told_to() {
 }
 
 #[test]
+fn storage_that_connects_while_add_waits_for_its_turn_is_not_cut_off() {
+    fresh_node(0);
+    add_soft_roce();
+    let pod = Pod::new("a");
+    let turn = take_lock(TURN);
+    let add = pod.call(json!({"rdmaDevice": "rxe0"})).start("ADD");
+    eventually("ADD queues", || read("/proc/locks").contains("->"));
+
+    // It is stopped, since it would pass a turn that is held for ten seconds.
+    run(&format!("kill -STOP {}", add.id()));
+    let _disconnect = connect_nvme();
+    drop(turn);
+    run(&format!("kill -CONT {}", add.id()));
+    finish(add).fails(113, &["nvme_rdma"]);
+    assert_clean(&["rxe0"]);
+}
+
+#[test]
 fn idle_queue_pairs_are_no_reason() {
     fresh_node(0);
     add_soft_roce();

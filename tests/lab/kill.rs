@@ -41,7 +41,7 @@ fn kill_the_nodes_first_add(scene: &Scene) {
     let call = node_and_call(scene, json!({}));
     kill_everywhere(scene, &call, "ADD", || {
         let _ = fs::remove_dir_all(DATA_DIR);
-        fs::remove_dir_all(RUN_DIR).unwrap();
+        fs::remove_dir_all(LOCK_DIR).unwrap();
     });
 }
 

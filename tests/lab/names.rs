@@ -237,3 +237,100 @@ fn a_dead_pod_whose_device_is_gone_is_not_blamed_for_a_name() {
     assert!(!refusal.stdout.contains(&dead.id), "{refusal:?}");
     refusal.fails(108, &["rail1"]);
 }
+
+#[test]
+fn a_host_name_that_another_pod_has_taken_comes_back_once_it_is_free() {
+    for ending in ["DEL", "death", "next pod"] {
+        tuned_node(2);
+        let neutral = format!("ibdev{}", index_of("mlx5_1"));
+        let [a, b, c] = Pod::several();
+        let call_of_a = a.attach(0, json!({}));
+        let call_of_b = b.attach(1, tuned("rail"));
+        a.inside(|| run("rdma dev set mlx5_0 name mlx5_1"));
+
+        call_of_b.del().warns(&["mlx5_1", &neutral]);
+        assert_eq!(devices(), [neutral.as_str()]);
+        assert_eq!(host_qos(&neutral), ["106", ""]);
+        for command in ["gc --dry-run", "gc"] {
+            assert_eq!(rdmactl(command)["records"], json!([]));
+        }
+
+        match ending {
+            "DEL" => drop(call_of_a.del().quietly()),
+            "death" => {
+                a.delete();
+                await_home("mlx5_1");
+                assert_eq!(rdmactl("gc --dry-run")["records"], rdmactl("gc")["records"]);
+            }
+            _ => {
+                let call_of_c = c.attach(1, tuned("rail"));
+                call_of_a.del().quietly();
+                call_of_c.del().quietly();
+            }
+        }
+        assert_restored(&["mlx5_0", "mlx5_1"]);
+        assert_eq!(rdmactl("show mlx5_1")["bus_id"], pci(1));
+    }
+}
+
+#[test]
+fn a_name_with_white_space_is_still_one_device() {
+    fresh_node(1);
+    let pod = Pod::new("a");
+    let call = pod.attach(0, json!({}));
+
+    let mut name = "mlx5_0";
+    for next in [" x", "x ", "x\n"] {
+        pod.inside(|| sh(&format!("rdma dev set '{name}' name '{next}'")));
+        name = next;
+        let listed = rdmactl("list")["devices"].take();
+        assert_eq!(column(&listed, "name"), [name]);
+        assert_eq!(listed[0]["stranded"], false);
+    }
+    call.del().quietly();
+    assert_clean(&["mlx5_0"]);
+}
+
+#[test]
+fn a_name_that_the_operator_gives_a_dead_pods_device_stays() {
+    for collects_first in [false, true] {
+        tuned_node(1);
+        let [dead, new] = Pod::several();
+        dead.attach(0, tuned("rail"));
+        dead.delete();
+        await_home("rail");
+        run("rdma dev set rail name gpu0");
+        assert_eq!(rdmactl("list")["devices"][0]["host_name"], "gpu0");
+
+        if collects_first {
+            run("rdmactl gc");
+        }
+        let call = new.call(json!({"rdmaDevice": "gpu0"}));
+        call.add().quietly();
+        call.del().quietly();
+        assert_restored(&["gpu0"]);
+    }
+}
+
+#[test]
+fn a_dead_pods_settings_do_not_reach_the_next_pod_through_an_earlier_plugin() {
+    tuned_node(1);
+    let [dead, new] = Pod::several();
+    dead.grab("mlx5_0");
+    dead.attach(0, tuned("rail"));
+    dead.delete();
+    await_home("rail");
+
+    new.grab("rail");
+    let call = new.attach(0, json!({}));
+    assert_eq!(new.devices(), ["mlx5_0"]);
+    assert_eq!(new.qos("mlx5_0")[1], "");
+    assert_eq!(rdmactl("list")["devices"][0]["host_name"], "mlx5_0");
+
+    // ib-sriov takes the device out by the name under which it moved it in.
+    call.del().quietly();
+    new.inside(|| run("rdma dev set rail netns /proc/1/ns/net"));
+    run("rdmactl gc");
+    assert_clean(&["mlx5_0"]);
+    assert_eq!(host_qos("mlx5_0")[1], "");
+}

@@ -98,16 +98,6 @@ fn a_scrape_that_is_stopped_in_configfs_keeps_no_dead_pods_device() {
 }
 
 #[test]
-fn the_configfs_directory_of_a_killed_scrape_is_removed_by_the_next() {
-    tuned_node(1);
-    drop(stop_scrape_in_configfs());
-    assert_eq!(entries(CONFIGFS), ["mlx5_0"]);
-
-    rdmactl("metrics");
-    assert_restored(&["mlx5_0"]);
-}
-
-#[test]
 fn an_add_in_progress_is_no_stale_record() {
     tuned_node(1);
     let call = Pod::new("a").wants(0);

@@ -130,12 +130,10 @@ fn deleting_the_run_directory_lets_no_second_call_in() {
     let add = Stopped::start("rename", 1, |strace| {
         call.start_as("ADD", &format!("{strace} {PLUGIN}"))
     });
-    fs::remove_dir_all(RUN_DIR).unwrap();
+    sh(DAMAGE[0]);
 
     let mut gc = network_call(json!({})).start("GC");
-    eventually("GC queues or ends", || {
-        read("/proc/locks").contains("->") || gc.try_wait().unwrap().is_some()
-    });
+    eventually("GC ends", || gc.try_wait().unwrap().is_some());
     add.resume().ok();
     finish(gc).ok();
 

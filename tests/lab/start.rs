@@ -7,13 +7,6 @@ use std::process::Child;
 
 use crate::fixture::*;
 
-/// Holds up every call of the plugin until the file is dropped.
-fn take_the_lock() -> File {
-    let file = File::open("/run/rdma-cni/lock").unwrap();
-    file.lock().unwrap();
-    file
-}
-
 #[test]
 fn a_repeated_add_keeps_the_originals() {
     tuned_node(1);
@@ -142,11 +135,7 @@ fn a_full_or_read_only_disk_fails_add_and_status_and_changes_nothing() {
 fn sixty_four_pods_start_and_stop_at_once_ten_times() {
     fresh_node(64);
     let pods = Pod::many(64);
-    let verbs_owners = || {
-        let owner = |number| read(&format!("/sys/class/infiniband_verbs/uverbs{number}/ibdev"));
-        (0..64).map(owner).collect::<Vec<_>>()
-    };
-    let owners_before = verbs_owners();
+    let owners_before = verbs_owners(64);
 
     for _ in 0..10 {
         for (verb, on_host) in [("ADD", 0), ("DEL", 64)] {
@@ -159,7 +148,7 @@ fn sixty_four_pods_start_and_stop_at_once_ten_times() {
 
             assert_eq!(devices().len(), on_host);
             assert_eq!(records().len(), 64 - on_host);
-            assert_eq!(verbs_owners(), owners_before);
+            assert_eq!(verbs_owners(64), owners_before);
         }
     }
 }
@@ -171,7 +160,7 @@ fn eight_pods_that_race_for_one_device_give_one_winner() {
 
     // The lock lines them up, so that they all start from the same state.
     pods[0].wants(0).del().ok();
-    let gate = take_the_lock();
+    let gate = lock_device(0);
     let calls: Vec<_> = pods.iter().map(|pod| pod.wants(0).start("ADD")).collect();
 
     // A call starts a second thread to wait for the lock.
@@ -217,7 +206,7 @@ fn an_add_that_its_del_has_overtaken_blocks_no_later_pod() {
         let pod = Pod::new("a");
         let call = pod.wants(0).with(json!({"rdmaDeviceName": "rail1"}));
         call.del().ok();
-        let gate = take_the_lock();
+        let gate = lock_device(0);
         let add = call.start("ADD");
         eventually("ADD queues", || read("/proc/locks").contains("->"));
         if dies_while_add_queues {
@@ -235,19 +224,6 @@ fn an_add_that_its_del_has_overtaken_blocks_no_later_pod() {
             .ok();
         assert_clean(&["mlx5_0"]);
     }
-}
-
-#[test]
-fn a_stuck_lock_ends_add_in_try_again_and_lets_del_pass() {
-    fresh_node(2);
-    let pods = Pod::many(2);
-    let held = pods[0].attach(0, json!({}));
-    let _gate = take_the_lock();
-    let add = pods[1].wants(1).start("ADD");
-    let del = held.start("DEL");
-    finish(add).fails(11, &["/run/rdma-cni/lock"]);
-    finish(del).warns(&["next ADD or GC"]);
-    assert_eq!(records().len(), 1);
 }
 
 #[test]

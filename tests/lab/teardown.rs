@@ -368,3 +368,35 @@ fn a_damaged_record_stays_until_a_del_can_look_into_the_pod() {
     call.env("CNI_NETNS", "").del().ok();
     assert_clean(&["mlx5_0"]);
 }
+
+#[test]
+fn a_data_directory_that_cannot_be_read_affects_only_its_own_network() {
+    tuned_node(3);
+    let [ours, of_go, other] = Pod::several();
+    let data_dir = format!("{SCRATCH}/records");
+    let call = ours.attach(0, tuned("rail"));
+    of_go.attach_as_go(1, "mlx5_1");
+    other.attach(2, json!({"name": "other", "dataDir": data_dir}));
+
+    // Root can read any directory, but not through a loop of links.
+    sh(&format!(
+        "mv {data_dir} {data_dir}.away; ln -s records {data_dir}"
+    ));
+    call.env("CNI_IFNAME", "net2").add().warns(&[&data_dir]);
+    for call in [&call.env("CNI_IFNAME", "net2"), &call, &of_go.wants(1)] {
+        call.del().quietly();
+    }
+    assert_clean(&["mlx5_0", "mlx5_1"]);
+}
+
+#[test]
+fn a_data_directory_that_holds_no_record_any_longer_is_not_read() {
+    fresh_node(1);
+    let pod = Pod::new("a");
+    let data_dir = format!("{SCRATCH}/records");
+    pod.attach(0, json!({"dataDir": data_dir})).del().quietly();
+    sh(&format!("rmdir {data_dir}; ln -s records {data_dir}"));
+
+    pod.wants(0).add().quietly();
+    assert_eq!(attempt("rdmactl gc --dry-run").exit, Some(0));
+}

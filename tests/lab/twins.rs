@@ -348,3 +348,45 @@ fn a_software_device_in_a_pod_is_not_taken_for_its_twin_on_the_host() {
     let listed = rdmactl("list")["devices"].take();
     assert_eq!(column(&listed, "location"), ["unreachable", "host"]);
 }
+
+#[test]
+fn an_add_that_has_nothing_to_change_renames_nothing() {
+    tuned_node(1);
+    let pod = Pod::new("a");
+    let first = pod.attach(0, tuned("rail"));
+    let debug = json!({"args": {"cni": {"debug": true}}});
+
+    let plain = pod.wants(0).env("CNI_IFNAME", "net3");
+    for call in [&first, &first.env("CNI_IFNAME", "net2"), &plain] {
+        let log = call.with(debug.clone()).add().ok().stderr;
+        assert!(log.contains("DEBUG") && !log.contains("renaming"), "{log}");
+    }
+    pod.assert_tuned("rail");
+}
+
+#[test]
+fn no_variable_gets_a_private_name_and_a_kill_leaves_none() {
+    tuned_node(1);
+    let pod = Pod::new("a");
+    let first = pod.attach(0, tuned("rail"));
+    let second = first.with(json!({"rdmaQoS": {"tos": 32}}));
+    let second = second.env("CNI_IFNAME", "net2");
+
+    let add = Stopped::start("mkdirat", 1, |strace| {
+        second.start_as("ADD", &format!("{strace} {PLUGIN}"))
+    });
+    assert_has(&pod.devices()[0], &["rdma-cni-busy"]);
+    for line in [
+        format!("rdmactl env --netns {}", pod.path),
+        pod.exec("rdmactl env"),
+    ] {
+        let env = attempt(&line);
+        assert_eq!((env.exit, env.stdout.as_str()), (Some(1), ""), "{env:?}");
+    }
+
+    drop(add);
+    second.del().quietly();
+    assert_eq!(pod.devices(), ["rail"]);
+    first.del().quietly();
+    assert_restored(&["mlx5_0"]);
+}

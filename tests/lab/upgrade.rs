@@ -179,7 +179,7 @@ fn the_pods_of_earlier_releases_keep_working() {
             tuned_node(1);
             let old = Pod::new("a");
             let new = Pod::new("b");
-            let call = attached_without(&["hostNetns"], &old, data_dir);
+            let call = attached_without(&["hostNetns", "sequence"], &old, data_dir);
 
             call.check().quietly();
             assert_eq!(rdmactl("list")["devices"][0]["holders"][0]["pod"], "a");
@@ -225,4 +225,44 @@ fn a_go_pods_del_takes_no_qos_from_a_record_of_an_earlier_boot() {
     new.wants(0).del().quietly();
     assert_clean(&["mlx5_0"]);
     assert_eq!(host_qos("mlx5_0"), ["0", "Global tclass=40"]);
+}
+
+#[test]
+fn a_clock_that_steps_forward_does_not_outdate_a_go_record() {
+    fresh_node(1);
+    let pod = attached_by_the_fork();
+    pod.delete();
+    await_home("rdma_rail-1");
+
+    let _clock = step_clock(1);
+    pod.call(json!({})).del().quietly();
+    assert_as_before_the_fork();
+}
+
+#[test]
+fn a_clock_that_steps_back_does_not_reorder_two_dead_pods() {
+    for second_is_ours in [true, false] {
+        tuned_node(1);
+        let [first, second] = Pod::several();
+        let ahead = step_clock(1);
+        first.attach(0, tuned("one"));
+        first.delete();
+        await_home("one");
+        drop(ahead);
+
+        if second_is_ours {
+            second.grab("one");
+            second.attach(0, tuned("rdma_rail-1"));
+        } else {
+            run("rdma dev set one name rdma_rail-1");
+            second.grab("rdma_rail-1");
+            let record = FORK.replace("mlx5_0", "one").replace("106", "0");
+            second.write_record(&record.replace(r#""tc":0"#, r#""tc":8"#));
+        }
+        second.delete();
+        await_home("rdma_rail-1");
+
+        run("rdmactl gc");
+        assert_restored(&["mlx5_0"]);
+    }
 }

@@ -82,6 +82,7 @@ pub fn record_of(container_id: &str, ifname: &str) -> Record {
             host_netns: Some(HOST_NETNS),
             index: DeviceIndex(1),
             role: Role::Moved,
+            sequence: None,
         })),
     }
 }
@@ -97,6 +98,10 @@ impl Record {
 
     pub(super) fn with_role(self, role: Role) -> Self {
         self.with_identity(|identity| identity.role = role)
+    }
+
+    pub(super) fn with_sequence(self, sequence: u32) -> Self {
+        self.with_identity(|identity| identity.sequence = Some(sequence))
     }
 
     pub(super) fn without_cookie(self) -> Self {

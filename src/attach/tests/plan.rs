@@ -1,6 +1,7 @@
 use super::fixture::*;
+use crate::attach::error::{NotDone, Obstacle};
 use crate::attach::locate::{DeviceLocation, Located};
-use crate::attach::plan::{Facts, Plan, decide};
+use crate::attach::plan::{self, Facts, Plan, with_qos};
 use crate::attach::select::Selected;
 use crate::attach::{AttachError, AttachRequest, Selector};
 use crate::kernel::netlink::nldev::{NameScope, NamespaceMode};
@@ -52,7 +53,7 @@ fn on_host(records: Vec<Located>) -> Facts {
         },
         name_scope: NameScope::Node,
         names_in_pod: Vec::new(),
-        ports: Some(vec![port(Some(106))]),
+        roce_ports: vec![1],
         interfaces: Default::default(),
         records,
     }
@@ -63,7 +64,6 @@ fn in_pod_through(earlier: Record) -> Facts {
     let mut facts = on_host(Vec::new());
     facts.selected.device = device(earlier.name_in_pod().as_str());
     facts.selected.is_in_pod = true;
-    facts.ports = Some(vec![port(earlier.settings.requested.qos.tos.or(Some(106)))]);
     facts.records = vec![earlier.in_pod()];
     facts
 }
@@ -79,11 +79,20 @@ fn sibling() -> Record {
     record_of("c1", "net0").with_host_tos(106)
 }
 
+/// The plan, with the QoS in its record as ADD adds it for a device whose type of service is 106.
+fn decide(request: &AttachRequest, facts: &Facts) -> Result<Plan, NotDone> {
+    let mut plan = plan::decide(request, facts)?;
+    if plan.sets_qos {
+        plan.record.settings = with_qos(plan.record.settings, &[port(Some(106))], request.qos)?;
+    }
+    Ok(plan)
+}
+
 /// What a plan does to the device.
 fn actions(plan: &Plan) -> Vec<String> {
     let mut actions = Vec::from_iter(plan.rename.as_ref().map(|name| format!("rename to {name}")));
-    if plan.sets_traffic_class {
-        actions.push("set class".into());
+    if plan.sets_qos {
+        actions.push("set QoS".into());
     }
     if plan.moves {
         actions.push("move".into());
@@ -93,16 +102,21 @@ fn actions(plan: &Plan) -> Vec<String> {
 
 #[test]
 fn a_first_attachment_goes_by_where_the_device_is() {
-    let all = vec!["rename to rail", "set class", "move"];
-    let no_move = vec!["rename to rail", "set class"];
+    let all = vec!["rename to rail", "set QoS", "move"];
+    let no_move = vec!["rename to rail", "set QoS"];
 
     for (request, facts, role, expected) in [
-        (plain(), on_host(vec![]), Role::Moved, vec!["move"]),
+        (
+            plain(),
+            on_host(vec![]),
+            Role::Moved,
+            vec!["set QoS", "move"],
+        ),
         (
             asks("mlx5_0", None, None),
             on_host(vec![]),
             Role::Moved,
-            vec!["move"],
+            vec!["set QoS", "move"],
         ),
         (tuned(), on_host(vec![]), Role::Moved, all),
         (
@@ -128,8 +142,8 @@ fn a_first_attachment_goes_by_where_the_device_is() {
 
         assert_eq!(plan.record.role(), role);
         assert_eq!(actions(&plan), expected, "{role:?}");
-        assert_eq!(plan.record.settings.original, plan.device_before);
-        assert_eq!(plan.writes, [plan.record]);
+        assert_eq!(plan.record.host_name().as_str(), "mlx5_0");
+        assert_eq!(plan.siblings, []);
     }
 }
 
@@ -141,7 +155,7 @@ fn the_record_has_the_originals_and_what_was_asked_for() {
         .renamed("rail")
         .with_qos(Some(96), Some(8));
 
-    assert_eq!(plan.record, expected);
+    assert_eq!(plan.record, expected.with_sequence(1));
 }
 
 #[test]
@@ -166,13 +180,7 @@ fn two_attachments_add_up_and_keep_the_originals() {
 
         assert_eq!(plan.record.settings, expected.settings);
         assert_eq!((plan.record.role(), plan.moves), (Role::Moved, false));
-        assert_eq!(plan.device_before.name, *first.name_in_pod());
-
-        // The first record is written again only if it changes, and before the new one.
-        let mut writes = Vec::from_iter((expected != first).then_some(expected));
-        writes.push(plan.record);
-        assert_eq!(plan.writes, writes);
-        assert_eq!(plan.records_before, [first]);
+        assert_eq!(plan.siblings, [first]);
     }
 }
 
@@ -181,14 +189,15 @@ fn a_repeated_add_writes_nothing_and_finishes_what_is_missing() {
     let own = record()
         .with_host_tos(106)
         .renamed("rail")
-        .with_qos(Some(96), Some(8));
-    let mut facts = in_pod_through(own);
+        .with_qos(Some(96), Some(8))
+        .with_sequence(1);
+    let mut facts = in_pod_through(own.clone());
     facts.selected.device.name = name("renamed-by-the-pod");
 
     let plan = decide(&tuned(), &facts).unwrap();
-    assert_eq!(plan.writes, []);
-    assert_eq!(actions(&plan), ["rename to rail", "set class"]);
-    assert_eq!(actions(&decide(&plain(), &facts).unwrap()), [""; 0]);
+    assert_eq!(plan.record, own);
+    assert_eq!(actions(&plan), ["rename to rail", "set QoS"]);
+    assert_eq!(actions(&decide(&plain(), &facts).unwrap()), ["set QoS"]);
 }
 
 #[test]
@@ -208,7 +217,7 @@ fn a_go_record_is_taken_over_only_by_its_own_container() {
 
 #[test]
 fn what_cannot_be_applied_is_a_warning() {
-    let without_roce = changed(|facts| facts.ports = Some(Vec::new()));
+    let without_roce = changed(|facts| facts.roce_ports.clear());
     let plan = decide(&tuned(), &without_roce).unwrap();
     assert_eq!(plan.record.settings.requested.qos, QosRequest::default());
 
@@ -233,11 +242,19 @@ fn what_cannot_be_applied_is_a_warning() {
 
 #[test]
 fn a_type_of_service_needs_the_connection_manager() {
-    let facts = changed(|facts| facts.ports = Some(vec![port(None)]));
+    let add = |tos, tc| {
+        with_qos(
+            record().by_go().settings,
+            &[port(None)],
+            QosRequest { tos, tc },
+        )
+    };
 
-    let refusal = decide(&asks("", Some(1), None), &facts);
-    assert!(matches!(refusal, Err(AttachError::NoConnectionManager(_))));
-    assert!(decide(&asks("", None, Some(1)), &facts).is_ok());
+    assert!(matches!(
+        add(Some(1), None),
+        Err(AttachError::NoConnectionManager(_))
+    ));
+    assert!(add(None, Some(1)).is_ok());
 }
 
 #[test]
@@ -258,7 +275,7 @@ fn only_another_devices_host_name_is_reserved() {
     ] {
         let plan = decide(&asks(name, None, None), &facts);
         assert_eq!(
-            matches!(plan, Err(AttachError::NameReserved { .. })),
+            matches!(plan, Err(NotDone::Blocked(Obstacle::NameReserved(_)))),
             is_refused,
             "{name}"
         );
@@ -285,13 +302,18 @@ fn a_record_at_our_path_is_overwritten_only_if_nothing_needs_it() {
         ),
         (
             of_another_device().elsewhere(),
-            Some("mlx5_1 is in another namespace"),
+            Some("waits for RDMA device mlx5_1"),
         ),
         (shared, None),
     ] {
         match (decide(&plain(), &on_host(vec![at_our_path])), refusal) {
-            (Err(error), Some(words)) => assert!(error.to_string().contains(words), "{error}"),
-            (Ok(plan), None) => assert_eq!(plan.writes, [plan.record]),
+            (Err(NotDone::Failed(error)), Some(words)) => {
+                assert!(error.to_string().contains(words), "{error}")
+            }
+            (Err(NotDone::Blocked(Obstacle::Elsewhere(device))), Some(words)) => {
+                assert_eq!(format!("waits for {device}"), words)
+            }
+            (Ok(plan), None) => assert_eq!(plan.record.path, record().path),
             (plan, _) => panic!("expected {refusal:?}, and got {plan:?}"),
         }
     }
@@ -320,7 +342,7 @@ fn a_twin_in_the_pod_fails_only_a_name_that_was_asked_for() {
                 assert_eq!(plan.record.name_in_pod().as_str(), expected);
                 assert_eq!(plan.rename.is_some(), expected != "mlx5_0");
             }
-            (Err(AttachError::NameTakenInPod(_)), None) => {}
+            (Err(NotDone::Failed(AttachError::NameTakenInPod(_))), None) => {}
             (other, _) => panic!("beside {names_in_pod:?}: {other:?}"),
         }
     }
@@ -328,7 +350,7 @@ fn a_twin_in_the_pod_fails_only_a_name_that_was_asked_for() {
 
 #[test]
 fn a_plan_that_has_not_read_the_qos_records_none_to_restore() {
-    let plan = decide(&tuned(), &changed(|facts| facts.ports = None)).unwrap();
+    let plan = plan::decide(&tuned(), &on_host(vec![])).unwrap();
 
     assert_eq!(plan.record.settings.original.ports, []);
     assert_eq!(plan.record.settings.requested.qos, QosRequest::default());
@@ -341,5 +363,47 @@ fn a_repeated_add_replaces_a_private_name_but_not_the_pods_own() {
         facts.selected.device.name = name(current);
 
         assert_eq!(decide(&plain(), &facts).unwrap().rename, expected);
+    }
+}
+
+#[test]
+fn where_devices_can_be_twins_one_in_use_is_touched_only_for_a_change() {
+    for (request, current, expected) in [
+        (tuned(), "rail", &[][..]),
+        (plain(), "rail", &[]),
+        (asks("", Some(32), None), "rail", &["set QoS"]),
+        (tuned(), "rdma-cni-busy-1-2", &["rename to rail", "set QoS"]),
+    ] {
+        let mut facts = in_pod_through(sibling().renamed("rail").with_qos(Some(96), Some(8)));
+        facts.name_scope = NameScope::Namespace;
+        facts.selected.device.name = name(current);
+
+        assert_eq!(actions(&decide(&request, &facts).unwrap()), expected);
+    }
+}
+
+#[test]
+fn a_device_that_an_earlier_plugin_moved_in_loses_a_dead_pods_name() {
+    // The second container has the dead one's ID, and so overwrites its record.
+    for (dead_container, name_after_del) in [("c0", "rail"), ("c1", "mlx5_0")] {
+        let dead = record_of(dead_container, "net1")
+            .renamed("rail")
+            .with_sequence(4);
+        let mut facts = on_host(vec![dead.elsewhere()]);
+        facts.selected.device = device("rail");
+        facts.selected.is_in_pod = true;
+
+        let plan = decide(&plain(), &facts).unwrap();
+        assert_eq!(plan.rename, Some(name("mlx5_0")));
+        assert_eq!(plan.record.host_name().as_str(), name_after_del);
+        assert_eq!(plan.record.sequence(), Some(5));
+        assert_eq!(
+            decide(&tuned(), &facts)
+                .unwrap()
+                .record
+                .name_in_pod()
+                .as_str(),
+            "rail"
+        );
     }
 }

@@ -1,6 +1,6 @@
 //! What others do to the node behind the plugin's back.
 
-use std::fs::{self, File};
+use std::fs;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::fixture::*;
@@ -74,8 +74,7 @@ pub enum GoPlugin {
 /// name and QoS the device has for the host's, and knows nothing of our records.
 pub fn attach_as_go(plugin: GoPlugin, pod: &Pod, number: usize) {
     // A node runs one plugin or the other, so a Go plugin's call does not overlap one of ours.
-    let no_call_of_ours = File::create("/run/rdma-cni.lock").unwrap();
-    no_call_of_ours.lock().unwrap();
+    let _no_call_of_ours = (lock_device(number), take_lock(TURN));
 
     let name = entries(&format!("/sys/bus/pci/devices/{}/infiniband", pci(number))).remove(0);
     await_usable(&name);

@@ -1,6 +1,5 @@
 //! The plugin among faults, and over a long life.
 
-use std::fs::File;
 use std::io::{Read, Write};
 use std::net::Shutdown;
 use std::time::Duration;
@@ -94,28 +93,32 @@ fn it_answers_while_the_kernel_does_not() {
 }
 
 #[test]
-fn it_answers_while_another_pods_add_is_stuck_under_the_lock() {
-    fresh_node(2);
-    let [pod, stuck] = Pod::several();
-    pod.attach(0, json!({}));
-    let mut runtime = Runtime::start("");
+fn it_answers_beside_another_devices_hung_move_or_return() {
+    for has_died in [false, true] {
+        fresh_node(2);
+        let [pod, stuck] = Pod::several();
+        pod.attach(0, json!({}));
+        // The pod's cluster network runs over the other adapter.
+        pod.stack_on("vf1", "macvlan");
+        let call = stuck.attach(1, json!({}));
+        let mut runtime = Runtime::start("");
 
-    let call = stuck.wants(1);
-    let add = Stopped::start("rename", 1, |strace| {
-        call.start_as("ADD", &format!("{strace} {PLUGIN}"))
-    });
-    assert!(
-        File::open(format!("{RUN_DIR}/lock"))
-            .unwrap()
-            .try_lock()
-            .is_err()
-    );
+        let hold = Hold::new(1, Hang::Late);
+        let del = if has_died {
+            stuck.delete();
+            None
+        } else {
+            Some(call.start("DEL"))
+        };
+        hold.await_move();
 
-    assert_eq!(
-        runtime.create_in(&pod).unwrap().file_names(),
-        ["uverbs0", "rdma_cm"]
-    );
-    add.resume().ok();
+        assert_eq!(
+            runtime.create_in(&pod).unwrap().file_names(),
+            ["uverbs0", "rdma_cm"]
+        );
+        drop(hold);
+        del.map(finish);
+    }
 }
 
 #[test]

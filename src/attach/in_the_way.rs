@@ -1,0 +1,158 @@
+//! Finds and releases the records of dead pods that are in an ADD's way.
+
+use log::warn;
+
+use super::error::{Leftovers, NotDone};
+use super::locate::{DeviceLocation, Located, ParentState, locate_alone};
+use super::locked::{Call, LockedParent};
+use super::pod::Pod;
+use super::release;
+use super::request::AttachRequest;
+use super::select::Selected;
+use super::stale::{self, GcReport, Scope};
+use crate::error::Result;
+use crate::kernel::netlink::nldev::NameScope;
+use crate::kernel::netns::search::inode_at;
+use crate::kernel::scan::NamespaceFinder;
+use crate::state::record::Record;
+
+/// Whether ADD has just released other parents' records. Any that are left then cannot be released.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Clearing {
+    NotTried,
+    Tried,
+}
+
+/// The caller must hold no lock.
+pub(super) fn release_leftovers(call: &Call<'_>, leftovers: &Leftovers) -> Result<()> {
+    let mut report = GcReport::default();
+    match leftovers {
+        Leftovers::On(parent) => stale::release_on(call, parent, Scope::ALL, &mut report),
+        Leftovers::WithName(name) => stale::hand_over(call, name, &mut report)?,
+    }
+    report.finish()
+}
+
+/// Releases the locked parent's stale records. Returns its devices, and the records that are left.
+pub(super) fn release_own(
+    locked: &mut LockedParent<'_>,
+    pod: &Pod,
+    request: &AttachRequest,
+    clearing: Clearing,
+) -> Result<ParentState, NotDone> {
+    let scope = Scope {
+        needs_host_name: &|_, host_name| request.selector.host_name.as_ref() == Some(host_name),
+        ..Scope::ALL
+    };
+    let mut state = locked.locate(Some(pod))?;
+    let mut report = GcReport::default();
+    stale::release(locked, &mut state, scope, &mut report);
+
+    // A device that is not restored would have the dead pod's settings taken for the host's.
+    let awaited_name = report.awaited_names.pop();
+    report.finish()?;
+    match awaited_name {
+        Some(name) if clearing == Clearing::NotTried => {
+            Err(NotDone::Behind(Leftovers::WithName(name)))
+        }
+        _ => Ok(state),
+    }
+}
+
+/// Releases the records of the pods that had a device before an earlier plugin moved it into ours.
+pub(super) fn release_in_pod(
+    locked: &mut LockedParent<'_>,
+    pod: &Pod,
+    selected: &Selected,
+    mut state: ParentState,
+) -> Result<ParentState> {
+    let mut of_dead_pods = Vec::new();
+    for Located { record, location } in &state.records {
+        if *location == DeviceLocation::Elsewhere && record.index() == Some(selected.device.index) {
+            of_dead_pods.push(record);
+        }
+    }
+
+    if !of_dead_pods.is_empty() {
+        let mut device = selected.device.clone();
+        release::dead_pods_in(locked, &pod.namespace, &mut device, &of_dead_pods)?;
+        state.follow(&locked.records);
+    }
+    Ok(state)
+}
+
+/// The records of other parents that have the file name or the device name which the request needs.
+pub(super) fn of_other_parents(
+    locked: &LockedParent<'_>,
+    pod: &Pod,
+    request: &AttachRequest,
+    name_scope: NameScope,
+    clearing: Clearing,
+) -> Result<Vec<Located>, NotDone> {
+    let (host, records) = (locked.host, &locked.records);
+    let mut in_the_way: Vec<(&Record, Leftovers)> = Vec::new();
+
+    // A container ID that recurs may have had another device before.
+    if let Some(record) = records.at(&locked.store.path_of(&request.attachment)) {
+        in_the_way.push((record, Leftovers::On(record.parent.clone())));
+    }
+
+    // A dead pod's device may have the name, or a device in a pod may need it back. Neither
+    // matters where a name has to be unique only in the pod.
+    if let Some(name) = &request.name_in_pod
+        && !host.is_shared()
+        && name_scope == NameScope::Node
+    {
+        let mut concerned: Vec<&Record> = records.with_host_name(name).collect();
+        let sysfs = host.namespace.sysfs()?;
+        if sysfs.has_device(name)? {
+            concerned.extend(records.on(&sysfs.parent_of(name)?));
+        }
+        for record in concerned {
+            in_the_way.push((record, Leftovers::WithName(name.clone())));
+        }
+    }
+
+    let mut found = Vec::new();
+    for (record, leftovers) in in_the_way {
+        if record.parent == locked.parent {
+            continue;
+        }
+        let located = locate_alone(host, pod, record)?;
+        if located.is_stale() && clearing == Clearing::NotTried {
+            return Err(NotDone::Behind(leftovers));
+        }
+        found.push(located);
+    }
+    Ok(found)
+}
+
+/// Removes the records of a shared device's dead pods. They are in no pod's way, but would pile up.
+pub(super) fn release_dead_sharers(locked: &mut LockedParent<'_>, records: &[Located]) {
+    let mut pods = NamespaceFinder::default();
+
+    for Located { record, .. } in records {
+        let Some(identity) = record.identity() else {
+            continue;
+        };
+        // Entering each sharer's namespace would slow ADD down as the node fills. So one whose path
+        // looks unchanged is left to GC.
+        let inode = inode_at(&identity.netns_path);
+        let has_changed = inode.is_ok_and(|inode| inode != Some(identity.netns.inode));
+        if !has_changed
+            || locked.records.at(&record.path) != Some(record)
+            || record.parent != locked.parent
+        {
+            continue;
+        }
+
+        let removed = match pods.open(&identity.netns_path, identity.netns) {
+            Ok(Some(_)) => Ok(()),
+            Ok(None) => locked.remove(record),
+            Err(error) => Err(error),
+        };
+        if let Err(error) = removed {
+            warn!("{error}");
+        }
+    }
+}

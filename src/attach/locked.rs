@@ -1,0 +1,86 @@
+//! The right to change one parent's devices and records.
+
+use log::{debug, warn};
+
+use super::host::Host;
+use super::locate::ParentState;
+use super::pod::Pod;
+use crate::error::Result;
+use crate::qos;
+use crate::state::lock::{Caller, ParentLock};
+use crate::state::record::Record;
+use crate::state::records::Records;
+use crate::state::store::Store;
+use crate::types::bus::Parent;
+use crate::types::device::DeviceName;
+
+/// What the steps of one call have in common.
+pub(crate) struct Call<'a> {
+    pub host: &'a Host,
+    pub store: &'a Store,
+    pub caller: Caller,
+}
+
+/// A parent whose lock we hold. Drop it before locking another.
+pub(super) struct LockedParent<'a> {
+    pub host: &'a Host,
+    pub store: &'a Store,
+    pub parent: Parent,
+    pub lock: ParentLock,
+    /// The node's records. Those of other parents can change at any moment.
+    pub records: Records,
+}
+
+impl<'a> LockedParent<'a> {
+    pub fn open(call: &Call<'a>, parent: &Parent) -> Result<Self> {
+        let lock = ParentLock::acquire(parent, &call.caller)?;
+        if let Err(error) = qos::remove_leftover(&lock) {
+            warn!("{error}");
+        }
+
+        Ok(Self {
+            host: call.host,
+            store: call.store,
+            parent: parent.clone(),
+            lock,
+            records: call.store.load(),
+        })
+    }
+
+    /// Locates each of the parent's records. A device that is found on the host can be used.
+    pub fn locate(&self, pod: Option<&Pod>) -> Result<ParentState> {
+        let records = self.records.on(&self.parent).cloned().collect();
+        ParentState::read(self.host, pod, &self.parent, records)
+    }
+
+    /// Writes a record, unless its file says the same already.
+    pub fn save(&mut self, record: &Record) -> Result<()> {
+        let says_the_same =
+            |old: &Record| old.settings == record.settings && old.origin == record.origin;
+        if self.records.at(&record.path).is_some_and(says_the_same) {
+            return Ok(());
+        }
+
+        debug!("writing {}", record.path.display());
+        self.store.save(record)?;
+        self.records.all.retain(|old| old.path != record.path);
+        self.records.all.push(record.clone());
+        Ok(())
+    }
+
+    pub fn remove(&mut self, record: &Record) -> Result<()> {
+        self.store.remove(&record.path)?;
+        self.records.all.retain(|old| old.path != record.path);
+        Ok(())
+    }
+}
+
+impl qos::Note for ParentLock {
+    fn get(&self) -> Result<Option<DeviceName>> {
+        self.note()
+    }
+
+    fn set(&self, name: Option<&DeviceName>) -> Result<()> {
+        self.set_note(name)
+    }
+}

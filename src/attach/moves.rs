@@ -1,0 +1,105 @@
+//! Moves a device into a pod or out of it, in its turn.
+//!
+//! A move also makes the device's IPoIB interfaces anew. The turn lasts until those have their names
+//! again, since the next device's could take them.
+
+use log::{debug, warn};
+use nix::errno::Errno;
+
+use super::error::AttachError;
+use super::ipoib::IpoibInterfaces;
+use super::locked::LockedParent;
+use super::names;
+use super::pod::Pod;
+use crate::error::Result;
+use crate::kernel::moves::ensure_no_sub_device;
+use crate::kernel::namespace::Namespace;
+use crate::kernel::netlink::nldev::{Device, Netlink};
+use crate::state::record::InterfaceNames;
+use crate::state::turn::Turn;
+
+/// Moves a device from the host into the pod. If that had to wait for its turn, `check_again` can
+/// still refuse it.
+pub(super) fn into_pod(
+    locked: &LockedParent<'_>,
+    pod: &Pod,
+    device: &Device,
+    interfaces: &InterfaceNames,
+    check_again: impl Fn() -> Result<(), AttachError>,
+) -> Result<(), AttachError> {
+    let host = &locked.host.namespace;
+    let ipoib = IpoibInterfaces::read(locked.host, &locked.parent, device)?;
+    let verbs_before = host.netlink()?.verbs_name(device.index)?;
+    debug!("moving {} to {}", device.name, pod.path()?.display());
+
+    let turn = Turn::take(&locked.lock)?;
+    if turn.was_awaited {
+        check_again()?;
+    }
+    host.netlink()?.send_move(device, pod.namespace.netns()?)?;
+    ipoib.fetch_from(pod, locked.host)?;
+    ipoib.restore_names(locked.host, interfaces);
+    drop(turn);
+
+    Ok(confirm_arrival(&pod.namespace, device, verbs_before)?)
+}
+
+/// Moves a device from the pod to the host. Returns false if it is no longer in the pod, because it
+/// was removed or the pod moved it since we located it.
+pub(super) fn to_host(locked: &LockedParent<'_>, pod: &Pod, device: &mut Device) -> Result<bool> {
+    let ends = [&locked.host.namespace, &pod.namespace];
+    ensure_no_sub_device(device, &locked.parent, ends)?;
+
+    // The request goes by the index, and a message should not show a private name.
+    let as_located = device.clone();
+    let mut moved = try_to_host(locked, pod, &as_located);
+
+    // If the host has a twin of the device, the kernel refuses before it changes anything.
+    if moved.as_ref().is_err_and(|error| error.is(Errno::EEXIST)) {
+        names::make_private(&pod.namespace, device)?;
+        moved = try_to_host(locked, pod, &as_located);
+    }
+
+    match moved {
+        Ok(()) => Ok(true),
+        Err(error) if error.is(Errno::EINVAL) || error.is(Errno::ENODEV) => Ok(false),
+        Err(error) => Err(error),
+    }
+}
+
+fn try_to_host(locked: &LockedParent<'_>, pod: &Pod, device: &Device) -> Result<()> {
+    let host = &locked.host.namespace;
+    let ipoib = IpoibInterfaces::read(locked.host, &locked.parent, device)?;
+    let verbs_before = pod.namespace.netlink()?.verbs_name(device.index)?;
+    debug!("moving {} to the host", device.name);
+
+    // The kernel wants this request sent from inside the pod.
+    let (lock, target, has_ipoib) = (&locked.lock, host.netns()?, device.may_have_ipoib());
+    let turn = pod.namespace.netns()?.enter(|| {
+        let netlink = Netlink::open()?;
+        let turn = Turn::take(lock)?;
+        netlink.send_move(device, target)?;
+        Ok(has_ipoib.then_some(turn))
+    })?;
+    ipoib.restore_names(locked.host, &ipoib.names());
+    drop(turn);
+
+    confirm_arrival(host, device, verbs_before)
+}
+
+/// Fails if the device is not in the namespace, and warns if its `uverbsN` has changed.
+fn confirm_arrival(to: &Namespace, device: &Device, verbs_before: Option<String>) -> Result<()> {
+    let verbs_after = to.netlink()?.verbs_name(device.index)?;
+
+    if let (Some(before), Some(after)) = (verbs_before, verbs_after)
+        && before != after
+    {
+        warn!(
+            "the move changed the character device of {} from {before} to {after}, because the \
+             kernel gives it the lowest free number. If a device plugin has given the pod \
+             {before}, re-create the pod; a CDI spec that names {before} must be written again",
+            device.name
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,75 @@
+//! The turn, which a call holds while the kernel moves its device. The kernel gives a moved device
+//! the lowest free `uverbsN`, `umadN` and `ib%d`, so devices that move side by side swap them.
+//!
+//! The file holds two numbers. The *round* says which byte is the lock, and the count of turns shows
+//! that the queue advances. A move that hangs keeps its byte, so its waiters start the next round.
+
+use std::path::PathBuf;
+
+use log::info;
+
+use super::lock::ParentLock;
+use super::lock_file::{DIRECTORY, LockFile, Watch};
+use crate::error::Result;
+
+const PATH: &str = "/run/rdma-cni.lock";
+const ROUND: usize = 0;
+const COUNT: usize = 4;
+
+/// A call that has shown no progress for this long counts as stuck.
+pub(crate) const STUCK_SECONDS: u32 = 10;
+
+/// Held until it is dropped, or the process ends.
+pub(crate) struct Turn {
+    _file: LockFile,
+    /// Whether this call had to queue, so that what it saw before may be old.
+    pub was_awaited: bool,
+}
+
+impl Turn {
+    /// Waits for as long as the turn keeps changing hands.
+    pub fn take(lock: &ParentLock) -> Result<Self> {
+        let mut was_awaited = false;
+
+        loop {
+            let file = LockFile::open(PATH)?;
+            let round = number_in(&file.read()?, ROUND);
+            let mut watch = Watch::default();
+            let is_locked = file.lock(round, |text| {
+                was_awaited = true;
+                lock.show_progress();
+                number_in(text, ROUND) == round && watch.seconds_unchanged(text) < STUCK_SECONDS
+            })?;
+
+            let text = file.read()?;
+            if number_in(&text, ROUND) != round {
+                continue;
+            }
+            if is_locked {
+                // If a full `/run` refuses this, the others only go on sooner.
+                let count = number_in(&text, COUNT).wrapping_add(1);
+                let _ = file.write(COUNT, &count.to_le_bytes());
+                return Ok(Self {
+                    _file: file,
+                    was_awaited,
+                });
+            }
+
+            info!(
+                "another device's move has taken {STUCK_SECONDS} s, so the others go on beside it"
+            );
+            file.write(ROUND, &round.wrapping_add(1).to_le_bytes())?;
+        }
+    }
+}
+
+fn number_in(text: &[u8], offset: usize) -> u32 {
+    let bytes = text.get(offset..).and_then(<[u8]>::first_chunk);
+    bytes.map_or(0, |bytes| u32::from_le_bytes(*bytes))
+}
+
+/// Fails unless a call could take the turn and a parent's lock. Returns the locks' directory.
+pub(crate) fn ensure_can_lock() -> Result<PathBuf> {
+    LockFile::open(PATH)?;
+    Ok(DIRECTORY.into())
+}
