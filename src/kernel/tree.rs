@@ -55,15 +55,21 @@ impl Tree {
         openat(&self.root, path, flags, Mode::empty())
     }
 
-    /// The file's text, trimmed. The kernel hands over an attribute in one read.
+    /// The file's text, trimmed.
     pub fn read(&self, path: &str) -> Result<String> {
+        Ok(self.read_exactly(path)?.trim().to_owned())
+    }
+
+    /// The file's text, without the newline at its end. The kernel hands it over in one read.
+    pub fn read_exactly(&self, path: &str) -> Result<String> {
         let failed = |errno| self.error("read", path, errno);
         let file = self.open_file(path, OFlag::O_RDONLY).map_err(failed)?;
 
         let mut buffer = [0; 512];
         let length = read(file, &mut buffer).map_err(failed)?;
         let bytes = buffer.get(..length).unwrap_or_default();
-        Ok(String::from_utf8_lossy(bytes).trim().to_owned())
+        let bytes = bytes.strip_suffix(b"\n").unwrap_or(bytes);
+        Ok(String::from_utf8_lossy(bytes).into_owned())
     }
 
     pub fn write(&self, path: &str, text: &str) -> Result<()> {

@@ -141,7 +141,8 @@ impl Sysfs {
     /// The device that a class entry belongs to, or `None` if the entry is being removed or is a
     /// plain file such as `abi_version`.
     pub(super) fn owner_of(&self, entry: &str) -> Result<Option<DeviceName>> {
-        match self.tree.read(&format!("{entry}/ibdev")) {
+        // A name can start or end with white space.
+        match self.tree.read_exactly(&format!("{entry}/ibdev")) {
             Ok(name) => Ok(Some(DeviceName::from_kernel(&name))),
             Err(error)
                 if error.is(Errno::ENOENT)
