@@ -291,10 +291,13 @@ impl DamagedFile {
 }
 
 /// Whether a file that was written at this time is older than the boot.
-pub(crate) fn is_from_an_earlier_boot(written: SystemTime) -> bool {
-    let age = SystemTime::now().duration_since(written);
-    match (age, clock_gettime(ClockId::CLOCK_BOOTTIME)) {
-        (Ok(age), Ok(uptime)) => age > Duration::from(uptime),
-        _ => false,
-    }
+///
+/// A clock that steps forward moves the boot's time with it. So the file must also be older than the
+/// mount of `/sys`, which was dated by the clock as it was then.
+fn is_from_an_earlier_boot(written: SystemTime) -> bool {
+    let (Ok(age), Ok(uptime)) = (written.elapsed(), clock_gettime(ClockId::CLOCK_BOOTTIME)) else {
+        return false;
+    };
+    let mounted = || std::fs::metadata("/sys")?.modified();
+    age > Duration::from(uptime) && mounted().is_ok_and(|mounted| written < mounted)
 }
