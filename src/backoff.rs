@@ -36,6 +36,11 @@ impl Backoff {
     /// Sleeps, a little longer each time.
     pub fn pause(&mut self) {
         let start = self.first_pause.get_or_insert_with(Instant::now);
-        sleep((start.elapsed() / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
+        sleep(pause_after(start.elapsed()));
     }
+}
+
+/// The next pause of a wait that has lasted this long.
+pub(crate) fn pause_after(waited: Duration) -> Duration {
+    (waited / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
 }

@@ -61,6 +61,7 @@ mod qos;
 pub mod rails;
 pub mod resolve;
 mod state;
+mod survey;
 #[doc(hidden)]
 pub mod text;
 mod types;
@@ -80,7 +81,7 @@ pub use kernel::sysfs::{
 };
 pub use node::{
     AttachOptions, DetachOptions, DeviceRef, Holder, Inventory, Node, NodeDevice, Place,
-    RecordedDevice,
+    RecordedDevice, StuckCall,
 };
 pub use qos::{traffic_class, type_of_service};
 pub use types::bus::BusId;

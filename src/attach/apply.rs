@@ -5,16 +5,16 @@ use nix::errno::Errno;
 
 use super::error::{AttachError, NotDone, Obstacle};
 use super::ipoib::IpoibInterfaces;
-use super::locate::{DeviceLocation, locate_alone};
 use super::locked::LockedParent;
 use super::plan::{self, Facts, Plan};
-use super::pod::Pod;
 use super::request::AttachRequest;
 use super::{guard, moves, names, release};
 use crate::error::{Error, Result};
 use crate::kernel::netlink::nldev::{Device, NameScope};
 use crate::qos::{self, Change};
 use crate::state::record::{DeviceSettings, DeviceState, Record, Role};
+use crate::survey::Pod;
+use crate::survey::locate::{DeviceLocation, locate_alone};
 use crate::types::device::DeviceName;
 
 pub(crate) struct Attached {
@@ -111,7 +111,7 @@ impl Work<'_, '_> {
 
         if plan.moves {
             let check_again = || {
-                pod.ensure_alive()?;
+                pod.ensure_is_at_its_path()?;
                 guard::ensure_host_can_spare(host, &self.request.selector, &selected.device)
             };
             // The request goes by the index, and a message should not show a private name.

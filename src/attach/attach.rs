@@ -5,15 +5,12 @@ use std::time::{Duration, SystemTime};
 use log::{debug, warn};
 
 use super::apply::{self, Attached};
+use super::blocked::Explanation;
 use super::error::{AttachError, AttachFailure, NotDone, WantedDevice};
-use super::holder::Explanation;
-use super::host::Host;
 use super::in_the_way::{self, Clearing};
 use super::ipoib::IpoibInterfaces;
-use super::locate::Located;
 use super::locked::{Call, LockedParent};
 use super::plan::{self, Facts};
-use super::pod::Pod;
 use super::request::AttachRequest;
 use super::select::{self, Selected};
 use super::{gids, guard};
@@ -24,6 +21,8 @@ use crate::qos;
 use crate::state::lock::Caller;
 use crate::state::record::InterfaceNames;
 use crate::state::store::Store;
+use crate::survey::locate::Located;
+use crate::survey::{Host, Pod};
 
 /// How long to wait for a dead pod's device to come back.
 const RETURN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -124,7 +123,7 @@ impl Add<'_> {
         self.wanted.parent = parent.clone();
         let mut locked = LockedParent::open(&self.call, &parent)?;
         // Our own DEL may have come and gone while we waited for the lock.
-        pod.ensure_alive()?;
+        pod.ensure_is_at_its_path()?;
 
         let mut state = in_the_way::release_own(&mut locked, pod, request, clearing)?;
         self.wanted.name = request

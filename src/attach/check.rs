@@ -3,12 +3,11 @@
 //! A false alarm stops pods from starting, so a name or a setting that the pod has changed is none.
 
 use super::error::{AttachError, NotDone, Obstacle};
-use super::host::Host;
-use super::locate::{DeviceLocation, locate_alone};
-use super::pod::Pod;
 use super::request::Selector;
 use super::select;
 use crate::state::record::Record;
+use crate::survey::locate::{DeviceLocation, locate_alone};
+use crate::survey::{Host, Pod};
 use crate::types::device::DeviceName;
 
 /// Checks a record's device, and returns its host name.

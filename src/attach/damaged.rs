@@ -5,13 +5,12 @@ use std::io;
 use log::{info, warn};
 
 use super::error::{AttachError, NotDone};
-use super::host::Host;
-use super::locate::ParentDevices;
-use super::pod::Pod;
 use super::request::{DetachRequest, DeviceId, Selector};
 use super::select;
 use crate::error::{Error, Result};
 use crate::state::record::{DamagedFile, Record};
+use crate::survey::locate::ParentDevices;
+use crate::survey::{Host, Pod};
 use crate::types::bus::Parent;
 
 /// A record to use in place of a damaged file. `None` means that there is no device to take back,

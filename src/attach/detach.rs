@@ -5,27 +5,22 @@ use std::time::Duration;
 
 use log::{debug, warn};
 
-use super::detach_plan::{self, Reason, Step};
-use super::host::Host;
-use super::locate::{DeviceLocation, Located};
+use super::detach_plan::{self, Reason, Sighting, Step};
 use super::locked::{Call, LockedParent};
-use super::pod::Pod;
 use super::release::{self, Release};
 use super::request::DetachRequest;
-use super::sighting::{Sighting, look_everywhere};
 use super::stale::{self, GcReport};
 use super::{damaged, moves, names};
 use crate::backoff::Backoff;
 use crate::error::{Error, Result};
-use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::Device;
-use crate::kernel::netns::Netns;
-use crate::kernel::scan::NamespaceFinder;
 use crate::state::history;
 use crate::state::lock::Caller;
 use crate::state::record::{Origin, Record, Role};
 use crate::state::record_file::Content;
 use crate::state::store::Store;
+use crate::survey::locate::{DeviceLocation, Located};
+use crate::survey::{Host, Place, Pod, Pods, Standing, Survey};
 use crate::types::device::DeviceName;
 
 /// A device that is not back by then is worth a look into every namespace.
@@ -44,6 +39,9 @@ pub(crate) enum Outcome {
     RecordRemoved(Reason),
     /// A newer pod has the device. The record stays, to restore the device after that pod.
     RecordKept,
+    /// The node is itself a namespace, and the kernel returns the device to the machine's. The record
+    /// stays.
+    LeftNode,
     /// The device has not come back. The record stays.
     NotBack,
 }
@@ -56,9 +54,11 @@ pub(crate) fn find_record(store: &Store, request: &DetachRequest) -> Result<Opti
         Content::Record(record) if record.belongs_to(&request.attachment) => Ok(Some(record)),
         Content::Record(_) | Content::Missing => Ok(None),
         Content::Damaged(file) => {
-            let pod = open_pod(request.netns_path.as_deref())?;
             let stand_in = match Host::open() {
-                Ok(host) => damaged::stand_in_for(&file, &host, request, pod.as_ref())?,
+                Ok(host) => {
+                    let pod = open_pod(request.netns_path.as_deref())?;
+                    damaged::stand_in_for(&file, &host, request, pod.as_ref())?
+                }
                 Err(Error::NoSubsystem) => None,
                 Err(error) => return Err(error),
             };
@@ -106,10 +106,9 @@ pub(crate) fn detach(
     // The caller's path may be empty or gone while a mount or a process keeps the namespace.
     if outcome == Outcome::NotBack
         && let Some(identity) = record.identity()
-        && let Some(namespace) =
-            NamespaceFinder::default().open(&identity.netns_path, identity.netns)?
+        && let Some(pod) = Pods::default().running_or_kept(identity)?
     {
-        outcome = del.try_once(Some(Pod::of(namespace)?), &Sighting::None)?;
+        outcome = del.try_once(Some(pod), &Sighting::None)?;
     }
 
     // The namespace is dead, so the kernel returns the device.
@@ -121,7 +120,7 @@ pub(crate) fn detach(
 
     // It may also have done so long ago, and a newer pod has the device now.
     if outcome == Outcome::NotBack {
-        let sighting = look_everywhere(&host, record, netns_path)?;
+        let sighting = look_everywhere(&del.call, record)?;
         outcome = del.try_once(None, &sighting)?;
 
         while outcome == Outcome::NotBack && !backoff.has_timed_out() {
@@ -134,18 +133,49 @@ pub(crate) fn detach(
 
 /// The namespace at the caller's path, if there is one.
 fn open_pod(path: Option<&Path>) -> Result<Option<Pod>> {
-    let Some(path) = path else {
-        return Ok(None);
-    };
+    path.map_or(Ok(None), Pod::at)
+}
 
-    match Netns::open(path).and_then(|netns| Pod::of(Namespace::of(netns))) {
-        Ok(pod) => Ok(Some(pod)),
-        Err(error @ (Error::NoNamespace(_) | Error::NotANamespace(_) | Error::NoSubsystem)) => {
-            debug!("{error}");
-            Ok(None)
+/// Looks into every namespace for a device that DEL has waited for in vain.
+fn look_everywhere(call: &Call<'_>, record: &Record) -> Result<Sighting> {
+    let survey = Survey::at_once(call.host, call.store, vec![record.parent.clone()])?;
+    let in_reach = Vec::from_iter(
+        survey
+            .devices
+            .iter()
+            .filter(|device| device.place != Place::Unreachable),
+    );
+
+    for device in &in_reach {
+        let index = device.details.as_ref().map(|details| details.index);
+        let Some(identity) = record
+            .identity()
+            .filter(|identity| Some(identity.index) == index)
+        else {
+            continue;
+        };
+        if device.place == Place::Host
+            || device.netns.is_some_and(|id| id.is_same_as(identity.netns))
+        {
+            return Ok(Sighting::None);
         }
-        Err(error) => Err(error),
+        if device.place.is_outside_node()? {
+            return Ok(Sighting::OutsideNode);
+        }
+        return Ok(Sighting::InAnotherNamespace(device.name.clone()));
     }
+    if !survey.lacks_a_device {
+        return Ok(if record.identity().is_some() {
+            Sighting::Gone
+        } else {
+            Sighting::None
+        });
+    }
+
+    if Place::Unreachable.is_outside_node()? {
+        return Ok(Sighting::OutsideNode);
+    }
+    Ok(Sighting::None)
 }
 
 /// One DEL.
@@ -162,6 +192,7 @@ impl Del<'_> {
     fn try_once(&self, pod: Option<Pod>, sighting: &Sighting) -> Result<Outcome> {
         let mut locked = LockedParent::open(&self.call, &self.record.parent)?;
         let Some(record) = self.record_now(&locked) else {
+            locked.records.ensure_has_all_of(self.container_id)?;
             return Ok(Outcome::NoRecord);
         };
 
@@ -172,7 +203,10 @@ impl Del<'_> {
         }
 
         let state = locked.locate(pod.as_ref())?;
-        let own = state.devices.locate(locked.host, pod.as_ref(), record)?;
+        let own =
+            state
+                .devices
+                .locate(&locked.host.boot_id, pod.as_ref().map(|pod| pod.id), record);
         let others = state.others_of_device(&own);
         ensure_runs_on_host(&locked, &own)?;
 
@@ -226,6 +260,7 @@ impl Del<'_> {
                 locked.remove(&own.record)?;
                 Ok(Outcome::RecordRemoved(reason))
             }
+            (Step::GiveUp, _) => Ok(Outcome::LeftNode),
             (Step::KeepRecord, _) => Ok(Outcome::RecordKept),
             // Without a pod, no device is ever located in one.
             (Step::Wait, _) | (Step::MoveToHost(_) | Step::RestoreInPod(_), None) => {
@@ -291,10 +326,10 @@ impl Del<'_> {
 
 /// A DEL that is run inside a pod would move the device into that pod, or take it for returned.
 fn ensure_runs_on_host(locked: &LockedParent<'_>, own: &Located) -> Result<()> {
-    match locked.host.is_host_by(&locked.records.all)? {
-        Some(true) => Ok(()),
+    match locked.host.standing(&locked.records.all)? {
+        Standing::Recorded | Standing::Presumed => Ok(()),
         // The runtime's word is good enough, unless the caller's namespace has the device already.
-        None if !matches!(own.location, DeviceLocation::Host(_)) => Ok(()),
-        Some(false) | None => Err(Error::NotHost),
+        Standing::Unsure if !matches!(own.location, DeviceLocation::Host(_)) => Ok(()),
+        Standing::Unsure | Standing::NotHost => Err(Error::NotHost),
     }
 }

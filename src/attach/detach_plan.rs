@@ -1,9 +1,21 @@
 //! Decides what DEL does with a record. This does no I/O.
 
-use super::locate::{DeviceLocation, Located};
-use super::sighting::Sighting;
 use crate::kernel::netlink::nldev::Device;
 use crate::state::record::{Origin, Record, Role};
+use crate::survey::locate::{DeviceLocation, Located};
+use crate::types::device::DeviceName;
+
+/// What a look into all namespaces has shown of a device that is out of reach.
+#[derive(Debug)]
+pub(super) enum Sighting {
+    /// Nothing, or there has been no look yet.
+    None,
+    /// It is in a namespace that is not the record's, under this name.
+    InAnotherNamespace(DeviceName),
+    OutsideNode,
+    /// Every device of its parent was found, and it is not among them.
+    Gone,
+}
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Step {
@@ -20,6 +32,8 @@ pub(super) enum Step {
     KeepRecord,
     /// The device is out of reach, and may be on its way back.
     Wait,
+    /// The device has left the node, and only an operator can bring it back.
+    GiveUp,
 }
 
 /// Why a record can go although DEL restores nothing.
@@ -85,12 +99,11 @@ fn decide_elsewhere(
 
     match sighting {
         Sighting::Gone => Step::RemoveRecord(Reason::Gone),
-        Sighting::InAnotherNamespace(device) if device.name == *own.host_name() => {
-            leave_to_newer_owner(own)
-        }
+        Sighting::InAnotherNamespace(name) if name == own.host_name() => leave_to_newer_owner(own),
         // Our pod may have renamed the device itself, and then only this record has the host name.
         Sighting::InAnotherNamespace(_) => Step::KeepRecord,
-        Sighting::None if is_superseded => leave_to_newer_owner(own),
+        _ if is_superseded => leave_to_newer_owner(own),
+        Sighting::OutsideNode => Step::GiveUp,
         Sighting::None => Step::Wait,
     }
 }

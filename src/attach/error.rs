@@ -58,6 +58,11 @@ pub(crate) enum AttachError {
          is neither in it nor in any of its pods"
     )]
     OutsideNode(WantedDevice),
+    #[error(
+        "{0} has left this node: the node is itself a network namespace, and the kernel returns a \
+         dead pod's device to the machine's own"
+    )]
+    LeftNode(WantedDevice),
     #[error("the name {name} is {reason}")]
     NameClash { name: String, reason: String },
     #[error("the record {} is in use by {holder} for RDMA device {device}", .path.display())]
@@ -131,7 +136,7 @@ pub(crate) struct WantedDevice {
 }
 
 impl WantedDevice {
-    pub(super) fn of(record: &Record) -> Self {
+    pub fn of(record: &Record) -> Self {
         Self {
             parent: record.parent.clone(),
             name: Some(record.host_name().clone()),

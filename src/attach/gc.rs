@@ -2,111 +2,159 @@
 //!
 //! It takes no device out of a namespace, because callers send GC empty lists while their pods run.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
-use super::host::Host;
 use super::locked::{Call, LockedParent};
 use super::stale::{self, GcReport, Scope};
 use crate::error::{Error, Result};
 use crate::files;
-use crate::kernel::scan::NamespaceFinder;
 use crate::state::attachment::{Attachment, PodName};
-use crate::state::lock::{self, Caller};
-use crate::state::record::{Record, Role};
-use crate::state::records::Records;
+use crate::state::lock::Caller;
+use crate::state::record::{DamagedFile, Record, Role};
 use crate::state::store::Store;
+use crate::survey::{Host, Parents, Patience, Reach, Survey};
+use crate::types::bus::Parent;
 
 /// Says whether the caller wants a file collected. It is given the file's path, and its attachment
 /// if that is known.
 pub(crate) type Wanted<'a> = &'a dyn Fn(&Path, Option<Attachment>) -> bool;
 
+/// What GC would release. A dry run and a real one both start from this.
+pub(crate) struct Garbage {
+    records: Vec<Record>,
+    left_by_a_crash: Vec<DamagedFile>,
+    /// What could not be read.
+    pub errors: Vec<Error>,
+}
+
+impl Garbage {
+    pub fn find(host: &Host, store: &Store) -> Result<Self> {
+        let survey = Survey::take(host, store, Parents::All, Reach::None, &Patience::default())?;
+
+        let mut errors = Vec::new();
+        for gap in survey.gaps {
+            match gap {
+                Error::NotHost => return Err(gap),
+                // Whoever is moving that device has it.
+                Error::KeptMoving(_) => {}
+                _ => errors.push(gap),
+            }
+        }
+        Ok(Self {
+            records: survey.stale,
+            left_by_a_crash: survey.left_by_a_crash,
+            errors,
+        })
+    }
+
+    pub fn paths(&self) -> Vec<PathBuf> {
+        let records = self.records.iter().map(|record| record.path.clone());
+        let damaged = self.left_by_a_crash.iter().map(|file| file.path.clone());
+
+        let mut paths: Vec<_> = records.chain(damaged).collect();
+        paths.sort();
+        paths
+    }
+
+    fn narrow_to(&mut self, is_wanted: Wanted<'_>) {
+        self.records
+            .retain(|record| is_wanted(&record.path, record.attachment()));
+        self.left_by_a_crash.retain(|file| {
+            is_wanted(
+                &file.path,
+                Attachment::from_file_name(files::name_of(&file.path)),
+            )
+        });
+    }
+}
+
 /// Releases the stale records that are wanted.
 pub(crate) fn collect(store: &Store, is_wanted: Wanted<'_>) -> Result<GcReport> {
     let host = Host::open()?;
-    let mut records = store.load();
-    host.ensure_is_host(&records.all)?;
+    let mut garbage = Garbage::find(&host, store)?;
+    garbage.narrow_to(is_wanted);
+
     let caller = Caller::new("GC", PodName::default(), None);
     let call = Call {
         host: &host,
         store,
         caller,
     };
-    let mut report = remove_crashes_files(store, &mut records, is_wanted);
-
-    let scope = Scope {
-        includes: &|record| is_wanted(&record.path, record.attachment()),
-        ..Scope::ALL
+    let mut report = GcReport {
+        errors: garbage.errors,
+        ..GcReport::default()
     };
-    let wanted = Vec::from_iter(records.all.iter().filter(|record| (scope.includes)(record)));
-    for parent in BTreeSet::from_iter(wanted.iter().map(|record| &record.parent)) {
-        if !lock::is_held(parent)? {
-            stale::release_on(&call, parent, scope, &mut report);
+
+    let mut by_parent: BTreeMap<Parent, Vec<Record>> = BTreeMap::new();
+    for record in garbage.records {
+        by_parent
+            .entry(record.parent.clone())
+            .or_default()
+            .push(record);
+    }
+    for (parent, records) in by_parent {
+        if let Err(error) = collect_on(&call, &parent, &records, &mut report) {
+            report.errors.push(error);
         }
     }
     for name in std::mem::take(&mut report.awaited_names) {
-        stale::hand_over(&call, &name, &mut report)?;
-    }
-
-    let mut finder = NamespaceFinder::default();
-    for record in wanted {
-        if let Err(error) = remove_if_dead_sharer(&call, &mut finder, record, &mut report) {
+        if let Err(error) = stale::hand_over(&call, &name, &mut report) {
             report.errors.push(error);
         }
+    }
+
+    for file in garbage.left_by_a_crash {
+        report.note_removal(&file.path, store.remove(&file.path));
     }
     report.released.sort();
     Ok(report)
 }
 
-fn remove_if_dead_sharer(
+/// Releases those of a parent's records that are still stale under its lock.
+fn collect_on(
     call: &Call<'_>,
-    finder: &mut NamespaceFinder,
-    record: &Record,
+    parent: &Parent,
+    stale: &[Record],
     report: &mut GcReport,
 ) -> Result<()> {
-    if let Some(identity) = record.identity_in(&call.host.boot_id)
-        && identity.role == Role::Shared
-        && !finder.is_alive(&identity.netns_path, identity.netns)?
-    {
-        let mut locked = LockedParent::open(call, &record.parent)?;
+    let mut locked = LockedParent::open(call, parent)?;
+
+    // A sharer's dead namespace stays dead, but a new pod may have written its record at that path.
+    for record in stale.iter().filter(|record| record.role() == Role::Shared) {
         if locked.records.at(&record.path) == Some(record) {
-            locked.remove(record)?;
-            report.released.push(record.path.clone());
+            report.note_removal(&record.path, locked.remove(record));
         }
     }
+
+    let scope = Scope {
+        includes: &|record| {
+            record.role() != Role::Shared && stale.iter().any(|listed| listed.path == record.path)
+        },
+        ..Scope::ALL
+    };
+    let mut state = locked.locate(None)?;
+    stale::release(&mut locked, &mut state, scope, report);
     Ok(())
 }
 
 /// As [`collect`], on a node without the RDMA subsystem, where every device is gone.
 pub(crate) fn collect_without_subsystem(store: &Store, is_wanted: Wanted<'_>) -> GcReport {
     let mut records = store.load();
-    let mut report = remove_crashes_files(store, &mut records, is_wanted);
+    records.damaged.retain(DamagedFile::was_left_by_a_crash);
+    let mut garbage = Garbage {
+        records: records.all,
+        left_by_a_crash: records.damaged,
+        errors: Vec::new(),
+    };
+    garbage.narrow_to(is_wanted);
 
-    for record in records.all {
-        if is_wanted(&record.path, record.attachment()) {
-            remove(store, &record.path, &mut report);
-        }
+    let mut report = GcReport {
+        errors: records.unreadable,
+        ..GcReport::default()
+    };
+    for path in garbage.paths() {
+        report.note_removal(&path, store.remove(&path));
     }
     report
-}
-
-fn remove_crashes_files(store: &Store, records: &mut Records, is_wanted: Wanted<'_>) -> GcReport {
-    let mut report = GcReport::default();
-    report.errors = std::mem::take(&mut records.unreadable);
-
-    for file in &records.damaged {
-        let attachment = Attachment::from_file_name(files::name_of(&file.path));
-        if file.was_left_by_a_crash() && is_wanted(&file.path, attachment) {
-            remove(store, &file.path, &mut report);
-        }
-    }
-    report
-}
-
-fn remove(store: &Store, path: &Path, report: &mut GcReport) {
-    let removed: Result<(), Error> = store.remove(path);
-    match removed {
-        Ok(()) => report.released.push(path.into()),
-        Err(error) => report.errors.push(error),
-    }
 }

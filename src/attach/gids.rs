@@ -9,13 +9,12 @@ use std::time::Duration;
 
 use log::{debug, warn};
 
-use super::host::Host;
-use super::pod::Pod;
 use super::request::Selector;
 use crate::backoff::Backoff;
 use crate::error::Result;
 use crate::kernel::version::keeps_gid_updates;
 use crate::resolve::{self, Location};
+use crate::survey::{Host, Pod};
 use crate::types::link::Link;
 
 const UPDATE_TIMEOUT: Duration = Duration::from_secs(5);

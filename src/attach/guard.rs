@@ -1,14 +1,13 @@
 //! Refuses a move that would do harm. This runs before anything is changed.
 
 use super::error::AttachError;
-use super::host::Host;
 use super::host_users::HostUsers;
-use super::pod::Pod;
 use super::request::Selector;
 use super::select::{Selected, devices_behind};
 use crate::kernel::moves::ensure_no_sub_device;
 use crate::kernel::netlink::nldev::Device;
 use crate::resolve::Location;
+use crate::survey::{Host, Pod};
 
 /// Returns a warning for each loss to the host that is no reason to refuse.
 pub(super) fn ensure_move_is_safe(

@@ -2,12 +2,11 @@
 
 use nix::errno::Errno;
 
-use super::host::Host;
 use super::ipoib::IpoibInterfaces;
-use super::pod::Pod;
 use super::select::Selected;
 use crate::error::{Result, Unless};
 use crate::kernel::netlink::nldev::{CmState, Device, Netlink, QpType};
+use crate::survey::{Host, Pod};
 use crate::text::printable;
 use crate::types::device::DeviceIndex;
 

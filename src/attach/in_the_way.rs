@@ -3,9 +3,7 @@
 use log::warn;
 
 use super::error::{Leftovers, NotDone};
-use super::locate::{DeviceLocation, Located, ParentState, locate_alone};
 use super::locked::{Call, LockedParent};
-use super::pod::Pod;
 use super::release;
 use super::request::AttachRequest;
 use super::select::Selected;
@@ -13,7 +11,9 @@ use super::stale::{self, GcReport, Scope};
 use crate::error::Result;
 use crate::kernel::netlink::nldev::NameScope;
 use crate::kernel::netns::search::inode_at;
-use crate::kernel::scan::NamespaceFinder;
+use crate::survey::locate::{DeviceLocation, Located, ParentState, locate_alone};
+use crate::survey::{Pod, Pods};
+
 use crate::state::record::Record;
 
 /// Whether ADD has just released other parents' records. Any that are left then cannot be released.
@@ -129,7 +129,7 @@ pub(super) fn of_other_parents(
 
 /// Removes the records of a shared device's dead pods. They are in no pod's way, but would pile up.
 pub(super) fn release_dead_sharers(locked: &mut LockedParent<'_>, records: &[Located]) {
-    let mut pods = NamespaceFinder::default();
+    let mut pods = Pods::default();
 
     for Located { record, .. } in records {
         let Some(identity) = record.identity() else {
@@ -146,7 +146,7 @@ pub(super) fn release_dead_sharers(locked: &mut LockedParent<'_>, records: &[Loc
             continue;
         }
 
-        let removed = match pods.open(&identity.netns_path, identity.netns) {
+        let removed = match pods.running_or_kept(identity) {
             Ok(Some(_)) => Ok(()),
             Ok(None) => locked.remove(record),
             Err(error) => Err(error),

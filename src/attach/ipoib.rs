@@ -7,13 +7,12 @@
 
 use log::{debug, warn};
 
-use super::host::Host;
 use super::locked::LockedParent;
-use super::pod::Pod;
 use crate::error::Result;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::Device;
 use crate::state::record::InterfaceNames;
+use crate::survey::{Host, Pod};
 use crate::types::bus::{BusId, Parent};
 use crate::types::link::Link;
 

@@ -2,15 +2,14 @@
 
 use log::{debug, warn};
 
-use super::host::Host;
-use super::locate::ParentState;
-use super::pod::Pod;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::qos;
 use crate::state::lock::{Caller, ParentLock};
 use crate::state::record::Record;
 use crate::state::records::Records;
 use crate::state::store::Store;
+use crate::survey::locate::ParentState;
+use crate::survey::{Host, Pod, Standing};
 use crate::types::bus::Parent;
 use crate::types::device::DeviceName;
 
@@ -49,7 +48,10 @@ impl<'a> LockedParent<'a> {
 
     /// Locates each of the parent's records. A device that is found on the host can be used.
     pub fn locate(&self, pod: Option<&Pod>) -> Result<ParentState> {
-        let records = self.records.on(&self.parent).cloned().collect();
+        let records = Vec::from_iter(self.records.on(&self.parent).cloned());
+        if self.host.standing(&records)? == Standing::NotHost {
+            return Err(Error::NotHost);
+        }
         ParentState::read(self.host, pod, &self.parent, records)
     }
 

@@ -10,13 +10,13 @@ use super::error::AttachError;
 use super::ipoib::IpoibInterfaces;
 use super::locked::LockedParent;
 use super::names;
-use super::pod::Pod;
 use crate::error::Result;
 use crate::kernel::moves::ensure_no_sub_device;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::{Device, Netlink};
 use crate::state::record::InterfaceNames;
 use crate::state::turn::Turn;
+use crate::survey::Pod;
 
 /// Moves a device from the host into the pod. If that had to wait for its turn, `check_again` can
 /// still refuse it.

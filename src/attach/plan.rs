@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use super::error::{AttachError, NotDone, Obstacle, WantedDevice};
-use super::locate::{DeviceLocation, Located};
 use super::request::AttachRequest;
 use super::select::Selected;
 use crate::kernel::netlink::nldev::{Device, NameScope, NamespaceMode};
@@ -13,6 +12,7 @@ use crate::state::history;
 use crate::state::record::{
     DeviceSettings, DeviceState, Identity, InterfaceNames, Origin, Record, Role,
 };
+use crate::survey::locate::{DeviceLocation, Located};
 use crate::types::device::DeviceName;
 use crate::types::qos::{PortQos, QosRequest};
 

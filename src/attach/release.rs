@@ -7,7 +7,6 @@ use std::path::PathBuf;
 
 use log::{debug, warn};
 
-use super::host::is_name_borrowed;
 use super::locked::LockedParent;
 use super::{ipoib, names};
 use crate::error::Result;
@@ -45,7 +44,7 @@ pub(super) fn on_host(
 
     let mut awaits_name = false;
     if device.name != *host_name {
-        awaits_name = is_name_borrowed(host, &locked.records, host_name)?;
+        awaits_name = host.is_name_borrowed(&locked.records, host_name)?;
         if !awaits_name {
             warn_of_neutral_name(device, host_name);
         }

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use super::error::WantedDevice;
-use super::pod::Pod;
 use crate::error::Result;
 use crate::state::attachment::{Attachment, PodName};
+use crate::survey::Pod;
 use crate::types::bus::{BusId, Parent};
 use crate::types::device::DeviceName;
 use crate::types::link::Link;

@@ -3,9 +3,6 @@
 use log::debug;
 
 use super::error::{AttachError, NotDone, Obstacle, WantedDevice};
-use super::host::{Host, is_name_borrowed};
-use super::locate::{DeviceLocation, Located, ParentDevices, locate_alone};
-use super::pod::Pod;
 use super::request::{AttachRequest, DeviceId, Selector};
 use crate::error::Result;
 use crate::kernel::namespace::Namespace;
@@ -13,6 +10,8 @@ use crate::kernel::netlink::nldev::Device;
 use crate::resolve::{self, Location, Mapping};
 use crate::state::record::{Record, Role};
 use crate::state::store::Store;
+use crate::survey::locate::{DeviceLocation, Located, ParentDevices, locate_alone};
+use crate::survey::{Host, Pod};
 use crate::types::bus::{BusId, Parent};
 use crate::types::device::DeviceName;
 use crate::types::link::Link;
@@ -86,7 +85,7 @@ fn record_with_host_name(
     {
         return Ok(Some(own.clone()));
     }
-    if host.namespace.sysfs()?.has_device(name)? && !is_name_borrowed(host, &records, name)? {
+    if host.namespace.sysfs()?.has_device(name)? && !host.is_name_borrowed(&records, name)? {
         return Ok(None);
     }
 
@@ -211,13 +210,12 @@ pub(super) fn device(
             device,
             is_in_pod: true,
         }),
-        // In shared mode no namespace holds a device, so one that is not on the host is unknown.
-        DeviceLocation::Elsewhere if !host.is_shared() => Err(Obstacle::Elsewhere(WantedDevice {
+        DeviceLocation::Elsewhere => Err(Obstacle::Elsewhere(WantedDevice {
             parent,
             name: selector.host_name.clone(),
         })
         .into()),
-        DeviceLocation::Elsewhere | DeviceLocation::Gone => {
+        DeviceLocation::Gone => {
             let missing = describe_missing(host, &parent, selector)?;
             Err(AttachError::UnknownDevice(missing).into())
         }
@@ -310,7 +308,7 @@ fn the_only_candidate(
 
 /// Whether another device of the same function is in mid-move, and so may be the one that is meant.
 fn sibling_is_moving(host: &Host, devices: &ParentDevices, device: &Device) -> Result<bool> {
-    if host.is_shared() || devices.parent.bus().is_none() {
+    if devices.parent == Parent::Software {
         return Ok(false);
     }
     // An InfiniBand function's nameless device may be a management device, which stays so.

@@ -3,16 +3,16 @@
 //! Runtimes seldom send GC to a secondary network, so ADD and DEL release whatever is in their way.
 //! Nothing here takes a device out of a namespace.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use log::info;
 
-use super::locate::{DeviceLocation, Located, ParentState};
 use super::locked::{Call, LockedParent};
 use super::release::{self, Release};
 use crate::error::{Error, Result};
 use crate::state::record::Record;
 use crate::state::{history, lock};
+use crate::survey::locate::{DeviceLocation, Located, ParentState};
 use crate::types::bus::Parent;
 use crate::types::device::DeviceName;
 
@@ -29,6 +29,13 @@ pub struct GcReport {
 }
 
 impl GcReport {
+    pub(super) fn note_removal(&mut self, path: &Path, result: Result<()>) {
+        match result {
+            Ok(()) => self.released.push(path.into()),
+            Err(error) => self.errors.push(error),
+        }
+    }
+
     /// Logs what was released, and returns one of the errors if there is any.
     pub(super) fn finish(mut self) -> Result<()> {
         for path in &self.released {
@@ -68,10 +75,7 @@ pub(super) fn release(
 
     for Located { record, location } in &stale {
         if *location == DeviceLocation::Gone && (scope.includes)(record) {
-            match locked.remove(record) {
-                Ok(()) => report.released.push(record.path.clone()),
-                Err(error) => report.errors.push(error),
-            }
+            report.note_removal(&record.path, locked.remove(record));
         }
     }
 
@@ -86,7 +90,9 @@ pub(super) fn release(
 
         let mut host_name = history::host_name_whoever_renamed(&records, &device.name);
         if !(scope.needs_host_name)(&device.name, &host_name) {
-            host_name = history::host_name(&records, &device.name);
+            host_name = locked
+                .records
+                .host_name_of(&locked.host.boot_id, device, &records);
         }
         match release::on_host(locked, device, &records, &host_name) {
             Ok(Release::Done(paths)) => report.released.extend(paths),

@@ -2,8 +2,9 @@
 
 use super::config::{ConfigError, Environment, Netconf, SpecVersion};
 use super::error::CniError;
-use crate::attach::{self, Host, HostNetns, Pod};
+use crate::attach::{self, HostNetns};
 use crate::state::attachment::Attachment;
+use crate::survey::{Host, Pod};
 
 /// The caller's input. Each verb asks only for what it needs, so that a key which only ADD reads
 /// cannot fail a DEL.

@@ -7,7 +7,7 @@ use log::warn;
 use super::call::Call;
 use super::device_info;
 use super::error::CniError;
-use crate::attach::{self, AttachError, DetachRequest, Outcome, Reason};
+use crate::attach::{self, AttachError, DetachRequest, Outcome, Reason, WantedDevice};
 use crate::journal::Entry;
 use crate::state::store::Store;
 
@@ -82,6 +82,7 @@ fn detach(
             "DEL of {pod} left {device} with a newer pod. The record stays, so that the device \
              gets its name and QoS back after that pod"
         ),
+        Outcome::LeftNode => return Err(AttachError::LeftNode(WantedDevice::of(&record))),
         Outcome::NotBack => {
             return Err(AttachError::Returning {
                 device: format!("RDMA device {device}"),

@@ -105,7 +105,7 @@ fn explain_attach(error: &AttachError) -> Explanation {
             "Give the pod another device, such as a VF, or disconnect the host's storage from this \
              one. Set \"moveParentDevice\": true only if the host may lose those connections.",
         ),
-        AttachError::OutsideNode(_) => (
+        AttachError::OutsideNode(_) | AttachError::LeftNode(_) => (
             114,
             "On the machine that runs this node, move the device into the node's namespace, with \
              `rdma dev set DEVICE netns NODE` or rdmactl attach.",

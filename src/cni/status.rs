@@ -6,10 +6,10 @@ use std::path::Path;
 use super::call::Call;
 use super::config::OnSharedMode;
 use super::error::CniError;
-use crate::attach::Host;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::state::turn;
+use crate::survey::Host;
 
 pub(super) fn run(call: &Call<'_>) -> Result<(), CniError> {
     let store = call.netconf.store()?;

@@ -2,13 +2,11 @@
 //! public interface. It reads much of `/proc`, so nothing here belongs in a call or a scrape.
 
 mod keepers;
-mod lock_holders;
 mod movable;
 mod process;
 mod vantage;
 
 pub use self::keepers::{Hold, Keeper, Keepers};
-pub use self::lock_holders::lock_holders;
 pub use self::movable::is_seen_to_be_immovable;
 pub use self::process::Process;
 pub use self::vantage::Vantage;

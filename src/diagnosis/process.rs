@@ -26,16 +26,18 @@ impl fmt::Display for Process {
 }
 
 impl Process {
+    pub fn with_id(pid: u32) -> Option<Self> {
+        let name = fs::read(format!("/proc/{pid}/comm")).ok()?;
+        let command = String::from_utf8_lossy(name.trim_ascii_end()).into_owned();
+        Some(Self { pid, command })
+    }
+
     /// Every process that the caller can see, lowest PID first.
     pub(super) fn all() -> Result<Vec<Self>> {
         let mut all = Vec::new();
         for directory in search::processes()? {
-            if let Ok(pid) = files::name_of(&directory).parse()
-                && let Ok(name) = fs::read(directory.join("comm"))
-            {
-                let command = String::from_utf8_lossy(name.trim_ascii_end()).into_owned();
-                all.push(Self { pid, command });
-            }
+            let pid = files::name_of(&directory).parse().ok();
+            all.extend(pid.and_then(Self::with_id));
         }
         Ok(all)
     }

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use super::process::id_of;
-use crate::attach::Host;
 use crate::error::Result;
 use crate::kernel::netns::is_in_initial_namespace;
 use crate::node::Node;
+use crate::survey::{Host, Standing};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Vantage {
@@ -25,15 +25,10 @@ impl Vantage {
         }
 
         // A record knows the namespace that the plugin was called in.
-        if let Ok(own) = Host::open() {
-            for record in node.store().load().all {
-                let host = record
-                    .identity_in(&own.boot_id)
-                    .and_then(|id| id.host_netns);
-                if host.is_some_and(|host| host.is_same_as(own.id)) {
-                    return Ok(Self::NestedNode);
-                }
-            }
+        if let Ok(own) = Host::open()
+            && own.standing(&node.store().load().all)? == Standing::Recorded
+        {
+            return Ok(Self::NestedNode);
         }
 
         // A caller that has only entered a pod's network namespace still sees the node's files,

@@ -4,7 +4,6 @@ pub(crate) mod moves;
 pub(crate) mod namespace;
 pub(crate) mod netlink;
 pub(crate) mod netns;
-pub(crate) mod scan;
 pub(crate) mod sysfs;
 pub(crate) mod tree;
 pub(crate) mod version;

@@ -3,11 +3,11 @@
 use log::warn;
 
 use super::{DeviceRef, Node};
-use crate::attach::{self, AttachError, AttachRequest, DeviceId, Host, Pod, Selector};
+use crate::attach::{self, AttachError, AttachRequest, DeviceId, Selector};
 use crate::error::{Error, Result};
-use crate::kernel::namespace::Namespace;
 use crate::kernel::netns::Netns;
 use crate::state::attachment::{Attachment, PodName};
+use crate::survey::{Host, Pod};
 use crate::types::device::DeviceName;
 use crate::types::qos::QosRequest;
 
@@ -75,7 +75,7 @@ impl Node {
             warn!("the name and the QoS are not applied, because the node is in shared mode");
         }
 
-        let pod = Pod::of(Namespace::of(netns.with_absolute_path()?))?;
+        let pod = Pod::of(netns.with_absolute_path()?)?;
         let attached = attach::attach(&host, &pod, &self.store, &request, &|_| Ok(()))
             .map_err(|failure| public_error(failure.error, device))?;
         Ok(attached.name)

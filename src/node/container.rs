@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use super::Node;
 use crate::error::{Error, Result};
 use crate::kernel::netns::{Netns, search};
-use crate::kernel::scan::NamespaceFinder;
 use crate::state::record::Record;
+use crate::survey::Pods;
 
 impl Node {
     /// The network namespace of the container whose ID starts with `prefix`: by the plugin's
@@ -47,15 +47,15 @@ impl Node {
 
 /// A path to the namespace of each container whose ID starts with `prefix`, by that ID.
 fn by_record(records: &[Record], prefix: &str) -> Result<BTreeMap<String, PathBuf>> {
-    let mut finder = NamespaceFinder::default();
+    let mut pods = Pods::default();
     let mut matches = BTreeMap::new();
 
     for identity in records.iter().filter_map(Record::identity) {
         let id = &identity.attachment.container_id;
         if id.starts_with(prefix)
-            && let Some(namespace) = finder.open(&identity.netns_path, identity.netns)?
+            && let Some(pod) = pods.running_or_kept(identity)?
         {
-            matches.insert(id.clone(), namespace.netns()?.path().to_owned());
+            matches.insert(id.clone(), pod.path()?.to_owned());
         }
     }
     Ok(matches)

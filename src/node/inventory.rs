@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::{Holder, RecordedDevice};
+use super::{Holder, Place, RecordedDevice, StuckCall};
 use crate::error::{Error, Result};
 use crate::kernel::namespace::Namespace;
-use crate::kernel::netns::Netns;
 use crate::kernel::sysfs::{Sysfs, VerbsDevice};
 use crate::qos;
+use crate::survey::{Patience, Survey, SurveyedDevice};
 use crate::types::bus::BusId;
 use crate::types::device::{DeviceIndex, DeviceName};
 use crate::types::qos::PortQos;
@@ -23,6 +23,8 @@ pub struct Inventory {
     pub stale_records: Vec<PathBuf>,
     /// The devices that have been removed or re-created while their pods still run.
     pub missing_devices: Vec<RecordedDevice>,
+    /// The plugin's calls that have made no progress for 10 seconds, as when a move hangs.
+    pub stuck_calls: Vec<StuckCall>,
     /// What could not be seen, most often for want of root.
     pub gaps: Vec<Error>,
 }
@@ -52,44 +54,14 @@ pub struct NodeDevice {
     pub(super) has_twins: Option<bool>,
     /// The QoS that its pod's ADD gave it.
     pub(super) recorded_qos: Vec<PortQos>,
-}
-
-/// The namespace that a device is in.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Place {
-    /// The caller's.
-    Host,
-    /// Another one.
-    Namespace {
-        /// A path to it.
-        path: PathBuf,
-        /// Its inode number.
-        inode: u64,
-    },
-    /// One that the caller cannot find or may not enter.
-    Unreachable,
-}
-
-impl Place {
-    /// Opens the namespace; `None` if it is out of reach.
-    pub fn open(&self) -> Result<Option<Namespace>> {
-        match self {
-            Self::Host => Ok(Some(Namespace::current())),
-            Self::Namespace { path, inode } => {
-                let netns = Netns::open(path)?;
-                if netns.inode() != *inode {
-                    return Err(Error::NoNamespace(path.clone()));
-                }
-                Ok(Some(Namespace::of(netns)))
-            }
-            Self::Unreachable => Ok(None),
-        }
-    }
+    /// Whether it did not move during the inventory, and no call was at work on it.
+    pub(super) was_at_rest: bool,
+    /// What is left of the inventory's time for waiting.
+    pub(super) patience: Patience,
 }
 
 impl NodeDevice {
-    pub(super) fn unheld(name: DeviceName, bus_id: Option<BusId>, place: Place) -> Self {
+    fn unheld(name: DeviceName, bus_id: Option<BusId>, place: Place) -> Self {
         Self {
             host_name: name.clone(),
             name,
@@ -101,6 +73,36 @@ impl NodeDevice {
             verbs: Vec::new(),
             has_twins: None,
             recorded_qos: Vec::new(),
+            was_at_rest: true,
+            patience: Patience::default(),
+        }
+    }
+
+    fn of_survey(device: SurveyedDevice, patience: &Patience) -> Self {
+        let is_in_a_pod = device.place != Place::Host;
+        let last_holder = device.holders.last().filter(|_| is_in_a_pod);
+
+        let mut holders = Vec::from_iter(device.holders.iter().map(Holder::of));
+        for holder in &mut holders {
+            // A Go record does not know its namespace.
+            holder.netns = holder.netns.or(device.netns.map(|id| id.inode));
+        }
+        Self {
+            index: device.details.map(|details| details.index),
+            bus_id: device.parent.bus().cloned(),
+            holders,
+            // Halfway through an ADD or a DEL, a device can look stranded.
+            stranded: device.is_stranded && device.is_at_rest,
+            recorded_qos: last_holder
+                .map(|record| record.settings.ports_in_pod())
+                .unwrap_or_default(),
+            was_at_rest: device.is_at_rest,
+            patience: patience.clone(),
+            name: device.name,
+            host_name: device.host_name,
+            place: device.place,
+            verbs: device.verbs,
+            has_twins: device.has_twins,
         }
     }
 
@@ -130,6 +132,39 @@ impl NodeDevice {
 }
 
 impl Inventory {
+    pub(super) fn of_survey(survey: Survey, patience: &Patience) -> Self {
+        let mut inventory = Self {
+            missing_devices: survey.missing.iter().map(RecordedDevice::of).collect(),
+            gaps: survey.gaps,
+            ..Self::default()
+        };
+        for (parent, progress) in survey.stuck {
+            inventory
+                .stuck_calls
+                .push(StuckCall::of(&parent, progress, &survey.devices));
+        }
+        for device in survey.devices {
+            inventory
+                .devices
+                .push(NodeDevice::of_survey(device, patience));
+        }
+        inventory
+            .stale_records
+            .extend(survey.stale.into_iter().map(|record| record.path));
+        inventory
+            .stale_records
+            .extend(survey.left_by_a_crash.into_iter().map(|file| file.path));
+
+        inventory
+            .devices
+            .sort_by(|a, b| (&a.name, a.index).cmp(&(&b.name, b.index)));
+        inventory.stale_records.sort();
+        inventory
+            .missing_devices
+            .sort_by(|a, b| a.host_name.cmp(&b.host_name));
+        inventory
+    }
+
     /// What a copied or mounted sysfs tree shows, with no kernel and no records to ask.
     pub fn of_sysfs(root: impl AsRef<Path>) -> Result<Self> {
         let namespace = Namespace::from_sysfs(&root)?;

@@ -1,8 +1,7 @@
 //! The whole node: every device, wherever it is, and who holds it.
 //!
-//! Only `attach`, `detach` and garbage collection take the plugin's lock. Everything else reads
-//! beside the plugin's calls: `snapshot` reads once, `view` matches the records to the devices, and
-//! `observe` reads again whatever moved meanwhile.
+//! Only `attach`, `detach` and garbage collection take the plugin's locks. Everything else is a
+//! survey, which reads beside the plugin's calls.
 
 mod attach;
 mod container;
@@ -12,8 +11,7 @@ mod holder;
 mod inventory;
 mod observe;
 mod pod;
-mod snapshot;
-mod view;
+mod stuck_call;
 
 use std::path::PathBuf;
 
@@ -21,15 +19,18 @@ pub use self::attach::AttachOptions;
 pub use self::detach::DetachOptions;
 pub use self::device_ref::DeviceRef;
 pub use self::holder::{Holder, RecordedDevice};
-pub use self::inventory::{Inventory, NodeDevice, Place};
+pub use self::inventory::{Inventory, NodeDevice};
+pub use self::stuck_call::StuckCall;
 use crate::attach::{GcReport, gc};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::state::store::{DEFAULT_DATA_DIR, Store};
+use crate::survey::Host;
+pub use crate::survey::Place;
 
 /// The node that the caller runs on.
 ///
 /// The caller must be in the host's network namespace. Where the plugin's records show that it is
-/// not, nothing is judged stale or stranded, and [`Error::NotHost`] says why.
+/// not, nothing is judged stale or stranded, and [`Error::NotHost`](crate::Error::NotHost) says why.
 ///
 /// ```no_run
 /// for device in rdma_cni::Node::default().inventory()?.devices {
@@ -73,8 +74,11 @@ impl Node {
 
     /// The records that [`Self::release_stale_records`] would release.
     pub fn garbage(&self) -> Result<Vec<PathBuf>> {
-        let inventory = self.inventory()?;
-        or_first_error(inventory.stale_records, inventory.gaps)
+        let mut garbage = gc::Garbage::find(&Host::open()?, &self.store)?;
+        match garbage.errors.pop() {
+            Some(error) => Err(error),
+            None => Ok(garbage.paths()),
+        }
     }
 
     /// Releases each record whose device is on the host or gone, and restores that device's name
@@ -83,12 +87,5 @@ impl Node {
     /// It fails only if it cannot start. Every later failure is in the report.
     pub fn release_stale_records(&self) -> Result<GcReport> {
         gc::collect(&self.store, &|_, _| true)
-    }
-}
-
-fn or_first_error(paths: Vec<PathBuf>, errors: Vec<Error>) -> Result<Vec<PathBuf>> {
-    match errors.into_iter().next() {
-        Some(error) => Err(error),
-        None => Ok(paths),
     }
 }

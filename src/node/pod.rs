@@ -10,9 +10,9 @@ use super::container::by_control_group;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::kernel::netns::Netns;
-use crate::kernel::scan::open_if_same;
 use crate::state::attachment::PodName;
 use crate::state::record::Record;
+use crate::survey;
 
 /// Where libcni keeps the result of each ADD that containerd or CRI-O has made.
 const RUNTIMES_CACHE: &str = "/var/lib/cni/results";
@@ -65,14 +65,16 @@ impl Node {
     }
 }
 
-/// A pod runs while its namespace is at the runtime's path. A deleted pod of the same name may
-/// still have a namespace, which a process keeps.
+/// A deleted pod of the same name may still have a namespace, which a process keeps.
 fn by_records(records: &[Record], name: &str) -> Result<Pods> {
+    let mut finder = survey::Pods::default();
     let mut pods = Pods::new();
 
     for identity in records.iter().filter_map(Record::identity) {
-        let path = identity.netns_path.clone();
-        if identity.pod.is_named(name) && open_if_same(&path, identity.netns)?.is_some() {
+        if identity.pod.is_named(name)
+            && let Some(pod) = finder.running(identity)?
+        {
+            let path = pod.path()?.to_owned();
             let description = identity.pod.describe(&identity.attachment.container_id);
             pods.insert(identity.netns.inode, Found { description, path });
         }

@@ -102,11 +102,7 @@ impl Creator {
 
     fn has_record(&self, pod: &PodSandbox, deadline: Instant) -> bool {
         let (node, id) = (self.node.clone(), pod.id.clone());
-        let check = move || {
-            let mut records = node.store().load_container(&id);
-            let has_files = !records.all.is_empty() || !records.damaged.is_empty();
-            has_files || records.ensure_has_all_of(&id).is_err()
-        };
+        let check = move || node.store().has_file_of(&id);
         self.record_checks.run(deadline, check).unwrap_or(false)
     }
 

@@ -5,15 +5,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::attach::Host;
 use crate::error::Error;
 use crate::files;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netns::Netns;
-use crate::kernel::scan::open_if_same;
 use crate::kernel::sysfs::{CharDevice, CharDeviceKind};
 use crate::node::Node;
 use crate::rails::{PodDevices, Rail};
+use crate::survey::{Host, Pods};
 use crate::types::device::DeviceName;
 
 pub(super) struct Question {
@@ -143,15 +142,20 @@ fn open_pod(host: &Host, question: &Question) -> Result<Option<Namespace>, Error
 /// containerd also names no namespace if the sandbox's spec has no path for it, or cannot be read.
 /// Then the pod's record knows it.
 fn open_recorded_pod(host: &Host, question: &Question) -> Result<Option<Namespace>, Error> {
-    let mut records = question.node.store().load_container(&question.sandbox_id);
+    let store = question.node.store();
+    if !store.has_file_of(&question.sandbox_id) {
+        return Ok(None);
+    }
+    let mut records = store.load();
     records.ensure_has_all_of(&question.sandbox_id)?;
 
     for record in &records.all {
         if let Some(identity) = record.identity_in(&host.boot_id)
+            && record.is_of_container(&question.sandbox_id)
             && !identity.netns.is_same_as(host.id)
         {
-            return match open_if_same(&identity.netns_path, identity.netns)? {
-                Some(namespace) => Ok(Some(namespace)),
+            return match Pods::default().running(identity)? {
+                Some(pod) => Ok(Some(pod.namespace)),
                 None => Err(Error::NoNamespace(identity.netns_path.clone())),
             };
         }

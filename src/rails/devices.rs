@@ -3,15 +3,20 @@
 //! In exclusive mode they are those in its namespace. In shared mode every namespace sees every
 //! device, so they are those that our records give it.
 
+use std::time::Duration;
+
 use super::{Rail, ports};
-use crate::attach::Host;
+use crate::backoff::Backoff;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::kernel::namespace::Namespace;
 use crate::resolve;
 use crate::state::records::Records;
 use crate::state::store::Store;
+use crate::survey::Host;
 use crate::types::device::DeviceName;
+
+const RENAME_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// A pod's namespace, which this keeps alive, and its devices.
 pub(crate) struct PodDevices {
@@ -86,6 +91,17 @@ impl PodDevices {
 /// The list comes from sysfs, because a netlink dump can skip a device while another pod's moves.
 fn devices_in(namespace: &Namespace) -> Result<Vec<DeviceName>> {
     let mut names = namespace.sysfs()?.devices()?;
+
+    // An ADD that changes a device's type of service renames it for a moment.
+    let mut backoff = Backoff::new(RENAME_TIMEOUT);
+    while names.iter().any(DeviceName::is_private) {
+        if backoff.has_timed_out() {
+            let reason = "the plugin has not finished changing one of the pod's RDMA devices";
+            return Err(Error::Refused(format!("{reason}; try again")));
+        }
+        backoff.pause();
+        names = namespace.sysfs()?.devices()?;
+    }
     if names.is_empty() {
         return Ok(names);
     }

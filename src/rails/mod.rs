@@ -9,12 +9,12 @@ mod variables;
 
 pub(crate) use self::devices::PodDevices;
 pub use self::variables::{Library, Variables};
-use crate::attach::Host;
 use crate::error::Result;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netns::Netns;
 use crate::node::Node;
 use crate::qos;
+use crate::survey::Host;
 use crate::types::device::DeviceName;
 
 /// One port of one of a pod's devices.

@@ -7,8 +7,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::lock_file::{DIRECTORY, LockFile};
-use super::turn::STUCK_SECONDS;
+use super::lock_file::{DIRECTORY, LockFile, STUCK_SECONDS};
 use crate::error::{Error, Result};
 use crate::files;
 

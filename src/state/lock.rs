@@ -8,7 +8,7 @@ use nix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
 use super::attachment::PodName;
-use super::lock_file::{DIRECTORY, LockFile};
+use super::lock_file::{DIRECTORY, LockFile, STUCK_SECONDS};
 use crate::error::Result;
 use crate::types::bus::Parent;
 use crate::types::device::DeviceName;
@@ -50,6 +50,10 @@ pub(crate) struct Progress {
 impl Progress {
     pub fn age(&self) -> Duration {
         uptime().saturating_sub(self.uptime)
+    }
+
+    pub fn is_stuck(&self) -> bool {
+        self.age().as_secs() >= STUCK_SECONDS.into()
     }
 }
 
@@ -107,7 +111,7 @@ impl Drop for ParentLock {
     }
 }
 
-pub(crate) fn path_of(parent: &Parent) -> PathBuf {
+fn path_of(parent: &Parent) -> PathBuf {
     Path::new(DIRECTORY).join(parent.to_string())
 }
 

@@ -21,6 +21,9 @@ use crate::files;
 /// This is outside `/run/rdma-cni`, because deleting a lock file lets a second holder in.
 pub(super) const DIRECTORY: &str = "/run/rdma-cni-locks";
 
+/// A holder that has shown no progress for this long counts as stuck.
+pub(super) const STUCK_SECONDS: u32 = 10;
+
 /// How often a waiter looks at the file.
 const TICK: Duration = Duration::from_secs(1);
 const MAX_TEXT_BYTES: usize = 4096;

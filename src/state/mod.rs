@@ -2,6 +2,8 @@
 
 pub(crate) mod attachment;
 mod data_dirs;
+#[cfg(test)]
+pub(crate) mod fixture;
 pub(crate) mod history;
 pub(crate) mod lock;
 mod lock_file;
@@ -9,4 +11,6 @@ pub(crate) mod record;
 pub(crate) mod record_file;
 pub(crate) mod records;
 pub(crate) mod store;
+#[cfg(test)]
+mod tests;
 pub(crate) mod turn;

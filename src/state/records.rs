@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use super::record::{DamagedFile, Identity, Record};
+use super::history;
+use super::record::{DamagedFile, Identity, Record, Role};
 use crate::error::{Error, Result};
 use crate::files;
+use crate::kernel::netlink::nldev::Device;
 use crate::kernel::netns::NetnsId;
 use crate::types::bus::Parent;
 use crate::types::device::DeviceName;
@@ -37,6 +39,34 @@ impl Records {
             .filter(move |record| record.host_name() == name)
     }
 
+    /// Whether a device on the host has its name only from a dead pod.
+    pub fn is_borrowed_by(&self, boot_id: &str, device: &Device) -> bool {
+        let mut own: Vec<&Record> = self.moved_in(boot_id).collect();
+        own.retain(|record| record.index() == Some(device.index));
+        history::host_name_whoever_renamed(&own, &device.name) != device.name
+    }
+
+    /// The name that its `stale` records give back to a device on the host. A name that no pod was
+    /// given stays, unless another device needs it back.
+    pub fn host_name_of(&self, boot_id: &str, device: &Device, stale: &[&Record]) -> DeviceName {
+        let needs_it = |other: &Record| {
+            *other.host_name() == device.name && other.index() != Some(device.index)
+        };
+
+        if !stale.is_empty() && self.moved_in(boot_id).any(needs_it) {
+            return history::host_name_whoever_renamed(stale, &device.name);
+        }
+        history::host_name(stale, &device.name)
+    }
+
+    /// This boot's records of devices that have gone into pods.
+    fn moved_in(&self, boot_id: &str) -> impl Iterator<Item = &Record> {
+        let is_moved = move |record: &&Record| {
+            record.identity_in(boot_id).is_some() && record.role() != Role::Shared
+        };
+        self.all.iter().filter(is_moved)
+    }
+
     /// The records of the pod that has this namespace. A Go record names none, and is left out.
     pub fn of_pod(&self, boot_id: &str, pod: NetnsId) -> Vec<(&Record, &Identity)> {
         let mut found = Vec::new();
@@ -53,9 +83,10 @@ impl Records {
     /// Fails if a record of this container may be missing: a file that is named for it could not be
     /// read, or the caller's own directory. Another network's directory is that network's trouble.
     pub fn ensure_has_all_of(&mut self, container_id: &str) -> Result<()> {
+        let part = format!("-{container_id}-");
         let may_hide_one = |error: &mut Error| match error {
             Error::Io { path, .. } => {
-                *path == self.own_directory || files::name_of(path).contains(container_id)
+                *path == self.own_directory || files::name_of(path).contains(&part)
             }
             _ => true,
         };

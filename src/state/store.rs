@@ -32,19 +32,20 @@ impl Store {
         record_file::read(&self.path_of(attachment))
     }
 
+    /// Whether a file is named as a record of this container. This opens none.
+    #[cfg(feature = "nri")]
+    pub fn has_file_of(&self, container_id: &str) -> bool {
+        let part = format!("-{container_id}-");
+        let directories = data_dirs::all(&self.directory, &mut Vec::new());
+
+        let mut paths = directories
+            .iter()
+            .flat_map(|directory| files::list(directory).unwrap_or_default());
+        paths.any(|path| files::name_of(&path).contains(&part))
+    }
+
     /// Every record on the node.
     pub fn load(&self) -> Records {
-        self.load_where(|_| true)
-    }
-
-    /// The records whose files' names say that they are this container's.
-    #[cfg(feature = "nri")]
-    pub fn load_container(&self, container_id: &str) -> Records {
-        let part = format!("-{container_id}-");
-        self.load_where(|name| name.contains(&part))
-    }
-
-    fn load_where(&self, is_wanted: impl Fn(&str) -> bool) -> Records {
         let mut records = Records {
             own_directory: self.directory.clone(),
             ..Records::default()
@@ -63,8 +64,7 @@ impl Store {
 
             for path in paths {
                 // A network's name cannot start with a dot, so neither can a record's.
-                let name = files::name_of(&path);
-                if !name.starts_with('.') && is_wanted(name) {
+                if !files::name_of(&path).starts_with('.') {
                     add_file(&mut records, &path);
                 }
             }

@@ -9,15 +9,12 @@ use std::path::PathBuf;
 use log::info;
 
 use super::lock::ParentLock;
-use super::lock_file::{DIRECTORY, LockFile, Watch};
+use super::lock_file::{DIRECTORY, LockFile, STUCK_SECONDS, Watch};
 use crate::error::Result;
 
 const PATH: &str = "/run/rdma-cni.lock";
 const ROUND: usize = 0;
 const COUNT: usize = 4;
-
-/// A call that has shown no progress for this long counts as stuck.
-pub(crate) const STUCK_SECONDS: u32 = 10;
 
 /// Held until it is dropped, or the process ends.
 pub(crate) struct Turn {

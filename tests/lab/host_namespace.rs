@@ -126,3 +126,21 @@ fn a_device_that_the_machine_has_is_outside_a_nested_nodes_reach() {
         );
     }
 }
+
+#[test]
+fn del_says_that_a_dead_pods_device_has_left_a_nested_node() {
+    for container in ["", "unshare --pid --fork --mount-proc"] {
+        fresh_node(1);
+        let [node, pod] = Pod::several();
+        node.grab("mlx5_0");
+        let plugin = node.exec(&format!("{container} {PLUGIN}"));
+        let call = pod.wants(0);
+        finish(call.start_as("ADD", &plugin)).quietly();
+        pod.delete();
+        await_home("mlx5_0");
+
+        let del = finish(call.start_as("DEL", &plugin));
+        assert!(!del.stderr.contains("newer pod"), "{del:?}");
+        del.warns(&["mlx5_0", "has left this node"]);
+    }
+}

@@ -40,8 +40,9 @@ fn everything() -> Value {
 fn kill_the_nodes_first_add(scene: &Scene) {
     let call = node_and_call(scene, json!({}));
     kill_everywhere(scene, &call, "ADD", || {
-        let _ = fs::remove_dir_all(DATA_DIR);
-        fs::remove_dir_all(LOCK_DIR).unwrap();
+        for directory in [DATA_DIR, LOCK_DIR] {
+            let _ = fs::remove_dir_all(directory);
+        }
     });
 }
 

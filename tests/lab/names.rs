@@ -329,7 +329,8 @@ fn a_dead_pods_settings_do_not_reach_the_next_pod_through_an_earlier_plugin() {
 
     // ib-sriov takes the device out by the name under which it moved it in.
     call.del().quietly();
-    new.inside(|| run("rdma dev set rail netns /proc/1/ns/net"));
+    ip("netns attach host 1");
+    new.inside(|| run("rdma dev set rail netns host"));
     run("rdmactl gc");
     assert_clean(&["mlx5_0"]);
     assert_eq!(host_qos("mlx5_0")[1], "");

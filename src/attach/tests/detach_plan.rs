@@ -1,8 +1,7 @@
 use super::fixture::*;
-use crate::attach::detach_plan::{Reason, Step, decide};
-use crate::attach::locate::{DeviceLocation, Located};
-use crate::attach::sighting::Sighting;
+use crate::attach::detach_plan::{Reason, Sighting, Step, decide};
 use crate::state::record::{Record, Role};
+use crate::survey::locate::{DeviceLocation, Located};
 
 const STILL_IN_USE: Step = Step::RemoveRecord(Reason::StillInUse);
 const LEFT_TO_NEWER_OWNER: Step = Step::RemoveRecord(Reason::NewerOwner);
@@ -194,10 +193,11 @@ fn a_record_with_something_to_restore_outlives_a_newer_owner() {
 
 #[test]
 fn a_look_into_all_namespaces_ends_the_wait() {
-    let seen_as = |name| Sighting::InAnotherNamespace(device(name));
+    let seen_as = |text| Sighting::InAnotherNamespace(name(text));
 
     for (record, sighting, expected) in [
         (record(), Sighting::Gone, Step::RemoveRecord(Reason::Gone)),
+        (record(), Sighting::OutsideNode, Step::GiveUp),
         (record(), seen_as("mlx5_0"), LEFT_TO_NEWER_OWNER),
         (record(), seen_as("chosen-by-the-pod"), Step::KeepRecord),
         (

@@ -1,12 +1,12 @@
 use super::fixture::*;
 use crate::attach::error::{NotDone, Obstacle};
-use crate::attach::locate::{DeviceLocation, Located};
 use crate::attach::plan::{self, Facts, Plan, with_qos};
 use crate::attach::select::Selected;
 use crate::attach::{AttachError, AttachRequest, Selector};
 use crate::kernel::netlink::nldev::{NameScope, NamespaceMode};
 use crate::state::attachment::PodName;
 use crate::state::record::{Record, Role};
+use crate::survey::locate::{DeviceLocation, Located};
 use crate::types::device::Guid;
 use crate::types::qos::QosRequest;
 

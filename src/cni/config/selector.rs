@@ -3,7 +3,8 @@
 use log::debug;
 
 use super::{ConfigError, Netconf, OnSharedMode, Result};
-use crate::attach::{DeviceId, Host, Selector};
+use crate::attach::{DeviceId, Selector};
+use crate::survey::Host;
 use crate::types::bus::BusId;
 use crate::types::device::DeviceName;
 

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use super::json::Object;
 use super::netconf::absolute_path;
 use super::{Netconf, Result, name_template};
-use crate::attach::Host;
 use crate::error::Error;
 use crate::state::attachment::{Attachment, PodName};
+use crate::survey::Host;
 use crate::types::device::DeviceName;
 use crate::types::qos::{ECN_BITS, MAX_DSCP, QosRequest};
 

@@ -10,8 +10,8 @@ use nix::errno::Errno;
 use crate::error::{Error, Result};
 use crate::files;
 
-/// A path to each namespace, by inode. A mounted path wins over a process's, since it lasts.
-pub(crate) fn all() -> Result<BTreeMap<u64, PathBuf>> {
+/// A path to each namespace that a process is in, by inode.
+pub(crate) fn of_processes() -> Result<BTreeMap<u64, PathBuf>> {
     let mut found = BTreeMap::new();
 
     for process in processes()? {
@@ -26,15 +26,17 @@ pub(crate) fn all() -> Result<BTreeMap<u64, PathBuf>> {
             Err(error) => return Err(error),
         }
     }
+    Ok(found)
+}
 
+/// A path to each namespace that is mounted, by inode.
+pub(crate) fn mounted() -> Result<BTreeMap<u64, PathBuf>> {
     let path = "/proc/self/mountinfo";
     let table = fs::read(path).map_err(|cause| Error::io("read", path, cause))?;
-    found.extend(
-        String::from_utf8_lossy(&table)
-            .lines()
-            .filter_map(mounted_namespace),
-    );
-    Ok(found)
+    Ok(String::from_utf8_lossy(&table)
+        .lines()
+        .filter_map(mounted_namespace)
+        .collect())
 }
 
 /// The inode number of what is at a path now, if anything is. Looking does not keep a namespace

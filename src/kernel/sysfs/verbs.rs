@@ -53,3 +53,14 @@ impl Sysfs {
         Ok(has_same_owner && self.tree.inode(&verbs.directory)? == Some(verbs.inode))
     }
 }
+
+#[cfg(test)]
+impl VerbsDevice {
+    pub(crate) fn of(owner: DeviceName) -> Self {
+        Self {
+            directory: String::new(),
+            inode: 0,
+            owner,
+        }
+    }
+}

@@ -101,17 +101,19 @@ fn examine_node(examination: &Examination<'_>) -> Result<Vec<Finding>> {
     let is_loaded = subsystem.status == Status::Ok;
     let mut findings = vec![subsystem];
 
+    let mut stuck_calls = Vec::new();
     if is_loaded {
         findings.extend(mode::check(examination, sysfs)?);
         findings.push(node::connection_manager(context));
         findings.push(node::verbs_numbers(context, sysfs)?);
 
-        let inventory = context.inventory()?;
+        let mut inventory = context.inventory()?;
+        stuck_calls.append(&mut inventory.stuck_calls);
         findings.extend(devices::check(examination, &inventory));
         findings.extend(leftovers::check(examination, inventory));
     }
 
-    findings.push(node::lock(context)?);
+    findings.push(node::lock(context, &stuck_calls));
     findings.push(plugin::program(examination));
     findings.push(plugin::networks(examination));
     Ok(findings)

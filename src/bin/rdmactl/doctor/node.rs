@@ -4,12 +4,12 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use nix::unistd::geteuid;
-use rdma_cni::Sysfs;
-use rdma_cni::diagnosis::{Process, lock_holders};
+use rdma_cni::diagnosis::Process;
+use rdma_cni::{StuckCall, Sysfs};
 
 use super::finding::{Check, Finding, NOT_IN_SYSFS, Status};
 use crate::context::Context;
-use crate::describe::shortened_id;
+use crate::describe::{qualified_name, shortened_id};
 use crate::error::Result;
 
 const SUBSYSTEM: Check = Check {
@@ -27,13 +27,11 @@ const VERBS: Check = Check {
 };
 const LOCK: Check = Check {
     name: "lock",
-    remedy: "every ADD and DEL waits for it: end that process. One in disk sleep is stuck in the \
-             kernel, so see dmesg",
+    remedy: "every call for that device fails until this one ends. If its move hangs, dmesg shows \
+             which of the kernel's RDMA users holds it; otherwise end the process",
 };
 
 const MOVE_TIMEOUT: Duration = Duration::from_secs(1);
-/// Far longer than a call holds the lock, even on a real adapter.
-const LONG_HOLD: Duration = Duration::from_secs(5);
 
 pub(super) fn subsystem(sysfs: &Sysfs) -> Result<Finding> {
     let has_no_mode = matches!(sysfs.mode(), Err(rdma_cni::Error::NoSubsystem));
@@ -82,42 +80,39 @@ fn gaps_in(numbers: &[u32]) -> Vec<String> {
         .collect()
 }
 
-pub(super) fn lock(context: &Context) -> Result<Finding> {
+pub(super) fn lock(context: &Context, stuck_calls: &[StuckCall]) -> Finding {
     if context.sysfs.is_some() {
-        return Ok(LOCK.finds(Status::Unknown, NOT_IN_SYSFS));
+        return LOCK.finds(Status::Unknown, NOT_IN_SYSFS);
     }
     if !geteuid().is_root() {
-        return Ok(LOCK.finds(Status::Unknown, "only root can see who holds it"));
+        return LOCK.finds(Status::Unknown, "only root can see who holds it");
     }
 
-    // While pods start the lock is always held, but by one process after another.
-    let deadline = Instant::now() + LONG_HOLD;
-    let mut holders = lock_holders()?;
-    while !holders.is_empty() && Instant::now() < deadline {
-        sleep(LONG_HOLD / 25);
-        let holders_now = lock_holders()?;
-        holders.retain(|holder| holders_now.contains(holder));
-    }
-
-    let stuck: Vec<String> = holders.iter().map(describe_holder).collect();
-    let fault = format!(
-        "process that has held the lock for {} s",
-        LONG_HOLD.as_secs()
-    );
-    Ok(LOCK.blames(Status::Fail, &fault, &stuck))
+    let stuck: Vec<String> = stuck_calls.iter().map(describe_call).collect();
+    LOCK.blames(Status::Fail, "stuck call", &stuck)
 }
 
-fn describe_holder(process: &Process) -> String {
-    let mut words = process.to_string();
-    if let Some(state) = process.state() {
-        words += &format!(", {state}");
-    }
+fn describe_call(call: &StuckCall) -> String {
+    let device = call.device.as_ref().map(ToString::to_string);
+    let device = device.or(call.bus_id.as_ref().map(ToString::to_string));
+    let mut words = format!(
+        "{} has waited {} s in {}",
+        device.as_deref().unwrap_or("a software device"),
+        call.duration.as_secs(),
+        call.verb
+    );
 
-    if let (Some(verb), Some(id)) = (
-        process.variable("CNI_COMMAND"),
-        process.variable("CNI_CONTAINERID"),
-    ) {
-        words += &format!(", in {verb} for container {}", shortened_id(&id));
+    if let Some(id) = &call.container_id {
+        words += &format!(" for container {}", shortened_id(id));
     }
-    words
+    if let Some(pod) = qualified_name(&call.namespace, &call.pod) {
+        words += &format!(" of {pod}");
+    }
+    match Process::with_id(call.pid) {
+        Some(process) => format!(
+            "{words}, by {process}, {}",
+            process.state().unwrap_or_default()
+        ),
+        None => format!("{words}, by PID {}", call.pid),
+    }
 }

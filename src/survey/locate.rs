@@ -7,10 +7,11 @@
 use nix::errno::Errno;
 
 use super::host::Host;
-use super::pod::Pod;
-use crate::error::{Error, Result};
+use super::pods::Pod;
+use crate::error::Result;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::Device;
+use crate::kernel::netns::NetnsId;
 use crate::state::record::{Record, Role};
 use crate::state::records::Records;
 use crate::types::bus::Parent;
@@ -63,15 +64,13 @@ impl Located {
     }
 }
 
-/// The RDMA devices on one parent, at one moment. The parent is a bus device, or `None` for the
-/// software devices.
+/// The RDMA devices on one parent, at one moment.
 #[derive(Clone, Debug)]
 pub(crate) struct ParentDevices {
     pub parent: Parent,
     pub on_host: Vec<Device>,
     pub in_pod: Vec<Device>,
-    /// How many more it has, in other namespaces or in mid-move. In shared mode this is too many,
-    /// because the kernel counts a device once for each namespace.
+    /// How many more it has, in other namespaces or in mid-move.
     pub hidden: usize,
     /// The names of those, as far as they can be seen. One in mid-move shows none.
     pub hidden_names: Vec<DeviceName>,
@@ -99,7 +98,7 @@ impl ParentDevices {
         // In shared mode every namespace sees every device, so all of them count as the host's.
         let pod = pod.filter(|_| !host.is_shared());
         let sysfs = host.namespace.sysfs()?;
-        let mut total = sysfs.count_on(parent)?;
+        let mut total = count_devices(host, parent)?;
         let mut devices = Self::none_on(parent);
 
         devices.find_recorded(host, pod, records)?;
@@ -108,7 +107,7 @@ impl ParentDevices {
                 .on_host
                 .extend(devices.find_others_in(&host.namespace, &devices.on_host)?);
             // A device that was added meanwhile must not be taken for one that is hidden.
-            total = total.max(sysfs.count_on(parent)?);
+            total = total.max(count_devices(host, parent)?);
         }
         if devices.visible() < total
             && let Some(pod) = pod
@@ -190,17 +189,17 @@ impl ParentDevices {
         self.on_host.len() + self.in_pod.len()
     }
 
-    pub(super) fn total(&self) -> usize {
+    pub(crate) fn total(&self) -> usize {
         self.visible() + self.hidden
     }
 
     /// Whether a hidden device shows no name, because it is in mid-move or has no verbs device.
-    pub(super) fn has_nameless(&self) -> bool {
+    pub(crate) fn has_nameless(&self) -> bool {
         self.hidden > self.hidden_names.len()
     }
 
     /// The location of each device that is not hidden.
-    pub(super) fn locations(&self) -> Vec<DeviceLocation> {
+    pub(crate) fn locations(&self) -> Vec<DeviceLocation> {
         let on_host = self.on_host.iter().cloned().map(DeviceLocation::Host);
         let in_pod = self.in_pod.iter().cloned().map(DeviceLocation::Pod);
         on_host.chain(in_pod).collect()
@@ -218,12 +217,12 @@ impl ParentDevices {
         self.find(|device| device.index == index)
     }
 
-    pub(super) fn named(&self, name: &DeviceName) -> Option<DeviceLocation> {
+    pub(crate) fn named(&self, name: &DeviceName) -> Option<DeviceLocation> {
         self.find(|device| device.name == *name)
     }
 
     /// Where a record's device is. `pod` is the one that these devices were read with.
-    pub fn locate(&self, host: &Host, pod: Option<&Pod>, record: Record) -> Result<Located> {
+    pub fn locate(&self, boot_id: &str, pod: Option<NetnsId>, record: Record) -> Located {
         let mut location = match record.index() {
             Some(index) => self.with_index(index).unwrap_or(self.elsewhere_or_gone()),
             None => match self.locate_go_device(&record) {
@@ -233,16 +232,14 @@ impl ParentDevices {
         };
 
         if let Some(identity) = record.identity() {
-            let is_its_pod = pod.is_some_and(|pod| pod.id.is_same_as(identity.netns));
-            if identity.boot_id != host.boot_id {
+            let is_its_pod = pod.is_some_and(|pod| pod.is_same_as(identity.netns));
+            if identity.boot_id != boot_id {
                 location = DeviceLocation::Gone;
-            } else if host.is_the_pod_of(identity) {
-                return Err(Error::NotHost);
             } else if matches!(location, DeviceLocation::Pod(_)) && !is_its_pod {
                 location = DeviceLocation::Elsewhere;
             }
         }
-        Ok(Located { record, location })
+        Located { record, location }
     }
 
     /// A Go record has no index, so its device is known by its names or by being the only one.
@@ -272,19 +269,30 @@ impl ParentDevices {
     }
 }
 
+/// How many devices a parent has in all namespaces, those in mid-move included.
+pub(super) fn count_devices(host: &Host, parent: &Parent) -> Result<usize> {
+    let sysfs = host.namespace.sysfs()?;
+
+    // In shared mode the kernel counts a device once for each namespace, and the host sees them all.
+    if host.is_shared() {
+        return Ok(sysfs.devices_on(parent)?.len());
+    }
+    sysfs.count_on(parent)
+}
+
 /// Where one record's device is, without regard to other records.
-pub(super) fn locate_alone(host: &Host, pod: &Pod, record: &Record) -> Result<Located> {
+pub(crate) fn locate_alone(host: &Host, pod: &Pod, record: &Record) -> Result<Located> {
     let devices = ParentDevices::read(
         host,
         Some(pod),
         &record.parent,
         std::slice::from_ref(record),
     )?;
-    devices.locate(host, Some(pod), record.clone())
+    Ok(devices.locate(&host.boot_id, Some(pod.id), record.clone()))
 }
 
 /// A parent's devices and their records, read under the lock.
-pub(super) struct ParentState {
+pub(crate) struct ParentState {
     pub devices: ParentDevices,
     pub records: Vec<Located>,
 }
@@ -341,7 +349,7 @@ impl ParentState {
 
         let mut located = Vec::new();
         for record in records {
-            located.push(devices.locate(host, pod, record)?);
+            located.push(devices.locate(&host.boot_id, pod.map(|pod| pod.id), record));
         }
         Ok(Self {
             devices,
