@@ -10,7 +10,7 @@ use super::locked::{Call, LockedParent};
 use super::release::{self, Release};
 use super::request::DetachRequest;
 use super::stale::{self, GcReport};
-use super::{damaged, moves, names};
+use super::{damaged, moves, names, sub_devices};
 use crate::backoff::Backoff;
 use crate::error::{Error, Result};
 use crate::kernel::netlink::nldev::Device;
@@ -172,6 +172,8 @@ fn look_everywhere(call: &Call<'_>, record: &Record) -> Result<Sighting> {
         });
     }
 
+    let is_out_of_reach = |name: &DeviceName| in_reach.iter().all(|device| device.name != *name);
+    sub_devices::delete(call.host, &record.parent, is_out_of_reach)?;
     if Place::Unreachable.is_outside_node()? {
         return Ok(Sighting::OutsideNode);
     }
@@ -217,6 +219,9 @@ impl Del<'_> {
 
         let step = detach_plan::decide(&own, self.container_id, &others, sighting);
         debug!("decided on {step:?}");
+        if let Step::MoveToHost(device) | Step::RestoreInPod(device) = &step {
+            sub_devices::delete(locked.host, &locked.parent, |name| *name == device.name)?;
+        }
         let mut records = vec![&own.record];
         records.extend(others.iter().map(|other| &other.record));
 

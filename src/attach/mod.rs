@@ -27,6 +27,7 @@ mod release;
 mod request;
 mod select;
 mod stale;
+mod sub_devices;
 #[cfg(test)]
 mod tests;
 

@@ -65,19 +65,46 @@ fn move_device_refuses_too() {
 }
 
 #[test]
-fn del_does_not_hang_on_a_sub_device_that_the_pod_made() {
+fn del_deletes_a_sub_device_that_the_pod_made() {
+    for dies_first in [false, true] {
+        fresh_node(0);
+        add_adapter("infiniband");
+        add_device(1);
+        let [pod, other] = Pod::several();
+        let call = pod.attach(0, json!({}));
+        let others_call = other.attach(1, json!({}));
+        pod.inside(|| add_sub_device("mlx5_0", "smi0"));
+        let _unblock = Afterwards("rdma dev delete smi0 2>/dev/null || true");
+
+        // The kernel's one clean-up thread then waits for the sub-device.
+        if dies_first {
+            pod.delete();
+            eventually("the return hangs", || {
+                entries("/sys/class/infiniband_verbs").len() == 2
+            });
+        }
+        other.delete();
+
+        call.del().warns(&["smi0"]);
+        others_call.del().quietly();
+        assert_clean(&["mlx5_0", "mlx5_1"]);
+    }
+}
+
+#[test]
+fn a_late_del_spares_the_next_pods_sub_device() {
     fresh_node(0);
     add_adapter("infiniband");
-    let pod = Pod::new("a");
-    let call = pod.attach(0, json!({}));
-    pod.inside(|| add_sub_device("mlx5_0", "smi0"));
+    let [old, new] = Pod::several();
+    let late = old.attach(0, json!({}));
+    old.delete();
+    await_home("mlx5_0");
+    new.grab("mlx5_0");
+    new.inside(|| add_sub_device("mlx5_0", "smi0"));
+    let _unblock = Afterwards("rdma dev delete smi0");
 
-    call.del().warns(&["smi0", "record stays"]);
-    assert_eq!(pod.devices(), ["mlx5_0"]);
-
-    run("rdma dev delete smi0");
-    call.del().quietly();
-    assert_clean(&["mlx5_0"]);
+    late.del().quietly();
+    assert_eq!(devices(), ["smi0"]);
 }
 
 #[test]

@@ -10,6 +10,7 @@ use super::keys::*;
 use super::{NamespaceMode, Netlink};
 use crate::error::{Error, Result, Unless};
 use crate::kernel::netlink::attr::Attrs;
+use crate::kernel::netlink::message::Expect;
 use crate::kernel::netns::Netns;
 use crate::types::device::{DeviceIndex, DeviceName, Guid};
 
@@ -166,6 +167,13 @@ impl Netlink {
         }
     }
 
+    pub(crate) fn delete_sub_device(&self, device: &Device) -> Result<()> {
+        let purpose = format_args!("delete the sub-device {}", device.name);
+        let request = [DEV_INDEX.number(device.index.0)];
+        self.request(purpose, CMD_DELDEV, Expect::Ack, &request, |_| Ok(()))?;
+        Ok(())
+    }
+
     /// The device's `uverbsN`, if it has one.
     pub(crate) fn verbs_name(&self, index: DeviceIndex) -> Result<Option<String>> {
         self.char_device_name(index, "uverbs", None)
@@ -237,7 +245,7 @@ mod tests {
     use super::*;
     use crate::kernel::netlink::attr::body;
     use crate::kernel::netlink::captured::{decoded, payloads, sent};
-    use crate::kernel::netlink::message::{Expect, encode};
+    use crate::kernel::netlink::message::encode;
 
     #[test]
     fn changes_are_the_bytes_that_the_kernel_acknowledged() {

@@ -17,6 +17,7 @@ pub const CMD_GET_CHARDEV: u16 = NLDEV + 15;
 pub const CMD_STAT_GET: u16 = NLDEV + 17;
 pub const CMD_RES_CTX_GET: u16 = NLDEV + 22;
 pub const CMD_RES_SRQ_GET: u16 = NLDEV + 23;
+pub const CMD_DELDEV: u16 = NLDEV + 27;
 
 macro_rules! keys {
     ($($name:ident = $number:literal,)*) => {$(
