@@ -11,7 +11,8 @@ use crate::types::device::DeviceName;
 /// leads to follows, in the order of `devices`.
 pub(super) fn choose(namespace: &Namespace, devices: &[DeviceName]) -> Result<Vec<Rail>> {
     let sysfs = namespace.sysfs()?;
-    let mut mappings = resolve::interfaces(namespace)?;
+    // A device that is moving is not the pod's, so it is not worth waiting for.
+    let mut mappings = resolve::interfaces_at_once(namespace)?;
     mappings
         .retain(|mapping| mapping.location == Location::Here && devices.contains(&mapping.device));
 

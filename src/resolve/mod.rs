@@ -102,15 +102,13 @@ pub fn interface(namespace: &Namespace, name: &str) -> Result<Vec<Mapping>> {
 /// The devices behind each interface of a namespace, in the order of the interfaces: `net1`, `net2`,
 /// `net10`.
 pub fn interfaces(namespace: &Namespace) -> Result<Vec<Mapping>> {
-    let links = namespace.links()?;
+    search_between_moves(namespace, |search| search.devices_of_each())
+}
 
-    search_between_moves(namespace, |search| {
-        let mut found = Vec::new();
-        for link in &links {
-            found.extend(search.devices_of(link)?);
-        }
-        Ok(found)
-    })
+/// As [`interfaces`], but it may miss a device that is in mid-move.
+pub(crate) fn interfaces_at_once(namespace: &Namespace) -> Result<Vec<Mapping>> {
+    let host = namespace.is_foreign()?.then(Namespace::current);
+    Search::new(namespace, host.as_ref()).devices_of_each()
 }
 
 /// Whether an interface has an RDMA device behind it.

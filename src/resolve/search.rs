@@ -55,6 +55,15 @@ impl<'a> Search<'a> {
         self.saw_a_move.get()
     }
 
+    /// The devices of each interface in the namespace that was asked about.
+    pub fn devices_of_each(&self) -> Result<Vec<Mapping>> {
+        let mut found = Vec::new();
+        for link in self.asked.links()? {
+            found.extend(self.devices_of(&link)?);
+        }
+        Ok(found)
+    }
+
     /// The devices of an interface in the namespace that was asked about.
     pub fn devices_of(&self, link: &Link) -> Result<Vec<Mapping>> {
         let mut found = self.follow(link, self.asked, 0)?;

@@ -8,6 +8,18 @@ use super::protobuf::Proto;
 use super::runtime::*;
 use crate::fixture::*;
 
+/// Makes each of the plugin's uses of a system call take 100 seconds, until the result is dropped.
+fn hang_in(system_call: &str, runtime: &Runtime) -> Background {
+    let pid = runtime.plugin.0.id();
+    let strace = Background::start(&format!(
+        "strace -f -o /dev/null -e trace={system_call} -e inject={system_call}:delay_enter=100s -p {pid}"
+    ));
+    eventually("strace has attached to every thread", || {
+        !sh(&format!("cat /proc/{pid}/task/*/status")).contains("TracerPid:\t0")
+    });
+    strace
+}
+
 #[test]
 fn a_fault_fails_only_a_pod_that_has_a_device() {
     fresh_node(1);
@@ -70,13 +82,7 @@ fn it_answers_while_the_kernel_does_not() {
     runtime.patience = Duration::from_secs(10);
 
     // Each entry into a namespace takes 100 seconds, which is longer than our socket waits.
-    let pid = runtime.plugin.0.id();
-    let strace = Background::start(&format!(
-        "strace -f -o /dev/null -e trace=setns -e inject=setns:delay_enter=100s -p {pid}"
-    ));
-    eventually("strace has attached to every thread", || {
-        !sh(&format!("cat /proc/{pid}/task/*/status")).contains("TracerPid:\t0")
-    });
+    let strace = hang_in("setns", &runtime);
 
     assert_has(
         &runtime.create_in(&pod).unwrap_err(),
@@ -102,6 +108,8 @@ fn it_answers_beside_another_devices_hung_move_or_return() {
         pod.stack_on("vf1", "macvlan");
         let call = stuck.attach(1, json!({}));
         let mut runtime = Runtime::start("");
+        // The lab is slow, so any wait at all is made to outlast the runtime's patience.
+        let _strace = hang_in("clock_nanosleep", &runtime);
 
         let hold = Hold::new(1, Hang::Late);
         let del = if has_died {
