@@ -78,8 +78,10 @@ spec:
           volumeMounts:
             # The pods' namespaces. Propagation shows new ones and lets dead ones go.
             - { name: netns, mountPath: "/var/run/netns", readOnly: true, mountPropagation: HostToContainer }
-            # Which device the plugin is changing, and which configfs directories the exporter made.
-            - { name: run, mountPath: /run/rdma-cni }
+            # Which devices the plugin is changing, and whether a call is stuck.
+            - { name: locks, mountPath: /run/rdma-cni-locks, readOnly: true }
+            # Which data directories hold records.
+            - { name: run, mountPath: /run/rdma-cni, readOnly: true }
             # The plugin's calls.
             - { name: journal, mountPath: /run/rdma-cni-journal, readOnly: true }
             # Which pod holds which device.
@@ -87,6 +89,8 @@ spec:
       volumes:
         - name: netns
           hostPath: { path: "/var/run/netns", type: DirectoryOrCreate }
+        - name: locks
+          hostPath: { path: /run/rdma-cni-locks, type: DirectoryOrCreate }
         - name: run
           hostPath: { path: /run/rdma-cni, type: DirectoryOrCreate }
         - name: journal

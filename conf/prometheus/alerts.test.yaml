@@ -84,6 +84,17 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical, instance: n, device: d, namespace: t, pod: c }
             exp_annotations: { summary: "d on n has vanished (pod t/c): re-create the pod" }
+  - name: a move that hangs is named, and one that is only slow is not
+    interval: 1m
+    input_series:
+      - { series: 'rdma_cni_stuck_call_seconds{instance="n", device="a", verb="DEL", namespace="t", pod="p"}', values: 10+60x3 }
+      - { series: 'rdma_cni_stuck_call_seconds{instance="n", device="b", verb="ADD"}', values: _ _ 15 }
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: RdmaCallStuck
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: n, device: a, verb: DEL, namespace: t, pod: p }
+            exp_annotations: { summary: "DEL of a on n hangs (pod t/p): run rdmactl doctor" }
   - name: a device on its way home is not stranded
     interval: 1m
     input_series:

@@ -35,6 +35,7 @@ mod refusals;
 mod resolving;
 mod runtimes;
 mod shared_mode;
+mod slow_moves;
 mod start;
 mod sub_devices;
 mod teardown;

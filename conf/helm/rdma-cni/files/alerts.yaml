@@ -70,6 +70,13 @@ groups:
             Network {{ $labels.network }} on {{ $labels.instance }} fails with code
             {{ $labels.code }}
             {{- with $labels.pod }} (pod {{ $labels.namespace }}/{{ . }}){{ end }}: run rdmactl events --failed
+      - alert: RdmaCallStuck
+        expr: rdma_cni_stuck_call_seconds >= 60
+        labels: { severity: critical }
+        annotations:
+          summary: >-
+            {{ $labels.verb }} of {{ or $labels.device $labels.bus_id }} on {{ $labels.instance }} hangs
+            {{- with $labels.pod }} (pod {{ $labels.namespace }}/{{ . }}){{ end }}: run rdmactl doctor
       - alert: RdmaDeviceMissing
         expr: rdma_device_missing > 0
         for: 2m

@@ -50,8 +50,10 @@
           volumeMounts:
             # The pods' namespaces. Propagation shows new ones and lets dead ones go.
             - { name: netns, mountPath: {{ .Values.netnsDir | quote }}, readOnly: true, mountPropagation: HostToContainer }
-            # Which device the plugin is changing, and which configfs directories the exporter made.
-            - { name: run, mountPath: /run/rdma-cni }
+            # Which devices the plugin is changing, and whether a call is stuck.
+            - { name: locks, mountPath: /run/rdma-cni-locks, readOnly: true }
+            # Which data directories hold records.
+            - { name: run, mountPath: /run/rdma-cni, readOnly: true }
             # The plugin's calls.
             - { name: journal, mountPath: /run/rdma-cni-journal, readOnly: true }
             # Which pod holds which device.
@@ -60,6 +62,8 @@
       volumes:
         - name: netns
           hostPath: { path: {{ .Values.netnsDir | quote }}, type: DirectoryOrCreate }
+        - name: locks
+          hostPath: { path: /run/rdma-cni-locks, type: DirectoryOrCreate }
         - name: run
           hostPath: { path: /run/rdma-cni, type: DirectoryOrCreate }
         - name: journal

@@ -1,11 +1,12 @@
-//! The metrics of the plugin's calls, which come from its journal.
+//! The metrics of the plugin's calls.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
+use rdma_cni::StuckCall;
 use rdma_cni::journal::{BUCKET_MICROSECONDS, Contents, Entry, Total};
 
-use super::catalogue::{CALL_DURATION, CALLS, FAILING_ADDS};
+use super::catalogue::{CALL_DURATION, CALLS, FAILING_ADDS, STUCK_CALL};
 use super::samples::{Histogram, Labels, Samples};
 use crate::describe::shortened_id;
 
@@ -38,6 +39,17 @@ pub(super) fn add(samples: &mut Samples, journal: &Contents, now: SystemTime) {
                 Some(count),
             );
         }
+    }
+}
+
+pub(super) fn add_stuck(samples: &mut Samples, calls: &[StuckCall]) {
+    for call in calls {
+        let labels = verb_label(&call.verb)
+            .and("device", call.device.as_ref())
+            .and("bus_id", call.bus_id.as_ref())
+            .and("namespace", call.namespace.as_ref())
+            .and("pod", call.pod.as_ref());
+        samples.add(STUCK_CALL, labels, Some(call.duration.as_secs()));
     }
 }
 

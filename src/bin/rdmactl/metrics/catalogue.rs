@@ -32,6 +32,11 @@ pub const FAILING_ADDS: Metric = Metric {
     help: "How many ADDs of a pod's attachment have failed in a row, lately.",
 };
 
+pub const STUCK_CALL: Metric = Metric {
+    name: "rdma_cni_stuck_call_seconds",
+    help: "How long a call of the plugin has made no progress on a device, from 10 seconds on.",
+};
+
 pub const STALE_RECORDS: Metric = Metric {
     name: "rdma_stale_records",
     help: "Records of the plugin that no pod needs any longer.",

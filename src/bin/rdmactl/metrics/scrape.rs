@@ -82,6 +82,7 @@ impl Scrape {
                 .add(STALE_RECORDS, Labels::default(), Some(stale_records));
         }
 
+        calls::add_stuck(&mut self.samples, &inventory.stuck_calls);
         for missing in &inventory.missing_devices {
             if selection.has(&missing.host_name, missing.bus_id.as_ref()) {
                 let labels = holder_labels(&missing.host_name, &missing.holder);

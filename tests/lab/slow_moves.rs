@@ -1,0 +1,190 @@
+//! A move that is slow, or never ends, is that device's trouble alone.
+//!
+//! A hold ends only when the test ends it. So a call that succeeds beside one has not waited for it.
+
+use std::process::Child;
+
+use crate::fixture::*;
+
+/// Starts pod `stuck`'s ADD or DEL of device 0, and holds its move.
+fn hung_call(verb: &str, hang: Hang) -> (Hold, Call, Child) {
+    let call = Pod::new("stuck").wants(0).with(tuned("rail"));
+    if verb == "DEL" {
+        call.add().ok();
+    }
+
+    let hold = Hold::new(0, hang);
+    let child = call.start(verb);
+    hold.await_move();
+    (hold, call, child)
+}
+
+fn assert_stuck_call_is_named(verb: &str) {
+    let mut metrics = Value::Null;
+    eventually("the metric has the call", || {
+        metrics = rdmactl("metrics");
+        !samples(&metrics, "rdma_cni_stuck_call_seconds").is_empty()
+    });
+    let [stuck] = samples(&metrics, "rdma_cni_stuck_call_seconds")[..] else {
+        panic!("{metrics}")
+    };
+    let labels = ["device", "bus_id", "verb", "pod"].map(|label| &stuck["labels"][label]);
+    assert_eq!(labels, ["mlx5_0", &pci(0), verb, "stuck"]);
+    assert!(stuck["value"].as_u64().unwrap() >= 10, "{stuck}");
+
+    let doctor = attempt("rdmactl --json doctor").json();
+    let words = ["fail", "mlx5_0", verb, "team/stuck", "PID"];
+    assert_has(&finding(&doctor, "lock").to_string(), &words);
+}
+
+#[test]
+fn other_devices_go_on_beside_a_hung_call_which_is_named() {
+    for (verb, hang) in [("ADD", Hang::Late), ("DEL", Hang::Early)] {
+        tuned_node(3);
+        let [leaving, coming, without_record] = Pod::several();
+        let leaving = leaving.attach(1, tuned("leaving"));
+        let (hold, call, hung) = hung_call(verb, hang);
+
+        without_record.wants(0).del().quietly();
+        let add = coming.wants(2).with(tuned("coming"));
+        for child in [leaving.start("DEL"), add.start("ADD")] {
+            let log = finish(child).ok().stderr;
+            assert!(!log.contains("could not finish"), "{log}");
+        }
+        coming.assert_tuned("coming");
+        add.del().ok();
+        assert_eq!(devices(), ["mlx5_1", "mlx5_2"]);
+        run("rdmactl gc");
+        assert_stuck_call_is_named(verb);
+
+        drop(hold);
+        finish(hung).ok();
+        call.del().ok();
+        assert_restored(&["mlx5_0", "mlx5_1", "mlx5_2"]);
+        assert!(samples(&rdmactl("metrics"), "rdma_cni_stuck_call_seconds").is_empty());
+    }
+}
+
+#[test]
+fn the_calls_that_pass_a_hung_one_still_move_one_at_a_time() {
+    fresh_node(9);
+    let pods = Pod::many(9);
+    let owners_before = verbs_owners(9);
+    let (hold, _, hung) = hung_call("ADD", Hang::Early);
+    set_pace(200);
+
+    let start = |number: usize| pods[number].wants(number).start("ADD");
+    for add in Vec::from_iter((1..9).map(start)) {
+        assert!(!finish(add).ok().stderr.contains("changed the character"));
+    }
+    assert_eq!(verbs_owners(9)[1..], owners_before[1..]);
+
+    drop(hold);
+    finish(hung).ok();
+}
+
+#[test]
+fn calls_for_the_hung_device_itself_give_up_and_are_counted() {
+    tuned_node(1);
+    let (hold, call, mut hung) = hung_call("ADD", Hang::Late);
+    // The runtime's time-out cannot end a call that is in the kernel.
+    hung.kill().unwrap();
+
+    let add = Pod::new("b").wants(0).start("ADD");
+    call.del().warns(&["next ADD or GC"]);
+    finish(add).fails(11, &[&pci(0), "rdmactl doctor"]);
+
+    let failed = rdmactl("events --failed")["events"].take();
+    assert!(column(&failed, "verb").contains(&json!("DEL")), "{failed}");
+    let metrics = rdmactl("metrics");
+    let mut calls = samples(&metrics, "rdma_cni_calls_total");
+    calls.retain(|sample| sample["labels"]["verb"] == "DEL" && sample["labels"]["code"] == "11");
+    assert_eq!(column(&json!(calls), "value"), [1]);
+
+    drop(hold);
+    finish(hung);
+    call.del().quietly();
+    assert_restored(&["mlx5_0"]);
+}
+
+/// The queue lasts longer than any call waits for one that makes no progress.
+#[test]
+fn none_of_sixty_four_pods_fails_while_the_queue_advances() {
+    fresh_node(64);
+    let pods = Pod::many(64);
+    let owners_before = verbs_owners(64);
+    set_pace(750);
+
+    for (verb, on_host) in [("ADD", 0), ("DEL", 64)] {
+        // Each call is repeated, so one of each pair waits behind one that waits for its turn.
+        let start = |number: usize| pods[number].wants(number).start(verb);
+        let calls = Vec::from_iter((0..64).chain(0..64).map(start));
+
+        at_last("half of the devices have moved", || {
+            devices().len().abs_diff(on_host) <= 32
+        });
+        assert!(samples(&rdmactl("metrics"), "rdma_cni_stuck_call_seconds").is_empty());
+        for call in calls {
+            finish(call).quietly();
+        }
+
+        assert_eq!(devices().len(), on_host);
+        assert_eq!(records().len(), 64 - on_host);
+        assert_eq!(verbs_owners(64), owners_before);
+    }
+}
+
+/// `list` and a scrape answer for devices 1 and 2, of which pod `other` has the first.
+fn assert_others_are_answered_for() {
+    let listed = rdmactl("list")["devices"].take();
+    let mut host_names = column(&listed, "host_name");
+    host_names.sort_by_key(Value::to_string);
+    assert_eq!(host_names, ["mlx5_0", "mlx5_1", "mlx5_2"]);
+    assert_eq!(
+        rdmactl("list mlx5_1")["devices"][0]["holders"][0]["pod"],
+        "other"
+    );
+
+    let metrics = rdmactl("metrics");
+    let received = samples(&metrics, "rdma_port_receive_bytes_total");
+    for device in ["mlx5_1", "mlx5_2"] {
+        let is_its_own = |sample: &&Value| sample["labels"]["device"] == device;
+        assert!(received.iter().any(is_its_own), "{metrics}");
+    }
+}
+
+#[test]
+fn readers_answer_for_every_other_device_beside_a_hung_move() {
+    for (verb, hang) in [
+        ("ADD", Hang::Early),
+        ("ADD", Hang::Late),
+        ("DEL", Hang::Late),
+    ] {
+        fresh_node(3);
+        Pod::new("other").attach(1, json!({}));
+        let (hold, _, hung) = hung_call(verb, hang);
+
+        assert_others_are_answered_for();
+        assert_eq!(rdmactl("gc --dry-run")["records"], json!([]));
+        drop(hold);
+        finish(hung).ok();
+    }
+}
+
+#[test]
+fn readers_and_calls_go_on_beside_a_hung_return() {
+    for hang in [Hang::Early, Hang::Late] {
+        fresh_node(3);
+        Pod::new("other").attach(1, json!({}));
+        let [dead, new] = Pod::several();
+        dead.attach(0, json!({}));
+        let hold = Hold::new(0, hang);
+        dead.delete();
+        hold.await_move();
+
+        assert_others_are_answered_for();
+        assert_eq!(rdmactl("list")["devices"][0]["stranded"], true);
+        new.attach(2, json!({})).del().ok();
+        assert_eq!(devices(), ["mlx5_2"]);
+    }
+}
