@@ -36,8 +36,7 @@ fn fail_everywhere(
 }
 
 /// A tuned attachment that has been added and deleted once, so that its directories exist.
-fn tuned_call(scene: &Scene) -> (Pod, Call) {
-    (scene.set_up)();
+fn tuned_call() -> (Pod, Call) {
     let pod = Pod::new("a");
     let runtime = json!({"runtimeConfig": {"CNIDeviceInfoFile": format!("{SCRATCH}/info")}});
     let call = pod.wants(0).with(tuned("rail")).with(runtime);
@@ -47,21 +46,30 @@ fn tuned_call(scene: &Scene) -> (Pod, Call) {
 }
 
 /// An ADD that says it succeeded has done all its work, and one that gives an error has undone it.
-fn judge_add(pod: &Pod, add: &Ran) {
+fn judge_add(pod: &Pod, add: &Ran, assert_undone: impl Fn()) {
     if add.exit == Some(0) {
         pod.assert_tuned("rail");
     } else if add.stdout.contains("\"code\"") {
         assert_eq!(pod.devices(), NOTHING, "{add:?}");
+        assert_undone();
     }
 }
 
 fn fail_add_everywhere(scene: &Scene) {
-    let (pod, call) = tuned_call(scene);
-    fail_everywhere(scene, &call, "ADD", || (), |_, add| judge_add(&pod, &add));
+    let _scene = (scene.set_up)();
+    let (pod, call) = tuned_call();
+    fail_everywhere(
+        scene,
+        &call,
+        "ADD",
+        || (),
+        |_, add| judge_add(&pod, &add, scene.assert_restored),
+    );
 }
 
 fn fail_del_everywhere(scene: &Scene) {
-    let (_, call) = tuned_call(scene);
+    let _scene = (scene.set_up)();
+    let (_, call) = tuned_call();
     let add = || {
         call.add().quietly();
     };
@@ -74,7 +82,8 @@ fn fail_del_everywhere(scene: &Scene) {
 
 /// This ADD releases a stale record.
 fn fail_recovering_add_everywhere(scene: &Scene) {
-    let (pod, call) = tuned_call(scene);
+    let _scene = (scene.set_up)();
+    let (pod, call) = tuned_call();
     let leave_a_stale_record = || {
         let dead = Pod::new("dead");
         dead.attach(0, tuned("old"));
@@ -82,7 +91,8 @@ fn fail_recovering_add_everywhere(scene: &Scene) {
         await_home("old");
     };
     fail_everywhere(scene, &call, "ADD", leave_a_stale_record, |_, add| {
-        judge_add(&pod, &add);
+        let own_record = pod.record_path();
+        judge_add(&pod, &add, || assert!(!fs::exists(&own_record).unwrap()));
         // The stale record is not this attachment's, so it takes a GC to finish with it.
         network_call(json!({})).run("GC").ok();
     });
@@ -116,6 +126,12 @@ fn one_error_anywhere_in_del_beside_twins() {
 #[test]
 fn one_error_anywhere_in_a_recovering_add_beside_twins() {
     fail_recovering_add_everywhere(&BESIDE_TWINS);
+}
+
+#[test]
+fn one_error_anywhere_with_slow_moves_beside_a_hung_one() {
+    fail_add_everywhere(&BESIDE_A_HUNG_MOVE);
+    fail_del_everywhere(&BESIDE_A_HUNG_MOVE);
 }
 
 #[test]

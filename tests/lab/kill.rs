@@ -25,8 +25,8 @@ fn kill_everywhere(scene: &Scene, call: &Call, verb: &str, prepare: impl Fn()) {
     }
 }
 
-fn node_and_call(scene: &Scene, keys: Value) -> Call {
-    (scene.set_up)();
+/// An attachment that has been added and deleted once, so that its directories exist.
+fn used_call(keys: Value) -> Call {
     let call = Pod::new("a").attach(0, keys);
     call.del().ok();
     call
@@ -38,7 +38,8 @@ fn everything() -> Value {
 }
 
 fn kill_the_nodes_first_add(scene: &Scene) {
-    let call = node_and_call(scene, json!({}));
+    let _scene = (scene.set_up)();
+    let call = used_call(json!({}));
     kill_everywhere(scene, &call, "ADD", || {
         for directory in [DATA_DIR, LOCK_DIR] {
             let _ = fs::remove_dir_all(directory);
@@ -47,11 +48,13 @@ fn kill_the_nodes_first_add(scene: &Scene) {
 }
 
 fn kill_a_tuned_add(scene: &Scene) {
-    kill_everywhere(scene, &node_and_call(scene, everything()), "ADD", || ());
+    let _scene = (scene.set_up)();
+    kill_everywhere(scene, &used_call(everything()), "ADD", || ());
 }
 
 fn kill_a_tuned_del(scene: &Scene) {
-    let call = node_and_call(scene, everything());
+    let _scene = (scene.set_up)();
+    let call = used_call(everything());
     kill_everywhere(scene, &call, "DEL", || {
         call.add().quietly();
     });
@@ -85,4 +88,38 @@ fn an_add_that_renames_and_sets_qos_beside_twins() {
 #[test]
 fn a_del_that_restores_the_name_and_qos_beside_twins() {
     kill_a_tuned_del(&BESIDE_TWINS);
+}
+
+#[test]
+fn an_add_and_a_del_with_slow_moves_beside_a_hung_one() {
+    kill_a_tuned_add(&BESIDE_A_HUNG_MOVE);
+    kill_a_tuned_del(&BESIDE_A_HUNG_MOVE);
+}
+
+#[test]
+fn a_call_that_waits_for_its_turn_or_is_in_its_move() {
+    tuned_node(2);
+    let [moving, waiting] = Pod::several();
+    let calls = [
+        moving.wants(0).with(tuned("one")),
+        waiting.wants(1).with(tuned("two")),
+    ];
+
+    for verb in ["ADD", "DEL"] {
+        if verb == "DEL" {
+            calls.iter().for_each(|call| drop(call.add().quietly()));
+        }
+        let mut hung = HungCall::start(&calls[0], verb, 0, Hang::Late);
+        let mut queued = calls[1].start(verb);
+        eventually("the second call queues", || {
+            read("/proc/locks").contains("->")
+        });
+
+        queued.kill().unwrap();
+        finish(queued);
+        hung.child.kill().unwrap();
+        assert!(!hung.finish());
+        calls.iter().for_each(|call| drop(call.del().quietly()));
+        assert_restored(&["mlx5_0", "mlx5_1"]);
+    }
 }

@@ -2,21 +2,17 @@
 //!
 //! A hold ends only when the test ends it. So a call that succeeds beside one has not waited for it.
 
-use std::process::Child;
-
 use crate::fixture::*;
 
 /// Starts pod `stuck`'s ADD or DEL of device 0, and holds its move.
-fn hung_call(verb: &str, hang: Hang) -> (Hold, Call, Child) {
+fn hung_call(verb: &str, hang: Hang) -> (Call, HungCall) {
     let call = Pod::new("stuck").wants(0).with(tuned("rail"));
     if verb == "DEL" {
         call.add().ok();
     }
 
-    let hold = Hold::new(0, hang);
-    let child = call.start(verb);
-    hold.await_move();
-    (hold, call, child)
+    let hung = HungCall::start(&call, verb, 0, hang);
+    (call, hung)
 }
 
 fn assert_stuck_call_is_named(verb: &str) {
@@ -43,7 +39,7 @@ fn other_devices_go_on_beside_a_hung_call_which_is_named() {
         tuned_node(3);
         let [leaving, coming, without_record] = Pod::several();
         let leaving = leaving.attach(1, tuned("leaving"));
-        let (hold, call, hung) = hung_call(verb, hang);
+        let (call, mut hung) = hung_call(verb, hang);
 
         without_record.wants(0).del().quietly();
         let add = coming.wants(2).with(tuned("coming"));
@@ -57,8 +53,7 @@ fn other_devices_go_on_beside_a_hung_call_which_is_named() {
         run("rdmactl gc");
         assert_stuck_call_is_named(verb);
 
-        drop(hold);
-        finish(hung).ok();
+        assert!(hung.finish());
         call.del().ok();
         assert_restored(&["mlx5_0", "mlx5_1", "mlx5_2"]);
         assert!(samples(&rdmactl("metrics"), "rdma_cni_stuck_call_seconds").is_empty());
@@ -70,7 +65,7 @@ fn the_calls_that_pass_a_hung_one_still_move_one_at_a_time() {
     fresh_node(9);
     let pods = Pod::many(9);
     let owners_before = verbs_owners(9);
-    let (hold, _, hung) = hung_call("ADD", Hang::Early);
+    let (_, mut hung) = hung_call("ADD", Hang::Early);
     set_pace(200);
 
     let start = |number: usize| pods[number].wants(number).start("ADD");
@@ -79,16 +74,15 @@ fn the_calls_that_pass_a_hung_one_still_move_one_at_a_time() {
     }
     assert_eq!(verbs_owners(9)[1..], owners_before[1..]);
 
-    drop(hold);
-    finish(hung).ok();
+    assert!(hung.finish());
 }
 
 #[test]
 fn calls_for_the_hung_device_itself_give_up_and_are_counted() {
     tuned_node(1);
-    let (hold, call, mut hung) = hung_call("ADD", Hang::Late);
+    let (call, mut hung) = hung_call("ADD", Hang::Late);
     // The runtime's time-out cannot end a call that is in the kernel.
-    hung.kill().unwrap();
+    hung.child.kill().unwrap();
 
     let add = Pod::new("b").wants(0).start("ADD");
     call.del().warns(&["next ADD or GC"]);
@@ -101,8 +95,7 @@ fn calls_for_the_hung_device_itself_give_up_and_are_counted() {
     calls.retain(|sample| sample["labels"]["verb"] == "DEL" && sample["labels"]["code"] == "11");
     assert_eq!(column(&json!(calls), "value"), [1]);
 
-    drop(hold);
-    finish(hung);
+    hung.finish();
     call.del().quietly();
     assert_restored(&["mlx5_0"]);
 }
@@ -162,12 +155,11 @@ fn readers_answer_for_every_other_device_beside_a_hung_move() {
     ] {
         fresh_node(3);
         Pod::new("other").attach(1, json!({}));
-        let (hold, _, hung) = hung_call(verb, hang);
+        let (_, mut hung) = hung_call(verb, hang);
 
         assert_others_are_answered_for();
         assert_eq!(rdmactl("gc --dry-run")["records"], json!([]));
-        drop(hold);
-        finish(hung).ok();
+        assert!(hung.finish());
     }
 }
 

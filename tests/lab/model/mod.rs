@@ -15,17 +15,26 @@ use self::worker::Worker;
 use crate::fixture::*;
 
 const WORKERS: usize = 3;
-const STEPS: usize = 120;
 
 #[test]
 fn every_device_is_on_the_host_or_with_its_rightful_pod() {
+    run_model(120, 0);
+}
+
+#[test]
+fn the_same_holds_with_slow_moves() {
+    run_model(60, 50);
+}
+
+fn run_model(steps: usize, milliseconds_a_half: u32) {
     tuned_node(WORKERS);
+    set_pace(milliseconds_a_half);
     let mut workers: Vec<Worker> = (0..WORKERS).map(Worker::new).collect();
 
     thread::scope(|scope| {
         for worker in &mut workers {
             scope.spawn(|| {
-                for step in 0..STEPS {
+                for step in 0..steps {
                     worker.step(step);
                 }
             });

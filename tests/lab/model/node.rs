@@ -1,7 +1,10 @@
 //! What others do to the node behind the plugin's back.
 
 use std::fs;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+use std::time::Duration;
 
 use crate::fixture::*;
 
@@ -14,6 +17,22 @@ static REBINDS: [AtomicUsize; 2] = [AtomicUsize::new(0), AtomicUsize::new(0)];
 pub fn delete_the_run_directory() {
     // This can fail, since another worker may be deleting or making the same files.
     let _ = fs::remove_dir_all(RUN_DIR);
+}
+
+/// Holds the moves of one device for the first half second of `work`.
+pub fn while_held(number: usize, work: impl FnOnce()) {
+    // The stand-in holds one device at a time.
+    static HOLDING: Mutex<()> = Mutex::new(());
+    let _only_hold = HOLDING.lock().unwrap();
+    let hold = Hold::new(number, Hang::Late);
+
+    thread::scope(|scope| {
+        scope.spawn(move || {
+            thread::sleep(Duration::from_millis(500));
+            drop(hold);
+        });
+        work();
+    });
 }
 
 /// Removes a device and makes a new one under the same name, as a rebind of its driver does.
