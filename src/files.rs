@@ -14,8 +14,6 @@ use serde::Serialize;
 
 use crate::error::{Error, Result};
 
-/// Enough for a record, so that one read is usually all that it takes.
-const USUAL_BYTES: usize = 2048;
 /// Far above any file of ours. Whatever is longer is cut, and then fails to parse.
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -37,26 +35,9 @@ pub(crate) fn open(path: &Path) -> Result<Option<File>> {
     }
 }
 
-fn read_bounded(mut file: &File) -> io::Result<Vec<u8>> {
-    let mut bytes = vec![0; USUAL_BYTES];
-    let length = file.read(&mut bytes)?;
-    bytes.truncate(length);
-
-    // A file gives less than was asked for only at its end.
-    if length == USUAL_BYTES {
-        file.take(MAX_BYTES).read_to_end(&mut bytes)?;
-    }
-    Ok(bytes)
-}
-
 /// The file's bytes.
 pub(crate) fn read(path: &Path) -> Result<Option<Vec<u8>>> {
-    let Some(file) = open(path)? else {
-        return Ok(None);
-    };
-
-    let bytes = read_bounded(&file).map_err(|cause| Error::io("read", path, cause))?;
-    Ok(Some(bytes))
+    Ok(read_with_time(path)?.map(|(bytes, _)| bytes))
 }
 
 /// The file's bytes, and when they were written.
@@ -66,13 +47,12 @@ pub(crate) fn read_with_time(path: &Path) -> Result<Option<(Vec<u8>, SystemTime)
     };
     let failed = |cause| Error::io("read", path, cause);
 
-    let bytes = read_bounded(&file).map_err(failed)?;
-    let written = file
-        .metadata()
-        .map_err(failed)?
-        .modified()
+    let status = file.metadata().map_err(failed)?;
+    let mut bytes = Vec::with_capacity(status.len().min(MAX_BYTES).try_into().unwrap_or(0));
+    file.take(MAX_BYTES)
+        .read_to_end(&mut bytes)
         .map_err(failed)?;
-    Ok(Some((bytes, written)))
+    Ok(Some((bytes, status.modified().map_err(failed)?)))
 }
 
 /// The status of a file, or of what a link leads to.
@@ -147,9 +127,7 @@ pub(crate) fn remove(path: &Path) -> Result<()> {
 
 /// Encodes a value for the file at `path`.
 pub(crate) fn to_json(path: &Path, value: &impl Serialize) -> Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(USUAL_BYTES);
-    serde_json::to_writer(&mut bytes, value).map_err(|cause| Error::io("write", path, cause))?;
-    Ok(bytes)
+    serde_json::to_vec(value).map_err(|cause| Error::io("write", path, cause))
 }
 
 /// A path's last component; empty if it has none that is text.

@@ -38,20 +38,24 @@ pub(crate) enum Origin {
     Damaged(DeviceIndex),
 }
 
-/// Which attachment has which device, in which namespace.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Which attachment has which device, in which namespace. The fields' names are released.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Identity {
     pub attachment: Attachment,
     pub pod: PodName,
     /// Indexes and namespace IDs mean something only within this boot.
+    #[serde(rename = "bootID")]
     pub boot_id: String,
     pub netns_path: PathBuf,
     pub netns: NetnsId,
     /// The namespace that the plugin was called in. Not every release recorded it.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub host_netns: Option<NetnsId>,
     pub index: DeviceIndex,
     pub role: Role,
     /// Higher than that of every record which the device had before. Earlier releases wrote none.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub sequence: Option<u32>,
 }
 

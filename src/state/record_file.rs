@@ -2,22 +2,20 @@
 //!
 //! These field names are released. docs/lifecycle.md describes them.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::SystemTime;
 
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::attachment::{Attachment, PodName};
 use super::record::{
     DamagedFile, DeviceSettings, DeviceState, Identity, InterfaceNames, Origin, Record,
-    RequestedSettings, Role,
+    RequestedSettings,
 };
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::files;
-use crate::kernel::netns::NetnsId;
 use crate::types::bus::BusId;
-use crate::types::device::{DeviceIndex, DeviceName};
+use crate::types::device::DeviceName;
 use crate::types::qos::{PortQos, QosRequest};
 
 const GO_VERSION: &str = "1.0";
@@ -32,9 +30,8 @@ pub(crate) enum Content {
     Record(Record),
 }
 
-/// `Ours` is [`IgnoredAny`] for a file of which only the Go plugins' fields can be read.
 #[derive(Serialize, Deserialize)]
-struct RecordFile<Ours = Box<OurFields>> {
+struct RecordFile {
     version: String,
     /// Empty for a software device.
     #[serde(rename = "deviceID", default)]
@@ -45,8 +42,9 @@ struct RecordFile<Ours = Box<OurFields>> {
     name_in_pod: DeviceName,
     #[serde(rename = "rdmaQoS", default, skip_serializing_if = "Option::is_none")]
     fork_qos: Option<ForkQos>,
+    /// [`OurFields`]. If these are damaged or of a later format, the others may still be whole.
     #[serde(rename = "rdma-cni", skip_serializing_if = "Option::is_none")]
-    ours: Option<Ours>,
+    ours: Option<Value>,
 }
 
 /// The host's values on port 1, where NVIDIA's fork keeps them.
@@ -57,23 +55,11 @@ struct ForkQos {
     tc: u8,
 }
 
-/// The fields of [`Identity`] are spelled out, because `serde(flatten)` would decode them twice.
 #[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
 struct OurFields {
     format: u32,
-    attachment: Attachment,
-    pod: PodName,
-    #[serde(rename = "bootID")]
-    boot_id: String,
-    netns_path: PathBuf,
-    netns: NetnsId,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    host_netns: Option<NetnsId>,
-    index: DeviceIndex,
-    role: Role,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    sequence: Option<u32>,
+    #[serde(flatten)]
+    identity: Identity,
     #[serde(rename = "hostQoS")]
     host_qos: Vec<PortQos>,
     #[serde(rename = "podQoS")]
@@ -108,27 +94,15 @@ pub(crate) fn read(path: &Path) -> Result<Content> {
 
 /// Returns `None` if the bytes are no record.
 pub(crate) fn decode(path: &Path, written: SystemTime, bytes: &[u8]) -> Option<Record> {
-    let file = parse(bytes)?;
-    let interfaces = file.ours.as_ref().map(|ours| ours.host_interfaces.clone());
+    let file: RecordFile = serde_json::from_slice(bytes).ok()?;
+    let ours = file.ours.and_then(|ours| OurFields::deserialize(ours).ok());
+    let ours = ours.filter(|ours| ours.format == FORMAT);
+    let interfaces = ours.as_ref().map(|ours| ours.host_interfaces.clone());
 
-    let (origin, ports, qos) = match (file.ours, file.fork_qos) {
+    let (origin, ports, qos) = match (ours, file.fork_qos) {
         (Some(ours), _) => {
-            let identity = Identity {
-                attachment: ours.attachment,
-                pod: ours.pod,
-                boot_id: ours.boot_id,
-                netns_path: ours.netns_path,
-                netns: ours.netns,
-                host_netns: ours.host_netns,
-                index: ours.index,
-                role: ours.role,
-                sequence: ours.sequence,
-            };
-            (
-                Origin::Ours(Box::new(identity)),
-                ours.host_qos,
-                ours.pod_qos,
-            )
+            let origin = Origin::Ours(Box::new(ours.identity));
+            (origin, ours.host_qos, ours.pod_qos)
         }
         (None, Some(ForkQos { tos, tc })) => {
             // The fork always forces a traffic class, and records an unset one as 0.
@@ -138,14 +112,11 @@ pub(crate) fn decode(path: &Path, written: SystemTime, bytes: &[u8]) -> Option<R
                 roce_v1: false,
                 tc: (tc != 0).then_some(tc),
             };
-            (
-                Origin::Go,
-                vec![port],
-                QosRequest {
-                    tos: None,
-                    tc: Some(tc),
-                },
-            )
+            let qos = QosRequest {
+                tos: None,
+                tc: Some(tc),
+            };
+            (Origin::Go, vec![port], qos)
         }
         (None, None) => (Origin::Go, Vec::new(), QosRequest::default()),
     };
@@ -169,25 +140,6 @@ pub(crate) fn decode(path: &Path, written: SystemTime, bytes: &[u8]) -> Option<R
     })
 }
 
-fn parse(bytes: &[u8]) -> Option<RecordFile> {
-    if let Ok(file) = serde_json::from_slice::<RecordFile>(bytes)
-        && file.ours.as_ref().is_none_or(|ours| ours.format == FORMAT)
-    {
-        return Some(file);
-    }
-
-    // Our own part is damaged or of a later format. The Go plugins' fields may still be whole.
-    let file: RecordFile<IgnoredAny> = serde_json::from_slice(bytes).ok()?;
-    Some(RecordFile {
-        version: file.version,
-        device_id: file.device_id,
-        host_name: file.host_name,
-        name_in_pod: file.name_in_pod,
-        fork_qos: file.fork_qos,
-        ours: None,
-    })
-}
-
 pub(super) fn encode(record: &Record) -> Result<Vec<u8>> {
     let DeviceSettings {
         original,
@@ -199,19 +151,13 @@ pub(super) fn encode(record: &Record) -> Result<Vec<u8>> {
     });
     let ours = record.identity().cloned().map(|identity| OurFields {
         format: FORMAT,
-        attachment: identity.attachment,
-        pod: identity.pod,
-        boot_id: identity.boot_id,
-        netns_path: identity.netns_path,
-        netns: identity.netns,
-        host_netns: identity.host_netns,
-        index: identity.index,
-        role: identity.role,
-        sequence: identity.sequence,
+        identity,
         host_qos: original.ports,
         pod_qos: requested.qos,
         host_interfaces: original.interfaces,
     });
+
+    let ours = ours.map(serde_json::to_value);
 
     let file = RecordFile {
         version: GO_VERSION.into(),
@@ -219,7 +165,9 @@ pub(super) fn encode(record: &Record) -> Result<Vec<u8>> {
         host_name: original.name,
         name_in_pod: requested.name_in_pod,
         fork_qos,
-        ours: ours.map(Box::new),
+        ours: ours
+            .transpose()
+            .map_err(|cause| Error::io("write", &record.path, cause))?,
     };
     files::to_json(&record.path, &file)
 }
@@ -227,18 +175,21 @@ pub(super) fn encode(record: &Record) -> Result<Vec<u8>> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use serde_json::Value;
 
     use super::*;
 
     const GO: &str = include_str!("../../tests/data/records/go-1.0.json");
     const FORK: &str = include_str!("../../tests/data/records/nvidia-1.0.json");
     const FORMAT_1: &str = include_str!("../../tests/data/records/format-1.json");
-    const WITH_HOST: &str = include_str!("../../tests/data/records/format-1-with-host.json");
-    const WITH_LOOPBACK: &str =
-        include_str!("../../tests/data/records/format-1-with-loopback.json");
-    const WITH_INTERFACES: &str =
-        include_str!("../../tests/data/records/format-1-with-interfaces.json");
+    const SAMPLES: [&str; 7] = [
+        GO,
+        FORK,
+        FORMAT_1,
+        include_str!("../../tests/data/records/format-1-with-host.json"),
+        include_str!("../../tests/data/records/format-1-with-loopback.json"),
+        include_str!("../../tests/data/records/format-1-with-interfaces.json"),
+        include_str!("../../tests/data/records/format-1-with-sequence.json"),
+    ];
 
     fn open(bytes: impl AsRef<[u8]>) -> Option<Record> {
         decode(Path::new("record"), SystemTime::UNIX_EPOCH, bytes.as_ref())
@@ -277,14 +228,7 @@ mod tests {
 
     #[test]
     fn every_released_format_opens_whole() {
-        for sample in [
-            GO,
-            FORK,
-            FORMAT_1,
-            WITH_HOST,
-            WITH_LOOPBACK,
-            WITH_INTERFACES,
-        ] {
+        for sample in SAMPLES {
             let written = encode(&open(sample).unwrap()).unwrap();
 
             assert!(written.starts_with(START));
@@ -310,7 +254,7 @@ mod tests {
         #![proptest_config(crate::seeded())]
         #[test]
         fn whatever_opens_is_written_back_the_same(
-            sample in prop::sample::select(vec![GO, FORK, FORMAT_1, WITH_HOST, WITH_LOOPBACK, WITH_INTERFACES]),
+            sample in prop::sample::select(SAMPLES.to_vec()),
             damage in prop::collection::vec((any::<prop::sample::Index>(), 32..127u8), 0..3),
         ) {
             let mut bytes = sample.as_bytes().to_vec();
