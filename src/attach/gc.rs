@@ -9,12 +9,13 @@ use super::locked::{Call, LockedParent};
 use super::stale::{self, GcReport, Scope};
 use crate::error::{Error, Result};
 use crate::files;
-use crate::state::attachment::{Attachment, PodName};
+use crate::state::attachment::Attachment;
 use crate::state::lock::Caller;
 use crate::state::record::{DamagedFile, Record, Role};
 use crate::state::store::Store;
 use crate::survey::{Host, Parents, Patience, Reach, Survey};
 use crate::types::bus::Parent;
+use crate::types::pod::PodName;
 
 /// Says whether the caller wants a file collected. It is given the file's path, and its attachment
 /// if that is known.

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use super::error::WantedDevice;
 use crate::error::Result;
-use crate::state::attachment::{Attachment, PodName};
+use crate::state::attachment::Attachment;
 use crate::survey::Pod;
 use crate::types::bus::{BusId, Parent};
 use crate::types::device::DeviceName;
 use crate::types::link::Link;
+use crate::types::pod::PodName;
 use crate::types::qos::QosRequest;
 
 #[derive(Debug, PartialEq, Eq)]

@@ -3,8 +3,8 @@
 use super::config::{Environment, Verb};
 use crate::attach::WantedDevice;
 use crate::journal::Entry;
-use crate::state::attachment::PodName;
 use crate::state::record::Record;
+use crate::types::pod::PodName;
 
 /// Stands for every `CNI_COMMAND` that is no verb, so that a caller cannot make up metric series.
 const NO_VERB: &str = "INVALID";

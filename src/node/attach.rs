@@ -6,9 +6,10 @@ use super::{DeviceRef, Node};
 use crate::attach::{self, AttachError, AttachRequest, DeviceId, Selector};
 use crate::error::{Error, Result};
 use crate::kernel::netns::Netns;
-use crate::state::attachment::{Attachment, PodName};
+use crate::state::attachment::Attachment;
 use crate::survey::{Host, Pod};
 use crate::types::device::DeviceName;
+use crate::types::pod::PodName;
 use crate::types::qos::QosRequest;
 
 /// What [`Node::attach`] does besides the move. Start from the default, which changes nothing.

@@ -7,9 +7,9 @@ use super::{DeviceRef, Holder, Node, Place};
 use crate::attach::{self, Outcome};
 use crate::error::{Error, Result};
 use crate::kernel::netns::search::inode_at;
-use crate::state::attachment::PodName;
 use crate::state::record::{Identity, Record};
 use crate::types::device::DeviceName;
+use crate::types::pod::PodName;
 
 /// Says whose attachment [`Node::detach`] undoes. The default is that of whoever has the device.
 ///

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use crate::state::attachment::PodName;
 use crate::state::record::{Record, Role};
 use crate::types::bus::BusId;
 use crate::types::device::DeviceName;
+use crate::types::pod::PodName;
 
 /// One attachment of a pod to a device. What the runtime or a Go plugin did not record is `None`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

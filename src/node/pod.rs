@@ -10,9 +10,9 @@ use super::container::by_control_group;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::kernel::netns::Netns;
-use crate::state::attachment::PodName;
 use crate::state::record::Record;
 use crate::survey;
+use crate::types::pod::PodName;
 
 /// Where libcni keeps the result of each ADD that containerd or CRI-O has made.
 const RUNTIMES_CACHE: &str = "/var/lib/cni/results";

@@ -7,9 +7,10 @@ use std::time::{Duration, SystemTime};
 
 use crate::kernel::netlink::nldev::Device;
 use crate::kernel::netns::NetnsId;
-use crate::state::attachment::{Attachment, PodName};
+use crate::state::attachment::Attachment;
 use crate::state::record::{DeviceSettings, DeviceState, Identity, Origin, Record, Role};
 use crate::types::device::{DeviceIndex, DeviceName, Guid};
+use crate::types::pod::PodName;
 use crate::types::qos::{PortQos, QosRequest};
 
 pub const HOST_NETNS: NetnsId = NetnsId {

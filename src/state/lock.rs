@@ -7,11 +7,11 @@ use std::time::Duration;
 use nix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
-use super::attachment::PodName;
 use super::lock_file::{DIRECTORY, LockFile, STUCK_SECONDS};
 use crate::error::Result;
 use crate::types::bus::Parent;
 use crate::types::device::DeviceName;
+use crate::types::pod::PodName;
 
 /// A call waits for as long as the holder shows progress, and for this long once it does not.
 const PATIENCE_SECONDS: u32 = 30;

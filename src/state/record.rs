@@ -10,11 +10,12 @@ use std::time::{Duration, SystemTime};
 use nix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
-use super::attachment::{Attachment, PodName};
+use super::attachment::Attachment;
 use crate::files;
 use crate::kernel::netns::NetnsId;
 use crate::types::bus::Parent;
 use crate::types::device::{DeviceIndex, DeviceName};
+use crate::types::pod::PodName;
 use crate::types::qos::{PortQos, QosRequest};
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -3,4 +3,5 @@
 pub(crate) mod bus;
 pub(crate) mod device;
 pub(crate) mod link;
+pub(crate) mod pod;
 pub(crate) mod qos;

@@ -4,10 +4,10 @@ use crate::attach::plan::{self, Facts, Plan, with_qos};
 use crate::attach::select::Selected;
 use crate::attach::{AttachError, AttachRequest, Selector};
 use crate::kernel::netlink::nldev::{NameScope, NamespaceMode};
-use crate::state::attachment::PodName;
 use crate::state::record::{Record, Role};
 use crate::survey::locate::{DeviceLocation, Located};
 use crate::types::device::Guid;
+use crate::types::pod::PodName;
 use crate::types::qos::QosRequest;
 
 /// A request for `net1` of the container `c1`. An empty name asks for none.

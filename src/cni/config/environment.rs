@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::{ConfigError, Result, SpecVersion, check_identifier};
-use crate::state::attachment::PodName;
 use crate::types::link::check_interface_name;
+use crate::types::pod::PodName;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::cni) enum Verb {

@@ -1,7 +1,8 @@
 //! Reads every key as ADD would, without stopping at the first that is wrong.
 
 use super::{ConfigError, Netconf};
-use crate::state::attachment::{Attachment, PodName};
+use crate::state::attachment::Attachment;
+use crate::types::pod::PodName;
 
 impl Netconf<'_> {
     /// What is wrong with the plugin's own keys, for a pod as Kubernetes would send it.

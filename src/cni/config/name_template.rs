@@ -1,8 +1,9 @@
 //! Fills in `rdmaDeviceName`.
 
 use crate::error::{Error, Result};
-use crate::state::attachment::{Attachment, PodName};
+use crate::state::attachment::Attachment;
 use crate::types::device::{DeviceName, MAX_NAME_BYTES};
+use crate::types::pod::PodName;
 
 /// How much of a container's ID runtimes show.
 const SHORT_ID_CHARS: usize = 12;

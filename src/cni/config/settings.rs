@@ -6,9 +6,10 @@ use super::json::Object;
 use super::netconf::absolute_path;
 use super::{Netconf, Result, name_template};
 use crate::error::Error;
-use crate::state::attachment::{Attachment, PodName};
+use crate::state::attachment::Attachment;
 use crate::survey::Host;
 use crate::types::device::DeviceName;
+use crate::types::pod::PodName;
 use crate::types::qos::{ECN_BITS, MAX_DSCP, QosRequest};
 
 #[derive(Debug, PartialEq, Eq)]
