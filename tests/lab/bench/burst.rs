@@ -1,6 +1,5 @@
-//! 64 pods that start at once, and then stop at once.
+//! 64 pods that start at once, and then stop at once, while each half of a move takes 100 ms.
 
-use std::process::Command;
 use std::time::Instant;
 
 use crate::Programs;
@@ -9,57 +8,42 @@ use crate::node::Floor;
 use crate::timing::{Samples, heading, prepared, row};
 
 const PODS: usize = 64;
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 3;
+const VERBS: [&str; 2] = ["ADD", "DEL"];
 
-/// Makes the command of a pod's ADD or DEL.
-type MakeCommand<'a> = Box<dyn Fn(usize, &str) -> Command + 'a>;
-
-/// One contender, and its results.
-struct Burst<'a> {
-    name: &'a str,
-    command: MakeCommand<'a>,
-    starts: Samples,
-    stops: Samples,
-    failures: usize,
+/// One plugin's results.
+#[derive(Default)]
+struct Bursts {
+    /// For each verb, its times as multiples of the bare moves of the same round.
+    times: [Samples; 2],
+    failed_calls: usize,
+    changed_numbers: usize,
 }
 
-impl<'a> Burst<'a> {
-    fn new(name: &'a str, command: impl Fn(usize, &str) -> Command + 'a) -> Self {
-        Self {
-            name,
-            command: Box::new(command),
-            starts: Samples::default(),
-            stops: Samples::default(),
-            failures: 0,
-        }
-    }
+impl Bursts {
+    fn start_and_stop(&mut self, program: &str, calls: &[Call], bare: [f64; 2]) {
+        for (turn, verb) in VERBS.into_iter().enumerate() {
+            let owners_before = verbs_owners(PODS);
+            let mut commands =
+                Vec::from_iter(calls.iter().map(|call| prepared(call, verb, program)));
 
-    /// The seconds until the last call has ended.
-    fn all_at_once(&mut self, verb: &str) -> f64 {
-        let mut commands = Vec::from_iter((0..PODS).map(|pod| (self.command)(pod, verb)));
-
-        let start = Instant::now();
-        let children = Vec::from_iter(commands.iter_mut().map(|command| command.spawn().unwrap()));
-        for child in children {
-            if finish(child).exit != Some(0) {
-                self.failures += 1;
+            let start = Instant::now();
+            let children =
+                Vec::from_iter(commands.iter_mut().map(|command| command.spawn().unwrap()));
+            for child in children {
+                self.failed_calls += usize::from(finish(child).exit != Some(0));
             }
-        }
-        start.elapsed().as_secs_f64()
-    }
+            self.times[turn]
+                .0
+                .push(start.elapsed().as_secs_f64() / bare[turn]);
 
-    fn start_and_stop(&mut self) {
-        let failures_before = self.failures;
-        let start = self.all_at_once("ADD");
-        let stop = self.all_at_once("DEL");
-        self.starts.0.push(start);
-        self.stops.0.push(stop);
+            let owners = verbs_owners(PODS).into_iter().zip(owners_before);
+            self.changed_numbers += owners.filter(|(now, before)| now != before).count();
+        }
 
         // A failed DEL leaves its device in the pod.
-        if self.failures > failures_before {
-            for pod in 0..PODS {
-                (self.command)(pod, "DEL").status().unwrap();
-            }
+        for call in calls.iter().filter(|_| self.failed_calls > 0) {
+            prepared(call, "DEL", program).status().unwrap();
         }
         assert_eq!(devices().len(), PODS);
     }
@@ -72,35 +56,30 @@ pub fn report(programs: &Programs) {
     let mut floors = Vec::new();
     for (number, pod) in Pod::many(PODS).iter().enumerate() {
         calls.push(pod.wants(number));
-        floors.push(Floor::new(&programs.floor, pod, number).under_lock());
+        floors.push(Floor::new(&programs.floor, pod, number));
     }
+    set_pace(100);
 
-    let mut bursts = Vec::new();
-    for (name, path) in &programs.plugins {
-        bursts.push(Burst::new(name, |pod, verb| {
-            prepared(&calls[pod], verb, path)
-        }));
-    }
-    bursts.push(Burst::new("64 floors under one lock", |pod, verb| {
-        floors[pod].command(verb)
-    }));
+    let mut results = Vec::from_iter(programs.plugins.iter().map(|_| Bursts::default()));
     for _ in 0..ROUNDS {
-        bursts.iter_mut().for_each(Burst::start_and_stop);
+        let bare = VERBS.map(|verb| floors.iter().map(|floor| floor.time(verb)).sum());
+        for ((_, program), bursts) in programs.plugins.iter().zip(&mut results) {
+            bursts.start_and_stop(program, &calls, bare);
+        }
     }
 
     heading(&[
-        "64 pods at once, times rdma-cni's median",
+        "64 pods, times bare moves in a row",
         "Start",
         "Stop",
         "Failed calls",
+        "Changed `uverbsN`",
     ]);
-    let ours = &bursts[0];
-    for burst in &bursts {
-        row(&[
-            burst.name.into(),
-            format!("{:.2}", burst.starts.median() / ours.starts.median()),
-            format!("{:.2}", burst.stops.median() / ours.stops.median()),
-            format!("{} of {}", burst.failures, 2 * PODS * ROUNDS),
-        ]);
+    let total = 2 * PODS * ROUNDS;
+    for ((name, _), bursts) in programs.plugins.iter().zip(results) {
+        let [start, stop] = bursts.times.map(|times| format!("{:.2}", times.median()));
+        let counts = [bursts.failed_calls, bursts.changed_numbers];
+        let [failed, changed] = counts.map(|count| format!("{count} of {total}"));
+        row(&[name.clone(), start, stop, failed, changed]);
     }
 }

@@ -7,7 +7,6 @@
 #include <rdma/rdma_netlink.h>
 #include <sched.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -32,9 +31,9 @@ int main(int count, char **arguments)
 	if (count > 3 && setns(open(arguments[3], O_RDONLY), CLONE_NEWNET))
 		return 1;
 	int netlink = socket(AF_NETLINK, SOCK_RAW, NETLINK_RDMA);
-	int lock = getenv("FLOOR_LOCK") ? open(getenv("FLOOR_LOCK"), O_RDONLY) : -1;
+	int lock = getenv("FLOOR_LOCK") ? open(getenv("FLOOR_LOCK"), O_RDWR) : -1;
 	if (lock >= 0)
-		flock(lock, LOCK_EX);
+		fcntl(lock, F_OFD_SETLKW, &(struct flock){ .l_type = F_WRLCK });
 	send(netlink, &request, sizeof(request), 0);
 	recv(netlink, &answer, sizeof(answer), MSG_DONTWAIT);
 	if (lock >= 0)

@@ -8,7 +8,7 @@ use crate::timing::{heading, prepared, row, timed};
 use crate::{Programs, node};
 
 /// Counts the system calls of a command, which `start` must put behind the words that it is given.
-pub fn system_calls(start: impl FnOnce(&str) -> Command) -> usize {
+fn system_calls(start: impl FnOnce(&str) -> Command) -> usize {
     let trace = format!("{SCRATCH}/trace");
     timed(&mut start(&format!(
         "strace -f -qq -e signal=none -o {trace}"
@@ -47,8 +47,7 @@ pub fn report(programs: &Programs) {
     ]);
 
     for (name, path) in &programs.plugins {
-        // Another release of ours has a cache of its own to rebuild.
-        node::add_and_del(&call, path);
+        // The first call makes directories.
         node::add_and_del(&call, path);
 
         let [add, del] = ["ADD", "DEL"]

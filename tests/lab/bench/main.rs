@@ -1,4 +1,4 @@
-//! The benchmark, inside the guest: `bench PARTS C_FLOOR RUST_FLOOR [PEER...]`. It prints Markdown
+//! The benchmark, inside the guest: `bench PARTS FLOOR [PEER...]`. It prints Markdown
 //! tables of ratios. `PARTS` is `all`, or has the names of some parts.
 
 #[allow(dead_code, unused_imports)]
@@ -14,13 +14,10 @@ mod runtime;
 mod burst;
 mod cycle;
 mod footprint;
-mod lock;
+mod hang;
 mod node;
-mod readers;
-mod scrape;
-mod stale;
 mod timing;
-mod waiting;
+mod turn;
 
 use std::path::Path;
 
@@ -29,24 +26,18 @@ use fixture::PLUGIN;
 /// The programs that are compared.
 struct Programs {
     floor: String,
-    rust_floor: String,
     /// The name and the path of each plugin, with ours first.
     plugins: Vec<(String, String)>,
 }
 
 type Part = (&'static str, fn(&Programs));
 
-/// The last one leaves the node in shared mode.
-const PARTS: [Part; 9] = [
+const PARTS: [Part; 5] = [
     ("calls", cycle::report),
     ("footprint", footprint::report),
-    ("lock", lock::report),
+    ("turn", turn::report),
     ("burst", burst::report),
-    ("stale", stale::report_add),
-    ("gc", stale::report_gc),
-    ("waiting", waiting::report),
-    ("readers", readers::report),
-    ("scrape", scrape::report),
+    ("hang", hang::report),
 ];
 
 /// Copied, so that no program starts from the slow share of the host's root.
@@ -58,13 +49,12 @@ fn local_copy(path: &str, name: &str) -> String {
 
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let [wanted, floor, rust_floor, peers @ ..] = &arguments[..] else {
+    let [wanted, floor, peers @ ..] = &arguments[..] else {
         panic!("run this with scripts/bench")
     };
 
     let mut programs = Programs {
         floor: local_copy(floor, "floor"),
-        rust_floor: local_copy(rust_floor, "rust-floor"),
         plugins: vec![("rdma-cni".into(), PLUGIN.into())],
     };
     for (number, path) in peers.iter().enumerate() {

@@ -51,23 +51,23 @@ impl Floor {
         }
     }
 
-    /// Makes the floor hold the plugin's lock around its move, as a correct plugin has to.
-    pub fn under_lock(self) -> Self {
-        let call = self.call.env("FLOOR_LOCK", &format!("{RUN_DIR}/lock"));
+    /// Makes the floor hold the turn's lock around its move.
+    pub fn in_its_turn(self) -> Self {
+        let call = self.call.env("FLOOR_LOCK", TURN);
         Self { call, ..self }
     }
 
-    /// The command that does the move of this verb.
-    pub fn command(&self, verb: &str) -> std::process::Command {
+    /// The seconds that it takes to do the move of this verb.
+    pub fn time(&self, verb: &str) -> f64 {
         let line = if verb == "ADD" {
             &self.there
         } else {
             &self.back
         };
-        prepared(&self.call, verb, line)
+        timed(&mut prepared(&self.call, verb, line))
     }
 
     pub fn there_and_back(&self) -> f64 {
-        timed(&mut self.command("ADD")) + timed(&mut self.command("DEL"))
+        self.time("ADD") + self.time("DEL")
     }
 }
