@@ -91,7 +91,7 @@ pub enum Error {
     /// Several containers' IDs start with the prefix; these are the IDs.
     #[error("several containers match: {}", .0.join(", "))]
     AmbiguousContainer(Vec<String>),
-    /// Another process kept the node's lock for too long.
+    /// Another process has one of the plugin's locks, and makes no progress.
     #[error("another process holds the lock {}", .0.display())]
     Busy(PathBuf),
     /// The caller is inside a pod, or in some other namespace from which it cannot judge the

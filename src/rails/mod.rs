@@ -1,7 +1,7 @@
 //! A pod's *rails*, which are the ports that its applications should use, and the environment
 //! variables that name them. This serves `rdmactl` alone, and is not a part of the public interface.
 //!
-//! Nothing here takes the node's lock, or waits for another pod's ADD or DEL.
+//! Nothing here takes a lock, or waits for another pod's ADD or DEL.
 
 mod devices;
 mod ports;

@@ -50,9 +50,9 @@ impl Page {
         page
     }
 
-    /// The README, and every page under docs/.
+    /// The README, the changelog, and every page under docs/.
     pub fn all() -> Vec<Self> {
-        let mut pages = vec![Self::read("README.md")];
+        let mut pages = vec![Self::read("README.md"), Self::read("CHANGELOG.md")];
 
         for directory in ["docs", "docs/guides"] {
             for entry in fs::read_dir(directory).unwrap() {

@@ -110,7 +110,7 @@ fn a_journal_that_cannot_be_written_fails_no_call() {
 }
 
 #[test]
-fn the_counts_of_calls_outlast_the_entries_and_the_cache() {
+fn the_counts_of_calls_outlast_the_entries_and_the_run_directory() {
     fresh_node(1);
     let [pod, late] = Pod::several();
     pod.attach(0, json!({}));

@@ -135,7 +135,7 @@ pub(crate) struct NetnsId {
     /// Never reused within a boot. Kernels before 5.14 have none.
     pub cookie: Option<u64>,
     /// Stands in for a missing cookie: the inode number of the loopback interface in sysfs, which
-    /// counts upwards. The caller's own namespace has none, nor has a record of the first release.
+    /// counts upwards. The caller's own namespace has none, and a record may lack it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub loopback: Option<u64>,
 }
