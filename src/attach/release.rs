@@ -138,7 +138,9 @@ fn restore(
     if device.name.is_private() {
         names::rename_or_make_neutral(namespace, device, name)?;
     }
-    undone
+
+    // Once the record is gone, no DEL comes back for a directory that could not be removed.
+    undone.and_then(|()| qos::remove_leftover(&locked.lock))
 }
 
 fn undo(
