@@ -138,10 +138,9 @@ impl Add<'_> {
         // Taking a device that the pod has already for a new one would lose its original settings. A
         // dead pod's record that is missed now still restores them later.
         if selected.is_in_pod {
-            locked
-                .records
-                .ensure_has_all_of(&request.attachment.container_id)?;
-            state = in_the_way::release_in_pod(&mut locked, pod, &selected, state)?;
+            let id = &request.attachment.container_id;
+            locked.records.ensure_has_all_of(id)?;
+            state = in_the_way::release_in_pod(&mut locked, pod, id, &selected, state)?;
         }
         for error in &locked.records.unreadable {
             warn!("{error}, so a dead pod's record may have been missed");

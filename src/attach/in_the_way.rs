@@ -63,13 +63,20 @@ pub(super) fn release_own(
 pub(super) fn release_in_pod(
     locked: &mut LockedParent<'_>,
     pod: &Pod,
+    container_id: &str,
     selected: &Selected,
     mut state: ParentState,
 ) -> Result<ParentState> {
     let mut of_dead_pods = Vec::new();
-    for Located { record, location } in &state.records {
-        if *location == DeviceLocation::Elsewhere && record.index() == Some(selected.device.index) {
-            of_dead_pods.push(record);
+    for located in &state.records {
+        if located.index() != Some(selected.device.index) {
+            continue;
+        }
+        if located.location == DeviceLocation::Elsewhere {
+            of_dead_pods.push(&located.record);
+        } else if located.record.is_of_container(container_id) {
+            // A Go plugin has recorded a dead pod's settings as the host's. DEL needs both records.
+            return Ok(state);
         }
     }
 

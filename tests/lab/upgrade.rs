@@ -75,6 +75,20 @@ fn a_repeated_add_takes_over_the_forks_record() {
 }
 
 #[test]
+fn taking_over_the_forks_record_does_not_lose_what_our_dead_pods_record_knows() {
+    tuned_node(1);
+    let [dead, pod] = Pod::several();
+    dead.attach(0, json!({}));
+    dead.delete();
+    await_home("mlx5_0");
+    pod.grab("mlx5_0");
+    pod.write_record(&FORK.replace("rdma_rail-1", "mlx5_0").replace("106", "0"));
+
+    pod.attach(0, json!({})).del().quietly();
+    assert_restored(&["mlx5_0"]);
+}
+
+#[test]
 fn add_clears_what_a_dead_pod_of_the_fork_left() {
     for was_rolled_back in [false, true] {
         fresh_node(1);
