@@ -224,6 +224,9 @@ fn whoever_holds_the_lock_for_long_is_named() {
         call.start_as("ADD", &format!("{strace} {PLUGIN}"))
     });
 
+    eventually("the call counts as stuck", || {
+        !samples(&rdmactl("metrics"), "rdma_cni_stuck_call_seconds").is_empty()
+    });
     assert_only(
         "lock",
         "fail",
