@@ -10,6 +10,7 @@ use super::plan::{self, Facts, Plan};
 use super::request::AttachRequest;
 use super::{guard, moves, names, release};
 use crate::error::{Error, Result};
+use crate::kernel::moves::ensure_no_sub_device;
 use crate::kernel::netlink::nldev::{Device, NameScope};
 use crate::qos::{self, Change};
 use crate::state::record::{DeviceSettings, DeviceState, Record, Role};
@@ -112,6 +113,8 @@ impl Work<'_, '_> {
         if plan.moves {
             let check_again = || {
                 pod.ensure_is_at_its_path()?;
+                let ends = [&host.namespace, &pod.namespace];
+                ensure_no_sub_device(&self.device, &selected.parent, ends)?;
                 guard::ensure_host_can_spare(host, &self.request.selector, &selected.device)
             };
             // The request goes by the index, and a message should not show a private name.

@@ -49,7 +49,8 @@ pub(super) fn ensure_move_is_safe(
     Ok(warnings)
 }
 
-/// The part of [`ensure_move_is_safe`] that can change while ADD waits for its turn.
+/// The part of [`ensure_move_is_safe`] that is about the host's users, who can come while ADD waits
+/// for its turn.
 pub(super) fn ensure_host_can_spare(
     host: &Host,
     selector: &Selector,

@@ -29,6 +29,21 @@ fn add_refuses_before_anything_changes() {
 }
 
 #[test]
+fn one_that_is_made_while_add_waits_for_its_turn_counts_too() {
+    fresh_node(0);
+    add_adapter("infiniband");
+    let turn = take_lock(TURN);
+    let call = Pod::new("a").wants(0);
+    let add = call.with(json!({"rdmaDeviceName": "rail"})).start("ADD");
+    eventually("ADD queues", || read("/proc/locks").contains("->"));
+
+    add_sub_device(&devices()[0], "smi0");
+    drop(turn);
+    finish(add).fails(112, &["smi0"]);
+    assert_clean(&["mlx5_0", "smi0"]);
+}
+
+#[test]
 fn a_sub_device_in_another_namespace_counts_too() {
     adapter_with_sub_device();
     let [pod, other] = Pod::several();
