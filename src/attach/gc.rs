@@ -26,7 +26,7 @@ pub(crate) struct Garbage {
     records: Vec<Record>,
     left_by_a_crash: Vec<DamagedFile>,
     /// What could not be read.
-    pub errors: Vec<Error>,
+    errors: Vec<Error>,
 }
 
 impl Garbage {
@@ -49,7 +49,15 @@ impl Garbage {
         })
     }
 
-    pub fn paths(&self) -> Vec<PathBuf> {
+    pub fn into_report(self) -> GcReport {
+        GcReport {
+            released: self.paths(),
+            errors: self.errors,
+            ..GcReport::default()
+        }
+    }
+
+    fn paths(&self) -> Vec<PathBuf> {
         let records = self.records.iter().map(|record| record.path.clone());
         let damaged = self.left_by_a_crash.iter().map(|file| file.path.clone());
 

@@ -163,3 +163,21 @@ fn a_dry_run_lists_a_crashs_file_though_a_device_had_to_be_read_again() {
         assert_eq!(rdmactl(command)["records"], json!([crashed.record_path()]));
     }
 }
+
+#[test]
+fn a_dry_run_goes_on_after_a_failure_as_gc_does() {
+    fresh_node(2);
+    let [dead, other] = Pod::several();
+    let data_dir = format!("{SCRATCH}/records");
+    other.attach(1, json!({"dataDir": data_dir}));
+    dead.attach(0, json!({}));
+    dead.delete();
+    await_home("mlx5_0");
+    sh(&format!("rm -r {data_dir}; ln -s records {data_dir}"));
+
+    for command in ["gc --dry-run", "gc"] {
+        let ran = attempt(&format!("rdmactl --json {command}"));
+        assert_eq!(ran.json()["records"], json!([dead.record_path()]));
+        assert_eq!(ran.exit, Some(1));
+    }
+}

@@ -25,11 +25,12 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
     // Only a record knows its pod and its device, so they are read before any is removed.
     let by_path = |record: RecordedDevice| (record.record.clone(), record);
     let records: HashMap<_, _> = node.records().into_iter().map(by_path).collect();
-    if args.dry_run {
-        return print(context, args, &node.garbage()?, &records);
-    }
 
-    let report = node.release_stale_records()?;
+    let report = if args.dry_run {
+        node.find_stale_records()?
+    } else {
+        node.release_stale_records()?
+    };
     if report.errors.is_empty() {
         return print(context, args, &report.released, &records);
     }
