@@ -80,10 +80,10 @@ fn lock_lists() -> Result<LockFile> {
 }
 
 fn listed() -> Result<Vec<PathBuf>> {
-    let mut directories = Vec::new();
-    for list in LISTS {
-        directories.extend(read_list(list)?);
-    }
+    let mut directories = match LISTS.map(read_list) {
+        [Ok(lasting), Ok(in_run)] => [lasting, in_run].concat(),
+        [lasting, in_run] => lasting.or(in_run)?,
+    };
     directories.sort();
     directories.dedup();
     Ok(directories)

@@ -171,3 +171,15 @@ fn a_del_in_the_wrong_directory_leaves_that_as_it_was() {
     assert_eq!(entries(SCRATCH), [".draft"]);
     assert_eq!(run(&format!("stat -c %Y {SCRATCH}")), "0");
 }
+
+#[test]
+fn one_list_of_data_directories_is_enough() {
+    fresh_node(1);
+    run("ln -s rdma-data-dirs /var/lib/cni/rdma-data-dirs");
+
+    let keys = json!({"dataDir": format!("{SCRATCH}/records")});
+    let call = Pod::new("a").attach(0, keys);
+    Pod::new("b").wants(0).add().fails(107, &["team/a"]);
+    call.del().quietly();
+    assert_clean(&["mlx5_0"]);
+}
