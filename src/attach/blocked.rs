@@ -106,9 +106,13 @@ fn running_holder(device: &SurveyedDevice) -> Option<String> {
 /// The error for a device that is on its way back from a dead pod, or has just arrived.
 fn returning(device: &SurveyedDevice, words: String) -> Option<AttachError> {
     let record = device.holders.first().or(device.leftovers.first())?;
+    let mut holder = record.describe_pod();
+    if !device.is_at_rest {
+        holder += ", whose own ADD or DEL has not finished";
+    }
     Some(AttachError::Returning {
         device: words,
-        holder: record.describe_pod(),
+        holder,
     })
 }
 

@@ -88,12 +88,16 @@ pub(super) fn release(
             continue;
         }
 
-        let mut host_name = history::host_name_whoever_renamed(&records, &device.name);
-        if !(scope.needs_host_name)(&device.name, &host_name) {
-            host_name = locked
-                .records
-                .host_name_of(&locked.host.boot_id, device, &records);
+        let recorded = history::host_name_whoever_renamed(&records, &device.name);
+        let mut host_name = recorded.clone();
+        if !(scope.needs_host_name)(&device.name, &recorded) {
+            let boot_id = &locked.host.boot_id;
+            host_name = locked.records.host_name_of(boot_id, device, &records);
         }
+        if host_name != recorded {
+            info!("{recorded} keeps the name {host_name}, which no network gave it");
+        }
+
         match release::on_host(locked, device, &records, &host_name) {
             Ok(Release::Done(paths)) => report.released.extend(paths),
             Ok(Release::AwaitsName(name)) => report.awaited_names.push(name),

@@ -27,8 +27,8 @@ const VERBS: Check = Check {
 };
 const LOCK: Check = Check {
     name: "lock",
-    remedy: "every call for that device fails until this one ends. If its move hangs, dmesg shows \
-             which of the kernel's RDMA users holds it; otherwise end the process",
+    remedy: "every call for that device fails until this one ends. If its move hangs, \
+             /proc/PID/task/*/stack shows where in the kernel; otherwise end the process",
 };
 
 const MOVE_TIMEOUT: Duration = Duration::from_secs(1);
