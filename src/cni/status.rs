@@ -8,7 +8,7 @@ use super::config::OnSharedMode;
 use super::error::CniError;
 use crate::error::{Error, Result};
 use crate::files;
-use crate::state::turn;
+use crate::state::{lock_file, turn};
 use crate::survey::Host;
 
 pub(super) fn run(call: &Call<'_>) -> Result<(), CniError> {
@@ -22,7 +22,8 @@ fn ensure_ready(on_shared_mode: OnSharedMode, data_dir: &Path) -> Result<()> {
     on_shared_mode.ensure_allows(&Host::open()?)?;
 
     ensure_can_write_in(data_dir)?;
-    ensure_can_write_in(&turn::ensure_can_lock()?)
+    ensure_can_write_in(Path::new(lock_file::DIRECTORY))?;
+    turn::ensure_can_open()
 }
 
 fn ensure_can_write_in(directory: &Path) -> Result<()> {

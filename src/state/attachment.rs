@@ -1,8 +1,11 @@
 //! What names an attachment.
 
 use std::ops::Range;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+
+use crate::files;
 
 /// One interface of one container on one network.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -48,6 +51,11 @@ impl Attachment {
             container_id: words.get(id)?.join("-"),
         })
     }
+}
+
+/// Whether a file is named as a record of this container could be.
+pub(super) fn is_named_for(path: &Path, container_id: &str) -> bool {
+    files::name_of(path).contains(&format!("-{container_id}-"))
 }
 
 /// Which words of a file name are the container's ID. Every part may hold hyphens, so this goes by

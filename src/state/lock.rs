@@ -16,8 +16,8 @@ use crate::types::pod::PodName;
 /// A call waits for as long as the holder shows progress, and for this long once it does not.
 const PATIENCE_SECONDS: u32 = 30;
 
-/// The file starts with a device's name, padded with zeros, which outlasts the holder. The holder's
-/// [`Progress`] follows as JSON.
+/// The file starts with a *note*, padded with zeros: the device whose configfs directory a holder has
+/// made and not yet removed. That outlasts the holder. Its [`Progress`] follows as JSON.
 const NOTE_BYTES: usize = 64;
 
 /// A call, as it describes itself to readers.

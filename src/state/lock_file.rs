@@ -19,7 +19,7 @@ use crate::error::{Error, Result, Unless};
 use crate::files;
 
 /// This is outside `/run/rdma-cni`, because deleting a lock file lets a second holder in.
-pub(super) const DIRECTORY: &str = "/run/rdma-cni-locks";
+pub(crate) const DIRECTORY: &str = "/run/rdma-cni-locks";
 
 /// A holder that has shown no progress for this long counts as stuck.
 pub(super) const STUCK_SECONDS: u32 = 10;

@@ -6,7 +6,7 @@ mod data_dirs;
 pub(crate) mod fixture;
 pub(crate) mod history;
 pub(crate) mod lock;
-mod lock_file;
+pub(crate) mod lock_file;
 pub(crate) mod record;
 pub(crate) mod record_file;
 pub(crate) mod records;

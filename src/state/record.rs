@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 use nix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
-use super::attachment::Attachment;
+use super::attachment::{Attachment, is_named_for};
 use crate::files;
 use crate::kernel::netns::NetnsId;
 use crate::types::bus::Parent;
@@ -242,7 +242,7 @@ impl Record {
     pub fn is_of_container(&self, container_id: &str) -> bool {
         match self.identity() {
             Some(identity) => identity.attachment.container_id == container_id,
-            None => files::name_of(&self.path).contains(&format!("-{container_id}-")),
+            None => is_named_for(&self.path, container_id),
         }
     }
 

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use super::attachment::is_named_for;
 use super::history;
 use super::record::{DamagedFile, Identity, Record, Role};
 use crate::error::{Error, Result};
-use crate::files;
 use crate::kernel::netlink::nldev::Device;
 use crate::kernel::netns::NetnsId;
 use crate::types::bus::Parent;
@@ -83,10 +83,9 @@ impl Records {
     /// Fails if a record of this container may be missing: a file that is named for it could not be
     /// read, or the caller's own directory. Another network's directory is that network's trouble.
     pub fn ensure_has_all_of(&mut self, container_id: &str) -> Result<()> {
-        let part = format!("-{container_id}-");
         let may_hide_one = |error: &mut Error| match error {
             Error::Io { path, .. } => {
-                *path == self.own_directory || files::name_of(path).contains(&part)
+                *path == self.own_directory || is_named_for(path, container_id)
             }
             _ => true,
         };

@@ -35,13 +35,12 @@ impl Store {
     /// Whether a file is named as a record of this container. This opens none.
     #[cfg(feature = "nri")]
     pub fn has_file_of(&self, container_id: &str) -> bool {
-        let part = format!("-{container_id}-");
         let directories = data_dirs::all(&self.directory, &mut Vec::new());
 
         let mut paths = directories
             .iter()
             .flat_map(|directory| files::list(directory).unwrap_or_default());
-        paths.any(|path| files::name_of(&path).contains(&part))
+        paths.any(|path| super::attachment::is_named_for(&path, container_id))
     }
 
     /// Every record on the node.

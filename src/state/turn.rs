@@ -4,12 +4,10 @@
 //! The file holds two numbers. The *round* says which byte is the lock, and the count of turns shows
 //! that the queue advances. A move that hangs keeps its byte, so its waiters start the next round.
 
-use std::path::PathBuf;
-
 use log::info;
 
 use super::lock::ParentLock;
-use super::lock_file::{DIRECTORY, LockFile, STUCK_SECONDS, Watch};
+use super::lock_file::{LockFile, STUCK_SECONDS, Watch};
 use crate::error::Result;
 
 const PATH: &str = "/run/rdma-cni.lock";
@@ -65,8 +63,7 @@ fn number_in(text: &[u8], offset: usize) -> u32 {
     bytes.map_or(0, |bytes| u32::from_le_bytes(*bytes))
 }
 
-/// Fails unless a call could take the turn and a parent's lock. Returns the locks' directory.
-pub(crate) fn ensure_can_lock() -> Result<PathBuf> {
-    LockFile::open(PATH)?;
-    Ok(DIRECTORY.into())
+/// Fails unless a call could open the turn's file.
+pub(crate) fn ensure_can_open() -> Result<()> {
+    LockFile::open(PATH).map(drop)
 }
