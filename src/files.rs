@@ -77,7 +77,7 @@ pub(crate) fn list(directory: &Path) -> Result<Vec<PathBuf>> {
     for entry in entries {
         paths.push(entry.map_err(failed)?.path());
     }
-    paths.sort();
+    paths.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
     Ok(paths)
 }
 

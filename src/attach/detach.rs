@@ -301,11 +301,10 @@ impl Del<'_> {
         former_name: &DeviceName,
     ) -> Result<Outcome> {
         let released = release::on_host(&mut locked, &mut device, records, host_name)?;
-        let is_awaited = locked.records.with_host_name(former_name).next().is_some();
         drop(locked);
 
         let mut report = GcReport::default();
-        if is_awaited && *former_name != device.name {
+        if *former_name != device.name {
             stale::hand_over(&self.call, former_name, &mut report)?;
         }
         if let Release::AwaitsName(name) = released {
@@ -331,7 +330,12 @@ impl Del<'_> {
 
 /// A DEL that is run inside a pod would move the device into that pod, or take it for returned.
 fn ensure_runs_on_host(locked: &LockedParent<'_>, own: &Located) -> Result<()> {
-    match locked.host.standing(&locked.records.all)? {
+    let mut standing = locked.host.standing(&locked.records.all)?;
+    if standing != Standing::Recorded {
+        standing = locked.host.standing(&locked.store.load().all)?;
+    }
+
+    match standing {
         Standing::Recorded | Standing::Presumed => Ok(()),
         // The runtime's word is good enough, unless the caller's namespace has the device already.
         Standing::Unsure if !matches!(own.location, DeviceLocation::Host(_)) => Ok(()),

@@ -15,6 +15,7 @@ use crate::survey::locate::{DeviceLocation, Located, ParentState, locate_alone};
 use crate::survey::{Pod, Pods};
 
 use crate::state::record::Record;
+use crate::state::record_file::Content;
 
 /// Whether ADD has just released other parents' records. Any that are left then cannot be released.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -96,12 +97,13 @@ pub(super) fn of_other_parents(
     name_scope: NameScope,
     clearing: Clearing,
 ) -> Result<Vec<Located>, NotDone> {
-    let (host, records) = (locked.host, &locked.records);
-    let mut in_the_way: Vec<(&Record, Leftovers)> = Vec::new();
+    let (host, store) = (locked.host, locked.store);
+    let mut in_the_way: Vec<(Record, Leftovers)> = Vec::new();
 
     // A container ID that recurs may have had another device before.
-    if let Some(record) = records.at(&locked.store.path_of(&request.attachment)) {
-        in_the_way.push((record, Leftovers::On(record.parent.clone())));
+    if let Content::Record(record) = store.read(&request.attachment)? {
+        let leftovers = Leftovers::On(record.parent.clone());
+        in_the_way.push((record, leftovers));
     }
 
     // A dead pod's device may have the name, or a device in a pod may need it back. Neither
@@ -110,10 +112,10 @@ pub(super) fn of_other_parents(
         && !host.is_shared()
         && name_scope == NameScope::Node
     {
-        let mut concerned: Vec<&Record> = records.with_host_name(name).collect();
+        let mut concerned = store.load_with_host_name(name);
         let sysfs = host.namespace.sysfs()?;
         if sysfs.has_device(name)? {
-            concerned.extend(records.on(&sysfs.parent_of(name)?));
+            concerned.extend(store.load_on(&sysfs.parent_of(name)?).all);
         }
         for record in concerned {
             in_the_way.push((record, Leftovers::WithName(name.clone())));
@@ -125,7 +127,7 @@ pub(super) fn of_other_parents(
         if record.parent == locked.parent {
             continue;
         }
-        let located = locate_alone(host, pod, record)?;
+        let located = locate_alone(host, pod, &record)?;
         if located.is_stale() && clearing == Clearing::NotTried {
             return Err(NotDone::Behind(leftovers));
         }

@@ -26,7 +26,7 @@ pub(super) struct LockedParent<'a> {
     pub store: &'a Store,
     pub parent: Parent,
     pub lock: ParentLock,
-    /// The node's records. Those of other parents can change at any moment.
+    /// The parent's records.
     pub records: Records,
 }
 
@@ -42,13 +42,13 @@ impl<'a> LockedParent<'a> {
             store: call.store,
             parent: parent.clone(),
             lock,
-            records: call.store.load(),
+            records: call.store.load_on(parent),
         })
     }
 
     /// Locates each of the parent's records. A device that is found on the host can be used.
     pub fn locate(&self, pod: Option<&Pod>) -> Result<ParentState> {
-        let records = Vec::from_iter(self.records.on(&self.parent).cloned());
+        let records = self.records.all.clone();
         if self.host.standing(&records)? == Standing::NotHost {
             return Err(Error::NotHost);
         }

@@ -44,7 +44,7 @@ pub(super) fn on_host(
 
     let mut awaits_name = false;
     if device.name != *host_name {
-        awaits_name = host.is_name_borrowed(&locked.records, host_name)?;
+        awaits_name = host.is_name_borrowed(&locked.store.load(), host_name)?;
         if !awaits_name {
             warn_of_neutral_name(device, host_name);
         }

@@ -90,9 +90,10 @@ pub(super) fn release(
 
         let recorded = history::host_name_whoever_renamed(&records, &device.name);
         let mut host_name = recorded.clone();
-        if !(scope.needs_host_name)(&device.name, &recorded) {
+        let was_renamed_since = history::host_name(&records, &device.name) != recorded;
+        if was_renamed_since && !(scope.needs_host_name)(&device.name, &recorded) {
             let boot_id = &locked.host.boot_id;
-            host_name = locked.records.host_name_of(boot_id, device, &records);
+            host_name = locked.store.load().host_name_of(boot_id, device, &records);
         }
         if host_name != recorded {
             info!("{recorded} keeps the name {host_name}, which no network gave it");
@@ -128,13 +129,13 @@ pub(super) fn release_on(
 /// Takes a name from the dead pod's device that has it, and gives it to the device that waits for
 /// it, as far as there are such. The caller must hold no lock.
 pub(super) fn hand_over(call: &Call<'_>, name: &DeviceName, report: &mut GcReport) -> Result<()> {
-    let records = call.store.load();
     let sysfs = call.host.namespace.sysfs()?;
     let mut bearer = None;
     if sysfs.has_device(name)? {
         bearer = Some(sysfs.parent_of(name)?);
     }
-    let waiting = records.with_host_name(name).map(|record| &record.parent);
+    let waiting = call.store.load_with_host_name(name);
+    let waiting = waiting.iter().map(|record| &record.parent);
 
     let scope = Scope {
         needs_host_name: &|current, _| current == name,
@@ -143,7 +144,7 @@ pub(super) fn hand_over(call: &Call<'_>, name: &DeviceName, report: &mut GcRepor
     // The two may have each other's names, so the bearer comes again at the end.
     for parent in bearer.iter().chain(waiting).chain(&bearer) {
         // A call that is at work on a parent releases its records, and may be stuck.
-        if records.on(parent).next().is_some() && !lock::is_held(parent)? {
+        if !lock::is_held(parent)? && !call.store.load_on(parent).all.is_empty() {
             release_on(call, parent, scope, report);
         }
     }

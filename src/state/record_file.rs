@@ -2,6 +2,7 @@
 //!
 //! These field names are released. docs/lifecycle.md describes them.
 
+use std::io::Read;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -70,6 +71,24 @@ struct OurFields {
         skip_serializing_if = "InterfaceNames::is_empty"
     )]
     host_interfaces: InterfaceNames,
+}
+
+/// The fields by which a call knows whether a record concerns it.
+#[derive(Deserialize)]
+pub(super) struct Summary {
+    #[serde(rename = "deviceID")]
+    pub bus: BusId,
+    #[serde(rename = "sandboxRdmaDevName")]
+    pub host_name: DeviceName,
+}
+
+impl Summary {
+    /// This takes a fraction of the time of [`read`]. `None` means that only that can tell.
+    pub fn read(path: &Path) -> Option<Self> {
+        let mut bytes = [0; 2048];
+        let length = files::open(path).ok()??.read(&mut bytes).ok()?;
+        serde_json::from_slice(bytes.get(..length)?).ok()
+    }
 }
 
 pub(crate) fn read(path: &Path) -> Result<Content> {

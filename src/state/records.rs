@@ -1,4 +1,4 @@
-//! The node's records, loaded once. Every lookup is a filter with no I/O.
+//! The node's records, or one parent's, loaded once. Every lookup is a filter with no I/O.
 
 use std::path::{Path, PathBuf};
 
@@ -8,7 +8,6 @@ use super::record::{DamagedFile, Identity, Record, Role};
 use crate::error::{Error, Result};
 use crate::kernel::netlink::nldev::Device;
 use crate::kernel::netns::NetnsId;
-use crate::types::bus::Parent;
 use crate::types::device::DeviceName;
 
 #[derive(Default)]
@@ -24,13 +23,6 @@ pub(crate) struct Records {
 impl Records {
     pub fn at(&self, path: &Path) -> Option<&Record> {
         self.all.iter().find(|record| record.path == path)
-    }
-
-    pub fn on(&self, parent: &Parent) -> impl Iterator<Item = &Record> + use<'_> {
-        let parent = parent.clone();
-        self.all
-            .iter()
-            .filter(move |record| record.parent == parent)
     }
 
     pub fn with_host_name(&self, name: &DeviceName) -> impl Iterator<Item = &Record> {

@@ -8,10 +8,12 @@ use nix::errno::Errno;
 use super::attachment::Attachment;
 use super::data_dirs;
 use super::record::Record;
-use super::record_file::{self, Content};
+use super::record_file::{self, Content, Summary};
 use super::records::Records;
 use crate::error::Result;
 use crate::files;
+use crate::types::bus::Parent;
+use crate::types::device::DeviceName;
 
 pub(crate) use super::data_dirs::DEFAULT_DATA_DIR;
 
@@ -45,6 +47,28 @@ impl Store {
 
     /// Every record on the node.
     pub fn load(&self) -> Records {
+        self.load_files(|_| true)
+    }
+
+    /// One parent's records, and every file that cannot be told from those.
+    pub fn load_on(&self, parent: &Parent) -> Records {
+        let mut records = self.load_files(|path| {
+            Summary::read(path).is_none_or(|summary| parent.bus() == Some(&summary.bus))
+        });
+        records.all.retain(|record| record.parent == *parent);
+        records
+    }
+
+    /// The records of the devices that have this name on the host.
+    pub fn load_with_host_name(&self, name: &DeviceName) -> Vec<Record> {
+        let may_have_it =
+            |path: &Path| Summary::read(path).is_none_or(|summary| summary.host_name == *name);
+        let mut records = self.load_files(may_have_it).all;
+        records.retain(|record| record.host_name() == name);
+        records
+    }
+
+    fn load_files(&self, is_wanted: impl Fn(&Path) -> bool) -> Records {
         let mut records = Records {
             own_directory: self.directory.clone(),
             ..Records::default()
@@ -63,7 +87,7 @@ impl Store {
 
             for path in paths {
                 // A network's name cannot start with a dot, so neither can a record's.
-                if !files::name_of(&path).starts_with('.') {
+                if !files::name_of(&path).starts_with('.') && is_wanted(&path) {
                     add_file(&mut records, &path);
                 }
             }

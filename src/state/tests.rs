@@ -6,6 +6,7 @@ use super::fixture::*;
 use super::history;
 use super::record::{Record, Role};
 use super::records::Records;
+use super::store::Store;
 use crate::error::Error;
 use crate::kernel::netns::NetnsId;
 use crate::types::bus::Parent;
@@ -49,14 +50,51 @@ fn each_lookup_gives_only_the_records_that_fit() {
 
     for (found, expected) in [
         (Vec::from_iter(records.at(&record().path)), &["c1"][..]),
-        (records.on(&record().parent).collect(), &["c1", "go", "old"]),
-        (records.on(&Parent::Software).collect(), &["soft"]),
         (records.with_host_name(&name("rxe0")).collect(), &["soft"]),
         (of_pod(POD_NETNS), &["c1", "soft"]),
         (of_pod(heir), &[]),
     ] {
         assert_eq!(ids(found), expected);
     }
+}
+
+#[test]
+fn a_load_of_some_records_keeps_every_file_that_may_be_one_of_them() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = Store {
+        directory: directory.path().into(),
+    };
+    let sample = include_str!("../../tests/data/records/go-1.0.json");
+    for (file, text) in [
+        ("usual", sample.into()),
+        ("long", sample.replace(',', &format!(",{:3000}", ""))),
+        ("no-domain", sample.replace("0000:", "")),
+        (
+            "other",
+            sample.replace("10.0", "10.1").replace("mlx5_0", "mlx5_1"),
+        ),
+        ("soft", sample.replace("0000:00:10.0", "")),
+        ("damaged", "{".into()),
+    ] {
+        std::fs::write(directory.path().join(file), text).unwrap();
+    }
+    let files = |found: Vec<Record>| {
+        let paths = found
+            .iter()
+            .filter_map(|record| record.path.strip_prefix(&directory).ok());
+        Vec::from_iter(paths.map(|path| path.display().to_string()))
+    };
+
+    let on_parent = store.load_on(&Parent::Bus("0000:00:10.0".parse().unwrap()));
+    assert!(
+        on_parent
+            .damaged
+            .iter()
+            .any(|file| file.path.ends_with("damaged"))
+    );
+    assert_eq!(files(on_parent.all), ["long", "no-domain", "usual"]);
+    assert_eq!(files(store.load_on(&Parent::Software).all), ["soft"]);
+    assert_eq!(files(store.load_with_host_name(&name("mlx5_1"))), ["other"]);
 }
 
 #[test]
