@@ -1,5 +1,6 @@
 //! The kernel's interfaces: netlink, sysfs and network namespaces. Nothing here knows of records.
 
+pub(crate) mod boot;
 pub(crate) mod moves;
 pub(crate) mod namespace;
 pub(crate) mod netlink;

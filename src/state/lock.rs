@@ -4,11 +4,11 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use nix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
 use super::lock_file::{DIRECTORY, LockFile, STUCK_SECONDS};
 use crate::error::Result;
+use crate::kernel::boot::uptime;
 use crate::types::bus::Parent;
 use crate::types::device::DeviceName;
 use crate::types::pod::PodName;
@@ -55,10 +55,6 @@ impl Progress {
     pub fn is_stuck(&self) -> bool {
         self.age().as_secs() >= STUCK_SECONDS.into()
     }
-}
-
-fn uptime() -> Duration {
-    clock_gettime(ClockId::CLOCK_BOOTTIME).map_or(Duration::ZERO, Duration::from)
 }
 
 /// Held until it is dropped, or the process ends.

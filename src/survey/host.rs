@@ -2,10 +2,8 @@
 
 use std::path::Path;
 
-use nix::errno::Errno;
-
-use crate::error::{Error, Result};
-use crate::files;
+use crate::error::Result;
+use crate::kernel::boot;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::NamespaceMode;
 use crate::kernel::netns::{NetnsId, search};
@@ -27,7 +25,7 @@ impl Host {
         Ok(Self {
             mode: namespace.netlink()?.mode()?,
             id: namespace.id()?,
-            boot_id: read_boot_id()?,
+            boot_id: boot::id()?,
             namespace,
         })
     }
@@ -107,12 +105,4 @@ impl Standing {
     pub fn may_judge(self) -> bool {
         matches!(self, Self::Recorded | Self::Presumed)
     }
-}
-
-fn read_boot_id() -> Result<String> {
-    let path = Path::new("/proc/sys/kernel/random/boot_id");
-    let Some(bytes) = files::read(path)? else {
-        return Err(Error::io("read", path, Errno::ENOENT));
-    };
-    Ok(String::from_utf8_lossy(bytes.trim_ascii()).into_owned())
 }
