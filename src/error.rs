@@ -70,6 +70,9 @@ pub enum Error {
     /// The namespace has no such RDMA device.
     #[error("there is no RDMA device {0} here")]
     NoDevice(String),
+    /// A device that a running pod was given has been removed, re-created or taken from it.
+    #[error("the pod has lost its RDMA device {0}, so it has to be re-created")]
+    Lost(String),
     /// The namespace has no such network interface.
     #[error("there is no network interface {0:?} here")]
     NoInterface(String),

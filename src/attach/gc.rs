@@ -9,6 +9,8 @@ use super::locked::{Call, LockedParent};
 use super::stale::{self, GcReport, Scope};
 use crate::error::{Error, Result};
 use crate::files;
+use crate::kernel::boot;
+use crate::kernel::netns::search::inode_at;
 use crate::state::attachment::Attachment;
 use crate::state::lock::Caller;
 use crate::state::record::{DamagedFile, Record, Role};
@@ -151,6 +153,7 @@ fn collect_on(
 pub(crate) fn collect_without_subsystem(store: &Store, is_wanted: Wanted<'_>) -> GcReport {
     let mut records = store.load();
     records.damaged.retain(DamagedFile::was_left_by_a_crash);
+    records.all.retain(|record| !may_be_of_running_pod(record));
     let mut garbage = Garbage {
         records: records.all,
         left_by_a_crash: records.damaged,
@@ -166,4 +169,12 @@ pub(crate) fn collect_without_subsystem(store: &Store, is_wanted: Wanted<'_>) ->
         report.note_removal(&path, store.remove(&path));
     }
     report
+}
+
+/// Without the subsystem a namespace has no identity but its inode number.
+fn may_be_of_running_pod(record: &Record) -> bool {
+    let identity = boot::id().ok().and_then(|id| record.identity_in(&id));
+    identity.is_some_and(|identity| {
+        inode_at(&identity.netns_path).is_ok_and(|inode| inode == Some(identity.netns.inode))
+    })
 }

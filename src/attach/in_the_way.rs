@@ -11,11 +11,10 @@ use super::stale::{self, GcReport, Scope};
 use crate::error::Result;
 use crate::kernel::netlink::nldev::NameScope;
 use crate::kernel::netns::search::inode_at;
-use crate::survey::locate::{DeviceLocation, Located, ParentState, locate_alone};
-use crate::survey::{Pod, Pods};
-
 use crate::state::record::Record;
 use crate::state::record_file::Content;
+use crate::survey::locate::{DeviceLocation, Located, ParentState, locate_alone};
+use crate::survey::{Pod, Pods};
 
 /// Whether ADD has just released other parents' records. Any that are left then cannot be released.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,6 +47,10 @@ pub(super) fn release_own(
     let mut state = locked.locate(Some(pod))?;
     let mut report = GcReport::default();
     stale::release(locked, &mut state, scope, &mut report);
+    // The record of a device that a running pod has lost stays, but is in nobody's way.
+    state
+        .records
+        .retain(|located| located.location != DeviceLocation::Gone);
 
     // A device that is not restored would have the dead pod's settings taken for the host's.
     let awaited_name = report.awaited_names.pop();
@@ -131,7 +134,9 @@ pub(super) fn of_other_parents(
         if located.is_stale() && clearing == Clearing::NotTried {
             return Err(NotDone::Behind(leftovers));
         }
-        found.push(located);
+        if located.location != DeviceLocation::Gone {
+            found.push(located);
+        }
     }
     Ok(found)
 }

@@ -12,6 +12,7 @@ use super::release::{self, Release};
 use crate::error::{Error, Result};
 use crate::state::record::Record;
 use crate::state::{history, lock};
+use crate::survey::Pods;
 use crate::survey::locate::{DeviceLocation, Located, ParentState};
 use crate::types::bus::Parent;
 use crate::types::device::DeviceName;
@@ -73,9 +74,18 @@ pub(super) fn release(
     let mut stale = state.records.clone();
     stale.retain(Located::is_stale);
 
+    let mut pods = Pods::default();
     for Located { record, location } in &stale {
-        if *location == DeviceLocation::Gone && (scope.includes)(record) {
-            report.note_removal(&record.path, locked.remove(record));
+        if *location != DeviceLocation::Gone || !(scope.includes)(record) {
+            continue;
+        }
+
+        // Only its record shows that a running pod has lost a device.
+        let identity = record.identity_in(&locked.host.boot_id);
+        match identity.map_or(Ok(None), |identity| pods.running(identity)) {
+            Ok(None) => report.note_removal(&record.path, locked.remove(record)),
+            Ok(Some(_)) => {}
+            Err(error) => report.errors.push(error),
         }
     }
 

@@ -19,7 +19,7 @@ use crate::types::qos::PortQos;
 pub struct Inventory {
     /// The devices, sorted by name.
     pub devices: Vec<NodeDevice>,
-    /// The records whose device is on the host or gone, or whose pod shared a device and is gone.
+    /// The records that dead pods have left, for [`Node::release_stale_records`](super::Node).
     pub stale_records: Vec<PathBuf>,
     /// The devices that have been removed or re-created while their pods still run.
     pub missing_devices: Vec<RecordedDevice>,

@@ -85,7 +85,8 @@ impl Node {
     }
 
     /// Releases each record whose device is on the host or gone, and restores that device's name
-    /// and QoS, as the plugin's GC does. It takes no device out of a namespace.
+    /// and QoS, as the plugin's GC does. It takes no device out of a namespace, and keeps the record
+    /// of a device that a running pod has lost.
     ///
     /// It fails only if it cannot start. Every later failure is in the report.
     pub fn release_stale_records(&self) -> Result<GcReport> {

@@ -89,7 +89,10 @@ impl Found {
 pub(super) fn run(question: &Question) -> Result<Option<Found>, LookupError> {
     let host = match Host::open() {
         Ok(host) => host,
-        Err(Error::NoSubsystem) => return Ok(None),
+        // A pod that has a record has lost its device with the subsystem.
+        Err(Error::NoSubsystem) if !question.node.store().has_file_of(&question.sandbox_id) => {
+            return Ok(None);
+        }
         Err(error) => return Err(error.into()),
     };
     let Some(namespace) = open_pod(&host, question)? else {

@@ -26,21 +26,24 @@ pub(crate) struct PodDevices {
 }
 
 impl PodDevices {
-    /// For a caller on the host. With the ID of the pod's sandbox container, another pod's record
-    /// that cannot be read is no error, and a damaged one of this pod's is.
+    /// For a caller on the host. It fails if the pod has lost a device.
+    ///
+    /// With the ID of the pod's sandbox container, another pod's record that cannot be read is no
+    /// error, and a damaged one of this pod's is.
     pub fn read(
         host: &Host,
         store: &Store,
         namespace: Namespace,
         container_id: Option<&str>,
     ) -> Result<Self> {
-        let names = if host.is_shared() {
-            let mut records = store.load();
+        let mut records = store.load();
+        let mut names = recorded_devices(host, &namespace, &records)?;
+
+        if host.is_shared() {
             ensure_are_whole(&mut records, container_id)?;
-            recorded_devices(host, &namespace, &records)?
         } else {
-            devices_in(&namespace)?
-        };
+            names = devices_in(&namespace)?;
+        }
         Ok(Self::new(namespace, names))
     }
 
@@ -129,13 +132,20 @@ fn ensure_are_whole(records: &mut Records, container_id: Option<&str>) -> Result
     records.ensure_has_all_of(id)
 }
 
+/// The current names of the devices that the records give a pod.
 fn recorded_devices(host: &Host, pod: &Namespace, records: &Records) -> Result<Vec<DeviceName>> {
     let mut names = Vec::new();
 
     for (record, identity) in records.of_pod(&host.boot_id, pod.id()?) {
-        match host.namespace.netlink()?.device(identity.index)? {
-            Some(device) => names.push(device.name),
-            None => return Err(Error::NoDevice(record.host_name().to_string())),
+        if let Some(device) = pod.netlink()?.device(identity.index)? {
+            names.push(device.name);
+            continue;
+        }
+
+        // After a DEL, a record can stay to give the device its host name once that is free.
+        let on_host = host.namespace.netlink()?.device(identity.index)?;
+        if !on_host.is_some_and(|device| record.awaits_host_name(&device.name)) {
+            return Err(Error::Lost(record.host_name().to_string()));
         }
     }
     Ok(names)

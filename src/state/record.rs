@@ -5,13 +5,13 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use nix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
 use super::attachment::{Attachment, is_named_for};
 use crate::files;
+use crate::kernel::boot;
 use crate::kernel::netns::NetnsId;
 use crate::types::bus::Parent;
 use crate::types::device::{DeviceIndex, DeviceName};
@@ -163,6 +163,11 @@ impl Record {
         self.with_settings(&settings)
     }
 
+    /// Whether this is such a record, given the name that its device has on the host.
+    pub fn awaits_host_name(&self, current: &DeviceName) -> bool {
+        current.is_made_up() && current == self.name_in_pod()
+    }
+
     pub fn sequence(&self) -> Option<u32> {
         self.identity()?.sequence
     }
@@ -300,9 +305,7 @@ impl DamagedFile {
 /// A clock that steps forward moves the boot's time with it. So the file must also be older than the
 /// mount of `/sys`, which was dated by the clock as it was then.
 fn is_from_an_earlier_boot(written: SystemTime) -> bool {
-    let (Ok(age), Ok(uptime)) = (written.elapsed(), clock_gettime(ClockId::CLOCK_BOOTTIME)) else {
-        return false;
-    };
+    let is_before_boot = written.elapsed().is_ok_and(|age| age > boot::uptime());
     let mounted = || std::fs::metadata("/sys")?.modified();
-    age > Duration::from(uptime) && mounted().is_ok_and(|mounted| written < mounted)
+    is_before_boot && mounted().is_ok_and(|mounted| written < mounted)
 }

@@ -44,7 +44,7 @@ pub(crate) struct Survey {
     /// The records that GC would release.
     pub stale: Vec<Record>,
     pub left_by_a_crash: Vec<DamagedFile>,
-    /// The records of running pods whose devices no longer exist.
+    /// The records of running pods whose devices no longer exist. They are not stale.
     pub missing: Vec<Record>,
     /// The calls that hold a parent's lock and make no progress.
     pub stuck: Vec<(Parent, Progress)>,

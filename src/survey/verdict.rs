@@ -82,6 +82,7 @@ impl<'a> Judge<'a> {
                 .any(|seen| seen.device.index == identity.index);
             if !is_seen && !read.has_unseen_devices() && self.pods.running(identity)?.is_some() {
                 verdict.missing.push(record.clone());
+                return Ok(false);
             }
             // A shared device is always on the host, so there the namespace has to be gone.
             is_dead_sharer =
@@ -104,7 +105,7 @@ impl<'a> Judge<'a> {
         let DeviceLocation::Host(device) = location else {
             return Ok(false);
         };
-        if !device.name.is_made_up() || device.name != *record.name_in_pod() {
+        if !record.awaits_host_name(&device.name) {
             return Ok(false);
         }
 

@@ -16,10 +16,10 @@ fn gc_clears_only_this_networks_unlisted_records_whose_device_is_home_or_gone() 
         dead.attach(3, json!({"rdmaDeviceName": "rail1"}));
         gone.attach(4, json!({}));
 
-        for pod in [&listed, &foreign, &dead] {
+        remove_device(4);
+        for pod in [&listed, &foreign, &dead, &gone] {
             pod.delete();
         }
-        remove_device(4);
 
         for name in ["mlx5_1", "mlx5_2", "rail1"] {
             await_home(name);

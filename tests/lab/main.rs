@@ -22,6 +22,7 @@ mod host_users;
 mod ipoib;
 mod kill;
 mod library;
+mod lost_devices;
 mod metrics;
 mod model;
 mod names;

@@ -1,5 +1,6 @@
 //! A node whose RDMA modules are not loaded. These tests have a boot of their own.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use crate::fixture::*;
@@ -58,6 +59,28 @@ fn the_nri_plugin_lets_containers_start_and_loads_nothing() {
     );
     assert_eq!(pod.as_user("rdmactl env").exit, Some(1));
     assert!(!std::path::Path::new("/sys/module/ib_core").exists());
+}
+
+/// A driver's container unloads `ib_core` under running pods.
+#[test]
+fn a_pod_that_has_lost_its_device_with_the_subsystem_keeps_its_record_and_fails() {
+    fresh_node(0);
+    let pod = Pod::new("a");
+    let mut record: Value =
+        serde_json::from_str(include_str!("../data/records/format-1.json")).unwrap();
+    let ours = &mut record["rdma-cni"];
+    ours["bootID"] = read("/proc/sys/kernel/random/boot_id").into();
+    ours["netnsPath"] = pod.path.clone().into();
+    ours["netns"]["inode"] = std::fs::metadata(&pod.path).unwrap().ino().into();
+    pod.write_record(&record.to_string());
+
+    network_call(json!({})).run("GC").quietly();
+    let refusal = Runtime::start("").create_in(&pod).unwrap_err();
+    assert_has(&refusal, &["no RDMA subsystem"]);
+
+    pod.delete();
+    network_call(json!({})).run("GC").quietly();
+    assert_eq!(records(), NOTHING);
 }
 
 /// Each case is a script that writes modprobe's files, and the file that then sets the mode.

@@ -316,7 +316,7 @@ fn the_nri_plugin_goes_by_the_records_alone() {
     );
     assert_has(
         &runtime.create_in(&orphaned).unwrap_err(),
-        &["no RDMA device mlx5_2"],
+        &["lost its RDMA device mlx5_2"],
     );
 }
 

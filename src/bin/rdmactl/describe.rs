@@ -1,9 +1,7 @@
 //! How every command names a device and its holders.
 
-use std::path::PathBuf;
-
 use rdma_cni::diagnosis::Keepers;
-use rdma_cni::{Holder, Inventory, NodeDevice, Place};
+use rdma_cni::{Holder, NodeDevice, Place};
 use serde_json::{Value, json};
 
 use crate::output;
@@ -114,14 +112,4 @@ pub fn why_stranded(device: &NodeDevice, keepers: &Keepers) -> String {
         device.host_name,
         causes.join(", and ")
     )
-}
-
-/// The stale records without those of running pods. `gc` releases those too, but that mends nothing.
-pub fn left_by_dead_pods(inventory: &Inventory) -> Vec<&PathBuf> {
-    let is_of_running_pod = |path: &PathBuf| {
-        let mut missing = inventory.missing_devices.iter();
-        missing.any(|device| device.record == *path)
-    };
-    let stale = inventory.stale_records.iter();
-    stale.filter(|path| !is_of_running_pod(path)).collect()
 }

@@ -5,7 +5,7 @@ use rdma_cni::{Inventory, NodeDevice, Place, RecordedDevice};
 
 use super::Examination;
 use super::finding::{Check, Finding, NOT_IN_SYSFS, Status, some_of};
-use crate::describe::{holder_name, left_by_dead_pods, why_stranded};
+use crate::describe::{holder_name, why_stranded};
 use crate::error::Error;
 
 const MISSING: Check = Check {
@@ -36,7 +36,7 @@ pub(super) fn check(examination: &Examination<'_>, inventory: Inventory) -> Vec<
         .map(describe_missing)
         .collect();
 
-    let stale = left_by_dead_pods(&inventory).into_iter();
+    let stale = inventory.stale_records.iter();
     let stale: Vec<_> = stale.map(|path| path.display().to_string()).collect();
 
     let mut stranded = Vec::new();

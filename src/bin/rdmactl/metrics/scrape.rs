@@ -15,7 +15,6 @@ use super::labels::{holder_labels, labels, with_own_series};
 use super::samples::{Labels, Samples};
 use super::selection::Selection;
 use crate::context::Context;
-use crate::describe::left_by_dead_pods;
 use crate::error::Result;
 use crate::pods::{Pods, counts_by_namespace};
 
@@ -77,7 +76,7 @@ impl Scrape {
     fn add_inventory(&mut self, context: &Context, inventory: &Inventory, selection: &Selection) {
         self.errors += inventory.gaps.len();
         if context.sysfs.is_none() {
-            let stale_records = left_by_dead_pods(inventory).len() as u64;
+            let stale_records = inventory.stale_records.len() as u64;
             self.samples
                 .add(STALE_RECORDS, Labels::default(), Some(stale_records));
         }
