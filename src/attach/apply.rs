@@ -17,6 +17,7 @@ use crate::state::record::{DeviceSettings, DeviceState, Record, Role};
 use crate::survey::Pod;
 use crate::survey::locate::{DeviceLocation, locate_alone};
 use crate::types::device::DeviceName;
+use crate::types::qos::QosRequest;
 
 pub(crate) struct Attached {
     pub record: Record,
@@ -154,7 +155,7 @@ impl Work<'_, '_> {
     }
 
     fn set_traffic_class(&self, settings: &DeviceSettings) -> Result<()> {
-        if self.request.qos.tc.is_none() {
+        if self.request.qos == QosRequest::default() || !settings.sets_traffic_class() {
             return Ok(());
         }
 

@@ -152,7 +152,7 @@ fn undo(
     let (original, changed) = (&settings.original, settings.requested.qos);
 
     // A driver that has no traffic class has none to restore, either.
-    if changed.tc.is_some() {
+    if settings.sets_traffic_class() {
         let _: Change = qos::set_traffic_class(namespace.sysfs()?, &device.name, &original.ports)?;
     }
     ipoib::restore_recorded_names(locked, device, &original.interfaces)?;

@@ -123,12 +123,21 @@ impl DeviceSettings {
 
     /// The ports as the pod has them: with what its networks ask for, and otherwise as they were.
     pub fn ports_in_pod(&self) -> Vec<PortQos> {
+        let QosRequest { tos, tc } = self.requested.qos;
         let mut ports = self.original.ports.clone();
         for port in &mut ports {
-            port.tos = self.requested.qos.tos.or(port.tos);
-            port.tc = self.requested.qos.tc.or(port.tc);
+            port.tos = tos.or(port.tos);
+            // A class that the host forces would override the network's type of service.
+            port.tc = tc.or(port.tc.and(tos)).or(port.tc);
         }
         ports
+    }
+
+    /// Whether ADD writes the traffic class, and so DEL has to restore it.
+    pub fn sets_traffic_class(&self) -> bool {
+        let QosRequest { tos, tc } = self.requested.qos;
+        let host_forces_one = self.original.ports.iter().any(|port| port.tc.is_some());
+        tc.is_some() || (tos.is_some() && host_forces_one)
     }
 }
 
@@ -274,7 +283,7 @@ impl Record {
         } = &self.settings;
 
         requested.name_in_pod == original.name
-            && requested.qos.tc.is_none()
+            && !self.settings.sets_traffic_class()
             && original.interfaces.is_empty()
             && original
                 .ports

@@ -55,6 +55,40 @@ fn the_traffic_class_is_restored_port_by_port() {
     );
 }
 
+/// NVIDIA's driver puts a global class in the place of every queue pair's own.
+#[test]
+fn a_class_that_the_host_forces_gives_way_to_the_networks_dscp() {
+    for dies in [false, true] {
+        fresh_node(0);
+        add_adapter("ports=2");
+        fs::write(tc_file("mlx5_0", 1), "106").unwrap();
+        let pod = Pod::new("a");
+        let in_pod =
+            || [1, 2].map(|port| run(&pod.exec(&format!("cat {}", tc_file("mlx5_0", port)))));
+
+        let first = pod.attach(0, json!({"rdmaQoS": {"dscp": 46}}));
+        assert_eq!(in_pod(), ["Global tclass=184", ""]);
+        let second = first
+            .with(json!({"rdmaQoS": {"dscp": 10}}))
+            .env("CNI_IFNAME", "net2");
+        second.add().quietly();
+        assert_eq!(in_pod(), ["Global tclass=40", ""]);
+
+        if dies {
+            pod.delete();
+            await_home("mlx5_0");
+            run("rdmactl gc");
+        } else {
+            first.del().quietly();
+            second.del().quietly();
+        }
+        assert_eq!(
+            [1, 2].map(|port| read(&tc_file("mlx5_0", port))),
+            ["Global tclass=106", ""]
+        );
+    }
+}
+
 #[test]
 fn the_traffic_class_is_never_written_unasked() {
     fresh_node(1);
