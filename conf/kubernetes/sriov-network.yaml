@@ -1,4 +1,4 @@
-# The same network through sriov-network-operator, with a name and QoS for the device.
+# The same network through sriov-network-operator, with QoS for the device.
 apiVersion: sriovnetwork.openshift.io/v1
 kind: SriovNetwork
 metadata:
@@ -10,4 +10,4 @@ spec:
   ipam: |
     { "type": "host-local", "subnet": "198.51.100.0/24" }
   metaPlugins: |
-    { "type": "rdma", "rdmaDeviceName": "rdma_{container}_{ifname}", "rdmaQoS": { "tos": 96 } }
+    { "type": "rdma", "rdmaQoS": { "tos": 96 } }

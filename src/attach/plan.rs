@@ -13,7 +13,7 @@ use crate::state::record::{
     DeviceSettings, DeviceState, Identity, InterfaceNames, Origin, Record, Role,
 };
 use crate::survey::locate::{DeviceLocation, Located};
-use crate::types::device::DeviceName;
+use crate::types::device::{DeviceName, MAX_UCX_NAME_BYTES};
 use crate::types::qos::{PortQos, QosRequest};
 
 /// What ADD has found out.
@@ -80,6 +80,14 @@ pub(super) fn decide(request: &AttachRequest, facts: &Facts) -> Result<Plan, Not
         avoid_twin_in_pod(request, facts, &mut settings, &mut warnings)?;
         rename = decide_rename(request, facts, &settings, is_first)?;
         sets_qos = decide_qos(request, facts, &settings, moves, &mut warnings);
+
+        let name = &settings.requested.name_in_pod;
+        if name.as_str().len() > MAX_UCX_NAME_BYTES {
+            warnings.push(format!(
+                "UCX will not find {name}, because that name has more than {MAX_UCX_NAME_BYTES} \
+                 characters"
+            ));
+        }
     }
     if let Some(remedy) = remedy_for_zero_guid(device) {
         warnings.push(format!(

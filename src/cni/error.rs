@@ -32,9 +32,8 @@ impl From<Error> for CniError {
 /// A CNI error code, and what to do about the error.
 pub(super) type Explanation = (i32, &'static str);
 
-const NAME_REMEDY: &str = "On this kernel a device's name must be unique on the whole node, and \
-                           every pod has the same interface names. Put {container} in \
-                           rdmaDeviceName, as in \"rdma_{container}_{ifname}\".";
+const NAME_REMEDY: &str = "On this kernel a device's name must be unique on the whole node. Leave \
+                           rdmaDeviceName out, or put {hash} in it, as in \"mlx5_{hash}\".";
 
 impl CniError {
     pub fn explain(&self) -> Explanation {
@@ -118,7 +117,7 @@ fn explain_attach(error: &AttachError) -> Explanation {
         AttachError::NameClash { .. } => (108, NAME_REMEDY),
         AttachError::NameTakenInPod(_) => (
             108,
-            "Give each of a pod's devices its own name: put {ifname} in rdmaDeviceName.",
+            "Each of a pod's devices needs its own name. Leave rdmaDeviceName out, or put {ifname} in it.",
         ),
         AttachError::NotInPod(_) => (109, "Find it with rdmactl list, and re-create the pod."),
         AttachError::NoConnectionManager(_) => (

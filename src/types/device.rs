@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize, Serializer};
 use crate::error::{Error, Result};
 
 pub(crate) const MAX_NAME_BYTES: usize = 63;
+/// UCX cuts a longer name, and then cannot find the device.
+pub(crate) const MAX_UCX_NAME_BYTES: usize = 15;
 
 /// The name of an RDMA device, such as `mlx5_0`. It is always safe as one component of a path.
 ///

@@ -151,3 +151,27 @@ fn ucx_accepts_the_variables() {
     assert_has(&context, &["rc_verbs/rxe0:1"]);
     assert!(!context.contains("WARN"), "{context}");
 }
+
+#[test]
+fn ucx_finds_a_device_of_the_recommended_name_and_add_warns_of_a_longer_one() {
+    for (template, is_found) in [
+        ("mlx5_{hash}", true),
+        ("rdma_1_{hash}", true),
+        ("rdma_10_{hash}", false),
+    ] {
+        fresh_node(0);
+        add_soft_roce();
+        let pod = Pod::new("a");
+        pod.stack_on("ens2", "macvlan");
+        pod.address("net1", "192.0.2.100");
+        let keys = json!({"moveParentDevice": true, "rdmaDeviceName": template});
+        let log = pod.call(keys).add().ok().stderr;
+        assert_eq!(log.contains("UCX will not find"), !is_found, "{log}");
+
+        let name = &pod.devices()[0];
+        pod.await_gid(name, "192.0.2.100");
+        let context = attempt(&pod.exec("rdmactl exec -- ucx_info -p -w -u t")).stdout;
+        let transport = format!("rc_verbs/{name}:1");
+        assert_eq!(context.contains(&transport), is_found, "{context}");
+    }
+}

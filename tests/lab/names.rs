@@ -67,7 +67,7 @@ fn a_name_that_is_taken_fails_the_add_and_changes_nothing() {
         pod.wants(0)
             .with(keys)
             .add()
-            .fails(108, &[name, clash, "{container}"]);
+            .fails(108, &[name, clash, "{hash}"]);
         assert_eq!(devices(), ["mlx5_0", "mlx5_3"]);
         assert_eq!(
             (records().len(), read(&tc_file("mlx5_0", 1)).as_str()),
@@ -88,7 +88,7 @@ fn the_remedy_for_a_taken_name_works_in_every_pod() {
     fresh_node(3);
     let [first, second] = Pod::several();
     first.attach(0, named("rdma_{ifname}"));
-    let remedy = "rdma_{container}_{ifname}";
+    let remedy = "mlx5_{hash}";
 
     let refusal = second.wants(1).with(named("rdma_{ifname}")).add();
     assert!(!refusal.stdout.contains("or {ifname}"), "{refusal:?}");

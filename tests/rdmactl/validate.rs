@@ -150,6 +150,14 @@ fn a_chain_that_will_hurt_gets_a_warning() {
             "fixed name",
         ),
         (
+            json!([sriov, {"type": "rdma", "rdmaDeviceName": "rdma_{container}_{ifname}"}]),
+            "more than 15 characters",
+        ),
+        (
+            json!([sriov, {"type": "rdma", "rdmaDeviceName": "{pod}"}]),
+            "more than 15 characters",
+        ),
+        (
             json!([sriov, {"type": "rdma", "rdmaQoS": {"tos": 26}}]),
             "\"dscp\": 26",
         ),
@@ -160,6 +168,7 @@ fn a_chain_that_will_hurt_gets_a_warning() {
     for plugins in [
         json!([sriov, {"type": "sbr"}, rdma]),
         json!([isolating, rdma]),
+        json!([sriov, {"type": "rdma", "rdmaDeviceName": "rdma_1_{hash}"}]),
         json!([named, {"type": "ib-sriov"}]),
         json!([{"type": "macvlan"}, {"type": "rdma", "onSharedMode": "pass"}]),
         json!([sriov, {"type": "rdma", "rdmaQoS": {"tos": 32, "dscp": 8}}]),

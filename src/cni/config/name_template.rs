@@ -1,5 +1,7 @@
 //! Fills in `rdmaDeviceName`.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use crate::error::{Error, Result};
 use crate::state::attachment::Attachment;
 use crate::types::device::{DeviceName, MAX_NAME_BYTES};
@@ -19,12 +21,14 @@ pub(super) fn fill_in(
         .take(SHORT_ID_CHARS)
         .collect();
     let name = template
+        .replace("{hash}", &hash_of(attachment))
         .replace("{container}", &container)
         .replace("{ifname}", &attachment.ifname)
         .replace("{network}", &attachment.network);
 
     if name.replace("{pod}", "").contains('{') {
-        let rule = "a name whose only placeholders are {container}, {ifname}, {network} and {pod}";
+        let rule =
+            "a name whose only placeholders are {hash}, {container}, {ifname}, {network} and {pod}";
         return Err(Error::invalid("device name", template, rule));
     }
 
@@ -45,6 +49,14 @@ pub(super) fn fill_in(
         pod_name.replace_range(kept.., &format!("-{container}"));
     }
     DeviceName::portable(&name.replace("{pod}", &pod_name))
+}
+
+/// Eight digits that differ from attachment to attachment. If two ever agree, ADD fails, and the
+/// runtime's next try has a new container ID.
+fn hash_of(attachment: &Attachment) -> String {
+    let mut hasher = DefaultHasher::new();
+    attachment.hash(&mut hasher);
+    format!("{:08x}", hasher.finish() >> 32)
 }
 
 #[cfg(test)]

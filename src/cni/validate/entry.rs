@@ -2,6 +2,7 @@
 
 use super::{Plugin, Problem};
 use crate::cni::config::{Netconf, Object};
+use crate::types::device::MAX_UCX_NAME_BYTES;
 use crate::types::qos::{ECN_BITS, MAX_DSCP};
 
 /// The keys that no other plugin has, so that elsewhere they can only be a mistake.
@@ -12,6 +13,8 @@ const OURS_ALONE: [&str; 5] = [
     "moveParentDevice",
     "onSharedMode",
 ];
+
+const NAME_ADVICE: &str = "Leave the key out, or use \"mlx5_{hash}\"";
 
 pub(super) fn check(plugin: &Plugin<'_>, network: &str) -> Vec<Problem> {
     let Plugin { kind, netconf } = plugin;
@@ -33,6 +36,7 @@ pub(super) fn check(plugin: &Plugin<'_>, network: &str) -> Vec<Problem> {
         });
     }
     problems.extend(fixed_name(netconf));
+    problems.extend(long_name(netconf, network));
     problems.extend(tos_like_a_dscp(netconf));
     problems
 }
@@ -70,8 +74,19 @@ fn fixed_name(netconf: &Netconf<'_>) -> Option<Problem> {
 
     Some(Problem::warning(format!(
         "rdmaDeviceName {name:.70?} is the same fixed name for every pod. Before Linux 7.3 a name \
-         must be unique on the node, so a second pod there fails with code 108. Use \
-         \"rdma_{{container}}_{{ifname}}\""
+         must be unique on the node, so a second pod there fails with code 108. {NAME_ADVICE}"
+    )))
+}
+
+fn long_name(netconf: &Netconf<'_>, network: &str) -> Option<Problem> {
+    let name = netconf.sample_name(network)?;
+    if name.as_str().len() <= MAX_UCX_NAME_BYTES {
+        return None;
+    }
+
+    Some(Problem::warning(format!(
+        "rdmaDeviceName gives names such as {name}, and UCX cannot find a device whose name has \
+         more than {MAX_UCX_NAME_BYTES} characters. {NAME_ADVICE}"
     )))
 }
 
