@@ -42,19 +42,11 @@ pub(super) fn for_container(
         }),
     }
 
-    // Our value would override the user's.
     for (name, value) in variables {
-        let prefix = format!("{name}=");
-        if !container
-            .env
-            .iter()
-            .any(|set| set.starts_with(prefix.as_bytes()))
-        {
-            adjustment.env.push(KeyValue {
-                key: name.as_bytes().to_vec(),
-                value: value.as_bytes().to_vec(),
-            });
-        }
+        adjustment.env.push(KeyValue {
+            key: name.as_bytes().to_vec(),
+            value: value.as_bytes().to_vec(),
+        });
     }
     (adjustment, warnings)
 }

@@ -116,7 +116,15 @@ impl Creator {
             Ok(asked_for) => asked_for.unwrap_or(self.options.libraries.clone()),
             Err(error) => return Err(format!("in the annotation {}, {error}", annotations::ENV)),
         };
-        let variables = Variables::of(&found.rails, &libraries);
+        let mut variables = Variables::of(&found.rails, &libraries);
+        variables.yield_to_user(|name| {
+            let prefix = format!("{name}=");
+            request
+                .container
+                .env
+                .iter()
+                .any(|set| set.starts_with(prefix.as_bytes()))
+        });
         let (adjustment, warnings) = adjust::for_container(
             &request.container,
             found,

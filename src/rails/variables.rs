@@ -4,8 +4,10 @@ use super::Rail;
 use crate::error::{Error, Result};
 use crate::types::device::DeviceName;
 
-const DEVICES: &str = "RDMA_DEVICES";
+pub(crate) const DEVICES: &str = "RDMA_DEVICES";
+const GID_INDEX: &str = "RDMA_GID_INDEX";
 const TYPE_OF_SERVICE: &str = "RDMA_TYPE_OF_SERVICE";
+const NVSHMEM_DEVICES: &str = "NVSHMEM_HCA_LIST";
 
 /// A communication library that has variables of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,6 +16,8 @@ pub enum Library {
     Nccl,
     /// UCX.
     Ucx,
+    /// NVSHMEM.
+    Nvshmem,
 }
 
 /// What a library calls its variables.
@@ -22,13 +26,13 @@ struct Names {
     /// What comes before the list of devices.
     devices_prefix: &'static str,
     gid_index: &'static str,
-    /// Both libraries take the whole byte, as RDMA CM's type of service is.
+    /// Each library takes the whole byte, as RDMA CM's type of service is.
     traffic_class: &'static str,
 }
 
 impl Library {
     /// Every library.
-    pub const ALL: [Self; 2] = [Self::Nccl, Self::Ucx];
+    pub const ALL: [Self; 3] = [Self::Nccl, Self::Ucx, Self::Nvshmem];
 
     /// Reads a list such as `nccl,ucx`, or `none`.
     pub fn parse_list(text: &str) -> Result<Vec<Self>> {
@@ -38,9 +42,10 @@ impl Library {
             let library = match word.trim().to_ascii_lowercase().as_str() {
                 "nccl" => Self::Nccl,
                 "ucx" => Self::Ucx,
+                "nvshmem" => Self::Nvshmem,
                 "none" | "" => continue,
                 _ => {
-                    let rule = "nccl, ucx, both with a comma between them, or none";
+                    let rule = "any of nccl, ucx and nvshmem, with commas between them, or none";
                     return Err(Error::invalid("list of libraries", text, rule));
                 }
             };
@@ -65,6 +70,12 @@ impl Library {
                 devices_prefix: "",
                 gid_index: "UCX_IB_GID_INDEX",
                 traffic_class: "UCX_IB_TRAFFIC_CLASS",
+            },
+            Self::Nvshmem => Names {
+                devices: NVSHMEM_DEVICES,
+                devices_prefix: "",
+                gid_index: "NVSHMEM_IB_GID_INDEX",
+                traffic_class: "NVSHMEM_IB_TRAFFIC_CLASS",
             },
         }
     }
@@ -91,13 +102,11 @@ impl Variables {
         let labels: Vec<String> = rails.iter().map(label).collect();
         let devices = labels.join(",");
         let tos = variables.common_tos(&rails);
-        variables.set(DEVICES, Some(&devices));
-        variables.set(TYPE_OF_SERVICE, tos);
-        if libraries.is_empty() {
-            return variables;
-        }
-
         let gid_index = variables.common_gid_index(&rails);
+        variables.set(DEVICES, Some(&devices));
+        variables.set(GID_INDEX, gid_index);
+        variables.set(TYPE_OF_SERVICE, tos);
+
         for library in libraries {
             let names = library.names();
             variables.set(
@@ -107,7 +116,19 @@ impl Variables {
             variables.set(names.gid_index, gid_index);
             variables.set(names.traffic_class, tos);
         }
+        if libraries.contains(&Library::Nvshmem) {
+            variables.set("NVSHMEM_HCA_PREFIX", nvshmem_prefix(&rails));
+        }
         variables
+    }
+
+    /// Leaves out what would override the user's own choice. `is_set` says whether the user has set
+    /// a variable.
+    pub fn yield_to_user(&mut self, is_set: impl Fn(&str) -> bool) {
+        // NVSHMEM ignores a mapping beside a list.
+        let has_mapping = is_set("NVSHMEM_HCA_PE_MAPPING");
+        self.values
+            .retain(|(name, _)| !(is_set(name) || (has_mapping && *name == NVSHMEM_DEVICES)));
     }
 
     fn set(&mut self, name: &'static str, value: Option<impl ToString>) {
@@ -173,6 +194,18 @@ impl Variables {
 
 fn label(rail: &Rail) -> String {
     format!("{}:{}", rail.device, rail.port)
+}
+
+/// What all the rails' names start with, if that is needed. By default NVSHMEM's IBGDA transport skips
+/// a device whose name lacks `mlx5`.
+fn nvshmem_prefix(rails: &[Rail]) -> Option<&str> {
+    let names = || rails.iter().map(|rail| rail.device.as_str());
+    let mut prefix = names().find(|name| !name.contains("mlx5"))?;
+
+    while !names().all(|name| name.starts_with(prefix)) {
+        prefix = prefix.get(..prefix.len().checked_sub(1)?)?;
+    }
+    Some(prefix)
 }
 
 /// The value that every rail has, if they agree.
@@ -253,12 +286,12 @@ mod tests {
         }
     }
 
-    /// The variables for NCCL, other than the lists of devices, and the warnings.
+    /// The variables for NCCL, other than the lists of devices and our own GID index, and the warnings.
     fn outcome(rails: &[Rail]) -> (String, String) {
         let variables = Variables::of(rails, &[Library::Nccl]);
         let mut assignments = Vec::new();
         for (name, value) in variables.values {
-            if name != DEVICES && name != "NCCL_IB_HCA" {
+            if ![DEVICES, GID_INDEX, "NCCL_IB_HCA"].contains(&name) {
                 assignments.push(format!("{name}={value}"));
             }
         }
@@ -306,6 +339,27 @@ mod tests {
     }
 
     #[test]
+    fn nvshmem_is_told_of_names_without_mlx5_and_keeps_the_users_mapping() {
+        let value = |names: [&str; 2], users: &str, wanted: &str| {
+            let mut variables = Variables::of(&names.map(infiniband), &[Library::Nvshmem]);
+            variables.yield_to_user(|name| name == users);
+            let mut values = variables.values.into_iter();
+            values.find_map(|(name, value)| (name == wanted).then_some(value))
+        };
+
+        for (names, prefix) in [
+            (["mlx5_0", "my_mlx5"], None),
+            (["rocep59s0", "rocep94s0"], Some("rocep")),
+            (["mlx5_0", "rail1"], Some("")),
+        ] {
+            assert_eq!(value(names, "", "NVSHMEM_HCA_PREFIX").as_deref(), prefix);
+        }
+        for (users, list) in [("", Some("a:1,b:1")), ("NVSHMEM_HCA_PE_MAPPING", None)] {
+            assert_eq!(value(["a", "b"], users, NVSHMEM_DEVICES).as_deref(), list);
+        }
+    }
+
+    #[test]
     fn a_name_that_a_shell_would_run_is_left_out() {
         let variables = Variables::of(&[infiniband("$(reboot)"), infiniband("b")], &[]);
         assert_eq!(variables.values, [(DEVICES, "b:1".to_owned())]);
@@ -315,7 +369,7 @@ mod tests {
     #[test]
     fn a_list_of_libraries_is_read_leniently_but_never_guessed() {
         assert_eq!(
-            Library::parse_list(" NCCL, ucx,nccl").unwrap(),
+            Library::parse_list(" NCCL, ucx,nccl,nvshmem").unwrap(),
             Library::ALL
         );
         assert_eq!(Library::parse_list("none").unwrap(), []);

@@ -26,6 +26,9 @@ fn the_variables_name_every_rail_in_the_order_of_the_interfaces() {
     let rails = "mlx5_2:1,mlx5_1:1,mlx5_0:1";
     let mut expected = json!({
         "RDMA_DEVICES": rails,
+        "RDMA_GID_INDEX": "3",
+        "NVSHMEM_HCA_LIST": rails,
+        "NVSHMEM_IB_GID_INDEX": "3",
         "NCCL_IB_HCA": format!("={rails}"),
         "NCCL_IB_GID_INDEX": "3",
         "UCX_NET_DEVICES": rails,
@@ -39,7 +42,12 @@ fn the_variables_name_every_rail_in_the_order_of_the_interfaces() {
         (expected.clone(), "".into())
     );
 
-    for name in ["RDMA_TYPE_OF_SERVICE", "NCCL_IB_TC", "UCX_IB_TRAFFIC_CLASS"] {
+    for name in [
+        "RDMA_TYPE_OF_SERVICE",
+        "NCCL_IB_TC",
+        "UCX_IB_TRAFFIC_CLASS",
+        "NVSHMEM_IB_TRAFFIC_CLASS",
+    ] {
         expected[name] = "96".into();
     }
     assert_eq!(rdmactl(&format!("env --netns {}", pod.path)), expected);

@@ -24,7 +24,7 @@ pub fn print(context: &Context, pod: &PodFilter) -> Result<()> {
         Some(netns) => rails::of_pod(&context.node(), netns)?,
         None => rails::of_caller(&context.node())?,
     };
-    let values = values_for(&rails)?;
+    let values = variables_for(&rails)?.values;
 
     if context.json {
         let mut object = Map::new();
@@ -51,11 +51,9 @@ pub fn exec(context: &Context, args: ExecArgs) -> Result<()> {
     let mut command = Command::new(&program);
     command.args(words);
 
-    for (name, value) in values_for(&rails::of_caller(&context.node())?)? {
-        if std::env::var_os(name).is_none() {
-            command.env(name, value);
-        }
-    }
+    let mut variables = variables_for(&rails::of_caller(&context.node())?)?;
+    variables.yield_to_user(|name| std::env::var_os(name).is_some());
+    command.envs(variables.values);
     Err(Error::Exec {
         cause: command.exec(),
         program,
@@ -63,14 +61,14 @@ pub fn exec(context: &Context, args: ExecArgs) -> Result<()> {
 }
 
 /// A job that went on without a device would fall back to TCP, unnoticed. So that is an error.
-fn values_for(rails: &[Rail]) -> Result<Vec<(&'static str, String)>> {
+fn variables_for(rails: &[Rail]) -> Result<Variables> {
     let variables = Variables::of(rails, &Library::ALL);
-    for warning in variables.warnings {
+    for warning in &variables.warnings {
         output::note(warning);
     }
 
     if variables.values.is_empty() {
         return Err(Error::NoRails);
     }
-    Ok(variables.values)
+    Ok(variables)
 }

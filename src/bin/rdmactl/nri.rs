@@ -21,7 +21,7 @@ struct Libraries(Vec<Library>);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Also set these libraries' variables: nccl, ucx, or nccl,ucx. A pod's annotation wins
+    /// Also set these libraries' variables: any of nccl, ucx and nvshmem, with commas. A pod's annotation wins
     #[arg(long, value_name = "LIST", default_value = "none", value_parser = libraries)]
     env: Libraries,
     /// Limit each container's locked memory to this, such as 64GiB

@@ -107,6 +107,7 @@ fn the_libraries_variables_come_on_request_and_never_override_the_users() {
         variables(None, container("main")),
         Ok(json!({
             "RDMA_DEVICES": "mlx5_0:1",
+            "RDMA_GID_INDEX": "3",
             "RDMA_TYPE_OF_SERVICE": "96",
             "UCX_NET_DEVICES": "mlx5_0:1",
             "UCX_IB_GID_INDEX": "3",
@@ -115,7 +116,9 @@ fn the_libraries_variables_come_on_request_and_never_override_the_users() {
     );
     assert_eq!(
         variables(Some("none"), container("main")),
-        Ok(json!({"RDMA_DEVICES": "mlx5_0:1", "RDMA_TYPE_OF_SERVICE": "96"}))
+        Ok(
+            json!({"RDMA_DEVICES": "mlx5_0:1", "RDMA_GID_INDEX": "3", "RDMA_TYPE_OF_SERVICE": "96"})
+        )
     );
 
     let with_its_own = container("main")
@@ -126,6 +129,7 @@ fn the_libraries_variables_come_on_request_and_never_override_the_users() {
     assert_eq!(
         variables(Some("nccl"), with_its_own),
         Ok(json!({
+            "RDMA_GID_INDEX": "3",
             "RDMA_TYPE_OF_SERVICE": "96",
             "NCCL_IB_HCA": "=mlx5_0:1",
             "NCCL_IB_GID_INDEX": "3",
