@@ -205,6 +205,12 @@ fn gather_facts(
     }
 
     let roce_ports = qos::roce_ports(selected.namespace(host, pod), &selected.device)?;
+    let mut forced_class = None;
+    for port in roce_ports.iter().filter(|_| host.is_shared()) {
+        let class = qos::traffic_class(host.namespace.sysfs()?, &selected.device.name, *port)?;
+        forced_class = forced_class.or(class);
+    }
+
     Ok(Facts {
         now: SystemTime::now(),
         boot_id: host.boot_id.clone(),
@@ -217,6 +223,7 @@ fn gather_facts(
         name_scope,
         names_in_pod,
         roce_ports,
+        forced_class,
         interfaces,
         records,
     })

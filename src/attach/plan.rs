@@ -31,6 +31,8 @@ pub(super) struct Facts {
     /// The names of the pod's other devices. They are read only where devices can be twins.
     pub names_in_pod: Vec<DeviceName>,
     pub roce_ports: Vec<u32>,
+    /// The traffic class that the host forces on them. It is read only in shared mode.
+    pub forced_class: Option<u8>,
     /// The names of its IPoIB interfaces, if it is going to leave the host.
     pub interfaces: InterfaceNames,
     /// The records that could matter. A dead pod's has nothing left to restore but a name.
@@ -74,7 +76,10 @@ pub(super) fn decide(request: &AttachRequest, facts: &Facts) -> Result<Plan, Not
     let mut warnings = Vec::new();
     let mut rename = None;
     let mut sets_qos = false;
-    if role != Role::Shared {
+    if role == Role::Shared {
+        settings.requested.qos = request.qos;
+        warnings.extend(what_sharing_rules_out(request, facts));
+    } else {
         let is_first = siblings.is_empty();
         add_requested_name(request, &of_dead_pods, &mut settings, &mut warnings);
         avoid_twin_in_pod(request, facts, &mut settings, &mut warnings)?;
@@ -182,6 +187,35 @@ fn role_of_first_attachment(request: &AttachRequest, facts: &Facts) -> Role {
         NamespaceMode::Exclusive if is_there_already => Role::Found,
         NamespaceMode::Exclusive => Role::Moved,
     }
+}
+
+/// A shared device is every pod's, so nothing on it is changed for one.
+fn what_sharing_rules_out(request: &AttachRequest, facts: &Facts) -> Vec<String> {
+    let device = &facts.selected.device.name;
+    let mut warnings = Vec::new();
+
+    if let Some(name) = &request.name_in_pod {
+        warnings.push(format!(
+            "{device} is not named {name}, because the node is in shared mode"
+        ));
+    }
+    let Some(class) = request.qos.tos.or(request.qos.tc) else {
+        return warnings;
+    };
+    warnings.push(match facts.forced_class {
+        _ if facts.roce_ports.is_empty() => {
+            format!("the QoS is not applied, because {device} has no RoCE port")
+        }
+        Some(forced) if forced != class => format!(
+            "the class {class} is not applied, because the node is in shared mode and forces the \
+             traffic class {forced} on {device}"
+        ),
+        _ => format!(
+            "the class {class} is not set on {device}, because the node is in shared mode. It \
+             reaches the libraries through their variables, but not RDMA CM connections"
+        ),
+    });
+    warnings
 }
 
 /// The first name that one of the pod's networks asks for stays.

@@ -1,7 +1,5 @@
 //! Makes a *direct* attachment: one without CNI. This is a thin layer on the plugin's own ADD.
 
-use log::warn;
-
 use super::{DeviceRef, Node};
 use crate::attach::{self, AttachError, AttachRequest, DeviceId, Selector};
 use crate::error::{Error, Result};
@@ -71,9 +69,6 @@ impl Node {
         }
         if host.is_shared() && !options.allow_shared {
             return Err(Error::SharedMode);
-        }
-        if host.is_shared() && (options.name.is_some() || request.qos != QosRequest::default()) {
-            warn!("the name and the QoS are not applied, because the node is in shared mode");
         }
 
         let pod = Pod::of(netns.with_absolute_path()?)?;

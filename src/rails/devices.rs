@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::files;
 use crate::kernel::namespace::Namespace;
 use crate::resolve;
+use crate::state::record::DeviceSettings;
 use crate::state::records::Records;
 use crate::state::store::Store;
 use crate::survey::Host;
@@ -75,16 +76,27 @@ impl PodDevices {
         let mut rails = ports::choose(&self.namespace, &self.names)?;
         let records = store.load();
 
-        for (record, identity) in records.of_pod(&host.boot_id, self.namespace.id()?) {
+        // In shared mode each attachment has its own settings, and the last one's win.
+        let mut own = records.of_pod(&host.boot_id, self.namespace.id()?);
+        own.sort_by_key(|(record, _)| record.age_rank());
+
+        for (record, identity) in own {
             let Some(device) = self.namespace.netlink()?.device(identity.index)? else {
                 continue;
             };
-            for qos in record.settings.ports_in_pod() {
-                let is_its_port =
-                    |rail: &&mut Rail| rail.device == device.name && rail.port == qos.port;
-                if let Some(rail) = rails.iter_mut().find(is_its_port) {
-                    rail.tos = qos.tos;
+            let DeviceSettings {
+                original,
+                requested,
+            } = &record.settings;
+            let asked_for = requested.qos.tos.or(requested.qos.tc);
+
+            for rail in &mut rails {
+                if rail.device != device.name || !rail.is_roce {
+                    continue;
                 }
+                let on_host = original.ports.iter().find(|qos| qos.port == rail.port);
+                rail.tos = asked_for.or(rail.tos).or(on_host.and_then(|qos| qos.tos));
+                rail.tos_is_the_networks |= asked_for.is_some();
             }
         }
         Ok(rails)

@@ -29,6 +29,8 @@ pub struct Rail {
     pub gid_is_link_local: bool,
     /// The type of service, if it is known.
     tos: Option<u8>,
+    /// Whether the pod's network has asked for that, rather than left it to the host.
+    tos_is_the_networks: bool,
 }
 
 /// The rails of a pod, for a caller on the host.

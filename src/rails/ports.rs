@@ -45,6 +45,7 @@ pub(super) fn choose(namespace: &Namespace, devices: &[DeviceName]) -> Result<Ve
             gid_index: gid.as_ref().map(|gid| gid.index),
             gid_is_link_local: gid.is_some_and(|gid| is_link_local(gid.gid)),
             tos: None,
+            tos_is_the_networks: false,
         });
     }
     Ok(rails)

@@ -114,7 +114,14 @@ impl Variables {
                 Some(format!("{}{devices}", names.devices_prefix)),
             );
             variables.set(names.gid_index, gid_index);
-            variables.set(names.traffic_class, tos);
+        }
+
+        // Traffic outside the network's class is lost without a word, so nobody has to ask for this.
+        let is_asked_for = rails.iter().any(|rail| rail.tos_is_the_networks);
+        for library in Library::ALL {
+            if is_asked_for || libraries.contains(&library) {
+                variables.set(library.names().traffic_class, tos);
+            }
         }
         if libraries.contains(&Library::Nvshmem) {
             variables.set("NVSHMEM_HCA_PREFIX", nvshmem_prefix(&rails));
@@ -276,6 +283,7 @@ mod tests {
             gid_index,
             gid_is_link_local: gid_index == Some(1),
             tos,
+            tos_is_the_networks: false,
         }
     }
 

@@ -5,7 +5,7 @@ use crate::nri::containerd;
 use crate::nri::runtime::{Adjustment, Runtime};
 
 fn passing() -> Value {
-    json!({"onSharedMode": "pass", "rdmaDeviceName": "rail1", "rdmaQoS": {"tos": 96, "tc": 96}})
+    json!({"onSharedMode": "pass"})
 }
 
 #[test]
@@ -51,8 +51,13 @@ fn passes_and_changes_nothing_when_told_to() {
         pods[1].call(passing()),
         pods[2].call(passing()),
     ];
+    let calls = calls.map(|call| call.with(tuned("rail1")));
 
-    for verb in ["ADD", "ADD", "CHECK", "STATUS", "GC"] {
+    for call in calls.iter().chain(&calls) {
+        call.add()
+            .warns(&["not named rail1", "class 96 is not set", "RDMA CM"]);
+    }
+    for verb in ["CHECK", "STATUS", "GC"] {
         for call in &calls {
             call.run(verb).quietly();
         }
@@ -73,6 +78,36 @@ fn passes_and_changes_nothing_when_told_to() {
         call.del().quietly();
     }
     assert_clean(&["mlx5_0", "rxe0"]);
+}
+
+#[test]
+fn each_sharers_class_reaches_its_libraries() {
+    fresh_node(1);
+    let [lossless, other, plain] = Pod::several();
+    let with_dscp = |pod: &Pod, dscp: u8| {
+        let call = pod.wants(0).with(passing());
+        call.with(json!({"rdmaQoS": {"dscp": dscp}}))
+    };
+    with_dscp(&lossless, 26).add().ok();
+    with_dscp(&other, 46).add().ok();
+    plain.attach(0, passing());
+    let mut runtime = Runtime::start("");
+
+    for (pod, class) in [
+        (&lossless, Some("104")),
+        (&other, Some("184")),
+        (&plain, None),
+    ] {
+        let variables = runtime.create_in(pod).unwrap().env;
+        assert_eq!(variables.get("NCCL_IB_TC").map(String::as_str), class);
+        let from_host = rdmactl(&format!("env --netns {}", pod.path));
+        assert_eq!(from_host["UCX_IB_TRAFFIC_CLASS"], json!(class));
+    }
+
+    std::fs::write(tc_file("mlx5_0", 1), "106").unwrap();
+    with_dscp(&other, 46)
+        .add()
+        .warns(&["184 is not applied", "forces the traffic class 106"]);
 }
 
 #[test]

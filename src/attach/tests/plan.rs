@@ -54,6 +54,7 @@ fn on_host(records: Vec<Located>) -> Facts {
         name_scope: NameScope::Node,
         names_in_pod: Vec::new(),
         roce_ports: vec![1],
+        forced_class: None,
         interfaces: Default::default(),
         records,
     }

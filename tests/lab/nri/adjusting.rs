@@ -90,7 +90,8 @@ fn the_libraries_variables_come_on_request_and_never_override_the_users() {
     let pod = Pod::new("a");
     pod.take("vf0", "net1");
     pod.address("net1", "10.1.0.5");
-    pod.attach(0, json!({"rdmaQoS": {"tos": 96}}));
+    set_roce("mlx5_0", 1, "tos", "96");
+    pod.attach(0, json!({}));
     pod.await_gid("mlx5_0", "10.1.0.5");
     let mut runtime = Runtime::start("--env ucx");
     let mut variables = |annotation: Option<&str>, container: Proto| {
@@ -138,6 +139,31 @@ fn the_libraries_variables_come_on_request_and_never_override_the_users() {
 
     let refusal = variables(Some("nccl+ucx"), container("main")).unwrap_err();
     assert_has(&refusal, &["rdma-cni.local/env", "nccl+ucx", "pod team/a"]);
+}
+
+#[test]
+fn a_class_that_the_network_asks_for_reaches_every_library_unless_the_user_has_one() {
+    for qos in [json!({"dscp": 26}), json!({"tc": 104})] {
+        fresh_node(1);
+        let pod = Pod::new("a");
+        pod.attach(0, json!({"rdmaQoS": qos}));
+        let mut runtime = Runtime::start("");
+        let mut expected = json!({
+            "RDMA_DEVICES": "mlx5_0:1",
+            "RDMA_TYPE_OF_SERVICE": "104",
+            "NCCL_IB_TC": "104",
+            "UCX_IB_TRAFFIC_CLASS": "104",
+            "NVSHMEM_IB_TRAFFIC_CLASS": "104",
+        });
+        assert_eq!(json!(runtime.create_in(&pod).unwrap().env), expected);
+
+        let got = runtime.create(
+            &sandbox(&pod).pair(6, "rdma-cni.local/env", "none"),
+            &container("main").with(8, "NCCL_IB_TC=4"),
+        );
+        expected.as_object_mut().unwrap().remove("NCCL_IB_TC");
+        assert_eq!(json!(got.unwrap().env), expected);
+    }
 }
 
 #[test]
