@@ -3,13 +3,18 @@
 //! In exclusive mode they are those in its namespace. In shared mode every namespace sees every
 //! device, so they are those that our records give it.
 
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
+
+use rustix::fs::{major, minor};
 
 use super::{Rail, ports};
 use crate::backoff::Backoff;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::kernel::namespace::Namespace;
+use crate::kernel::sysfs::{CharDevice, CharDeviceKind};
 use crate::resolve;
 use crate::state::record::DeviceSettings;
 use crate::state::records::Records;
@@ -49,17 +54,14 @@ impl PodDevices {
     }
 
     /// For a caller inside the pod, who cannot read the records. So in shared mode the devices are
-    /// those that are `listed`, or else those behind the pod's interfaces.
+    /// those that are `listed`, or else those that it can use.
     pub(super) fn of_caller(own: &Host, listed: Option<Vec<DeviceName>>) -> Result<Self> {
         let namespace = Namespace::current();
 
         let names = match listed {
             _ if !own.is_shared() => devices_in(&namespace)?,
             Some(listed) => listed,
-            None => {
-                let mappings = resolve::interfaces(&namespace)?;
-                mappings.into_iter().map(|mapping| mapping.device).collect()
-            }
+            None => usable_shared_devices(&namespace)?,
         };
         Ok(Self::new(namespace, names))
     }
@@ -127,6 +129,41 @@ fn devices_in(namespace: &Namespace) -> Result<Vec<DeviceName>> {
         }
     }
     Ok(names)
+}
+
+/// The devices behind the caller's interfaces, and those that need no interface and whose files it
+/// can open. A RoCE device is of no use without an interface.
+fn usable_shared_devices(namespace: &Namespace) -> Result<Vec<DeviceName>> {
+    let mappings = resolve::interfaces(namespace)?;
+    let mut names = Vec::from_iter(mappings.into_iter().map(|mapping| mapping.device));
+
+    for device in namespace.netlink()?.devices()? {
+        let needs_interface = matches!(device.protocol.as_deref(), Some("roce" | "iw"));
+        if !needs_interface && can_open(namespace, &device.name)? {
+            names.push(device.name);
+        }
+    }
+    Ok(names)
+}
+
+/// Whether the caller can open a device's `uverbsN`. Only opening it shows whether the container's
+/// device cgroup allows that.
+pub(super) fn can_open(namespace: &Namespace, device: &DeviceName) -> Result<bool> {
+    let Some(file) = verbs_file(namespace, device)? else {
+        return Ok(false);
+    };
+    let opened = File::options().read(true).write(true).open(&file.path);
+    let Ok(status) = opened.and_then(|opened| opened.metadata()) else {
+        return Ok(false);
+    };
+
+    let numbers = (Some(major(status.rdev())), Some(minor(status.rdev())));
+    Ok(numbers == (file.major, file.minor))
+}
+
+pub(crate) fn verbs_file(namespace: &Namespace, device: &DeviceName) -> Result<Option<CharDevice>> {
+    let mut files = namespace.char_devices(device)?.into_iter();
+    Ok(files.find(|file| file.kind == CharDeviceKind::Uverbs))
 }
 
 /// Fails if one of the container's records may be missing or is damaged.

@@ -11,10 +11,10 @@ pub(crate) use self::devices::PodDevices;
 pub use self::variables::{Library, Variables};
 use crate::error::Result;
 use crate::kernel::namespace::Namespace;
-use crate::kernel::netns::Netns;
+use crate::kernel::netns::{Netns, is_in_initial_namespace};
 use crate::node::Node;
 use crate::qos;
-use crate::survey::Host;
+use crate::survey::{Host, Standing};
 use crate::types::device::DeviceName;
 
 /// One port of one of a pod's devices.
@@ -64,9 +64,26 @@ pub fn of_caller(node: &Node) -> Result<Vec<Rail>> {
     let devices = PodDevices::of_caller(&own, listed)?;
     let mut rails = devices.rails(&own, node.store())?;
 
+    // The host's network has every free device, and not only those that the caller was given.
+    if is_in_initial_namespace()? || own.standing(&node.store().load().all)? == Standing::Recorded {
+        rails = ports::active(&devices.namespace, rails)?;
+        rails = with_open_files(&devices.namespace, rails)?;
+    }
+
     let inherited_tos = variables::inherited_tos()?;
     for rail in &mut rails {
         rail.tos = inherited_tos.or(rail.tos);
     }
     Ok(rails)
+}
+
+/// The rails whose files the caller can open. If it has none, they all stay, for `doctor` to explain.
+fn with_open_files(namespace: &Namespace, rails: Vec<Rail>) -> Result<Vec<Rail>> {
+    let mut open = Vec::new();
+    for rail in &rails {
+        if devices::can_open(namespace, &rail.device)? {
+            open.push(rail.clone());
+        }
+    }
+    Ok(if open.is_empty() { rails } else { open })
 }

@@ -51,13 +51,32 @@ pub(super) fn choose(namespace: &Namespace, devices: &[DeviceName]) -> Result<Ve
     Ok(rails)
 }
 
+/// Those of the rails that are active.
+pub(super) fn active(namespace: &Namespace, rails: Vec<Rail>) -> Result<Vec<Rail>> {
+    let mut active = Vec::new();
+    for rail in rails {
+        if is_active(namespace.sysfs()?, &rail.device, rail.port)? {
+            active.push(rail);
+        }
+    }
+    Ok(active)
+}
+
+fn is_active(sysfs: &Sysfs, device: &DeviceName, port: u32) -> Result<bool> {
+    let state = sysfs.port(device, port)?.state;
+    Ok(matches!(
+        state,
+        Some(PortState::Active | PortState::ActiveDefer)
+    ))
+}
+
 /// The active ports of a device, or else its first.
 fn likely_ports<'a>(sysfs: &Sysfs, device: &'a DeviceName) -> Result<Vec<(&'a DeviceName, u32)>> {
     let all = sysfs.ports(device)?;
 
     let mut chosen = Vec::new();
     for port in &all {
-        if all.len() > 1 && sysfs.port(device, *port)?.state == Some(PortState::Active) {
+        if all.len() > 1 && is_active(sysfs, device, *port)? {
             chosen.push((device, *port));
         }
     }

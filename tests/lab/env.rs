@@ -92,6 +92,23 @@ fn a_rail_is_the_port_of_its_interface_and_needs_no_interface() {
 }
 
 #[test]
+fn on_the_hosts_network_only_active_ports_are_rails() {
+    fresh_node(0);
+    add_adapter("name=dual netdev=dual0 ports=2");
+    add_vf(1);
+    assert_eq!(attempt("rdmactl env").exit, Some(1));
+
+    ip("link set dual0p2 up");
+    assert_eq!(rdmactl("env")["RDMA_DEVICES"], "dual:2");
+
+    // A container there may have the files of only some devices.
+    ip("link set vf1 up");
+    assert_eq!(rdmactl("env")["RDMA_DEVICES"], "dual:2,mlx5_1:1");
+    let contained = with_only_file("uverbs1", "rdmactl env --json");
+    assert_eq!(contained.json()["RDMA_DEVICES"], "mlx5_1:1");
+}
+
+#[test]
 fn the_host_learns_the_type_of_service_of_a_device_that_has_no_record() {
     fresh_node(1);
     let pod = Pod::new("a");

@@ -296,6 +296,28 @@ fn env_names_only_the_pods_own_devices() {
 }
 
 #[test]
+fn a_device_that_needs_no_interface_is_found_by_the_file_that_the_container_can_open() {
+    for kind in ["infiniband", "efa"] {
+        fresh_node(0);
+        for number in 0..2 {
+            add_adapter(&format!("name=hca{number} pci={} {kind}", pci(number)));
+        }
+        let pod = Pod::new("a");
+
+        let env = with_only_file("uverbs1", &pod.exec("rdmactl env --json"));
+        assert_eq!(env.ok().json()["RDMA_DEVICES"], "hca1:1");
+        let doctor = with_only_file("uverbs1", &pod.exec("rdmactl doctor --json")).json();
+        assert_eq!(
+            finding(&doctor, "devices")["message"],
+            "this pod has hca1/1"
+        );
+
+        let without = with_only_file("rdma_cm", &pod.exec("rdmactl env"));
+        assert_eq!(without.exit, Some(1));
+    }
+}
+
+#[test]
 fn attach_only_records_and_detach_asks_which_sharer_is_meant() {
     fresh_node(1);
     let pods = Pod::many(2);

@@ -21,7 +21,9 @@ pub enum Error {
     Unmapped(String),
     #[error("no interface in this namespace has an RDMA device behind it")]
     NoneMapped,
-    #[error("this namespace has no RDMA device; on the host, rdmactl list shows who has which")]
+    #[error(
+        "this namespace has no RDMA device that a job could use; on the host, rdmactl list shows who has which"
+    )]
     NoRails,
     #[error("that pod has no RDMA device {0}; see rdmactl list")]
     NotInPod(String),

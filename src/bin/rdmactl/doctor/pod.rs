@@ -17,7 +17,7 @@ use crate::error::Result;
 
 const DEVICES: Check = Check {
     name: "devices",
-    remedy: "the pod's network needs the plugin rdma, and in shared mode an interface on the device. On the node, `rdmactl events --pod NAMESPACE/NAME` shows \
+    remedy: "the pod's network needs the plugin rdma, and in shared mode the device's file and for RoCE an interface on it. On the node, `rdmactl events --pod NAMESPACE/NAME` shows \
              what the plugin did. If this is a node, use --checks node",
 };
 const DEVICE_FILES: Check = Check {
