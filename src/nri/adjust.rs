@@ -3,9 +3,8 @@
 use std::os::unix::ffi::OsStrExt;
 
 use super::lookup::{DeviceFile, Found};
-use super::messages::{Container, ContainerAdjustment, KeyValue, LinuxDevice, PosixRlimit};
-
-const MEMLOCK: &str = "RLIMIT_MEMLOCK";
+use super::messages::{ContainerAdjustment, KeyValue, LinuxDevice, PosixRlimit};
+use super::workload::{Container, MEMLOCK};
 
 /// Returns the adjustment, and any warning.
 pub(super) fn for_container(
@@ -19,20 +18,14 @@ pub(super) fn for_container(
 
     // Adding a file that an earlier NRI plugin has added would fail the container. One that a
     // device plugin lists with other numbers is out of date, and ours replaces it.
-    for device in found.files.iter().map(linux_device) {
-        let is_the_same = |listed: &LinuxDevice| {
-            (&listed.path, listed.major, listed.minor) == (&device.path, device.major, device.minor)
-        };
-        if !container.linux.devices.iter().any(is_the_same) {
-            adjustment.linux.devices.push(device);
-        }
+    for file in found.files_lacking_in(container) {
+        adjustment.linux.devices.push(linux_device(file));
     }
 
     // NRI can only append a limit, and the OCI specification forbids a second one of a kind.
-    match container.rlimits.iter().find(|limit| limit.kind == MEMLOCK) {
-        Some(limit) if limit.soft < memlock => warnings.push(format!(
-            "it may lock only {} bytes, because the runtime or another NRI plugin has set {MEMLOCK}",
-            limit.soft
+    match container.memlock {
+        Some(limit) if limit < memlock => warnings.push(format!(
+            "it may lock only {limit} bytes, because the runtime or another NRI plugin has set {MEMLOCK}"
         )),
         Some(_) => {}
         None => adjustment.rlimits.push(PosixRlimit {

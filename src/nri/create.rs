@@ -11,11 +11,12 @@ use std::time::{Duration, Instant};
 use log::{info, warn};
 
 use super::lookup::{self, Found, Question};
-use super::messages::{ContainerAdjustment, CreateContainerRequest, PodSandbox};
+use super::messages::ContainerAdjustment;
 use super::workers::Workers;
-use super::{Options, adjust, annotations};
+use super::workload::{CONTAINERS, Container, ENV, PodSandbox};
+use super::{Options, adjust};
 use crate::node::Node;
-use crate::rails::Variables;
+use crate::rails::{Library, Variables};
 
 pub(super) struct Creator {
     node: Node,
@@ -42,33 +43,29 @@ impl Creator {
     /// Returns what to add to the container, if anything, or the message that fails it.
     pub fn create(
         &self,
-        request: &CreateContainerRequest,
+        pod: &PodSandbox,
+        container: &Container,
         patience: Duration,
     ) -> Result<Option<ContainerAdjustment>, String> {
         let start = Instant::now();
-        let subject = describe(request);
-        if !annotations::allows(&request.pod, &request.container) {
-            info!(
-                "{subject} gets nothing, because {} leaves it out",
-                annotations::CONTAINERS
-            );
+        let subject = pod.describe(container);
+        if !pod.allows(container) {
+            info!("{subject} gets nothing, because {CONTAINERS} leaves it out");
             return Ok(None);
         }
 
         // The lookup gets 60% of the time, and the records 20% more. The rest is for the reply.
         let has_devices = Arc::new(AtomicBool::new(false));
-        let problem = match self.look_up(&request.pod, &has_devices, start + patience * 6 / 10) {
+        let problem = match self.look_up(pod, &has_devices, start + patience * 6 / 10) {
             Ok(None) => return Ok(None),
-            Ok(Some(found)) => match self.adjustment(request, &found, &subject) {
+            Ok(Some(found)) => match self.adjustment(pod, container, &found) {
                 Ok(adjustment) => return Ok(Some(adjustment)),
                 Err(problem) => problem,
             },
             Err(problem) => problem,
         };
 
-        if has_devices.load(Ordering::Relaxed)
-            || self.has_record(&request.pod, start + patience * 8 / 10)
-        {
+        if has_devices.load(Ordering::Relaxed) || self.has_record(pod, start + patience * 8 / 10) {
             let message = format!("cannot give {subject} its RDMA devices: {problem}");
             warn!("{message}");
             return Err(message);
@@ -83,14 +80,9 @@ impl Creator {
         has_devices: &Arc<AtomicBool>,
         deadline: Instant,
     ) -> Result<Option<Found>, String> {
-        let is_network = |kind: &str, path: &str| kind == "network" && !path.is_empty();
-        let mut namespaces = pod.linux.namespaces.iter();
-        let netns = namespaces.find(|namespace| is_network(&namespace.kind, &namespace.path));
-
         let question = Question {
             node: self.node.clone(),
-            sandbox_id: pod.id.clone(),
-            netns_path: netns.map(|netns| netns.path.clone().into()),
+            pod: pod.clone(),
             management_devices: self.options.management_devices,
             has_devices: has_devices.clone(),
         };
@@ -108,30 +100,21 @@ impl Creator {
 
     fn adjustment(
         &self,
-        request: &CreateContainerRequest,
+        pod: &PodSandbox,
+        container: &Container,
         found: &Found,
-        subject: &str,
     ) -> Result<ContainerAdjustment, String> {
-        let libraries = match annotations::libraries(&request.pod) {
-            Ok(asked_for) => asked_for.unwrap_or(self.options.libraries.clone()),
-            Err(error) => return Err(format!("in the annotation {}, {error}", annotations::ENV)),
+        let libraries = match pod.libraries.as_deref().map(Library::parse_list) {
+            None => self.options.libraries.clone(),
+            Some(Ok(asked_for)) => asked_for,
+            Some(Err(error)) => return Err(format!("in the annotation {ENV}, {error}")),
         };
         let mut variables = Variables::of(&found.rails, &libraries);
-        variables.yield_to_user(|name| {
-            let prefix = format!("{name}=");
-            request
-                .container
-                .env
-                .iter()
-                .any(|set| set.starts_with(prefix.as_bytes()))
-        });
-        let (adjustment, warnings) = adjust::for_container(
-            &request.container,
-            found,
-            &variables.values,
-            self.options.memlock,
-        );
+        variables.yield_to_user(|name| container.variables.contains(name));
+        let (adjustment, warnings) =
+            adjust::for_container(container, found, &variables.values, self.options.memlock);
 
+        let subject = pod.describe(container);
         for warning in [&found.warnings, &variables.warnings, &warnings]
             .into_iter()
             .flatten()
@@ -141,12 +124,4 @@ impl Creator {
         info!("gave {subject} {}", found.describe());
         Ok(adjustment)
     }
-}
-
-/// Names the container in a message. Kubernetes allows no longer names than these.
-fn describe(request: &CreateContainerRequest) -> String {
-    let container = String::from_utf8_lossy(&request.container.name);
-    let namespace = String::from_utf8_lossy(&request.pod.namespace);
-    let pod = String::from_utf8_lossy(&request.pod.name);
-    format!("container {container:.63} of pod {namespace:.63}/{pod:.253}")
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::workload::{Container, ListedFile, PodSandbox};
 use crate::error::Error;
 use crate::files;
 use crate::kernel::namespace::Namespace;
@@ -17,9 +18,7 @@ use crate::types::device::DeviceName;
 
 pub(super) struct Question {
     pub node: Node,
-    pub sandbox_id: String,
-    /// The pod's network namespace, if the runtime names one.
-    pub netns_path: Option<PathBuf>,
+    pub pod: PodSandbox,
     pub management_devices: bool,
     /// Set as soon as a device is seen, in case the rest fails or hangs.
     pub has_devices: Arc<AtomicBool>,
@@ -73,6 +72,19 @@ pub(super) enum LookupError {
 }
 
 impl Found {
+    /// The files that a container does not have, or has with other device numbers.
+    pub fn files_lacking_in(&self, container: &Container) -> Vec<&DeviceFile> {
+        let mut lacking = Vec::from_iter(&self.files);
+        lacking.retain(|file| {
+            let numbers = (file.major.into(), file.minor.into());
+            let is_same = |listed: &ListedFile| {
+                listed.path == file.path && (listed.major, listed.minor) == numbers
+            };
+            !container.files.iter().any(is_same)
+        });
+        lacking
+    }
+
     /// Names the devices and their files in a message.
     pub fn describe(&self) -> String {
         let devices: Vec<&str> = self.devices.iter().map(DeviceName::as_str).collect();
@@ -90,7 +102,7 @@ pub(super) fn run(question: &Question) -> Result<Option<Found>, LookupError> {
     let host = match Host::open() {
         Ok(host) => host,
         // A pod that has a record has lost its device with the subsystem.
-        Err(Error::NoSubsystem) if !question.node.store().has_file_of(&question.sandbox_id) => {
+        Err(Error::NoSubsystem) if !question.node.store().has_file_of(&question.pod.id) => {
             return Ok(None);
         }
         Err(error) => return Err(error.into()),
@@ -105,7 +117,7 @@ pub(super) fn run(question: &Question) -> Result<Option<Found>, LookupError> {
     }
 
     let store = question.node.store();
-    let devices = PodDevices::read(&host, store, namespace, Some(&question.sandbox_id))?;
+    let devices = PodDevices::read(&host, store, namespace, Some(&question.pod.id))?;
     if devices.names.is_empty() {
         return Ok(None);
     }
@@ -134,7 +146,7 @@ pub(super) fn run(question: &Question) -> Result<Option<Found>, LookupError> {
 /// The pod's namespace, unless that is the host's. containerd names none for a pod on the host's
 /// network, and CRI-O may name the host's own.
 fn open_pod(host: &Host, question: &Question) -> Result<Option<Namespace>, Error> {
-    let Some(path) = &question.netns_path else {
+    let Some(path) = &question.pod.netns_path else {
         return open_recorded_pod(host, question);
     };
 
@@ -146,15 +158,15 @@ fn open_pod(host: &Host, question: &Question) -> Result<Option<Namespace>, Error
 /// Then the pod's record knows it.
 fn open_recorded_pod(host: &Host, question: &Question) -> Result<Option<Namespace>, Error> {
     let store = question.node.store();
-    if !store.has_file_of(&question.sandbox_id) {
+    if !store.has_file_of(&question.pod.id) {
         return Ok(None);
     }
     let mut records = store.load();
-    records.ensure_has_all_of(&question.sandbox_id)?;
+    records.ensure_has_all_of(&question.pod.id)?;
 
     for record in &records.all {
         if let Some(identity) = record.identity_in(&host.boot_id)
-            && record.is_of_container(&question.sandbox_id)
+            && record.is_of_container(&question.pod.id)
             && !identity.netns.is_same_as(host.id)
         {
             return match Pods::default().running(identity)? {

@@ -1,7 +1,5 @@
-//! The protobuf messages of ttrpc and NRI, with only the fields that we use. The names and numbers
-//! are those of `request.proto` in containerd/ttrpc and `pkg/api/api.proto` in containerd/nri.
-//!
-//! Whatever a pod's author writes is read as bytes, so that no text of theirs fails a whole message.
+//! The protobuf messages that we send, with only the fields that we use. The names and numbers are
+//! those of `request.proto` in containerd/ttrpc and `pkg/api/api.proto` in containerd/nri.
 
 use prost::Message;
 
@@ -13,9 +11,6 @@ pub(super) struct Request {
     pub method: String,
     #[prost(bytes, tag = "3")]
     pub payload: Vec<u8>,
-    /// How long the caller waits, or 0 if it does not say.
-    #[prost(int64, tag = "4")]
-    pub timeout_nano: i64,
 }
 
 #[derive(Message)]
@@ -44,24 +39,10 @@ pub(super) struct RegisterPluginRequest {
 }
 
 #[derive(Message)]
-pub(super) struct ConfigureRequest {
-    #[prost(string, tag = "2")]
-    pub runtime_name: String,
-    #[prost(string, tag = "3")]
-    pub runtime_version: String,
-}
-
-#[derive(Message)]
 pub(super) struct ConfigureResponse {
     /// One bit for each event that we want.
     #[prost(int32, tag = "2")]
     pub events: i32,
-}
-
-#[derive(Message)]
-pub(super) struct SynchronizeRequest {
-    #[prost(bool, tag = "3")]
-    pub more: bool,
 }
 
 #[derive(Message)]
@@ -71,66 +52,9 @@ pub(super) struct SynchronizeResponse {
 }
 
 #[derive(Message)]
-pub(super) struct CreateContainerRequest {
-    #[prost(message, required, tag = "1")]
-    pub pod: PodSandbox,
-    #[prost(message, required, tag = "2")]
-    pub container: Container,
-}
-
-#[derive(Message)]
 pub(super) struct CreateContainerResponse {
     #[prost(message, optional, tag = "1")]
     pub adjust: Option<ContainerAdjustment>,
-}
-
-#[derive(Message)]
-pub(super) struct PodSandbox {
-    /// The runtime gives this to CNI plugins as `CNI_CONTAINERID`.
-    #[prost(string, tag = "1")]
-    pub id: String,
-    #[prost(bytes, tag = "2")]
-    pub name: Vec<u8>,
-    #[prost(bytes, tag = "4")]
-    pub namespace: Vec<u8>,
-    /// A map is sent as a list of its entries.
-    #[prost(message, repeated, tag = "6")]
-    pub annotations: Vec<KeyValue>,
-    #[prost(message, required, tag = "8")]
-    pub linux: LinuxPodSandbox,
-}
-
-#[derive(Message)]
-pub(super) struct LinuxPodSandbox {
-    #[prost(message, repeated, tag = "5")]
-    pub namespaces: Vec<LinuxNamespace>,
-}
-
-#[derive(Message)]
-pub(super) struct LinuxNamespace {
-    #[prost(string, tag = "1")]
-    pub kind: String,
-    #[prost(string, tag = "2")]
-    pub path: String,
-}
-
-#[derive(Message)]
-pub(super) struct Container {
-    #[prost(bytes, tag = "3")]
-    pub name: Vec<u8>,
-    /// Each is `NAME=value`.
-    #[prost(bytes, repeated, tag = "8")]
-    pub env: Vec<Vec<u8>>,
-    #[prost(message, required, tag = "11")]
-    pub linux: LinuxContainer,
-    #[prost(message, repeated, tag = "13")]
-    pub rlimits: Vec<PosixRlimit>,
-}
-
-#[derive(Message)]
-pub(super) struct LinuxContainer {
-    #[prost(message, repeated, tag = "2")]
-    pub devices: Vec<LinuxDevice>,
 }
 
 #[derive(Message)]

@@ -5,13 +5,14 @@
 //! read the pod's devices, on a thread of `workers`, and `adjust` make the answer from them.
 
 mod adjust;
-mod annotations;
 mod create;
+mod fields;
 mod lookup;
 mod messages;
 mod session;
 mod wire;
 mod workers;
+mod workload;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -96,31 +97,18 @@ impl Plugin {
 /// Feeds a socket's bytes to every decoder, none of which may panic. Returns the names of the
 /// containers that it found.
 #[cfg(any(test, fuzzing))]
-pub(crate) fn decode_any(socket: &[u8]) -> Vec<Vec<u8>> {
-    use prost::Message;
-
+pub(crate) fn decode_any(socket: &[u8]) -> Vec<String> {
     let mut reader = wire::Reader::new(socket);
     let mut names = Vec::new();
     while let Ok(message) = reader.next_message() {
-        let _ = messages::Response::decode(message.body.as_slice());
-        let Ok(request) = messages::Request::decode(message.body.as_slice()) else {
-            continue;
-        };
-        let payload = request.payload.as_slice();
-        let _ = session::patience(&request);
-        let _ = messages::ConfigureRequest::decode(payload);
-        let _ = messages::SynchronizeRequest::decode(payload);
+        let payload = fields::Fields(&message.body).get(3);
+        let pod = workload::PodSandbox::read(payload.get(1));
+        let container = workload::Container::read(payload.get(2));
 
-        if let Ok(create) = messages::CreateContainerRequest::decode(payload) {
-            let _ = annotations::libraries(&create.pod);
-            let _ = annotations::allows(&create.pod, &create.container);
-            let _ = adjust::for_container(&create.container, &lookup::Found::default(), &[], 1);
-            names.push(create.container.name);
+        if pod.allows(&container) && !pod.id.is_empty() {
+            names.push(container.name);
         }
     }
-
-    // An empty payload decodes as any message.
-    names.retain(|name| !name.is_empty());
     names
 }
 
@@ -137,7 +125,7 @@ mod tests {
 
     #[test]
     fn containerds_own_bytes_decode() {
-        assert_eq!(super::decode_any(&captured()), [b"listed"]);
+        assert_eq!(super::decode_any(&captured()), ["listed"]);
     }
 
     proptest! {

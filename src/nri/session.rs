@@ -9,16 +9,18 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use log::{info, warn};
+use log::info;
 use prost::Message as _;
 
 use super::Options;
 use super::create::Creator;
+use super::fields::Fields;
 use super::messages::{
-    ConfigureRequest, ConfigureResponse, CreateContainerRequest, CreateContainerResponse,
-    RegisterPluginRequest, Request, Response, Status, SynchronizeRequest, SynchronizeResponse,
+    ConfigureResponse, CreateContainerResponse, RegisterPluginRequest, Request, Response, Status,
+    SynchronizeResponse,
 };
 use super::wire::{Connection, Message, REQUEST, RESPONSE, Reader};
+use super::workload::{Container, PodSandbox};
 
 /// Operators name us by this in containerd's `required_plugins`.
 const PLUGIN_NAME: &str = "rdma-cni";
@@ -44,8 +46,6 @@ pub(super) enum SessionError {
     Closed,
     #[error("the connection to the runtime failed: {0}")]
     Socket(io::Error),
-    #[error("the runtime sent a message that does not decode: {0}")]
-    Undecodable(#[from] prost::DecodeError),
     #[error("the runtime refused our registration: {0}")]
     Refused(String),
 }
@@ -96,10 +96,9 @@ impl Session<'_> {
             match (message.connection, message.kind) {
                 (Connection::Runtime, RESPONSE) => ensure_accepted(&message)?,
                 (Connection::Plugin, REQUEST) => {
-                    let request = Request::decode(message.body.as_slice())?;
                     let reply = Message {
                         kind: RESPONSE,
-                        body: self.answer(&socket, &request)?.encode_to_vec(),
+                        body: self.answer(&socket, Fields(&message.body))?.encode_to_vec(),
                         ..message
                     };
                     reply.write_to(&socket)?;
@@ -109,13 +108,16 @@ impl Session<'_> {
         }
     }
 
-    fn answer(&mut self, socket: &UnixStream, request: &Request) -> Result<Response, SessionError> {
-        let payload = request.payload.as_slice();
+    fn answer(
+        &mut self,
+        socket: &UnixStream,
+        request: Fields<'_>,
+    ) -> Result<Response, SessionError> {
+        let (method, payload) = (request.text(2), request.get(3));
 
-        match request.method.as_str() {
+        match method.as_str() {
             "Configure" => {
-                let configure = ConfigureRequest::decode(payload)?;
-                self.runtime = format!("{} {}", configure.runtime_name, configure.runtime_version);
+                self.runtime = format!("{} {}", payload.text(2), payload.text(3));
                 Ok(success(&ConfigureResponse {
                     events: CREATE_CONTAINER_EVENT,
                 }))
@@ -123,7 +125,7 @@ impl Session<'_> {
             // The runtime lists its containers, in several calls if they are many. A container that
             // exists cannot be given a device.
             "Synchronize" => {
-                let SynchronizeRequest { more } = SynchronizeRequest::decode(payload)?;
+                let more = payload.number(3) != 0;
                 if !more {
                     socket.set_read_timeout(None)?;
                     self.is_serving.store(true, Ordering::Relaxed);
@@ -131,7 +133,7 @@ impl Session<'_> {
                 }
                 Ok(success(&SynchronizeResponse { more }))
             }
-            "CreateContainer" => Ok(self.create_container(request)),
+            "CreateContainer" => Ok(self.create_container(payload, patience(request))),
             "StateChange" | "Shutdown" => Ok(success(&())),
             other => Ok(failure(
                 UNIMPLEMENTED,
@@ -140,17 +142,11 @@ impl Session<'_> {
         }
     }
 
-    fn create_container(&self, request: &Request) -> Response {
-        let create = match CreateContainerRequest::decode(request.payload.as_slice()) {
-            Ok(create) => create,
-            // Nothing says that this pod has a device, so it must not be stopped.
-            Err(error) => {
-                warn!("a container is left as it is, because its request does not decode: {error}");
-                return success(&CreateContainerResponse::default());
-            }
-        };
+    fn create_container(&self, payload: Fields<'_>, patience: Duration) -> Response {
+        let pod = PodSandbox::read(payload.get(1));
+        let container = Container::read(payload.get(2));
 
-        match self.creator.create(&create, patience(request)) {
+        match self.creator.create(&pod, &container, patience) {
             Ok(adjust) => success(&CreateContainerResponse { adjust }),
             Err(message) => failure(FAILED_PRECONDITION, &message),
         }
@@ -158,10 +154,10 @@ impl Session<'_> {
 }
 
 /// How long the runtime waits for the answer to a request.
-pub(super) fn patience(request: &Request) -> Duration {
-    match u64::try_from(request.timeout_nano) {
-        Ok(0) | Err(_) => USUAL_PATIENCE,
-        Ok(nanoseconds) => Duration::from_nanos(nanoseconds).min(SOCKET_TIMEOUT),
+fn patience(request: Fields<'_>) -> Duration {
+    match request.number(4) {
+        0 => USUAL_PATIENCE,
+        nanoseconds => Duration::from_nanos(nanoseconds).min(SOCKET_TIMEOUT),
     }
 }
 
@@ -174,7 +170,6 @@ fn registration(index: u8) -> Message {
         service: RUNTIME_SERVICE.into(),
         method: "RegisterPlugin".into(),
         payload: register.encode_to_vec(),
-        timeout_nano: 0,
     };
 
     Message {
@@ -186,9 +181,10 @@ fn registration(index: u8) -> Message {
 }
 
 fn ensure_accepted(reply: &Message) -> Result<(), SessionError> {
-    match Response::decode(reply.body.as_slice())?.status {
-        Some(status) if status.code != 0 => Err(SessionError::Refused(status.message)),
-        _ => Ok(()),
+    let status = Fields(&reply.body).get(1);
+    match status.number(1) {
+        0 => Ok(()),
+        _ => Err(SessionError::Refused(status.text(2))),
     }
 }
 

@@ -11,10 +11,12 @@
 
 use std::io::{self, Read, Write};
 
-/// ttrpc's own limit, so no runtime sends more.
-const MAX_BODY_BYTES: usize = 4 << 20;
+/// The most that NRI's multiplexer puts into a frame.
+const MAX_FRAME_BYTES: usize = 16 << 20;
+/// ttrpc's own limit is 4 MiB, but containerd up to 1.7.25 sends its whole list of containers as one
+/// message. What goes beyond this is read and dropped.
+pub(super) const MAX_BODY_BYTES: usize = 16 << 20;
 const MESSAGE_HEADER_BYTES: usize = 10;
-const MAX_FRAME_BYTES: usize = MESSAGE_HEADER_BYTES + MAX_BODY_BYTES;
 
 /// The kinds of message. There is a third, for streams, which NRI does not use.
 pub(super) const REQUEST: u8 = 1;
@@ -40,10 +42,7 @@ pub(super) struct Message {
 impl Message {
     /// Sends the message as one frame.
     pub fn write_to(&self, mut socket: impl Write) -> io::Result<()> {
-        let length = match u32::try_from(self.body.len()) {
-            Ok(length) if self.body.len() <= MAX_BODY_BYTES => length,
-            _ => return Err(too_long("message", self.body.len())),
-        };
+        let length = u32::try_from(self.body.len()).map_err(io::Error::other)?;
         let header = [
             &length.to_be_bytes()[..],
             &self.stream.to_be_bytes(),
@@ -62,100 +61,123 @@ impl Message {
     }
 }
 
-/// Puts the messages that arrive on a socket together.
+/// Puts the messages that arrive on a socket together. It holds no more than one of each connection.
 pub(super) struct Reader<R> {
     socket: R,
-    /// What has arrived of each connection's next messages.
-    plugin_bytes: Vec<u8>,
-    runtime_bytes: Vec<u8>,
+    /// The frame that is being read, and how much of it is left.
+    connection: Connection,
+    frame_left: usize,
+    from_plugin_side: Partial,
+    from_runtime_side: Partial,
+}
+
+/// What has arrived of a connection's next message.
+#[derive(Default)]
+struct Partial {
+    header: Vec<u8>,
+    body: Vec<u8>,
+    /// How much of the body has arrived, whether or not it was kept.
+    body_length: usize,
 }
 
 impl<R: Read> Reader<R> {
     pub fn new(socket: R) -> Self {
         Self {
             socket,
-            plugin_bytes: Vec::new(),
-            runtime_bytes: Vec::new(),
+            connection: Connection::Plugin,
+            frame_left: 0,
+            from_plugin_side: Partial::default(),
+            from_runtime_side: Partial::default(),
         }
     }
 
     /// Waits for the next whole message. After an error the socket is of no more use.
     pub fn next_message(&mut self) -> io::Result<Message> {
+        let mut buffer = [0; 4096];
+
         loop {
-            for connection in [Connection::Plugin, Connection::Runtime] {
-                if let Some(message) = take_message(connection, self.bytes_of(connection))? {
-                    return Ok(message);
-                }
+            while self.frame_left == 0 {
+                self.read_frame_header()?;
             }
-            self.read_frame()?;
+            let partial = match self.connection {
+                Connection::Plugin => &mut self.from_plugin_side,
+                Connection::Runtime => &mut self.from_runtime_side,
+            };
+
+            let length = partial.missing().min(self.frame_left).min(buffer.len());
+            let (piece, _) = buffer.split_at_mut(length);
+            self.socket.read_exact(piece)?;
+            self.frame_left -= length;
+
+            if let Some(message) = partial.add(self.connection, piece) {
+                return Ok(message);
+            }
         }
     }
 
-    fn bytes_of(&mut self, connection: Connection) -> &mut Vec<u8> {
-        match connection {
-            Connection::Plugin => &mut self.plugin_bytes,
-            Connection::Runtime => &mut self.runtime_bytes,
-        }
-    }
+    fn read_frame_header(&mut self) -> io::Result<()> {
+        let mut header = [0; 8];
+        self.socket.read_exact(&mut header)?;
 
-    fn read_frame(&mut self) -> io::Result<()> {
-        let connection = match self.read_number()? {
+        self.connection = match number_at(&header, 0) {
             1 => Connection::Plugin,
             2 => Connection::Runtime,
             other => return Err(malformed(format!("there is no connection {other}"))),
         };
-        let length = self.read_number()? as usize;
-        if length > MAX_FRAME_BYTES {
-            return Err(too_long("frame", length));
+        self.frame_left = number_at(&header, 4) as usize;
+        if self.frame_left > MAX_FRAME_BYTES {
+            let length = self.frame_left;
+            return Err(malformed(format!(
+                "a frame of {length} bytes is over the limit of 16 MiB"
+            )));
         }
-
-        let mut payload = vec![0; length];
-        self.socket.read_exact(&mut payload)?;
-        self.bytes_of(connection).extend(payload);
         Ok(())
-    }
-
-    fn read_number(&mut self) -> io::Result<u32> {
-        let mut bytes = [0; 4];
-        self.socket.read_exact(&mut bytes)?;
-        Ok(u32::from_be_bytes(bytes))
     }
 }
 
-/// Takes a connection's first message off its bytes, if all of it has arrived.
-fn take_message(connection: Connection, bytes: &mut Vec<u8>) -> io::Result<Option<Message>> {
-    let Some((header, rest)) = bytes.split_first_chunk::<MESSAGE_HEADER_BYTES>() else {
-        return Ok(None);
-    };
-    let [l0, l1, l2, l3, s0, s1, s2, s3, kind, _flags] = *header;
-
-    let length = u32::from_be_bytes([l0, l1, l2, l3]) as usize;
-    if length > MAX_BODY_BYTES {
-        return Err(too_long("message", length));
+impl Partial {
+    /// How many bytes it takes to finish the header, or else the body.
+    fn missing(&self) -> usize {
+        match MESSAGE_HEADER_BYTES - self.header.len() {
+            0 => number_at(&self.header, 0) as usize - self.body_length,
+            of_header => of_header,
+        }
     }
-    let Some((body, later)) = rest.split_at_checked(length) else {
-        return Ok(None);
-    };
 
-    let message = Message {
-        connection,
-        stream: u32::from_be_bytes([s0, s1, s2, s3]),
-        kind,
-        body: body.to_vec(),
-    };
-    // A new buffer gives back the memory that a large message took.
-    *bytes = later.to_vec();
-    Ok(Some(message))
+    /// Adds no more than is missing, and returns the message if it is then whole.
+    fn add(&mut self, connection: Connection, piece: &[u8]) -> Option<Message> {
+        if self.header.len() < MESSAGE_HEADER_BYTES {
+            self.header.extend(piece);
+        } else {
+            // A buffer that grew step by step would need twice the memory.
+            let length = (self.body_length + self.missing()).min(MAX_BODY_BYTES);
+            self.body.reserve_exact(length - self.body.len());
+
+            let room = MAX_BODY_BYTES - self.body.len();
+            self.body.extend(piece.get(..room).unwrap_or(piece));
+            self.body_length += piece.len();
+        }
+        if self.missing() > 0 {
+            return None;
+        }
+
+        let Self { header, body, .. } = std::mem::take(self);
+        Some(Message {
+            connection,
+            stream: number_at(&header, 4),
+            kind: *header.get(8)?,
+            body,
+        })
+    }
+}
+
+fn number_at(bytes: &[u8], offset: usize) -> u32 {
+    let four = bytes.get(offset..).and_then(<[u8]>::first_chunk);
+    four.map_or(0, |four| u32::from_be_bytes(*four))
 }
 
 fn malformed(problem: String) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, problem)
-}
-
-fn too_long(unit: &str, length: usize) -> io::Error {
-    malformed(format!(
-        "a {unit} of {length} bytes is over the limit of 4 MiB"
-    ))
 }
 
 #[cfg(test)]
@@ -220,11 +242,10 @@ mod tests {
     }
 
     #[test]
-    fn a_length_over_the_limit_is_refused_before_its_bytes_arrive() {
+    fn a_frame_over_the_limit_is_refused_before_its_bytes_arrive() {
         let long_frame = [0, 0, 0, 1, 0xff, 0xff, 0xff, 0xff].to_vec();
-        let long_message = frame(1, &[0, 0x40, 0, 1, 0, 0, 0, 1, REQUEST, 0]);
 
-        for socket in [long_frame, long_message, frame(3, &[])] {
+        for socket in [long_frame, frame(3, &[])] {
             let error = Reader::new(socket.as_slice()).next_message().unwrap_err();
             assert_eq!(error.kind(), io::ErrorKind::InvalidData, "{error}");
         }

@@ -8,6 +8,8 @@ pub(crate) const DEVICES: &str = "RDMA_DEVICES";
 const GID_INDEX: &str = "RDMA_GID_INDEX";
 const TYPE_OF_SERVICE: &str = "RDMA_TYPE_OF_SERVICE";
 const NVSHMEM_DEVICES: &str = "NVSHMEM_HCA_LIST";
+const NVSHMEM_PREFIX: &str = "NVSHMEM_HCA_PREFIX";
+const NVSHMEM_MAPPING: &str = "NVSHMEM_HCA_PE_MAPPING";
 
 /// A communication library that has variables of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -124,16 +126,34 @@ impl Variables {
             }
         }
         if libraries.contains(&Library::Nvshmem) {
-            variables.set("NVSHMEM_HCA_PREFIX", nvshmem_prefix(&rails));
+            variables.set(NVSHMEM_PREFIX, nvshmem_prefix(&rails));
         }
         variables
+    }
+
+    /// The name, if it is that of a variable which we set or yield to.
+    pub(crate) fn known_name(name: &[u8]) -> Option<&'static str> {
+        let of_libraries = Library::ALL.into_iter().flat_map(|library| {
+            let names = library.names();
+            [names.devices, names.gid_index, names.traffic_class]
+        });
+        [
+            DEVICES,
+            GID_INDEX,
+            TYPE_OF_SERVICE,
+            NVSHMEM_PREFIX,
+            NVSHMEM_MAPPING,
+        ]
+        .into_iter()
+        .chain(of_libraries)
+        .find(|known| known.as_bytes() == name)
     }
 
     /// Leaves out what would override the user's own choice. `is_set` says whether the user has set
     /// a variable.
     pub fn yield_to_user(&mut self, is_set: impl Fn(&str) -> bool) {
         // NVSHMEM ignores a mapping beside a list.
-        let has_mapping = is_set("NVSHMEM_HCA_PE_MAPPING");
+        let has_mapping = is_set(NVSHMEM_MAPPING);
         self.values
             .retain(|(name, _)| !(is_set(name) || (has_mapping && *name == NVSHMEM_DEVICES)));
     }

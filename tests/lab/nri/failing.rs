@@ -1,7 +1,6 @@
 //! The plugin among faults, and over a long life.
 
 use std::io::{Read, Write};
-use std::net::Shutdown;
 use std::time::Duration;
 
 use super::protobuf::Proto;
@@ -136,8 +135,7 @@ fn it_connects_again_after_a_close_or_an_overlong_message_and_ends_on_sigterm() 
     pod.attach(0, json!({}));
     let mut runtime = Runtime::start("");
 
-    runtime.socket.shutdown(Shutdown::Both).unwrap();
-    runtime.accept();
+    runtime.reconnect();
     runtime
         .socket
         .write_all(&[0, 0, 0, 1, 0x7f, 0, 0, 0])
@@ -161,6 +159,39 @@ fn it_connects_again_after_a_close_or_an_overlong_message_and_ends_on_sigterm() 
 
     run(&format!("kill {}", runtime.plugin.0.id()));
     assert_eq!(runtime.plugin.0.wait().unwrap().code(), Some(0));
+}
+
+/// The chart gives the plugin 64 MiB.
+#[test]
+fn no_size_or_shape_of_message_stops_it_or_fills_its_memory() {
+    fresh_node(1);
+    let pod = Pod::new("a");
+    pod.attach(0, json!({}));
+    let mut runtime = Runtime::start("");
+    let empty = |field, count: usize| Proto(Proto::new().with(field, "").0.repeat(count));
+
+    // containerd up to 1.7.25 does not split its list of containers.
+    let large = container("main").with(8, "x".repeat(100_000));
+    for count in [150, 400] {
+        runtime.lists = vec![Proto(Proto::new().with(2, &large).0.repeat(count))];
+        runtime.reconnect();
+    }
+    runtime.lists = vec![empty(2, 1_000_000)];
+    runtime.reconnect();
+
+    // Each of these messages is of a kind that needs no answer.
+    let messages = [0, 0, 0, 0, 0, 0, 0, 1, 3, 0].repeat(400_000);
+    let length = u32::try_from(messages.len()).unwrap().to_be_bytes();
+    let frame = [&[0, 0, 0, 1], &length, &messages[..]].concat();
+    runtime.socket.write_all(&frame).unwrap();
+
+    let got = runtime.create(
+        &sandbox(&pod).merge(&empty(6, 1_000_000)),
+        &container("main").merge(&empty(8, 1_000_000)),
+    );
+    assert_eq!(got.unwrap().file_names(), ["uverbs0", "rdma_cm"]);
+    let peak = status_kilobytes(&runtime.plugin.0.id().to_string(), "VmHWM");
+    assert!(peak < 32 << 10, "{peak} kB");
 }
 
 #[test]

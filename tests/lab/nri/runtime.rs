@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
+use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::Duration;
 
@@ -16,6 +17,9 @@ pub struct Runtime {
     pub patience: Duration,
     listener: UnixListener,
     next_stream: u32,
+    /// The payload of `Configure`, and those of `Synchronize`, at the next connection.
+    pub configuration: Proto,
+    pub lists: Vec<Proto>,
 }
 
 /// What the plugin has added to a container.
@@ -69,9 +73,17 @@ impl Runtime {
             patience: Duration::from_secs(30),
             listener,
             next_stream: 1,
+            configuration: Proto::new(),
+            lists: vec![Proto::new(); 2],
         };
         runtime.greet();
         runtime
+    }
+
+    /// Ends the connection, and greets the plugin at its next.
+    pub fn reconnect(&mut self) {
+        self.socket.shutdown(Shutdown::Both).unwrap();
+        self.accept();
     }
 
     /// Waits for the plugin's next connection.
@@ -95,12 +107,15 @@ impl Runtime {
 
         // The first call can overtake the reply to the registration.
         assert_eq!(
-            self.call("Configure", Proto::new()).unwrap().get_number(2),
+            self.call("Configure", self.configuration.clone())
+                .unwrap()
+                .get_number(2),
             8
         );
         self.send(2, stream, 2, &Proto::new());
-        for more in [1, 0] {
-            let reply = self.call("Synchronize", Proto::new().number(3, more));
+        for (number, list) in self.lists.clone().into_iter().enumerate() {
+            let more = u64::from(number + 1 < self.lists.len());
+            let reply = self.call("Synchronize", list.number(3, more));
             assert_eq!(reply.unwrap().get_number(2), more);
         }
     }
@@ -116,7 +131,8 @@ impl Runtime {
         ]
         .concat();
 
-        for piece in message.chunks(4096) {
+        let (first, rest) = message.split_at(message.len().min(4096));
+        for piece in [first].into_iter().chain(rest.chunks(16 << 20)) {
             let frame = [&connection.to_be_bytes(), &length(piece), piece].concat();
             self.socket.write_all(&frame).unwrap();
         }

@@ -1,0 +1,107 @@
+//! What the runtime says of a pod and of a container, as far as we use it. The numbers are those of
+//! `pkg/api/api.proto` in containerd/nri. The size of each is bounded, whatever a pod's author writes.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use super::fields::Fields;
+use crate::rails::Variables;
+use crate::types::pod::PodName;
+
+// A pod's author writes these annotations, so neither can get a container a device or a privilege
+// that it would not get without.
+pub(super) const CONTAINERS: &str = "rdma-cni.local/containers";
+pub(super) const ENV: &str = "rdma-cni.local/env";
+
+pub(super) const MEMLOCK: &str = "RLIMIT_MEMLOCK";
+const MAX_FILES: usize = 4096;
+
+#[derive(Clone)]
+pub(super) struct PodSandbox {
+    /// The runtime gives this to CNI plugins as `CNI_CONTAINERID`.
+    pub id: String,
+    pub namespace: String,
+    pub name: String,
+    /// Its network namespace, if the runtime names one.
+    pub netns_path: Option<PathBuf>,
+    /// The values of [`CONTAINERS`] and [`ENV`].
+    containers: Option<String>,
+    pub libraries: Option<String>,
+}
+
+impl PodSandbox {
+    pub fn read(pod: Fields<'_>) -> Self {
+        let annotation = |key| pod.entry(6, key).map(|entry| entry.text(2));
+        let netns = pod.get(8).entry(5, "network").map(|netns| netns.text(2));
+
+        Self {
+            id: name_in(pod, 1),
+            name: name_in(pod, 2),
+            namespace: name_in(pod, 4),
+            netns_path: netns.filter(|path| !path.is_empty()).map(PathBuf::from),
+            containers: annotation(CONTAINERS),
+            libraries: annotation(ENV),
+        }
+    }
+
+    /// Whether a container is one of those that the pod's devices are for. Without a list, all are.
+    pub fn allows(&self, container: &Container) -> bool {
+        let Some(list) = &self.containers else {
+            return true;
+        };
+        list.split(',').any(|name| name.trim() == container.name)
+    }
+
+    /// Names one of its containers in a message.
+    pub fn describe(&self, container: &Container) -> String {
+        let (namespace, pod) = (&self.namespace, &self.name);
+        format!("container {} of pod {namespace}/{pod}", container.name)
+    }
+}
+
+pub(super) struct Container {
+    pub name: String,
+    /// Those of its variables that have a bearing on ours.
+    pub variables: BTreeSet<&'static str>,
+    /// Its files in `/dev/infiniband`.
+    pub files: Vec<ListedFile>,
+    /// Its limit on locked memory, if the runtime says.
+    pub memlock: Option<u64>,
+}
+
+#[derive(Clone)]
+pub(super) struct ListedFile {
+    pub path: PathBuf,
+    pub major: u64,
+    pub minor: u64,
+}
+
+impl Container {
+    pub fn read(container: Fields<'_>) -> Self {
+        let mut variables = BTreeSet::new();
+        for Fields(assignment) in container.all(8) {
+            let name = assignment.split(|byte| *byte == b'=').next();
+            variables.extend(name.and_then(Variables::known_name));
+        }
+
+        let devices = container.get(11).all(2);
+        let files = devices
+            .filter(|device| device.get(1).0.starts_with(b"/dev/infiniband/"))
+            .map(|device| ListedFile {
+                path: name_in(device, 1).into(),
+                major: device.number(3),
+                minor: device.number(4),
+            });
+
+        Self {
+            name: name_in(container, 3),
+            variables,
+            files: files.take(MAX_FILES).collect(),
+            memlock: container.entry(13, MEMLOCK).map(|limit| limit.number(3)),
+        }
+    }
+}
+
+fn name_in(message: Fields<'_>, tag: u32) -> String {
+    PodName::bounded(&message.text(tag))
+}
