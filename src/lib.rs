@@ -56,6 +56,8 @@ mod node;
 #[cfg(feature = "nri")]
 #[doc(hidden)]
 pub mod nri;
+#[doc(hidden)]
+pub mod presence;
 mod qos;
 #[doc(hidden)]
 pub mod rails;

@@ -50,6 +50,11 @@ spec:
           command: [/usr/bin/rdmactl, nri]
           args:
             - --listen=127.0.0.1:9880
+            - "--pod-directory=/var/lib/kubelet/pods/$(POD_UID)"
+          env:
+            - name: POD_UID
+              valueFrom:
+                fieldRef: { fieldPath: metadata.uid }
           # It is ready while the runtime is connected.
           readinessProbe:
             httpGet: { host: 127.0.0.1, port: 9880, path: /readyz }
@@ -74,6 +79,8 @@ spec:
             - { name: nri, mountPath: /var/run/nri, readOnly: true }
             # The pods' namespaces. Propagation shows new ones and lets dead ones go.
             - { name: netns, mountPath: "/var/run/netns", readOnly: true, mountPropagation: HostToContainer }
+            # Where it tells the CNI plugin that it serves.
+            - { name: presence, mountPath: /var/lib/cni/rdma-nri }
             # Which pod has which device.
             - { name: records, mountPath: /var/lib/cni/rdma, readOnly: true }
       volumes:
@@ -81,5 +88,7 @@ spec:
           hostPath: { path: "/var/run/nri", type: DirectoryOrCreate }
         - name: netns
           hostPath: { path: "/var/run/netns", type: DirectoryOrCreate }
+        - name: presence
+          hostPath: { path: /var/lib/cni/rdma-nri, type: DirectoryOrCreate }
         - name: records
           hostPath: { path: /var/lib/cni/rdma, type: DirectoryOrCreate }

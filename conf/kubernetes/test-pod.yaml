@@ -5,6 +5,9 @@ metadata:
   name: rdma-test
   annotations:
     k8s.v1.cni.cncf.io/networks: rdma-net
+    # Holds back the pod's containers while the NRI plugin is away. It needs containerd 2.2 or CRI-O 1.34,
+    # with NRI's default validator enabled; other runtimes ignore it. See docs/nri.md.
+    required-plugins.noderesource.dev: '["rdma-cni"]'
 spec:
   terminationGracePeriodSeconds: 1
   containers:

@@ -95,6 +95,30 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical, instance: n, device: a, verb: DEL, namespace: t, pod: p }
             exp_annotations: { summary: "DEL of a on n hangs (pod t/p): run rdmactl doctor" }
+  - name: a restart of the NRI plugin is no fault, but a missed container is one at once
+    interval: 1m
+    input_series:
+      - { series: 'rdma_nri_connected{instance="away"}', values: 0x9 }
+      - { series: 'rdma_nri_connected{instance="back"}', values: 1 1 0 1x9 }
+      - { series: 'rdma_nri_unserved_containers{instance="n", namespace="t", pod="a", container="c", reason="missed"}', values: _ _ 1x9 }
+      - { series: 'rdma_nri_unserved_containers{instance="n", namespace="t", pod="b", container="c", reason="left_out"}', values: 1x9 }
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: RdmaNriPluginAway
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: away }
+            exp_annotations: { summary: "The NRI plugin on away is not connected, so no pod there gets an RDMA device" }
+      - eval_time: 2m
+        alertname: RdmaContainerMissed
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: n, namespace: t, pod: a, container: c, reason: missed }
+            exp_annotations: { summary: "Container c on n runs without its RDMA (pod t/a): re-create the pod" }
+      - { eval_time: 2m, alertname: RdmaContainersLeftOut, exp_alerts: [] }
+      - eval_time: 6m
+        alertname: RdmaContainersLeftOut
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: n, namespace: t, pod: b, container: c, reason: left_out }
+            exp_annotations: { summary: "No running container of pod t/b has its RDMA: check the annotation rdma-cni.local/containers" }
   - name: a device on its way home is not stranded
     interval: 1m
     input_series:

@@ -8,6 +8,7 @@ use super::device_info::DeviceInfoFile;
 use super::error::CniError;
 use crate::attach::{self, AttachRequest, Attached};
 use crate::journal::Entry;
+use crate::presence;
 use crate::state::attachment::Attachment;
 use crate::state::record::{Record, Role};
 use crate::types::device::DeviceName;
@@ -33,6 +34,9 @@ pub(super) fn run(call: &Call<'_>, entry: &mut Entry) -> Result<String, CniError
     let (host, pod) = call.open_host_and_pod()?;
     settings.on_shared_mode.ensure_allows(&host)?;
     let selector = lenient.for_host(&host)?;
+    if call.environment.is_kubernetes_pod() && !presence::await_plugin()? {
+        return Err(CniError::NriPluginAway);
+    }
 
     let device_info = match &settings.device_info_file {
         Some(path) => Some(DeviceInfoFile::read(path)?),

@@ -11,6 +11,11 @@ pub(super) enum CniError {
     Config(#[from] ConfigError),
     #[error(transparent)]
     Attach(#[from] AttachError),
+    #[error(
+        "this node's NRI plugin rdma-cni is not connected to the container runtime, so the pod's \
+         containers would start without their RDMA device files"
+    )]
+    NriPluginAway,
     /// Whatever makes STATUS say no.
     #[error(transparent)]
     NotReady(Error),
@@ -40,6 +45,11 @@ impl CniError {
         match self {
             Self::Config(error) => explain_config(error),
             Self::Attach(error) => explain_attach(error),
+            Self::NriPluginAway => (
+                11,
+                "Try again. If it lasts, read the log of the node's rdma-nri pod. If the node is no \
+                 longer to run that, delete /var/lib/cni/rdma-nri/mark.",
+            ),
             Self::Several { first, .. } => explain_system(first),
             Self::NotReady(error) => {
                 let (_, remedy) = explain_system(error);

@@ -5,32 +5,36 @@
 //! if its pod is known to have a device.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use log::{info, warn};
 
 use super::lookup::{self, Found, Question};
 use super::messages::ContainerAdjustment;
+use super::status::Status;
 use super::workers::Workers;
 use super::workload::{CONTAINERS, Container, ENV, PodSandbox};
 use super::{Options, adjust};
 use crate::node::Node;
+use crate::presence::Reason;
 use crate::rails::{Library, Variables};
 
 pub(super) struct Creator {
     node: Node,
     options: Options,
+    status: Arc<Status>,
     /// These are separate, so that a kernel which hangs leaves threads to read the records.
     lookups: Workers,
     record_checks: Workers,
 }
 
 impl Creator {
-    pub fn new(node: Node, options: Options) -> Self {
+    pub fn new(node: Node, options: Options, status: Arc<Status>) -> Self {
         Self {
             node,
             options,
+            status,
             lookups: Workers::default(),
             record_checks: Workers::default(),
         }
@@ -49,17 +53,30 @@ impl Creator {
     ) -> Result<Option<ContainerAdjustment>, String> {
         let start = Instant::now();
         let subject = pod.describe(container);
-        if !pod.allows(container) {
-            info!("{subject} gets nothing, because {CONTAINERS} leaves it out");
-            return Ok(None);
-        }
+        let enrol = |lacks| {
+            self.status
+                .change(|state| state.roster.add(pod, container, lacks))
+        };
 
         // The lookup gets 60% of the time, and the records 20% more. The rest is for the reply.
-        let has_devices = Arc::new(AtomicBool::new(false));
-        let problem = match self.look_up(pod, &has_devices, start + patience * 6 / 10) {
+        let question = Question::new(&self.node, &self.options, pod, container);
+        let has_devices = question.has_devices.clone();
+        let found = self.look_up(question, start + patience * 6 / 10);
+
+        if !pod.allows(container) {
+            if has_devices.load(Ordering::Relaxed) {
+                info!("{subject} gets nothing, because {CONTAINERS} leaves it out");
+                enrol(Some(Reason::LeftOut));
+            }
+            return Ok(None);
+        }
+        let problem = match found {
             Ok(None) => return Ok(None),
             Ok(Some(found)) => match self.adjustment(pod, container, &found) {
-                Ok(adjustment) => return Ok(Some(adjustment)),
+                Ok(adjustment) => {
+                    enrol(None);
+                    return Ok(Some(adjustment));
+                }
                 Err(problem) => problem,
             },
             Err(problem) => problem,
@@ -74,18 +91,7 @@ impl Creator {
         Ok(None)
     }
 
-    fn look_up(
-        &self,
-        pod: &PodSandbox,
-        has_devices: &Arc<AtomicBool>,
-        deadline: Instant,
-    ) -> Result<Option<Found>, String> {
-        let question = Question {
-            node: self.node.clone(),
-            pod: pod.clone(),
-            management_devices: self.options.management_devices,
-            has_devices: has_devices.clone(),
-        };
+    fn look_up(&self, question: Question, deadline: Instant) -> Result<Option<Found>, String> {
         match self.lookups.run(deadline, move || lookup::run(&question)) {
             Ok(result) => result.map_err(|error| error.to_string()),
             Err(unfinished) => Err(unfinished.to_string()),

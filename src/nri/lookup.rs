@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::Options;
 use super::workload::{Container, ListedFile, PodSandbox};
 use crate::error::Error;
 use crate::files;
@@ -24,12 +25,25 @@ pub(super) struct Question {
     pub has_devices: Arc<AtomicBool>,
 }
 
+impl Question {
+    pub fn new(node: &Node, options: &Options, pod: &PodSandbox, _: &Container) -> Self {
+        Self {
+            node: node.clone(),
+            pod: pod.clone(),
+            management_devices: options.management_devices,
+            has_devices: Arc::default(),
+        }
+    }
+}
+
 /// What a pod with devices has.
 #[derive(Default)]
 pub(super) struct Found {
     pub devices: Vec<DeviceName>,
     pub files: Vec<DeviceFile>,
     pub rails: Vec<Rail>,
+    /// Whether our CNI plugin has given it any of them.
+    pub is_recorded: bool,
     pub warnings: Vec<String>,
 }
 
@@ -40,6 +54,12 @@ pub(super) struct DeviceFile {
     pub major: u32,
     pub minor: u32,
     pub access: Access,
+}
+
+impl DeviceFile {
+    pub fn is_verbs(&self) -> bool {
+        files::name_of(&self.path).starts_with("uverbs")
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -125,6 +145,7 @@ pub(super) fn run(question: &Question) -> Result<Option<Found>, LookupError> {
 
     let mut found = Found {
         rails: devices.rails(&host, store)?,
+        is_recorded: devices.is_recorded,
         ..Found::default()
     };
     for name in &devices.names {

@@ -3,26 +3,34 @@
 //!
 //! `session` talks to the runtime, and passes each new container to `create`. That has `lookup`
 //! read the pod's devices, on a thread of `workers`, and `adjust` make the answer from them.
+//! `census` finds the containers that were created without us, `roster` keeps track of those, and
+//! `status` tells the node.
 
 mod adjust;
+mod census;
 mod create;
 mod fields;
 mod lookup;
 mod messages;
+mod roster;
 mod session;
+mod status;
 mod wire;
 mod workers;
 mod workload;
 
+use std::io;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::sleep;
+use std::sync::Arc;
+use std::thread::{self, sleep};
 use std::time::Duration;
 
 use log::warn;
 
 use self::create::Creator;
+use self::status::Status;
 use crate::node::Node;
+use crate::presence::Announcer;
 use crate::rails::Library;
 
 /// Containers that are created before we are connected get no devices, so this is short.
@@ -41,32 +49,49 @@ pub struct Options {
     pub management_devices: bool,
     /// The libraries whose variables a pod gets, unless its annotation says otherwise.
     pub libraries: Vec<Library>,
+    /// kubelet's directory for our own pod.
+    pub pod_directory: Option<PathBuf>,
 }
 
-/// The NRI plugin. One thread serves, and any other may ask how that goes.
+/// The NRI plugin. It has threads of its own, and any other may ask how they do.
 pub struct Plugin {
+    node: Node,
     options: Options,
     creator: Creator,
-    /// Whether the runtime has accepted us, and is still connected.
-    is_serving: AtomicBool,
+    status: Arc<Status>,
 }
 
 impl Plugin {
-    pub fn new(node: Node, options: Options) -> Self {
-        Self {
-            creator: Creator::new(node, options.clone()),
+    /// From now on the node expects the plugin, and Kubernetes pods wait for it.
+    pub fn start(node: Node, options: Options) -> io::Result<Arc<Self>> {
+        let status = Arc::new(Status::new(Announcer::new(options.pod_directory.clone())));
+        let plugin = Arc::new(Self {
+            creator: Creator::new(node.clone(), options.clone(), status.clone()),
+            node,
             options,
-            is_serving: AtomicBool::new(false),
-        }
+            status: status.clone(),
+        });
+
+        let serving = plugin.clone();
+        thread::Builder::new().spawn(move || status.announce_for_ever())?;
+        thread::Builder::new().spawn(move || serving.serve())?;
+        Ok(plugin)
+    }
+
+    /// Tells the node that the process is about to end, and has not crashed.
+    pub fn stop(&self) -> crate::Result<()> {
+        self.status.announce_stop()
     }
 
     /// Serves the runtime for ever, connecting again whenever it has gone.
-    pub fn serve(&self) -> ! {
+    fn serve(&self) -> ! {
         let mut last_failure = String::new();
 
         loop {
-            let failure = session::run(&self.options, &self.creator, &self.is_serving).to_string();
-            let was_serving = self.is_serving.swap(false, Ordering::Relaxed);
+            let failure = session::run(self).to_string();
+            let was_serving = self
+                .status
+                .change(|state| std::mem::take(&mut state.is_serving));
 
             // One mention is enough of a failure that repeats at every try.
             if was_serving || failure != last_failure {
@@ -87,7 +112,7 @@ impl Plugin {
 
     /// Fails unless a new container would get its devices.
     pub fn ensure_ready(&self) -> Result<(), &'static str> {
-        if !self.is_serving.load(Ordering::Relaxed) {
+        if !self.status.is_serving() {
             return Err("the container runtime is not connected; see whether it has NRI enabled");
         }
         self.ensure_alive()

@@ -6,27 +6,27 @@ use std::convert::Infallible;
 use std::io::{self, BufReader};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use log::info;
+use log::{info, warn};
 use prost::Message as _;
 
-use super::Options;
-use super::create::Creator;
+use super::census::Census;
 use super::fields::Fields;
 use super::messages::{
     ConfigureResponse, CreateContainerResponse, RegisterPluginRequest, Request, Response, Status,
     SynchronizeResponse,
 };
-use super::wire::{Connection, Message, REQUEST, RESPONSE, Reader};
+use super::wire::{Connection, MAX_BODY_BYTES, Message, REQUEST, RESPONSE, Reader};
 use super::workload::{Container, PodSandbox};
+use super::{Options, Plugin};
 
 /// Operators name us by this in containerd's `required_plugins`.
 const PLUGIN_NAME: &str = "rdma-cni";
 const RUNTIME_SERVICE: &str = "nri.pkg.api.v1alpha1.Runtime";
-/// The bit of the one event that we ask for.
-const CREATE_CONTAINER_EVENT: i32 = 8;
+/// The bits of the events that we ask for: CreateContainer and StopContainer. A runtime also sends
+/// the second for a container that has ended by itself, or has never started.
+const EVENTS: i32 = 1 << 3 | 1 << 9;
 
 /// The gRPC status codes that we send. A runtime takes DEADLINE_EXCEEDED for its own time-out, and
 /// would drop us and start the container.
@@ -60,21 +60,21 @@ impl From<io::Error> for SessionError {
 }
 
 struct Session<'a> {
-    creator: &'a Creator,
+    plugin: &'a Plugin,
     /// The runtime's name and version.
     runtime: String,
-    is_serving: &'a AtomicBool,
+    census: Census,
 }
 
-/// Returns why the connection has ended. `is_serving` is set once the runtime has accepted us.
-pub(super) fn run(options: &Options, creator: &Creator, is_serving: &AtomicBool) -> SessionError {
+/// Returns why the connection has ended.
+pub(super) fn run(plugin: &Plugin) -> SessionError {
     let mut session = Session {
-        creator,
+        plugin,
         runtime: String::new(),
-        is_serving,
+        census: Census::default(),
     };
 
-    let Err(error) = session.connect_and_serve(options);
+    let Err(error) = session.connect_and_serve(&plugin.options);
     error
 }
 
@@ -116,22 +116,26 @@ impl Session<'_> {
         let (method, payload) = (request.text(2), request.get(3));
 
         match method.as_str() {
-            "Configure" => {
-                self.runtime = format!("{} {}", payload.text(2), payload.text(3));
-                Ok(success(&ConfigureResponse {
-                    events: CREATE_CONTAINER_EVENT,
-                }))
-            }
-            // The runtime lists its containers, in several calls if they are many. A container that
-            // exists cannot be given a device.
+            "Configure" => Ok(self.configure(payload)),
+            // The runtime lists its containers, in several calls if they are many.
             "Synchronize" => {
+                if request.0.len() == MAX_BODY_BYTES {
+                    warn!("the runtime's list of containers is over 16 MiB, so it is not examined");
+                }
+                self.census.add(payload);
+
                 let more = payload.number(3) != 0;
                 if !more {
                     socket.set_read_timeout(None)?;
-                    self.is_serving.store(true, Ordering::Relaxed);
-                    info!("serving {}", self.runtime);
+                    self.start_serving();
                 }
                 Ok(success(&SynchronizeResponse { more }))
+            }
+            "StopContainer" => {
+                let container = Container::read(payload.get(2));
+                let status = &self.plugin.status;
+                status.change(|state| state.roster.remove(&container));
+                Ok(success(&()))
             }
             "CreateContainer" => Ok(self.create_container(payload, patience(request))),
             "StateChange" | "Shutdown" => Ok(success(&())),
@@ -142,11 +146,29 @@ impl Session<'_> {
         }
     }
 
+    fn configure(&mut self, payload: Fields<'_>) -> Response {
+        self.runtime = format!("{} {}", payload.text(2), payload.text(3));
+        success(&ConfigureResponse { events: EVENTS })
+    }
+
+    fn start_serving(&mut self) {
+        let Plugin {
+            node,
+            options,
+            status,
+            ..
+        } = self.plugin;
+        info!("serving {}", self.runtime);
+
+        std::mem::take(&mut self.census).examine(node, options, status);
+        status.change(|state| state.is_serving = true);
+    }
+
     fn create_container(&self, payload: Fields<'_>, patience: Duration) -> Response {
         let pod = PodSandbox::read(payload.get(1));
         let container = Container::read(payload.get(2));
 
-        match self.creator.create(&pod, &container, patience) {
+        match self.plugin.creator.create(&pod, &container, patience) {
             Ok(adjust) => success(&CreateContainerResponse { adjust }),
             Err(message) => failure(FAILED_PRECONDITION, &message),
         }

@@ -14,6 +14,7 @@ pub(super) const CONTAINERS: &str = "rdma-cni.local/containers";
 pub(super) const ENV: &str = "rdma-cni.local/env";
 
 pub(super) const MEMLOCK: &str = "RLIMIT_MEMLOCK";
+const STOPPED: u64 = 4;
 const MAX_FILES: usize = 4096;
 
 #[derive(Clone)]
@@ -60,7 +61,10 @@ impl PodSandbox {
 }
 
 pub(super) struct Container {
+    pub id: String,
+    pub pod_id: String,
     pub name: String,
+    pub has_stopped: bool,
     /// Those of its variables that have a bearing on ours.
     pub variables: BTreeSet<&'static str>,
     /// Its files in `/dev/infiniband`.
@@ -94,7 +98,10 @@ impl Container {
             });
 
         Self {
+            id: name_in(container, 1),
+            pod_id: name_in(container, 2),
             name: name_in(container, 3),
+            has_stopped: container.number(4) == STOPPED,
             variables,
             files: files.take(MAX_FILES).collect(),
             memlock: container.entry(13, MEMLOCK).map(|limit| limit.number(3)),

@@ -29,6 +29,8 @@ pub(crate) struct PodDevices {
     pub namespace: Namespace,
     /// Sorted, and without management devices.
     pub names: Vec<DeviceName>,
+    /// Whether our CNI plugin has given it any.
+    pub is_recorded: bool,
 }
 
 impl PodDevices {
@@ -44,13 +46,17 @@ impl PodDevices {
     ) -> Result<Self> {
         let mut records = store.load();
         let mut names = recorded_devices(host, &namespace, &records)?;
+        let is_recorded = !names.is_empty();
 
         if host.is_shared() {
             ensure_are_whole(&mut records, container_id)?;
         } else {
             names = devices_in(&namespace)?;
         }
-        Ok(Self::new(namespace, names))
+        Ok(Self {
+            is_recorded,
+            ..Self::new(namespace, names)
+        })
     }
 
     /// For a caller inside the pod, who cannot read the records. So in shared mode the devices are
@@ -69,7 +75,11 @@ impl PodDevices {
     fn new(namespace: Namespace, mut names: Vec<DeviceName>) -> Self {
         names.sort();
         names.dedup();
-        Self { namespace, names }
+        Self {
+            namespace,
+            names,
+            is_recorded: false,
+        }
     }
 
     /// The devices' rails, each with the type of service that the pod's ADD gave it. That stays

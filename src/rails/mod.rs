@@ -8,6 +8,7 @@ mod ports;
 mod variables;
 
 pub(crate) use self::devices::PodDevices;
+pub(crate) use self::variables::DEVICES;
 pub use self::variables::{Library, Variables};
 use crate::error::Result;
 use crate::kernel::namespace::Namespace;

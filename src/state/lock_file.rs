@@ -28,7 +28,7 @@ pub(super) const STUCK_SECONDS: u32 = 10;
 const TICK: Duration = Duration::from_secs(1);
 const MAX_TEXT_BYTES: usize = 4096;
 
-pub(super) struct LockFile {
+pub(crate) struct LockFile {
     file: File,
     pub path: PathBuf,
 }
@@ -38,6 +38,18 @@ impl LockFile {
         let path = path.into();
         let file = files::create(&path, OpenOptions::new().read(true).mode(0o600))?;
         Ok(Self { file, path })
+    }
+
+    /// Opens the file, and locks its first byte along with any others who do the same.
+    #[cfg(feature = "nri")]
+    pub fn open_shared(path: &str) -> Result<Self> {
+        let opened = Self::open(path)?;
+        let range = flock {
+            l_type: nix::libc::F_RDLCK.try_into().unwrap_or_default(),
+            ..one_byte(0)
+        };
+        fcntl(&opened.file, FcntlArg::F_OFD_SETLK(&range)).map_err(|errno| opened.error(errno))?;
+        Ok(opened)
     }
 
     /// Opens the file for reading, if its first byte is locked. A caller without root cannot tell,

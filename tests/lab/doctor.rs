@@ -38,7 +38,7 @@ fn a_sound_node_passes_every_check() {
     Pod::new("a").attach(0, json!({}));
 
     let report = rdmactl("doctor");
-    assert_eq!(column(&report["checks"], "status"), ["ok"; 15], "{report}");
+    assert_eq!(column(&report["checks"], "status"), ["ok"; 17], "{report}");
     assert_has(
         &finding(&report, "plugin").to_string(),
         &[env!("CARGO_PKG_VERSION")],
@@ -245,7 +245,7 @@ fn what_is_down_by_design_is_no_fault_and_what_cannot_move_is_named() {
         pci(2)
     ));
     let report = rdmactl("doctor");
-    assert_eq!(column(&report["checks"], "status"), ["ok"; 15], "{report}");
+    assert_eq!(column(&report["checks"], "status"), ["ok"; 17], "{report}");
 
     add_adapter("name=efa_0 efa zero_guid");
     assert_only(

@@ -142,6 +142,8 @@ fn doctor_says_what_a_tree_cannot_show() {
         ("stale_records", "unknown"),
         ("stranded", "unknown"),
         ("lock", "unknown"),
+        ("nri", "unknown"),
+        ("unserved", "unknown"),
         ("plugin", "unknown"),
         ("networks", "unknown"),
     ];

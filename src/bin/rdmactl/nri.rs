@@ -3,7 +3,6 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::thread;
 
 use bytesize::ByteSize;
 use nix::sys::signal::{SigSet, Signal};
@@ -12,8 +11,8 @@ use rdma_cni::rails::Library;
 
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::logger;
 use crate::server::{self, Page};
+use crate::{logger, output};
 
 /// clap would take a `Vec` for an option that is repeated.
 #[derive(Clone)]
@@ -36,6 +35,9 @@ pub struct Args {
     /// Take this place among the NRI plugins, from 0 to 99. What earlier ones have set is left alone
     #[arg(long, value_name = "N", default_value_t = 90, value_parser = clap::value_parser!(u8).range(..100))]
     index: u8,
+    /// Have the node expect this plugin while DIR exists, which is kubelet's directory for its pod
+    #[arg(long, value_name = "DIR")]
+    pod_directory: Option<PathBuf>,
     /// Serve /readyz and /healthz for probes on this address, such as 127.0.0.1:9880
     #[arg(long, value_name = "ADDR", value_parser = server::address)]
     listen: Option<SocketAddr>,
@@ -65,8 +67,8 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
         memlock: args.memlock,
         management_devices: args.management_devices,
         libraries: args.env.0,
+        pod_directory: args.pod_directory,
     };
-    let plugin = Arc::new(Plugin::new(node, options));
 
     // A container's first process ignores any signal that it does not ask for. The threads inherit
     // this mask, so the signals come to this one. The server asks for them itself.
@@ -77,15 +79,16 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
     }
 
     logger::write_in_the_background().map_err(Error::Start)?;
-    let serving = plugin.clone();
-    thread::Builder::new()
-        .spawn(move || serving.serve())
-        .map_err(Error::Start)?;
+    let plugin = Plugin::start(node, options).map_err(Error::Start)?;
 
-    match args.listen {
-        Some(address) => server::serve(address, probes(plugin)),
+    let ended = match args.listen {
+        Some(address) => server::serve(address, probes(plugin.clone())),
         None => stop.wait().map(drop).map_err(failed),
+    };
+    if let Err(error) = plugin.stop() {
+        output::note(error);
     }
+    ended
 }
 
 fn probes(plugin: Arc<Plugin>) -> Vec<Page> {

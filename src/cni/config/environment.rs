@@ -114,10 +114,16 @@ impl Environment<'_> {
 
     /// The pod's name, from `CNI_ARGS`, which never fails a call.
     pub fn pod_name(self) -> PodName {
-        let arguments = self.optional("CNI_ARGS").unwrap_or_default();
-        let arguments = arguments.to_string_lossy();
+        PodName::from_arguments(|key| self.argument(key))
+    }
 
-        PodName::from_arguments(|key| first_value(&arguments, key))
+    /// podman sends a `K8S_POD_NAME` too, but no namespace.
+    pub fn is_kubernetes_pod(self) -> bool {
+        self.argument("K8S_POD_NAMESPACE").is_some()
+    }
+
+    fn argument(self, key: &str) -> Option<String> {
+        first_value(&self.optional("CNI_ARGS")?.to_string_lossy(), key)
     }
 }
 

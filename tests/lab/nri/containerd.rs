@@ -2,8 +2,10 @@
 
 use std::fs::File;
 
-use super::cri::{Containerd, exec};
+use super::absence::{at_uptime, imitate_a_boot};
+use super::cri::{Containerd, exec, stop};
 use super::protobuf::Proto;
+use super::unserved::await_unserved;
 use crate::fixture::*;
 
 /// A pingpong server registers its buffer and then listens on port 18515, which is 4853 in
@@ -142,4 +144,64 @@ pub fn a_pod_runs_rdma_and_its_neighbours_get_nothing() {
 #[test]
 fn in_exclusive_mode() {
     a_pod_runs_rdma_and_its_neighbours_get_nothing();
+}
+
+#[track_caller]
+fn assert_is_refused(containerd: &Containerd, name: &str) {
+    let Err(refusal) = containerd.try_pod(name, Proto::new()) else {
+        panic!("{name} has started")
+    };
+    assert_has(&refusal, &["NRI plugin rdma-cni is not connected"]);
+}
+
+#[test]
+fn no_pod_starts_without_the_plugin_after_a_crash_a_restart_or_a_boot() {
+    fresh_node(0);
+    add_soft_roce();
+    let start_plugin = || Background::start("rdmactl nri");
+    let served = "rdma_cm uverbs0 unlimited rxe0:1";
+    let [with_rdma, plain] = networks();
+    let plugin = start_plugin();
+    let mut containerd = Containerd::start();
+    containerd.use_network(&with_rdma);
+
+    // A crash. Only a container of a pod that runs already gets through, and that one is named.
+    let pod = containerd.run_pod("running", Proto::new());
+    pod.start("early", Proto::new()).unwrap();
+    drop(plugin);
+    let missed = pod.start("late", Proto::new()).unwrap();
+    assert_has_nothing(&missed);
+    assert_is_refused(&containerd, "after-crash");
+    let mut plugin = start_plugin();
+    await_unserved(&["running late missed"]);
+    stop(&missed);
+    await_unserved(&[]);
+    drop(pod);
+
+    // The runtime restarts, and a pod comes before the plugin has connected again.
+    containerd.restart();
+    let pod = containerd.run_pod("after-restart", Proto::new());
+    assert_eq!(
+        exec(&pod.start("main", Proto::new()).unwrap(), HOLDINGS),
+        served
+    );
+    drop(pod);
+
+    // A boot, in which kubelet takes up the workloads first.
+    plugin.stop();
+    let _boot = imitate_a_boot();
+    containerd.restart_behind(&at_uptime(30));
+    assert_is_refused(&containerd, "after-boot");
+    containerd.use_network(&plain);
+    drop(containerd.run_pod("without-rdma", Proto::new()));
+
+    containerd.use_network(&with_rdma);
+    let _plugin = start_plugin();
+    let pod = containerd.run_pod("after-boot", Proto::new());
+    assert_eq!(
+        exec(&pod.start("main", Proto::new()).unwrap(), HOLDINGS),
+        served
+    );
+    drop(pod);
+    assert_clean(&["rxe0"]);
 }

@@ -108,10 +108,17 @@ impl Containerd {
 
     /// Kills the daemon and starts it again. Its pods go on running.
     pub fn restart(&mut self) {
+        self.restart_behind("");
+    }
+
+    /// The same, with these words before the daemon's command line.
+    pub fn restart_behind(&mut self, words: &str) {
         self.0 = None;
-        let daemon = command(&format!("containerd --config {SCRATCH}/containerd.toml"))
-            .stderr(File::create(format!("{SCRATCH}/containerd.log")).unwrap())
-            .spawn();
+        let daemon = command(&format!(
+            "{words} containerd --config {SCRATCH}/containerd.toml"
+        ))
+        .stderr(File::create(format!("{SCRATCH}/containerd.log")).unwrap())
+        .spawn();
         self.0 = Some(Background(daemon.unwrap()));
         at_last("containerd answers", || {
             try_call("RuntimeService/Version", Proto::new()).is_ok()
@@ -130,14 +137,23 @@ impl Containerd {
     }
 
     /// `more` holds further fields of the `PodSandboxConfig`.
+    #[track_caller]
     pub fn run_pod(&self, name: &str, more: Proto) -> Sandbox {
+        self.try_pod(name, more).unwrap()
+    }
+
+    pub fn try_pod(&self, name: &str, more: Proto) -> Result<Sandbox, String> {
         let metadata = Proto::new().with(1, name).with(2, name).with(3, "team");
         let config = Proto::new()
             .with(1, metadata)
             .with(8, Proto::new())
             .merge(&more);
-        let id = call("RunPodSandbox", Proto::new().with(1, &config)).get_text(1);
-        Sandbox { id, config }
+        let reply = try_call(
+            "RuntimeService/RunPodSandbox",
+            Proto::new().with(1, &config),
+        )?;
+        let id = reply.get_text(1);
+        Ok(Sandbox { id, config })
     }
 }
 
@@ -174,6 +190,10 @@ impl Drop for Sandbox {
         );
         assert!(removed.is_ok() || std::thread::panicking(), "{removed:?}");
     }
+}
+
+pub fn stop(container: &str) {
+    call("StopContainer", Proto::new().with(1, container));
 }
 
 /// Runs a script in a container, and returns what it printed.

@@ -157,8 +157,7 @@ fn it_connects_again_after_a_close_or_an_overlong_message_and_ends_on_sigterm() 
         &["not implemented"],
     );
 
-    run(&format!("kill {}", runtime.plugin.0.id()));
-    assert_eq!(runtime.plugin.0.wait().unwrap().code(), Some(0));
+    runtime.plugin.stop();
 }
 
 /// The chart gives the plugin 64 MiB.
@@ -226,6 +225,7 @@ fn a_thousand_containers_leave_its_memory_and_descriptors_flat() {
                     .len(),
                 files
             );
+            runtime.stop(pod, &container);
         }
         (
             status_kilobytes(&pid, "RssAnon"),

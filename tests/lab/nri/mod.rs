@@ -1,8 +1,10 @@
 //! `rdmactl nri`.
 
+mod absence;
 mod adjusting;
 pub mod containerd;
 mod cri;
 mod failing;
 mod protobuf;
 pub mod runtime;
+mod unserved;

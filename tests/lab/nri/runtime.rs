@@ -17,6 +17,8 @@ pub struct Runtime {
     pub patience: Duration,
     listener: UnixListener,
     next_stream: u32,
+    /// One bit for each event that the plugin has asked for.
+    events: u64,
     /// The payload of `Configure`, and those of `Synchronize`, at the next connection.
     pub configuration: Proto,
     pub lists: Vec<Proto>,
@@ -56,7 +58,8 @@ pub fn sandbox(pod: &Pod) -> Proto {
 }
 
 pub fn container(name: &str) -> Proto {
-    Proto::new().with(3, name).with(8, "PATH=/usr/bin")
+    let container = Proto::new().with(1, format!("id-{name}")).with(3, name);
+    container.with(8, "PATH=/usr/bin")
 }
 
 impl Runtime {
@@ -73,6 +76,7 @@ impl Runtime {
             patience: Duration::from_secs(30),
             listener,
             next_stream: 1,
+            events: 0,
             configuration: Proto::new(),
             lists: vec![Proto::new(); 2],
         };
@@ -106,11 +110,12 @@ impl Runtime {
         assert_eq!(registration.get_text(2), "RegisterPlugin");
 
         // The first call can overtake the reply to the registration.
-        assert_eq!(
-            self.call("Configure", self.configuration.clone())
-                .unwrap()
-                .get_number(2),
-            8
+        let reply = self.call("Configure", self.configuration.clone());
+        self.events = reply.unwrap().get_number(2);
+        assert_ne!(
+            self.events & 1 << 3,
+            0,
+            "it does not ask for CreateContainer"
         );
         self.send(2, stream, 2, &Proto::new());
         for (number, list) in self.lists.clone().into_iter().enumerate() {
@@ -194,6 +199,12 @@ impl Runtime {
             adjustment.memlock = Some(limit.get_number(2));
         }
         Ok(adjustment)
+    }
+
+    pub fn stop(&mut self, pod: &Pod, container: &Proto) {
+        assert_ne!(self.events & 1 << 9, 0, "it does not ask for StopContainer");
+        let request = Proto::new().with(1, sandbox(pod)).with(2, container);
+        self.call("StopContainer", request).unwrap();
     }
 
     /// Creates a plain container in the pod.

@@ -77,6 +77,28 @@ groups:
           summary: >-
             {{ $labels.verb }} of {{ or $labels.device $labels.bus_id }} on {{ $labels.instance }} hangs
             {{- with $labels.pod }} (pod {{ $labels.namespace }}/{{ . }}){{ end }}: run rdmactl doctor
+      - alert: RdmaNriPluginAway
+        expr: rdma_nri_connected == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: The NRI plugin on {{ $labels.instance }} is not connected, so no pod there gets an RDMA device
+      - alert: RdmaContainerMissed
+        expr: rdma_nri_unserved_containers{reason="missed"}
+        labels: { severity: critical }
+        annotations:
+          summary: >-
+            Container {{ $labels.container }} on {{ $labels.instance }} runs without its RDMA
+            (pod {{ $labels.namespace }}/{{ $labels.pod }}): re-create the pod
+      - alert: RdmaContainersLeftOut
+        # An init container may rightly be the pod's only one for a while.
+        expr: rdma_nri_unserved_containers{reason="left_out"}
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            No running container of pod {{ $labels.namespace }}/{{ $labels.pod }} has its RDMA:
+            check the annotation rdma-cni.local/containers
       - alert: RdmaDeviceMissing
         expr: rdma_device_missing > 0
         for: 2m

@@ -56,6 +56,8 @@
             - { name: run, mountPath: /run/rdma-cni, readOnly: true }
             # The plugin's calls.
             - { name: journal, mountPath: /run/rdma-cni-journal, readOnly: true }
+            # Whether the NRI plugin serves, and which containers it has missed.
+            - { name: presence, mountPath: /var/lib/cni/rdma-nri, readOnly: true }
             # Which pod holds which device.
             - { name: records, mountPath: /var/lib/cni/rdma, readOnly: true }
             {{- include "rdma-cni.dataDirMount" . }}
@@ -68,6 +70,8 @@
           hostPath: { path: /run/rdma-cni, type: DirectoryOrCreate }
         - name: journal
           hostPath: { path: /run/rdma-cni-journal, type: DirectoryOrCreate }
+        - name: presence
+          hostPath: { path: /var/lib/cni/rdma-nri, type: DirectoryOrCreate }
         - name: records
           hostPath: { path: /var/lib/cni/rdma, type: DirectoryOrCreate }
         {{- include "rdma-cni.dataDirVolume" . }}

@@ -10,10 +10,15 @@
           command: [/usr/bin/rdmactl, nri]
           args:
             - --listen=127.0.0.1:{{ .Values.nri.probePort }}
+            - {{ print "--pod-directory=" (.Values.kubeletDir | default "/var/lib/kubelet") "/pods/$(POD_UID)" | quote }}
             {{- include "rdma-cni.dataDirFlag" . }}
             {{- range .Values.nri.extraArgs }}
             - {{ quote . }}
             {{- end }}
+          env:
+            - name: POD_UID
+              valueFrom:
+                fieldRef: { fieldPath: metadata.uid }
           # It is ready while the runtime is connected.
           readinessProbe:
             httpGet: { host: 127.0.0.1, port: {{ .Values.nri.probePort }}, path: /readyz }
@@ -41,6 +46,8 @@
             - { name: nri, mountPath: /var/run/nri, readOnly: true }
             # The pods' namespaces. Propagation shows new ones and lets dead ones go.
             - { name: netns, mountPath: {{ .Values.netnsDir | quote }}, readOnly: true, mountPropagation: HostToContainer }
+            # Where it tells the CNI plugin that it serves.
+            - { name: presence, mountPath: /var/lib/cni/rdma-nri }
             # Which pod has which device.
             - { name: records, mountPath: /var/lib/cni/rdma, readOnly: true }
             {{- include "rdma-cni.dataDirMount" . }}
@@ -49,6 +56,8 @@
           hostPath: { path: {{ .Values.nri.socketDir | quote }}, type: DirectoryOrCreate }
         - name: netns
           hostPath: { path: {{ .Values.netnsDir | quote }}, type: DirectoryOrCreate }
+        - name: presence
+          hostPath: { path: /var/lib/cni/rdma-nri, type: DirectoryOrCreate }
         - name: records
           hostPath: { path: /var/lib/cni/rdma, type: DirectoryOrCreate }
         {{- include "rdma-cni.dataDirVolume" . }}

@@ -7,6 +7,7 @@ mod leftovers;
 mod mode;
 mod modprobe;
 mod node;
+mod nri;
 mod plugin;
 mod pod;
 
@@ -114,6 +115,7 @@ fn examine_node(examination: &Examination<'_>) -> Result<Vec<Finding>> {
     }
 
     findings.push(node::lock(context, &stuck_calls));
+    findings.extend(nri::check(context));
     findings.push(plugin::program(examination));
     findings.push(plugin::networks(examination));
     Ok(findings)

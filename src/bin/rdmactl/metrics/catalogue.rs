@@ -37,6 +37,16 @@ pub const STUCK_CALL: Metric = Metric {
     help: "How long a call of the plugin has made no progress on a device, from 10 seconds on.",
 };
 
+pub const NRI_CONNECTED: Metric = Metric {
+    name: "rdma_nri_connected",
+    help: "1 if the NRI plugin is connected to the runtime, on a node that runs it.",
+};
+
+pub const UNSERVED: Metric = Metric {
+    name: "rdma_nri_unserved_containers",
+    help: "1 for each container that runs without its pod's RDMA.",
+};
+
 pub const STALE_RECORDS: Metric = Metric {
     name: "rdma_stale_records",
     help: "Records of the plugin that no pod needs any longer.",

@@ -3,6 +3,7 @@
 mod calls;
 mod catalogue;
 mod labels;
+mod nri;
 mod samples;
 mod scrape;
 mod selection;

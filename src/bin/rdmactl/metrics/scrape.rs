@@ -4,16 +4,17 @@ use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use rdma_cni::journal::Journal;
+use rdma_cni::presence::Presence;
 use rdma_cni::{
     Counters, DeviceIndex, Inventory, LinkLayer, NamespaceMode, Netlink, NodeDevice, Place, Port,
     PortCounters,
 };
 
-use super::calls;
 use super::catalogue::*;
 use super::labels::{holder_labels, labels, with_own_series};
 use super::samples::{Labels, Samples};
 use super::selection::Selection;
+use super::{calls, nri};
 use crate::context::Context;
 use crate::error::Result;
 use crate::pods::{Pods, counts_by_namespace};
@@ -46,6 +47,11 @@ pub fn run(context: &Context, selection: &Selection) -> Samples {
         && let Some(journal) = scrape.count_failure(Journal::default().read())
     {
         calls::add(&mut scrape.samples, &journal, SystemTime::now());
+    }
+    if context.sysfs.is_none()
+        && let Some(presence) = scrape.count_failure(Presence::read())
+    {
+        nri::add(&mut scrape.samples, &presence);
     }
 
     let mut samples = scrape.samples;

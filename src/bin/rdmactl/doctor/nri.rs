@@ -1,0 +1,63 @@
+//! Checks that the NRI plugin serves, and has served every container.
+
+use rdma_cni::presence::{Presence, Reason, Report};
+
+use super::finding::{Check, Finding, NOT_IN_SYSFS, Status};
+use crate::context::Context;
+use crate::error::Error;
+
+const NRI: Check = Check {
+    name: "nri",
+    remedy: "read the log of this node's rdma-nri pod, and check that the runtime has NRI enabled. \
+             If the node is no longer to run that plugin, delete /var/lib/cni/rdma-nri/mark",
+};
+const UNSERVED: Check = Check {
+    name: "unserved",
+    remedy: "re-create the pod. If its annotation rdma-cni.local/containers leaves the container \
+             out, first see that this names one of the pod's",
+};
+
+pub(super) fn check(context: &Context) -> [Finding; 2] {
+    let both = |status, message: &str| [NRI, UNSERVED].map(|check| check.finds(status, message));
+    if context.sysfs.is_some() {
+        return both(Status::Unknown, NOT_IN_SYSFS);
+    }
+
+    match Presence::read() {
+        Err(error) => both(Status::Unknown, &Error::from(error).to_string()),
+        Ok(Presence::NotExpected) => both(Status::Ok, "this node does not run the NRI plugin"),
+        Ok(Presence::Away) => [
+            NRI.finds(
+                Status::Fail,
+                "the NRI plugin is not connected, so no Kubernetes pod gets a device",
+            ),
+            UNSERVED.finds(Status::Unknown, "only the NRI plugin can tell"),
+        ],
+        Ok(Presence::Serving(report)) => [
+            NRI.finds(Status::Ok, "the NRI plugin is connected"),
+            unserved(&report),
+        ],
+    }
+}
+
+/// An init container may rightly be the only one so far, so one that is left out is only a warning.
+fn unserved(report: &Report) -> Finding {
+    let mut status = Status::Warn;
+    let mut containers = Vec::new();
+
+    for unserved in &report.unserved {
+        let why = match unserved.reason {
+            Reason::Missed => {
+                status = Status::Fail;
+                "created while the NRI plugin was away"
+            }
+            Reason::LeftOut => "left out, with all others of its pod",
+        };
+        let (namespace, pod) = (&unserved.namespace, &unserved.pod);
+        containers.push(format!(
+            "{} of {namespace}/{pod} ({why})",
+            unserved.container
+        ));
+    }
+    UNSERVED.blames(status, "container without its RDMA", &containers)
+}

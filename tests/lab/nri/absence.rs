@@ -1,0 +1,139 @@
+//! A pod does not start while the NRI plugin is away, and a node does not wait for one that is gone.
+
+use std::fs;
+
+use super::runtime::Runtime;
+use crate::fixture::*;
+
+const AWAY: [&str; 2] = ["NRI plugin rdma-cni", "not connected"];
+
+/// The words that make a command see the node's uptime as this many seconds.
+pub fn at_uptime(seconds: i64) -> String {
+    format!(
+        "unshare --fork --kill-child --time --boottime={}",
+        seconds - uptime()
+    )
+}
+
+fn uptime() -> i64 {
+    read("/proc/uptime")
+        .split('.')
+        .next()
+        .unwrap()
+        .parse()
+        .unwrap()
+}
+
+/// Gives the node another boot ID, until the result is dropped.
+pub fn imitate_a_boot() -> Afterwards {
+    sh(&format!(
+        "cd /proc/sys/kernel/random; cat uuid >{SCRATCH}/boot; mount --bind {SCRATCH}/boot boot_id
+        rm -rf /run/rdma-cni*"
+    ));
+    Afterwards("umount /proc/sys/kernel/random/boot_id")
+}
+
+/// The value of `rdma_nri_connected` at this uptime.
+fn connected_at(seconds: i64) -> Option<u64> {
+    let metrics = attempt(&format!("{} rdmactl metrics --json", at_uptime(seconds))).json();
+    samples(&metrics, "rdma_nri_connected").first()?["value"].as_u64()
+}
+
+fn connected_in(seconds: i64) -> Option<u64> {
+    connected_at(uptime() + seconds)
+}
+
+fn serving(flags: &str) -> Runtime {
+    let runtime = Runtime::start(flags);
+    eventually("it has told the node", || connected_in(0) == Some(1));
+    runtime
+}
+
+#[test]
+fn only_a_kubernetes_pod_waits_and_only_on_a_node_that_runs_the_plugin() {
+    fresh_node(3);
+    let [early, pod, plain] = Pod::several();
+    early.wants(0).add().quietly();
+    assert_eq!(connected_in(0), None);
+    drop(serving(""));
+
+    let call = pod.wants(1);
+    call.add().fails(11, &AWAY);
+    assert_eq!(pod.devices(), NOTHING);
+    let doctor = attempt("rdmactl doctor --json").json();
+    assert_eq!(finding(&doctor, "nri")["status"], "fail");
+
+    // CRI-O would stop every pod of the node for a STATUS that fails.
+    call.run("STATUS").ok();
+    early.wants(0).check().ok();
+    early.wants(0).del().quietly();
+    plain
+        .wants(2)
+        .env("CNI_ARGS", "K8S_POD_NAME=podman")
+        .add()
+        .quietly();
+    run(&format!("rdmactl attach mlx5_0 --netns {}", plain.path));
+
+    let waiting = Stopped::start("clock_nanosleep", 1, |strace| {
+        call.start_as("ADD", &format!("{strace} {PLUGIN}"))
+    });
+    let _runtime = serving("");
+    waiting.resume().quietly();
+}
+
+#[test]
+fn a_crash_does_not_lapse_but_a_stop_does_after_ten_minutes() {
+    fresh_node(1);
+    drop(serving(""));
+    assert_eq!(connected_in(86_400), Some(0));
+
+    serving("").plugin.stop();
+    assert_eq!([connected_in(540), connected_in(610)], [Some(0), None]);
+    let _boot = imitate_a_boot();
+    assert_eq!([connected_at(540), connected_at(610)], [Some(0), None]);
+
+    // Once an ADD has seen that, a later boot does not bring the expectation back.
+    let late = format!("{} {PLUGIN}", at_uptime(610));
+    finish(Pod::new("a").wants(0).start_as("ADD", &late)).quietly();
+    assert_eq!(connected_at(30), None);
+}
+
+#[test]
+fn under_kubelet_it_is_expected_while_its_pod_exists_however_it_has_ended() {
+    for crashes in [true, false] {
+        fresh_node(0);
+        let directory = format!("{SCRATCH}/pods/uid");
+        fs::create_dir_all(&directory).unwrap();
+        let mut runtime = serving(&format!("--pod-directory {directory}"));
+        if !crashes {
+            runtime.plugin.stop();
+        }
+        drop(runtime);
+        assert_eq!(connected_in(86_400), Some(0));
+
+        fs::remove_dir(&directory).unwrap();
+        assert_eq!([connected_in(0), connected_in(70)], [Some(0), None]);
+
+        // A node that shuts down can lose the pod, and get another after its boot.
+        let _boot = imitate_a_boot();
+        assert_eq!([connected_at(540), connected_at(610)], [Some(0), None]);
+    }
+}
+
+#[test]
+fn a_plugin_that_runs_but_is_not_connected_is_away() {
+    fresh_node(0);
+    let _plugin = Background::start(&format!("rdmactl nri --socket {SCRATCH}/absent"));
+    eventually("the node expects it", || connected_in(0) == Some(0));
+}
+
+#[test]
+fn the_end_of_the_old_copy_does_not_hide_the_new_one() {
+    fresh_node(1);
+    let mut old = serving("");
+    let _new = Runtime::start("");
+    old.plugin.stop();
+
+    Pod::new("a").wants(0).add().quietly();
+    assert_eq!(connected_in(86_400), Some(1));
+}

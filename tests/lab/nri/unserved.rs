@@ -1,0 +1,108 @@
+//! A container that runs without its pod's RDMA is named.
+
+use super::protobuf::Proto;
+use super::runtime::*;
+use crate::fixture::*;
+
+/// Waits until the metric names these containers, each as `POD CONTAINER REASON`.
+#[track_caller]
+pub fn await_unserved(expected: &[&str]) {
+    eventually(&format!("{expected:?} are unserved"), || {
+        let metrics = rdmactl("metrics");
+        let mut named = Vec::new();
+        for sample in samples(&metrics, "rdma_nri_unserved_containers") {
+            let label = |name| sample["labels"][name].as_str().unwrap();
+            named.push(["pod", "container", "reason"].map(label).join(" "));
+        }
+        named.sort();
+        named == expected
+            && samples(&metrics, "rdma_nri_connected")[..]
+                .iter()
+                .any(|sample| sample["value"] == 1)
+    });
+}
+
+fn with_verbs_file(container: Proto, number: u64) -> Proto {
+    let file = Proto::new()
+        .with(1, format!("/dev/infiniband/uverbs{number}"))
+        .number(3, 231)
+        .number(4, 192 + number);
+    container.with(11, Proto::new().with(2, file))
+}
+
+#[test]
+fn the_runtimes_list_shows_which_containers_were_missed() {
+    fresh_node(2);
+    let [pod, of_go, plain] = Pod::several();
+    pod.attach(0, json!({}));
+    of_go.attach_as_go(1, "mlx5_1");
+    let member = |pod: &Pod, name| container(name).with(2, &pod.id);
+
+    let mut containers = Proto::new();
+    for container in [
+        with_verbs_file(member(&pod, "served"), 0).with(8, "RDMA_DEVICES=mlx5_0:1"),
+        member(&pod, "bare"),
+        with_verbs_file(member(&pod, "only-files"), 0),
+        member(&pod, "stopped").number(4, 4),
+        with_verbs_file(member(&of_go, "of-device-plugin"), 1),
+        member(&plain, "needs-nothing"),
+    ] {
+        containers = containers.with(2, container);
+    }
+    let mut pods = Proto::new();
+    for pod in [&plain, &of_go, &pod] {
+        pods = pods.with(1, sandbox(pod));
+    }
+
+    // A container can come in an earlier part than its pod.
+    let mut runtime = Runtime::start("");
+    runtime.lists = vec![containers, pods];
+    runtime.reconnect();
+    await_unserved(&["p0 bare missed", "p0 only-files missed"]);
+    let doctor = attempt("rdmactl doctor --json").json();
+    let unserved = finding(&doctor, "unserved").to_string();
+    assert_has(&unserved, &["fail", "bare of team/p0", "re-create the pod"]);
+
+    runtime.stop(&pod, &container("bare"));
+    await_unserved(&["p0 only-files missed"]);
+    runtime.lists = vec![Proto::new()];
+    runtime.reconnect();
+    await_unserved(&[]);
+}
+
+#[test]
+fn an_annotation_that_names_no_running_container_is_reported() {
+    fresh_node(1);
+    let [pod, plain] = Pod::several();
+    pod.attach(0, json!({}));
+    let annotated = |pod: &Pod| sandbox(pod).pair(6, "rdma-cni.local/containers", "setup,trainr");
+    let mut runtime = Runtime::start("");
+
+    runtime
+        .create(&annotated(&plain), &container("other"))
+        .unwrap();
+    runtime
+        .create(&annotated(&pod), &container("sidecar"))
+        .unwrap();
+    await_unserved(&["p0 sidecar left_out"]);
+    runtime
+        .create(&annotated(&pod), &container("setup"))
+        .unwrap();
+    await_unserved(&[]);
+
+    runtime.stop(&pod, &container("setup"));
+    runtime
+        .create(&annotated(&pod), &container("trainer"))
+        .unwrap();
+    await_unserved(&["p0 sidecar left_out", "p0 trainer left_out"]);
+    let doctor = attempt("rdmactl doctor --json").json();
+    assert_has(
+        &finding(&doctor, "unserved").to_string(),
+        &["trainer of team/p0"],
+    );
+
+    let trainer = container("trainer").with(2, &pod.id);
+    runtime.lists = vec![Proto::new().with(1, annotated(&pod)).with(2, trainer)];
+    runtime.reconnect();
+    await_unserved(&["p0 trainer left_out"]);
+}
