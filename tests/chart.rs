@@ -131,7 +131,8 @@ fn selectors_tolerations_resources_and_the_data_directory_reach_the_pods() {
             container["securityContext"]["appArmorProfile"]["type"],
             "Unconfined"
         );
-        assert_eq!(container["args"][1], "--data-dir=/data/rdma");
+        let arguments = container["args"].as_array().unwrap();
+        assert!(arguments.contains(&json!("--data-dir=/data/rdma")));
         assert!(container["volumeMounts"].to_string().contains("/data/rdma"));
     }
 }

@@ -35,6 +35,14 @@ fn the_daemon_sets_run_this_version_with_the_least_privilege() {
 }
 
 #[test]
+fn a_new_nri_plugin_can_start_beside_the_old_one() {
+    let daemon_set = load("kubernetes/nri.yaml");
+    let update = &daemon_set["spec"]["updateStrategy"]["rollingUpdate"];
+    assert_eq!(update["maxUnavailable"], 0);
+    assert!(!daemon_set.to_string().contains("--listen"));
+}
+
+#[test]
 fn the_test_pod_asks_for_the_example_network_and_its_resource() {
     let pod = load("kubernetes/test-pod.yaml");
     let network = load("kubernetes/network-attachment.yaml");

@@ -13,7 +13,8 @@ spec:
       app: rdma-nri
   # One node that is down must not hold up an upgrade of the whole fleet.
   updateStrategy:
-    rollingUpdate: { maxUnavailable: 10% }
+    # The old pod serves until the new one is ready, even if the new image cannot be pulled.
+    rollingUpdate: { maxSurge: 10%, maxUnavailable: 0 }
   template:
     metadata:
       labels:
@@ -49,7 +50,7 @@ spec:
               memory: 16Mi
           command: [/usr/bin/rdmactl, nri]
           args:
-            - --listen=127.0.0.1:9880
+            - --probe-socket=/run/probes/nri.sock
             - "--pod-directory=/var/lib/kubelet/pods/$(POD_UID)"
           env:
             - name: POD_UID
@@ -57,11 +58,13 @@ spec:
                 fieldRef: { fieldPath: metadata.uid }
           # It is ready while the runtime is connected.
           readinessProbe:
-            httpGet: { host: 127.0.0.1, port: 9880, path: /readyz }
+            exec:
+              command: [/usr/bin/rdmactl, nri, --probe-socket=/run/probes/nri.sock, --probe=ready]
             timeoutSeconds: 10
           # It is restarted if all its reads of devices hang.
           livenessProbe:
-            httpGet: { host: 127.0.0.1, port: 9880, path: /healthz }
+            exec:
+              command: [/usr/bin/rdmactl, nri, --probe-socket=/run/probes/nri.sock, --probe=alive]
             periodSeconds: 30
             timeoutSeconds: 20
           securityContext:
@@ -75,6 +78,7 @@ spec:
             seLinuxOptions:
               type: spc_t # to use the host's directories below
           volumeMounts:
+            - { name: probes, mountPath: /run/probes }
             # The directory and not the socket, which the runtime makes anew at each start.
             - { name: nri, mountPath: /var/run/nri, readOnly: true }
             # The pods' namespaces. Propagation shows new ones and lets dead ones go.
@@ -84,6 +88,8 @@ spec:
             # Which pod has which device.
             - { name: records, mountPath: /var/lib/cni/rdma, readOnly: true }
       volumes:
+        - name: probes
+          emptyDir: { medium: Memory }
         - name: nri
           hostPath: { path: "/var/run/nri", type: DirectoryOrCreate }
         - name: netns

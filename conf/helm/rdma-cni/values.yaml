@@ -51,8 +51,6 @@ installer:
 nri:
   enabled: true
   socketDir: /var/run/nri
-  # The port of its probes, on each node's loopback address.
-  probePort: 9880
   # Further flags of `rdmactl nri`, such as --env=nccl.
   extraArgs: []
   priorityClassName: system-node-critical

@@ -58,6 +58,8 @@ pub enum Error {
     Events(io::Error),
     #[error("cannot start the NRI plugin: {0}")]
     Start(io::Error),
+    #[error("the NRI plugin fails its probe: {0}")]
+    Probe(String),
     #[error("cannot write the output: {0}")]
     Stdout(io::Error),
 }

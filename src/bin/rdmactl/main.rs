@@ -17,6 +17,7 @@ mod metrics;
 mod nri;
 mod output;
 mod pods;
+mod probe;
 mod res;
 mod resolve;
 mod server;

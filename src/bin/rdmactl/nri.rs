@@ -11,6 +11,7 @@ use rdma_cni::rails::Library;
 
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::probe::{self, Probe};
 use crate::server::{self, Page};
 use crate::{logger, output};
 
@@ -41,6 +42,12 @@ pub struct Args {
     /// Serve /readyz and /healthz for probes on this address, such as 127.0.0.1:9880
     #[arg(long, value_name = "ADDR", value_parser = server::address)]
     listen: Option<SocketAddr>,
+    /// Answer --probe on this Unix socket, which unlike a port lets a second copy run
+    #[arg(long, value_name = "PATH")]
+    probe_socket: Option<PathBuf>,
+    /// Only ask the plugin at --probe-socket and exit with 1 unless it is so
+    #[arg(long, value_enum, requires = "probe_socket")]
+    probe: Option<Probe>,
 }
 
 fn libraries(text: &str) -> rdma_cni::Result<Libraries> {
@@ -59,6 +66,10 @@ fn limit(text: &str) -> Result<u64, &'static str> {
 
 /// Serves until SIGTERM or SIGINT.
 pub fn run(context: &Context, args: Args) -> Result<()> {
+    if let (Some(probe), Some(socket)) = (args.probe, &args.probe_socket) {
+        return probe::ask(socket, probe);
+    }
+
     context.need_kernel("nri")?;
     let node = context.node();
     let options = Options {
@@ -81,14 +92,21 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
     logger::write_in_the_background().map_err(Error::Start)?;
     let plugin = Plugin::start(node, options).map_err(Error::Start)?;
 
-    let ended = match args.listen {
+    let ended = answer_probes(args.probe_socket, &plugin).and_then(|()| match args.listen {
         Some(address) => server::serve(address, probes(plugin.clone())),
         None => stop.wait().map(drop).map_err(failed),
-    };
+    });
     if let Err(error) = plugin.stop() {
         output::note(error);
     }
     ended
+}
+
+fn answer_probes(socket: Option<PathBuf>, plugin: &Arc<Plugin>) -> Result<()> {
+    let Some(path) = socket else {
+        return Ok(());
+    };
+    probe::answer(&path, plugin.clone()).map_err(|cause| Error::File { path, cause })
 }
 
 fn probes(plugin: Arc<Plugin>) -> Vec<Page> {

@@ -247,10 +247,22 @@ fn a_thousand_containers_leave_its_memory_and_descriptors_flat() {
 fn it_is_ready_only_while_the_runtime_is_connected() {
     const PROBES: &str = "127.0.0.1:9880";
     fresh_node(0);
-    let runtime = Runtime::start(&format!("--listen {PROBES}"));
+    let socket = format!("--probe-socket {SCRATCH}/probes");
+    let probe = |kind: &str| attempt(&format!("rdmactl nri {socket} --probe {kind}"));
+    let crashed = Runtime::start(&socket);
+    eventually("it is alive", || probe("alive").exit == Some(0));
+    drop(crashed);
+    assert_eq!(probe("alive").exit, Some(1));
+
+    let runtime = Runtime::start(&format!("--listen {PROBES} {socket}"));
     eventually("it is ready", || http_get(PROBES, "/readyz").is_some());
+    probe("ready").ok();
 
     runtime.socket.shutdown(std::net::Shutdown::Both).unwrap();
     eventually("it is not ready", || http_get(PROBES, "/readyz").is_none());
     assert_eq!(http_get(PROBES, "/healthz").unwrap(), "ok\n");
+    probe("alive").ok();
+    let not_ready = probe("ready");
+    assert_eq!(not_ready.exit, Some(1));
+    assert_has(&not_ready.stderr, &["runtime is not connected"]);
 }

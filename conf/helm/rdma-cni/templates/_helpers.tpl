@@ -20,7 +20,7 @@
 
 {{/*
 A DaemonSet, up to its containers. The argument has the chart's context as "root", the DaemonSet's
-"name", and its own "values".
+"name", its own "values", and whether an upgrade "surges".
 */}}
 {{- define "rdma-cni.daemonSet" -}}
 apiVersion: apps/v1
@@ -36,7 +36,12 @@ spec:
       app: {{ .name }}
   # One node that is down must not hold up an upgrade of the whole fleet.
   updateStrategy:
+    {{- if .surges }}
+    # The old pod serves until the new one is ready, even if the new image cannot be pulled.
+    rollingUpdate: { maxSurge: 10%, maxUnavailable: 0 }
+    {{- else }}
     rollingUpdate: { maxUnavailable: 10% }
+    {{- end }}
   template:
     metadata:
       labels:

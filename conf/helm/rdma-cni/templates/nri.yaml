@@ -1,6 +1,7 @@
 {{- if .Values.nri.enabled }}
 {{- $name := print (include "rdma-cni.prefix" .) "-nri" }}
-{{- $this := dict "root" . "name" $name "values" .Values.nri -}}
+{{- $this := dict "root" . "name" $name "values" .Values.nri "surges" true }}
+{{- $socket := "--probe-socket=/run/probes/nri.sock" -}}
 # Gives each container its pod's RDMA device files and locked memory. The runtime must have NRI enabled.
 {{ include "rdma-cni.daemonSet" $this }}
       hostNetwork: true # it must know the host's network namespace from a pod's
@@ -9,7 +10,7 @@
           {{- include "rdma-cni.container" $this | nindent 10 }}
           command: [/usr/bin/rdmactl, nri]
           args:
-            - --listen=127.0.0.1:{{ .Values.nri.probePort }}
+            - {{ $socket }}
             - {{ print "--pod-directory=" (.Values.kubeletDir | default "/var/lib/kubelet") "/pods/$(POD_UID)" | quote }}
             {{- include "rdma-cni.dataDirFlag" . }}
             {{- range .Values.nri.extraArgs }}
@@ -21,11 +22,13 @@
                 fieldRef: { fieldPath: metadata.uid }
           # It is ready while the runtime is connected.
           readinessProbe:
-            httpGet: { host: 127.0.0.1, port: {{ .Values.nri.probePort }}, path: /readyz }
+            exec:
+              command: [/usr/bin/rdmactl, nri, {{ $socket }}, --probe=ready]
             timeoutSeconds: 10
           # It is restarted if all its reads of devices hang.
           livenessProbe:
-            httpGet: { host: 127.0.0.1, port: {{ .Values.nri.probePort }}, path: /healthz }
+            exec:
+              command: [/usr/bin/rdmactl, nri, {{ $socket }}, --probe=alive]
             periodSeconds: 30
             timeoutSeconds: 20
           securityContext:
@@ -42,6 +45,7 @@
             seLinuxOptions:
               type: spc_t # to use the host's directories below
           volumeMounts:
+            - { name: probes, mountPath: /run/probes }
             # The directory and not the socket, which the runtime makes anew at each start.
             - { name: nri, mountPath: /var/run/nri, readOnly: true }
             # The pods' namespaces. Propagation shows new ones and lets dead ones go.
@@ -52,6 +56,8 @@
             - { name: records, mountPath: /var/lib/cni/rdma, readOnly: true }
             {{- include "rdma-cni.dataDirMount" . }}
       volumes:
+        - name: probes
+          emptyDir: { medium: Memory }
         - name: nri
           hostPath: { path: {{ .Values.nri.socketDir | quote }}, type: DirectoryOrCreate }
         - name: netns
