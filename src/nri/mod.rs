@@ -13,6 +13,7 @@ mod fields;
 mod lookup;
 mod messages;
 mod roster;
+mod runtime;
 mod session;
 mod status;
 mod wire;

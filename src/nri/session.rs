@@ -19,7 +19,7 @@ use super::messages::{
 };
 use super::wire::{Connection, MAX_BODY_BYTES, Message, REQUEST, RESPONSE, Reader};
 use super::workload::{Container, PodSandbox};
-use super::{Options, Plugin};
+use super::{Options, Plugin, runtime};
 
 /// Operators name us by this in containerd's `required_plugins`.
 const PLUGIN_NAME: &str = "rdma-cni";
@@ -147,7 +147,15 @@ impl Session<'_> {
     }
 
     fn configure(&mut self, payload: Fields<'_>) -> Response {
-        self.runtime = format!("{} {}", payload.text(2), payload.text(3));
+        let (name, version) = (payload.text(2), payload.text(3));
+        self.runtime = format!("{name} {version}");
+
+        let old_runtime = runtime::drops_limits(&name, &version).then(|| self.runtime.clone());
+        if let Some(old) = &old_runtime {
+            warn!("{old} is too old to take our limit on locked memory, so pods need IPC_LOCK");
+        }
+        let status = &self.plugin.status;
+        status.change(|state| state.old_runtime = old_runtime);
         success(&ConfigureResponse { events: EVENTS })
     }
 

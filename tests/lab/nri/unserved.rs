@@ -106,3 +106,18 @@ fn an_annotation_that_names_no_running_container_is_reported() {
     runtime.reconnect();
     await_unserved(&["p0 trainer left_out"]);
 }
+
+#[test]
+fn doctor_warns_of_a_runtime_that_drops_our_limit() {
+    fresh_node(0);
+    let mut runtime = Runtime::start("");
+
+    for (version, status) in [("v1.7.6", "warn"), ("v1.7.7", "ok")] {
+        runtime.configuration = Proto::new().with(2, "containerd").with(3, version);
+        runtime.reconnect();
+        eventually("doctor knows the runtime", || {
+            let doctor = attempt("rdmactl doctor --json").json();
+            finding(&doctor, "nri")["status"] == status
+        });
+    }
+}

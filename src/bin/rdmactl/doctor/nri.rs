@@ -33,11 +33,21 @@ pub(super) fn check(context: &Context) -> [Finding; 2] {
             ),
             UNSERVED.finds(Status::Unknown, "only the NRI plugin can tell"),
         ],
-        Ok(Presence::Serving(report)) => [
-            NRI.finds(Status::Ok, "the NRI plugin is connected"),
-            unserved(&report),
-        ],
+        Ok(Presence::Serving(report)) => [connected(&report), unserved(&report)],
     }
+}
+
+fn connected(report: &Report) -> Finding {
+    let Some(runtime) = &report.old_runtime else {
+        return NRI.finds(Status::Ok, "the NRI plugin is connected");
+    };
+
+    let check = Check {
+        remedy: "upgrade to containerd 1.7.7 or CRI-O 1.29, or give pods the capability IPC_LOCK",
+        ..NRI
+    };
+    let message = format!("{runtime} drops the NRI plugin's limit on locked memory");
+    check.finds(Status::Warn, message)
 }
 
 /// An init container may rightly be the only one so far, so one that is left out is only a warning.
