@@ -90,9 +90,9 @@ fn examine(question: &Question, container: &Container, status: &Status) {
 /// That proves nothing for a pod from before our time, such as one of the Go plugin's.
 fn was_missed(container: &Container, found: &Found) -> bool {
     let lacking = found.files_lacking_in(container);
-    let lacks_a_device = lacking.iter().any(|file| file.is_verbs());
+    let lacks_a_device = lacking.iter().any(|file| lookup::is_verbs(&file.path));
 
     let would_get_variables = !Variables::of(&found.rails, &[]).values.is_empty();
     let lacks_variables = would_get_variables && !container.variables.contains(DEVICES);
-    lacks_a_device || (lacks_variables && found.is_recorded)
+    lacks_a_device || (lacks_variables && found.gets_variables_from_us)
 }

@@ -64,7 +64,7 @@ impl Creator {
         let found = self.look_up(question, start + patience * 6 / 10);
 
         if !pod.allows(container) {
-            if has_devices.load(Ordering::Relaxed) {
+            if matches!(found, Ok(Some(_))) || has_devices.load(Ordering::Relaxed) {
                 info!("{subject} gets nothing, because {CONTAINERS} leaves it out");
                 enrol(Some(Reason::LeftOut));
             }

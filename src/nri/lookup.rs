@@ -1,7 +1,7 @@
 //! Reads what a pod has. This takes no lock, and has closed the pod's namespace when it returns.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -13,7 +13,7 @@ use crate::kernel::namespace::Namespace;
 use crate::kernel::netns::Netns;
 use crate::kernel::sysfs::{CharDevice, CharDeviceKind};
 use crate::node::Node;
-use crate::rails::{PodDevices, Rail};
+use crate::rails::{self, PodDevices, Rail};
 use crate::survey::{Host, Pods};
 use crate::types::device::DeviceName;
 
@@ -21,13 +21,19 @@ pub(super) struct Question {
     pub node: Node,
     pub pod: PodSandbox,
     pub management_devices: bool,
+    /// The `uverbsN` files that the container has already, if those entitle it to the rest.
+    own_files: Vec<ListedFile>,
     /// Set as soon as a device is seen, in case the rest fails or hangs.
     pub has_devices: Arc<AtomicBool>,
 }
 
 impl Question {
-    pub fn new(node: &Node, options: &Options, pod: &PodSandbox, _: &Container) -> Self {
+    pub fn new(node: &Node, options: &Options, pod: &PodSandbox, container: &Container) -> Self {
+        let mut own_files = container.files.clone();
+        own_files.retain(|file| options.any_uverbs && is_verbs(&file.path));
+
         Self {
+            own_files,
             node: node.clone(),
             pod: pod.clone(),
             management_devices: options.management_devices,
@@ -42,8 +48,8 @@ pub(super) struct Found {
     pub devices: Vec<DeviceName>,
     pub files: Vec<DeviceFile>,
     pub rails: Vec<Rail>,
-    /// Whether our CNI plugin has given it any of them.
-    pub is_recorded: bool,
+    /// False for a pod that somebody else has set up, and that may be older than we are.
+    pub gets_variables_from_us: bool,
     pub warnings: Vec<String>,
 }
 
@@ -56,10 +62,8 @@ pub(super) struct DeviceFile {
     pub access: Access,
 }
 
-impl DeviceFile {
-    pub fn is_verbs(&self) -> bool {
-        files::name_of(&self.path).starts_with("uverbs")
-    }
+pub(super) fn is_verbs(path: &Path) -> bool {
+    files::name_of(path).starts_with("uverbs")
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -113,11 +117,17 @@ impl Found {
             .iter()
             .map(|file| files::name_of(&file.path))
             .collect();
+        if files.is_empty() {
+            return format!(
+                "locked memory, and the variables for [{}]",
+                devices.join(", ")
+            );
+        }
         format!("{} ({})", devices.join(", "), files.join(", "))
     }
 }
 
-/// Returns `None` for a pod that has no device, or is on the host's network.
+/// Returns `None` for a container that is to get nothing.
 pub(super) fn run(question: &Question) -> Result<Option<Found>, LookupError> {
     let host = match Host::open() {
         Ok(host) => host,
@@ -128,7 +138,7 @@ pub(super) fn run(question: &Question) -> Result<Option<Found>, LookupError> {
         Err(error) => return Err(error.into()),
     };
     let Some(namespace) = open_pod(&host, question)? else {
-        return Ok(None);
+        return Ok(by_own_files(&host, None, question));
     };
 
     // Netlink can answer where sysfs cannot, as under a security policy that forbids mounting it.
@@ -139,13 +149,13 @@ pub(super) fn run(question: &Question) -> Result<Option<Found>, LookupError> {
     let store = question.node.store();
     let devices = PodDevices::read(&host, store, namespace, Some(&question.pod.id))?;
     if devices.names.is_empty() {
-        return Ok(None);
+        return Ok(by_own_files(&host, Some(&devices.namespace), question));
     }
     question.has_devices.store(true, Ordering::Relaxed);
 
     let mut found = Found {
         rails: devices.rails(&host, store)?,
-        is_recorded: devices.is_recorded,
+        gets_variables_from_us: devices.is_recorded,
         ..Found::default()
     };
     for name in &devices.names {
@@ -162,6 +172,33 @@ pub(super) fn run(question: &Question) -> Result<Option<Found>, LookupError> {
 
     found.devices = devices.names;
     Ok(Some(found))
+}
+
+/// What completes the files that somebody else has given a container. Every privileged container has
+/// those, so a device that cannot be read must not fail it.
+fn by_own_files(host: &Host, pod: Option<&Namespace>, question: &Question) -> Option<Found> {
+    if question.own_files.is_empty() {
+        return None;
+    }
+    let is_listed = |file: &CharDevice| {
+        let numbers = (file.major.map(u64::from), file.minor.map(u64::from));
+        let mut listed = question.own_files.iter();
+        listed.any(|listed| (Some(listed.major), Some(listed.minor)) == numbers)
+    };
+
+    let mut found = Found {
+        gets_variables_from_us: true,
+        ..Found::default()
+    };
+    match rails::of_files(host, pod, is_listed) {
+        Ok(rails) => found.rails = rails,
+        Err(error) => found
+            .warnings
+            .push(format!("it gets no variables: {error}")),
+    }
+    found.devices = Vec::from_iter(found.rails.iter().map(|rail| rail.device.clone()));
+    found.devices.dedup();
+    Some(found)
 }
 
 /// The pod's namespace, unless that is the host's. containerd names none for a pod on the host's

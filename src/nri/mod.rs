@@ -48,6 +48,8 @@ pub struct Options {
     pub memlock: u64,
     /// Whether containers get `umad` and `issm`.
     pub management_devices: bool,
+    /// Whether any container that has a `uverbsN` gets locked memory and the variables.
+    pub any_uverbs: bool,
     /// The libraries whose variables a pod gets, unless its annotation says otherwise.
     pub libraries: Vec<Library>,
     /// kubelet's directory for our own pod.

@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::files;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::sysfs::{CharDevice, CharDeviceKind};
-use crate::resolve;
+use crate::resolve::{self, Location};
 use crate::state::record::DeviceSettings;
 use crate::state::records::Records;
 use crate::state::store::Store;
@@ -67,7 +67,7 @@ impl PodDevices {
         let names = match listed {
             _ if !own.is_shared() => devices_in(&namespace)?,
             Some(listed) => listed,
-            None => usable_shared_devices(&namespace)?,
+            None => usable_devices(&namespace, |name| can_open(&namespace, name))?,
         };
         Ok(Self::new(namespace, names))
     }
@@ -141,18 +141,24 @@ fn devices_in(namespace: &Namespace) -> Result<Vec<DeviceName>> {
     Ok(names)
 }
 
-/// The devices behind the caller's interfaces, and those that need no interface and whose files it
-/// can open. A RoCE device is of no use without an interface.
-fn usable_shared_devices(namespace: &Namespace) -> Result<Vec<DeviceName>> {
-    let mappings = resolve::interfaces(namespace)?;
+/// Where a namespace sees more devices than its own: those behind its interfaces, and those that need
+/// no interface and whose file the container has. A RoCE device is of no use without an interface.
+pub(super) fn usable_devices(
+    namespace: &Namespace,
+    has_file: impl Fn(&DeviceName) -> Result<bool>,
+) -> Result<Vec<DeviceName>> {
+    let mut mappings = resolve::interfaces_at_once(namespace)?;
+    mappings.retain(|mapping| mapping.location == Location::Here);
     let mut names = Vec::from_iter(mappings.into_iter().map(|mapping| mapping.device));
 
     for device in namespace.netlink()?.devices()? {
         let needs_interface = matches!(device.protocol.as_deref(), Some("roce" | "iw"));
-        if !needs_interface && can_open(namespace, &device.name)? {
+        if !needs_interface && has_file(&device.name)? {
             names.push(device.name);
         }
     }
+    names.sort();
+    names.dedup();
     Ok(names)
 }
 
@@ -171,7 +177,7 @@ pub(super) fn can_open(namespace: &Namespace, device: &DeviceName) -> Result<boo
     Ok(numbers == (file.major, file.minor))
 }
 
-pub(crate) fn verbs_file(namespace: &Namespace, device: &DeviceName) -> Result<Option<CharDevice>> {
+pub(super) fn verbs_file(namespace: &Namespace, device: &DeviceName) -> Result<Option<CharDevice>> {
     let mut files = namespace.char_devices(device)?.into_iter();
     Ok(files.find(|file| file.kind == CharDeviceKind::Uverbs))
 }

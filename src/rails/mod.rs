@@ -78,6 +78,33 @@ pub fn of_caller(node: &Node) -> Result<Vec<Rail>> {
     Ok(rails)
 }
 
+/// The rails of a container that has got its files from somebody else. `is_listed` says whether it
+/// has a `uverbsN`, and `pod` is `None` for one on the host's network.
+#[cfg(feature = "nri")]
+pub(crate) fn of_files(
+    host: &Host,
+    pod: Option<&Namespace>,
+    is_listed: impl Fn(&crate::CharDevice) -> bool,
+) -> Result<Vec<Rail>> {
+    let namespace = pod.unwrap_or(&host.namespace);
+    let has_file = |name: &DeviceName| {
+        let file = devices::verbs_file(namespace, name)?;
+        Ok(!name.is_private() && file.is_some_and(|file| is_listed(&file)))
+    };
+
+    let mut names = Vec::new();
+    for name in devices::usable_devices(namespace, has_file)? {
+        if has_file(&name)? {
+            names.push(name);
+        }
+    }
+    let rails = ports::choose(namespace, &names)?;
+    match pod {
+        Some(_) => Ok(rails),
+        None => ports::active(namespace, rails),
+    }
+}
+
 /// The rails whose files the caller can open. If it has none, they all stay, for `doctor` to explain.
 fn with_open_files(namespace: &Namespace, rails: Vec<Rail>) -> Result<Vec<Rail>> {
     let mut open = Vec::new();

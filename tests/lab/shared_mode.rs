@@ -2,7 +2,7 @@
 
 use crate::fixture::*;
 use crate::nri::containerd;
-use crate::nri::runtime::{Adjustment, Runtime};
+use crate::nri::runtime::{Adjustment, Runtime, container, sandbox, with_verbs_file};
 
 fn passing() -> Value {
     json!({"onSharedMode": "pass"})
@@ -375,6 +375,25 @@ fn the_nri_plugin_goes_by_the_records_alone() {
         &runtime.create_in(&orphaned).unwrap_err(),
         &["lost its RDMA device mlx5_2"],
     );
+}
+
+#[test]
+fn with_a_flag_the_nri_plugin_completes_what_a_shared_device_plugin_gives() {
+    fresh_node(2);
+    add_adapter(&format!("name=efa0 pci={} efa", pci(2)));
+    let pod = Pod::new("a");
+    ip("link set vf1 up");
+    pod.stack_on("vf1", "macvlan");
+    pod.address("net1", "10.1.0.5");
+    pod.await_gid("mlx5_1", "10.1.0.5");
+    let mut runtime = Runtime::start("--any-uverbs");
+
+    for (number, rails) in [(0, None), (1, Some("mlx5_1:1")), (2, Some("efa0:1"))] {
+        let listing = with_verbs_file(container("main"), number);
+        let got = runtime.create(&sandbox(&pod), &listing).unwrap();
+        assert_eq!(got.env.get("RDMA_DEVICES").map(String::as_str), rails);
+        assert_eq!((got.files.len(), got.memlock), (0, Some(u64::MAX)));
+    }
 }
 
 #[test]

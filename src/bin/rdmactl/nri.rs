@@ -30,6 +30,9 @@ pub struct Args {
     /// Also give containers the umad and issm files, which reach the fabric's management
     #[arg(long)]
     management_devices: bool,
+    /// Also give locked memory and the variables to any container that has a uverbs file already
+    #[arg(long)]
+    any_uverbs: bool,
     /// Connect to this NRI socket of the runtime's
     #[arg(long, value_name = "PATH", default_value = "/var/run/nri/nri.sock")]
     socket: PathBuf,
@@ -77,6 +80,7 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
         index: args.index,
         memlock: args.memlock,
         management_devices: args.management_devices,
+        any_uverbs: args.any_uverbs,
         libraries: args.env.0,
         pod_directory: args.pod_directory,
     };

@@ -44,6 +44,33 @@ fn a_pod_on_the_hosts_network_gets_nothing() {
 }
 
 #[test]
+fn with_a_flag_a_container_that_has_its_files_already_gets_the_rest_and_no_file() {
+    fresh_node(3);
+    ip("link set vf0 up; link set vf1 up");
+    let pod = Pod::new("a");
+    let on_host = sandbox_without_netns(&pod);
+    let listing = with_verbs_file(container("main"), 1);
+    let nothing = Ok(Adjustment::default());
+    assert_eq!(Runtime::start("").create(&on_host, &listing), nothing);
+
+    let mut runtime = Runtime::start("--any-uverbs --env nccl");
+    assert_eq!(runtime.create(&on_host, &container("main")), nothing);
+    let got = runtime.create(&on_host, &listing).unwrap();
+    assert_eq!((got.files.len(), got.memlock), (0, Some(u64::MAX)));
+    assert_eq!(got.env["NCCL_IB_HCA"], "=mlx5_1:1");
+
+    // A port that is down is no rail, and nor is a device in another namespace.
+    for (sandbox, number) in [(on_host, 2), (sandbox(&pod), 1)] {
+        let got = runtime.create(&sandbox, &with_verbs_file(container("main"), number));
+        let only_memory = Adjustment {
+            memlock: Some(u64::MAX),
+            ..Adjustment::default()
+        };
+        assert_eq!(got, Ok(only_memory));
+    }
+}
+
+#[test]
 fn a_namespace_that_the_runtime_does_not_name_is_found_by_the_pods_record() {
     fresh_node(2);
     let pod = Pod::new("a");

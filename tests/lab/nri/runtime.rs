@@ -62,6 +62,15 @@ pub fn container(name: &str) -> Proto {
     container.with(8, "PATH=/usr/bin")
 }
 
+/// The container, with a file as a device plugin lists it.
+pub fn with_verbs_file(container: Proto, number: u64) -> Proto {
+    let file = Proto::new()
+        .with(1, format!("/dev/infiniband/uverbs{number}"))
+        .number(3, 231)
+        .number(4, 192 + number);
+    container.with(11, Proto::new().with(2, file))
+}
+
 impl Runtime {
     /// Starts the plugin with these flags, and greets it.
     pub fn start(flags: &str) -> Self {

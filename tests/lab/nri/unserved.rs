@@ -22,14 +22,6 @@ pub fn await_unserved(expected: &[&str]) {
     });
 }
 
-fn with_verbs_file(container: Proto, number: u64) -> Proto {
-    let file = Proto::new()
-        .with(1, format!("/dev/infiniband/uverbs{number}"))
-        .number(3, 231)
-        .number(4, 192 + number);
-    container.with(11, Proto::new().with(2, file))
-}
-
 #[test]
 fn the_runtimes_list_shows_which_containers_were_missed() {
     fresh_node(2);
