@@ -9,6 +9,8 @@ use crate::fixture::*;
 const EXPORTER: &str = "198.18.0.1:9879";
 const RDMACTL: &str = "/opt/cni/bin/rdmactl";
 const RELEASE: &str = "rdma-cni conf/helm/rdma-cni --set image.repository=localhost/rdma-cni";
+/// The directory in which the test pod's second container notes each of its starts.
+const STARTS: &str = "/run/scratch/starts";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 fn tool(name: &str, arguments: &str) -> String {
@@ -55,6 +57,10 @@ fn the_chart_serves_a_pod_through_an_upgrade_and_its_own_removal() {
     let _postmortem = Postmortem;
     run("scripts/lab/start-cluster");
 
+    // Helm takes a DaemonSet for ready if there is no node.
+    at_last("the node has joined", || {
+        kubectl("get nodes").contains("lab")
+    });
     kubectl("apply --kustomize conf/kubernetes --dry-run=server");
     helm(&format!("install {RELEASE}"));
     assert!(Path::new(PLUGIN).exists());
@@ -62,8 +68,12 @@ fn the_chart_serves_a_pod_through_an_upgrade_and_its_own_removal() {
     start_the_test_pod();
     let process = the_pods_process();
     assert_the_node_sees_the_pod();
+    for daemon in daemons() {
+        let profile = read(&format!("/proc/{daemon}/attr/current"));
+        assert_eq!(profile, "cri-containerd.apparmor.d (enforce)");
+    }
 
-    upgrade();
+    upgrade_while_a_container_restarts();
     assert_eq!(the_pods_process(), process);
     assert_the_node_sees_the_pod();
 
@@ -81,6 +91,19 @@ fn the_chart_serves_a_pod_through_an_upgrade_and_its_own_removal() {
     the_pods_process();
     kubectl("delete pod rdma-test");
     assert_clean(&["mlx5_0", "mlx5_1"]);
+
+    let call = Pod::new("after").wants(1);
+    at_last("the node no longer waits for the NRI plugin", || {
+        call.add().exit == Some(0)
+    });
+}
+
+/// The process IDs of the three DaemonSets' programs, without their probes.
+fn daemons() -> Vec<String> {
+    let listed = attempt("pgrep --list-full --exact rdmactl|rdma").stdout;
+    let lines = listed.lines().filter(|line| line.contains("/usr/bin/"));
+    let lines = lines.filter(|line| !line.contains("--probe=") && !line.contains("--check"));
+    Vec::from_iter(lines.map(|line| line.split(' ').next().unwrap().to_owned()))
 }
 
 /// The lab has no registry, no device plugin and no multus, so our network is the pod's only one.
@@ -96,7 +119,20 @@ fn start_the_test_pod() {
         "command": ["/usr/bin/rdmactl", "doctor"],
         "securityContext": container["securityContext"],
     });
-    pod["spec"]["initContainers"] = json!([doctor]);
+    let script = "echo $RDMA_DEVICES $(ls /dev/infiniband) $(ulimit -l) >>/starts/log
+        until [ -e /starts/again ]; do sleep 2; done";
+    let restarting = json!({
+        "name": "restarting",
+        "image": container["image"],
+        "command": ["sh", "-c", script],
+        "volumeMounts": [{"name": "starts", "mountPath": "/starts"}],
+    });
+
+    let spec = &mut pod["spec"];
+    spec["initContainers"] = json!([doctor]);
+    spec["containers"].as_array_mut().unwrap().push(restarting);
+    spec["volumes"] =
+        json!([{"name": "starts", "hostPath": {"path": STARTS, "type": "DirectoryOrCreate"}}]);
     fs::write(format!("{SCRATCH}/pod.json"), pod.to_string()).unwrap();
     kubectl(&format!("apply -f {SCRATCH}/pod.json"));
 
@@ -125,13 +161,16 @@ fn the_pods_process() -> String {
 
 fn assert_the_node_sees_the_pod() {
     let labels = r#"device="mlx5_0",namespace="default",pod="rdma-test",network="host-device",interface="eth0""#;
+    let metrics = http_get(EXPORTER, "/metrics").unwrap();
+    assert!(!metrics.contains("unserved"), "{metrics}");
     assert_has(
-        &http_get(EXPORTER, "/metrics").unwrap(),
+        &metrics,
         &[
             &format!("rdma_port_receive_bytes_total{{{labels},port=\"1\"}} 4000"),
             &format!("rdma_port_type_of_service{{{labels},port=\"1\"}} 0"),
             &format!("rdma_device_stranded{{{labels}}} 0"),
             "rdma_cni_calls_total{verb=\"ADD\",code=\"0\"} 1",
+            "rdma_nri_connected 1",
             "rdma_read_errors 0",
         ],
     );
@@ -144,27 +183,51 @@ fn assert_the_node_sees_the_pod() {
     assert!(!doctor.contains("WARN"), "{doctor}");
 }
 
-/// Upgrades to another tag of the same image, which replaces all three daemons and the plugin.
-fn upgrade() {
+/// Upgrades to a tag that cannot be pulled at first. Once it can, it replaces all three daemons and
+/// the plugin.
+fn upgrade_while_a_container_restarts() {
     let inode = || fs::metadata(PLUGIN).unwrap().ino();
-    let daemons = || run("pidof rdmactl rdma");
     let (old_inode, old_daemons) = (inode(), daemons());
+    let starts = || read(&format!("{STARTS}/log"));
+    let await_restarts = || {
+        let before = starts().lines().count();
+        at_last("the container restarts", || {
+            starts().lines().count() >= before + 2
+        });
+    };
+    fs::write(format!("{STARTS}/again"), "").unwrap();
+
+    let values =
+        "image.tag=next,image.pullPolicy=Never,exporter.podResources=true,dashboard.enabled=true";
+    tool(
+        "helm",
+        &format!("upgrade {RELEASE} --namespace kube-system --set {values}"),
+    );
+    at_last("the new NRI pod lacks its image", || {
+        kubectl("get pods --namespace kube-system --selector app=rdma-nri")
+            .contains("ErrImageNeverPull")
+    });
+    await_restarts();
 
     let image = "localhost/rdma-cni";
     run(&format!(
         "ctr --namespace k8s.io images tag {image}:{VERSION} {image}:next"
     ));
-    helm(&format!(
-        "upgrade {RELEASE} --set image.tag=next,exporter.podResources=true,dashboard.enabled=true"
-    ));
+    at_last("only the new daemons run", || {
+        let now = daemons();
+        now.len() == 3 && now.iter().all(|new| !old_daemons.contains(new))
+    });
+    await_restarts();
+    fs::remove_file(format!("{STARTS}/again")).unwrap();
+    kubectl("wait pods --namespace kube-system --all --for condition=Ready --timeout 10m");
 
-    let new_daemons = daemons();
-    assert_eq!(new_daemons.split(' ').count(), 3);
-    assert!(
-        new_daemons
-            .split(' ')
-            .all(|new| old_daemons.split(' ').all(|old| old != new))
+    println!(
+        "the container has started {} times",
+        starts().lines().count()
     );
+    for start in starts().lines() {
+        assert_eq!(start, "mlx5_0:1 rdma_cm uverbs0 unlimited");
+    }
     assert_ne!(inode(), old_inode);
 }
 
@@ -172,7 +235,7 @@ fn assert_the_daemons_let_the_pod_go() {
     let metrics = http_get(EXPORTER, "/metrics").unwrap();
     assert!(!metrics.contains("rdma-test"));
 
-    for daemon in run("pidof rdmactl").split(' ') {
+    for daemon in daemons() {
         at_last("the daemon lets the namespace go", || {
             !read(&format!("/proc/{daemon}/mountinfo")).contains("nsfs")
         });
