@@ -4,10 +4,10 @@
 //! No runtime waits for an NRI plugin, so ADD does. The plugin holds a lock while it serves, and
 //! leaves a *mark* that outlives a boot and says that the node expects it.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
-use log::debug;
+use log::warn;
 use serde::{Deserialize, Serialize};
 
 use crate::backoff::Backoff;
@@ -18,11 +18,14 @@ use crate::state::lock_file::LockFile;
 
 const LOCK: &str = "/var/lib/cni/rdma-nri/serving";
 const MARK: &str = "/var/lib/cni/rdma-nri/mark";
+/// kubelet keeps a directory `NAMESPACE_NAME_UID` here for each of its pods, even one that cannot
+/// pull its image, and removes that about a minute after the pod.
+const POD_LOGS: &str = "/var/log/pods";
 
 const ADD_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a node expects a plugin that has stopped. A boot can take this long to start it.
 const LAPSE: Duration = Duration::from_secs(10 * 60);
-/// The same, once kubelet has removed the plugin's pod. A DaemonSet replaces one sooner.
+/// The same, if the node has no pod of the plugin's. A DaemonSet replaces one sooner.
 const LAPSE_WITHOUT_POD: Duration = Duration::from_secs(60);
 
 pub enum Presence {
@@ -64,10 +67,10 @@ struct Mark {
     /// When it was written.
     boot_id: String,
     uptime: Duration,
-    /// This stays true after a crash.
-    is_running: bool,
-    /// kubelet's directory for the plugin's pod, which lasts for as long as that pod is on the node.
-    pod_directory: Option<PathBuf>,
+    /// True while the plugin runs, and after a crash.
+    was_not_stopped: bool,
+    /// What the directories of its DaemonSet's pods start with, in [`POD_LOGS`].
+    pod_prefix: Option<String>,
     report: Report,
 }
 
@@ -84,58 +87,84 @@ impl Mark {
             absence = absence.saturating_sub(self.uptime);
         }
 
-        // If kubelet keeps its pods elsewhere, the directory says nothing.
-        let pod_directory = self.pod_directory.as_deref();
-        let pod_directory = pod_directory.filter(|path| path.parent().is_some_and(Path::exists));
-
-        Ok(match pod_directory {
-            Some(path) if path.exists() => false,
-            Some(_) if is_of_this_boot => absence >= LAPSE_WITHOUT_POD,
-            // Nothing has stopped it, so it has crashed and not been removed.
-            None if self.is_running => false,
+        Ok(match self.node_has_its_pod()? {
+            Some(true) => false,
+            Some(false) if is_of_this_boot => absence >= LAPSE_WITHOUT_POD,
+            // It has crashed, and nothing shows that it has been removed.
+            None if self.was_not_stopped => false,
             _ => absence >= LAPSE,
         })
+    }
+
+    /// `None` if it runs in no pod, or kubelet's directory is out of sight.
+    fn node_has_its_pod(&self) -> Result<Option<bool>> {
+        let (Some(prefix), true) = (&self.pod_prefix, Path::new(POD_LOGS).exists()) else {
+            return Ok(None);
+        };
+        let pods = files::list(Path::new(POD_LOGS))?;
+        Ok(Some(
+            pods.iter()
+                .any(|path| files::name_of(path).starts_with(prefix)),
+        ))
     }
 }
 
 impl Presence {
     pub fn read() -> Result<Self> {
         let mark = Mark::read()?;
-        if LockFile::open_if_locked(Path::new(LOCK))?.is_some() {
+        if is_serving()? {
             return Ok(Self::Serving(mark.unwrap_or_default().report));
         }
+        let Some(mark) = mark else {
+            return Ok(Self::NotExpected);
+        };
 
-        match mark {
-            Some(mark) if !mark.has_lapsed()? => Ok(Self::Away),
-            _ => Ok(Self::NotExpected),
+        // The exporter cannot see kubelet's pods. It must not end an alert while ADD still refuses.
+        let cannot_tell = mark.pod_prefix.is_some() && mark.node_has_its_pod()?.is_none();
+        if cannot_tell || !mark.has_lapsed()? {
+            return Ok(Self::Away);
         }
+        Ok(Self::NotExpected)
     }
+}
+
+fn is_serving() -> Result<bool> {
+    Ok(LockFile::open_if_locked(Path::new(LOCK))?.is_some())
 }
 
 /// Waits a little for a plugin that is away. Returns false if it stays away.
 pub(crate) fn await_plugin() -> Result<bool> {
     let mut backoff = Backoff::new(ADD_TIMEOUT);
 
-    loop {
-        match Presence::read()? {
-            Presence::Serving(_) => return Ok(true),
-            Presence::Away if backoff.has_timed_out() => return Ok(false),
-            Presence::Away => backoff.pause(),
-            Presence::NotExpected => break,
+    while !is_serving()? {
+        let Some(mark) = Mark::read()? else {
+            break;
+        };
+        if mark.has_lapsed()? {
+            forget_plugin();
+            break;
         }
+        if backoff.has_timed_out() {
+            return Ok(false);
+        }
+        backoff.pause();
     }
+    Ok(true)
+}
+
+fn forget_plugin() {
+    warn!("the NRI plugin has left this node, so pods no longer wait for it");
 
     // A mark that has lapsed would count again early in the next boot.
     if let Err(error) = files::remove(Path::new(MARK)) {
-        debug!("{error}");
+        warn!("{error}");
     }
-    Ok(true)
 }
 
 /// The plugin's side. During an upgrade two copies run, and each overwrites the other's mark.
 #[cfg(feature = "nri")]
 pub(crate) struct Announcer {
-    pod_directory: Option<PathBuf>,
+    pod_prefix: Option<String>,
     lock: Option<LockFile>,
     has_stopped: bool,
 }
@@ -145,9 +174,10 @@ impl Announcer {
     /// How often to announce even without news, so that the mark says when the plugin last ran.
     pub const INTERVAL: Duration = Duration::from_secs(15);
 
-    pub fn new(pod_directory: Option<PathBuf>) -> Self {
+    /// `daemon_set` is the plugin's own, as `NAMESPACE/NAME`.
+    pub fn new(daemon_set: Option<&str>) -> Self {
         Self {
-            pod_directory,
+            pod_prefix: daemon_set.map(|name| name.replacen('/', "_", 1) + "-"),
             lock: None,
             has_stopped: false,
         }
@@ -164,8 +194,8 @@ impl Announcer {
         let mark = Mark {
             boot_id: boot::id()?,
             uptime: boot::uptime(),
-            is_running: !self.has_stopped,
-            pod_directory: self.pod_directory.clone(),
+            was_not_stopped: !self.has_stopped,
+            pod_prefix: self.pod_prefix.clone(),
             report,
         };
         let path = Path::new(MARK);

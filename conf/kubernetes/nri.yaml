@@ -51,11 +51,11 @@ spec:
           command: [/usr/bin/rdmactl, nri]
           args:
             - --probe-socket=/run/probes/nri.sock
-            - "--pod-directory=/var/lib/kubelet/pods/$(POD_UID)"
+            - --daemon-set=$(NAMESPACE)/rdma-nri
           env:
-            - name: POD_UID
+            - name: NAMESPACE
               valueFrom:
-                fieldRef: { fieldPath: metadata.uid }
+                fieldRef: { fieldPath: metadata.namespace }
           # It is ready while the runtime is connected.
           readinessProbe:
             exec:

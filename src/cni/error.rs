@@ -48,7 +48,7 @@ impl CniError {
             Self::NriPluginAway => (
                 11,
                 "Try again. If it lasts, read the log of the node's rdma-nri pod. If the node is no \
-                 longer to run that, delete /var/lib/cni/rdma-nri/mark.",
+                 longer to run that, remove it and delete /var/lib/cni/rdma-nri/mark.",
             ),
             Self::Several { first, .. } => explain_system(first),
             Self::NotReady(error) => {

@@ -52,8 +52,8 @@ pub struct Options {
     pub any_uverbs: bool,
     /// The libraries whose variables a pod gets, unless its annotation says otherwise.
     pub libraries: Vec<Library>,
-    /// kubelet's directory for our own pod.
-    pub pod_directory: Option<PathBuf>,
+    /// The DaemonSet that runs us, as `NAMESPACE/NAME`.
+    pub daemon_set: Option<String>,
 }
 
 /// The NRI plugin. It has threads of its own, and any other may ask how they do.
@@ -67,7 +67,7 @@ pub struct Plugin {
 impl Plugin {
     /// From now on the node expects the plugin, and Kubernetes pods wait for it.
     pub fn start(node: Node, options: Options) -> io::Result<Arc<Self>> {
-        let status = Arc::new(Status::new(Announcer::new(options.pod_directory.clone())));
+        let status = Arc::new(Status::new(Announcer::new(options.daemon_set.as_deref())));
         let plugin = Arc::new(Self {
             creator: Creator::new(node.clone(), options.clone(), status.clone()),
             node,

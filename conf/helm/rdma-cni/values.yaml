@@ -13,8 +13,6 @@ imagePullSecrets: []
 cniBinDir: /opt/cni/bin
 # Where the runtime mounts the pods' network namespaces.
 netnsDir: /var/run/netns
-# kubelet's root directory. From it a node learns that the NRI plugin has been uninstalled.
-kubeletDir: /var/lib/kubelet
 # The dataDir of your networks, if that is not the default /var/lib/cni/rdma.
 dataDir: ""
 

@@ -39,9 +39,9 @@ pub struct Args {
     /// Take this place among the NRI plugins, from 0 to 99. What earlier ones have set is left alone
     #[arg(long, value_name = "N", default_value_t = 90, value_parser = clap::value_parser!(u8).range(..100))]
     index: u8,
-    /// Have the node expect this plugin while DIR exists, which is kubelet's directory for its pod
-    #[arg(long, value_name = "DIR")]
-    pod_directory: Option<PathBuf>,
+    /// Have the node expect this plugin for as long as it has a pod of this DaemonSet
+    #[arg(long, value_name = "NAMESPACE/NAME", value_parser = qualified_name)]
+    daemon_set: Option<String>,
     /// Serve /readyz and /healthz for probes on this address, such as 127.0.0.1:9880
     #[arg(long, value_name = "ADDR", value_parser = server::address)]
     listen: Option<SocketAddr>,
@@ -55,6 +55,13 @@ pub struct Args {
 
 fn libraries(text: &str) -> rdma_cni::Result<Libraries> {
     Library::parse_list(text).map(Libraries)
+}
+
+fn qualified_name(text: &str) -> Result<String, &'static str> {
+    match text.split_once('/') {
+        Some((namespace, name)) if !namespace.is_empty() && !name.is_empty() => Ok(text.into()),
+        _ => Err("it must be NAMESPACE/NAME"),
+    }
 }
 
 fn limit(text: &str) -> Result<u64, &'static str> {
@@ -82,7 +89,7 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
         management_devices: args.management_devices,
         any_uverbs: args.any_uverbs,
         libraries: args.env.0,
-        pod_directory: args.pod_directory,
+        daemon_set: args.daemon_set,
     };
 
     // A container's first process ignores any signal that it does not ask for. The threads inherit

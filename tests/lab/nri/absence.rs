@@ -94,24 +94,35 @@ fn a_crash_does_not_lapse_but_a_stop_does_after_ten_minutes() {
 
     // Once an ADD has seen that, a later boot does not bring the expectation back.
     let late = format!("{} {PLUGIN}", at_uptime(610));
-    finish(Pod::new("a").wants(0).start_as("ADD", &late)).quietly();
+    finish(Pod::new("a").wants(0).start_as("ADD", &late)).warns(&["NRI plugin has left"]);
     assert_eq!(connected_at(30), None);
 }
 
 #[test]
-fn under_kubelet_it_is_expected_while_its_pod_exists_however_it_has_ended() {
+fn under_kubelet_it_is_expected_while_its_daemon_set_has_a_pod_however_it_has_ended() {
     for crashes in [true, false] {
         fresh_node(0);
-        let directory = format!("{SCRATCH}/pods/uid");
-        fs::create_dir_all(&directory).unwrap();
-        let mut runtime = serving(&format!("--pod-directory {directory}"));
+        let _logs = Afterwards("rm -rf /var/log/pods");
+        let [own, successor, other] = ["a_nri-11111_uid", "a_nri-22222_uid", "b_nri-33333_uid"]
+            .map(|name| format!("/var/log/pods/{name}"));
+        run(&format!("mkdir -p {own} {other}"));
+        let mut runtime = serving("--daemon-set a/nri");
         if !crashes {
             runtime.plugin.stop();
         }
         drop(runtime);
         assert_eq!(connected_in(86_400), Some(0));
 
-        fs::remove_dir(&directory).unwrap();
+        // The pod's successor cannot pull its image.
+        fs::rename(own, &successor).unwrap();
+        assert_eq!(connected_in(86_400), Some(0));
+
+        // The exporter's container does not have kubelet's directory.
+        run("mv /var/log/pods /var/log/hidden");
+        assert_eq!(connected_in(86_400), Some(0));
+        run("mv /var/log/hidden /var/log/pods");
+
+        fs::remove_dir(successor).unwrap();
         assert_eq!([connected_in(0), connected_in(70)], [Some(0), None]);
 
         // A node that shuts down can lose the pod, and get another after its boot.

@@ -56,8 +56,10 @@
             - { name: run, mountPath: /run/rdma-cni, readOnly: true }
             # The plugin's calls.
             - { name: journal, mountPath: /run/rdma-cni-journal, readOnly: true }
+            {{- if .Values.nri.enabled }}
             # Whether the NRI plugin serves, and which containers it has missed.
             - { name: presence, mountPath: /var/lib/cni/rdma-nri, readOnly: true }
+            {{- end }}
             # Which pod holds which device.
             - { name: records, mountPath: /var/lib/cni/rdma, readOnly: true }
             {{- include "rdma-cni.dataDirMount" . }}

@@ -11,15 +11,15 @@
           command: [/usr/bin/rdmactl, nri]
           args:
             - {{ $socket }}
-            - {{ print "--pod-directory=" (.Values.kubeletDir | default "/var/lib/kubelet") "/pods/$(POD_UID)" | quote }}
+            - --daemon-set=$(NAMESPACE)/{{ $name }}
             {{- include "rdma-cni.dataDirFlag" . }}
             {{- range .Values.nri.extraArgs }}
             - {{ quote . }}
             {{- end }}
           env:
-            - name: POD_UID
+            - name: NAMESPACE
               valueFrom:
-                fieldRef: { fieldPath: metadata.uid }
+                fieldRef: { fieldPath: metadata.namespace }
           # It is ready while the runtime is connected.
           readinessProbe:
             exec:

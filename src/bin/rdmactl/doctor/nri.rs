@@ -9,7 +9,7 @@ use crate::error::Error;
 const NRI: Check = Check {
     name: "nri",
     remedy: "read the log of this node's rdma-nri pod, and check that the runtime has NRI enabled. \
-             If the node is no longer to run that plugin, delete /var/lib/cni/rdma-nri/mark",
+             If the node is no longer to run that plugin, remove it and delete /var/lib/cni/rdma-nri/mark",
 };
 const UNSERVED: Check = Check {
     name: "unserved",
