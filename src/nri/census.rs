@@ -3,19 +3,25 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::thread;
+use std::time::{Duration, Instant};
 
 use log::{info, warn};
 
 use super::Options;
 use super::fields::Fields;
-use super::lookup::{self, Found, Question};
+use super::lookup::{self, Found, Question, Source};
 use super::roster::{MAX_CONTAINERS, Roster};
 use super::status::Status;
+use super::workers::Workers;
 use super::workload::{CONTAINERS, Container, PodSandbox};
 use crate::node::Node;
 use crate::presence::Reason;
 use crate::rails::{DEVICES, Variables};
+
+/// A lookup that hangs holds up the others for this long.
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The list, which can come in several parts.
 #[derive(Default)]
@@ -51,9 +57,15 @@ impl Census {
 
         let (node, options, status) = (node.clone(), options.clone(), status.clone());
         let examine_each = move || {
+            let workers = Workers::default();
             for (pod, container) in self.members() {
                 let question = Question::new(&node, &options, pod, container);
-                examine(&question, container, &status);
+                let verdict = judge(question, container, &workers);
+                status.change(|state| match verdict {
+                    Verdict::NeedsNothing => state.roster.remove(container),
+                    Verdict::Served => {}
+                    Verdict::Lacks(reason) => state.roster.note_lack(container, reason),
+                });
             }
         };
         if let Err(error) = thread::Builder::new().spawn(examine_each) {
@@ -67,32 +79,55 @@ impl Census {
     }
 }
 
-fn examine(question: &Question, container: &Container, status: &Status) {
-    let subject = question.pod.describe(container);
+enum Verdict {
+    NeedsNothing,
+    Served,
+    Lacks(Reason),
+}
 
-    let reason = match lookup::run(question) {
-        Ok(None) => return status.change(|state| state.roster.remove(container)),
-        Ok(Some(_)) if !question.pod.allows(container) => {
-            info!("{subject} has no RDMA, because {CONTAINERS} leaves it out");
-            Reason::LeftOut
+fn judge(question: Question, container: &Container, workers: &Workers) -> Verdict {
+    let (pod, node) = (question.pod.clone(), question.node.clone());
+    let has_devices = question.has_devices.clone();
+    let subject = pod.describe(container);
+
+    let deadline = Instant::now() + LOOKUP_TIMEOUT;
+    let was_missed = match lookup::run_until(deadline, workers, question) {
+        Ok(None) => return Verdict::NeedsNothing,
+        Ok(Some(found)) => was_missed(container, &found),
+        // Early in a boot, for example, a device can still lack its files.
+        Err(problem) => {
+            warn!("cannot read the devices of {subject}: {problem}");
+            if !has_devices.load(Ordering::Relaxed) && !node.store().has_file_of(&pod.id) {
+                return Verdict::NeedsNothing;
+            }
+            !container.variables.contains(DEVICES)
         }
-        Ok(Some(found)) if was_missed(container, &found) => {
-            warn!("{subject} was created while we were away, and lacks its RDMA until it restarts");
-            Reason::Missed
-        }
-        Ok(Some(_)) => return,
-        Err(error) => return warn!("cannot tell whether {subject} has its RDMA: {error}"),
     };
-    status.change(|state| state.roster.note_lack(container, reason));
+
+    if !pod.allows(container) {
+        info!("{subject} has no RDMA, because {CONTAINERS} leaves it out");
+        return Verdict::Lacks(Reason::LeftOut);
+    }
+    if was_missed {
+        warn!("{subject} was created while we were away, and lacks its RDMA until it restarts");
+        return Verdict::Lacks(Reason::Missed);
+    }
+    Verdict::Served
 }
 
 /// A device plugin can have given a container its files, so our first variable is the other sign.
-/// That proves nothing for a pod from before our time, such as one of the Go plugin's.
 fn was_missed(container: &Container, found: &Found) -> bool {
     let lacking = found.files_lacking_in(container);
     let lacks_a_device = lacking.iter().any(|file| lookup::is_verbs(&file.path));
 
     let would_get_variables = !Variables::of(&found.rails, &[]).values.is_empty();
     let lacks_variables = would_get_variables && !container.variables.contains(DEVICES);
-    lacks_a_device || (lacks_variables && found.gets_variables_from_us)
+    let relies_on_us = match found.source {
+        Source::OurRecord => true,
+        // Such a pod can be from before our time, as one of the Go plugin's is.
+        Source::Namespace => false,
+        // A privileged container has the files whether or not it uses RDMA.
+        Source::OwnFiles => !container.is_privileged,
+    };
+    lacks_a_device || (lacks_variables && relies_on_us)
 }

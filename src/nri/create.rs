@@ -61,7 +61,7 @@ impl Creator {
         // The lookup gets 60% of the time, and the records 20% more. The rest is for the reply.
         let question = Question::new(&self.node, &self.options, pod, container);
         let has_devices = question.has_devices.clone();
-        let found = self.look_up(question, start + patience * 6 / 10);
+        let found = lookup::run_until(start + patience * 6 / 10, &self.lookups, question);
 
         if !pod.allows(container) {
             if matches!(found, Ok(Some(_))) || has_devices.load(Ordering::Relaxed) {
@@ -89,13 +89,6 @@ impl Creator {
         }
         warn!("{subject} starts as it is, since nothing shows that it has a device: {problem}");
         Ok(None)
-    }
-
-    fn look_up(&self, question: Question, deadline: Instant) -> Result<Option<Found>, String> {
-        match self.lookups.run(deadline, move || lookup::run(&question)) {
-            Ok(result) => result.map_err(|error| error.to_string()),
-            Err(unfinished) => Err(unfinished.to_string()),
-        }
     }
 
     fn has_record(&self, pod: &PodSandbox, deadline: Instant) -> bool {

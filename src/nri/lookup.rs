@@ -4,8 +4,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 use super::Options;
+use super::workers::Workers;
 use super::workload::{Container, ListedFile, PodSandbox};
 use crate::error::Error;
 use crate::files;
@@ -48,9 +50,20 @@ pub(super) struct Found {
     pub devices: Vec<DeviceName>,
     pub files: Vec<DeviceFile>,
     pub rails: Vec<Rail>,
-    /// False for a pod that somebody else has set up, and that may be older than we are.
-    pub gets_variables_from_us: bool,
+    pub source: Source,
     pub warnings: Vec<String>,
+}
+
+/// What shows that the devices are the container's.
+#[derive(Default)]
+pub(super) enum Source {
+    /// Our CNI plugin has recorded them.
+    OurRecord,
+    /// Somebody else has moved them into the pod.
+    #[default]
+    Namespace,
+    /// Somebody else has given the container their files.
+    OwnFiles,
 }
 
 /// A character device for the container's `/dev/infiniband`.
@@ -86,7 +99,7 @@ const ROOT_ALONE: Access = Access {
 };
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum LookupError {
+enum LookupError {
     #[error(transparent)]
     System(#[from] Error),
     #[error("{0} has no verbs device; run modprobe ib_uverbs on the node")]
@@ -127,8 +140,19 @@ impl Found {
     }
 }
 
-/// Returns `None` for a container that is to get nothing.
-pub(super) fn run(question: &Question) -> Result<Option<Found>, LookupError> {
+/// Returns `None` for a container that is to get nothing, or else why that is not known in time.
+pub(super) fn run_until(
+    deadline: Instant,
+    workers: &Workers,
+    question: Question,
+) -> Result<Option<Found>, String> {
+    match workers.run(deadline, move || run(&question)) {
+        Ok(result) => result.map_err(|error| error.to_string()),
+        Err(unfinished) => Err(unfinished.to_string()),
+    }
+}
+
+fn run(question: &Question) -> Result<Option<Found>, LookupError> {
     let host = match Host::open() {
         Ok(host) => host,
         // A pod that has a record has lost its device with the subsystem.
@@ -155,7 +179,11 @@ pub(super) fn run(question: &Question) -> Result<Option<Found>, LookupError> {
 
     let mut found = Found {
         rails: devices.rails(&host, store)?,
-        gets_variables_from_us: devices.is_recorded,
+        source: if devices.is_recorded {
+            Source::OurRecord
+        } else {
+            Source::Namespace
+        },
         ..Found::default()
     };
     for name in &devices.names {
@@ -187,7 +215,7 @@ fn by_own_files(host: &Host, pod: Option<&Namespace>, question: &Question) -> Op
     };
 
     let mut found = Found {
-        gets_variables_from_us: true,
+        source: Source::OwnFiles,
         ..Found::default()
     };
     match rails::of_files(host, pod, is_listed) {

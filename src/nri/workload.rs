@@ -69,6 +69,8 @@ pub(super) struct Container {
     pub variables: BTreeSet<&'static str>,
     /// Its files in `/dev/infiniband`.
     pub files: Vec<ListedFile>,
+    /// NRI does not say, but only such a container has all of the host's devices.
+    pub is_privileged: bool,
     /// Its limit on locked memory, if the runtime says.
     pub memlock: Option<u64>,
 }
@@ -104,6 +106,7 @@ impl Container {
             has_stopped: container.number(4) == STOPPED,
             variables,
             files: files.take(MAX_FILES).collect(),
+            is_privileged: container.get(11).entry(2, "/dev/kmsg").is_some(),
             memlock: container.entry(13, MEMLOCK).map(|limit| limit.number(3)),
         }
     }

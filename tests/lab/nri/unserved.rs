@@ -63,6 +63,39 @@ fn the_runtimes_list_shows_which_containers_were_missed() {
 }
 
 #[test]
+fn a_missed_container_is_named_though_its_device_cannot_be_read() {
+    fresh_node(1);
+    let pod = Pod::new("a");
+    pod.attach(0, json!({}));
+    remove_device(0);
+
+    let mut runtime = Runtime::start("");
+    let bare = container("bare").with(2, &pod.id);
+    runtime.lists = vec![Proto::new().with(1, sandbox(&pod)).with(2, bare)];
+    runtime.reconnect();
+    await_unserved(&["a bare missed"]);
+}
+
+#[test]
+fn a_privileged_container_is_not_missed_merely_because_it_has_every_file() {
+    fresh_node(1);
+    ip("link set vf0 up");
+    let pod = Pod::new("a");
+    let file = |path, minor| Proto::new().with(1, path).number(3, 231).number(4, minor);
+    let devices = Proto::new().with(2, file("/dev/infiniband/uverbs0", 192));
+    let all_devices = devices.clone().with(2, file("/dev/kmsg", 0));
+
+    let mut runtime = Runtime::start("--any-uverbs");
+    let list = Proto::new()
+        .with(1, sandbox_without_netns(&pod))
+        .with(2, container("proxy").with(2, &pod.id).with(11, all_devices))
+        .with(2, container("job").with(2, &pod.id).with(11, devices));
+    runtime.lists = vec![list];
+    runtime.reconnect();
+    await_unserved(&["a job missed"]);
+}
+
+#[test]
 fn an_annotation_that_names_no_running_container_is_reported() {
     fresh_node(1);
     let [pod, plain] = Pod::several();
