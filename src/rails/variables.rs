@@ -205,6 +205,10 @@ impl Variables {
     fn common_tos(&mut self, rails: &[Rail]) -> Option<u8> {
         let mut roce_rails = rails.to_vec();
         roce_rails.retain(|rail| rail.is_roce);
+        // A rail whose network asks for no class must not cost the others theirs.
+        if rails.iter().any(|rail| rail.tos_is_the_networks) {
+            roce_rails.retain(|rail| rail.tos_is_the_networks);
+        }
         let unless_0 = |rail: &Rail| rail.tos.filter(|tos| *tos != 0);
         let tos = common_value(&roce_rails, unless_0);
 
@@ -307,6 +311,13 @@ mod tests {
         }
     }
 
+    fn asking(device: &str, tos: u8) -> Rail {
+        Rail {
+            tos_is_the_networks: true,
+            ..roce(device, Some(3), Some(tos))
+        }
+    }
+
     fn infiniband(device: &str) -> Rail {
         Rail {
             is_roce: false,
@@ -355,6 +366,17 @@ mod tests {
                 vec![roce("a", Some(3), Some(96)), roce("b", Some(3), Some(0))],
                 "NCCL_IB_GID_INDEX=3",
                 "differ: a:1 has 96, b:1 has none",
+            ),
+            (
+                vec![asking("a", 96), roce("b", Some(3), Some(32))],
+                "RDMA_TYPE_OF_SERVICE=96 NCCL_IB_GID_INDEX=3 NCCL_IB_TC=96 UCX_IB_TRAFFIC_CLASS=96 \
+                 NVSHMEM_IB_TRAFFIC_CLASS=96",
+                "",
+            ),
+            (
+                vec![asking("a", 96), asking("b", 32)],
+                "NCCL_IB_GID_INDEX=3",
+                "differ: a:1 has 96, b:1 has 32",
             ),
         ];
 
