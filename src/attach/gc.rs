@@ -153,7 +153,11 @@ fn collect_on(
 pub(crate) fn collect_without_subsystem(store: &Store, is_wanted: Wanted<'_>) -> GcReport {
     let mut records = store.load();
     records.damaged.retain(DamagedFile::was_left_by_a_crash);
-    records.all.retain(|record| !may_be_of_running_pod(record));
+    if let Ok(boot_id) = boot::id() {
+        records
+            .all
+            .retain(|record| !may_be_of_running_pod(record, &boot_id));
+    }
     let mut garbage = Garbage {
         records: records.all,
         left_by_a_crash: records.damaged,
@@ -172,9 +176,9 @@ pub(crate) fn collect_without_subsystem(store: &Store, is_wanted: Wanted<'_>) ->
 }
 
 /// Without the subsystem a namespace has no identity but its inode number.
-fn may_be_of_running_pod(record: &Record) -> bool {
-    let identity = boot::id().ok().and_then(|id| record.identity_in(&id));
-    identity.is_some_and(|identity| {
-        inode_at(&identity.netns_path).is_ok_and(|inode| inode == Some(identity.netns.inode))
-    })
+fn may_be_of_running_pod(record: &Record, boot_id: &str) -> bool {
+    let Some(identity) = record.identity_in(boot_id) else {
+        return false;
+    };
+    inode_at(&identity.netns_path).is_ok_and(|inode| inode == Some(identity.netns.inode))
 }

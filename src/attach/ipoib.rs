@@ -130,11 +130,14 @@ pub(super) fn restore_recorded_names(
 
     // That interface's own record gives it its proper name later.
     let awaits_another_name = |holder: &Link| {
+        if holder.is_up || !has_made_up_name(holder) {
+            return false;
+        }
         let records = locked.store.load_on(&holder.bus.clone().into()).all;
         let mut recorded = records
             .iter()
             .filter_map(|record| name_among(&record.settings.original.interfaces, holder));
-        !holder.is_up && has_made_up_name(holder) && recorded.any(|name| *name != holder.name)
+        recorded.any(|name| *name != holder.name)
     };
     if let Err(error) = interfaces.try_restore_names(host, names, awaits_another_name) {
         warn!("{NOT_RESTORED}: {error}");

@@ -178,7 +178,7 @@ fn run(question: &Question) -> Result<Option<Found>, LookupError> {
     question.has_devices.store(true, Ordering::Relaxed);
 
     let mut found = Found {
-        rails: devices.rails(&host, store)?,
+        rails: devices.rails(&host)?,
         source: if devices.is_recorded {
             Source::OurRecord
         } else {

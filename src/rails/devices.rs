@@ -31,6 +31,8 @@ pub(crate) struct PodDevices {
     pub names: Vec<DeviceName>,
     /// Whether our CNI plugin has given it any.
     pub is_recorded: bool,
+    /// The node's records, as far as the caller can read them.
+    pub records: Records,
 }
 
 impl PodDevices {
@@ -55,13 +57,17 @@ impl PodDevices {
         }
         Ok(Self {
             is_recorded,
-            ..Self::new(namespace, names)
+            ..Self::new(namespace, names, records)
         })
     }
 
     /// For a caller inside the pod, who cannot read the records. So in shared mode the devices are
     /// those that are `listed`, or else those that it can use.
-    pub(super) fn of_caller(own: &Host, listed: Option<Vec<DeviceName>>) -> Result<Self> {
+    pub(super) fn of_caller(
+        own: &Host,
+        store: &Store,
+        listed: Option<Vec<DeviceName>>,
+    ) -> Result<Self> {
         let namespace = Namespace::current();
 
         let names = match listed {
@@ -69,27 +75,27 @@ impl PodDevices {
             Some(listed) => listed,
             None => usable_devices(&namespace, |name| can_open(&namespace, name))?,
         };
-        Ok(Self::new(namespace, names))
+        Ok(Self::new(namespace, names, store.load()))
     }
 
-    fn new(namespace: Namespace, mut names: Vec<DeviceName>) -> Self {
+    fn new(namespace: Namespace, mut names: Vec<DeviceName>, records: Records) -> Self {
         names.sort();
         names.dedup();
         Self {
             namespace,
             names,
             is_recorded: false,
+            records,
         }
     }
 
     /// The devices' rails, each with the type of service that the pod's ADD gave it. That stays
     /// unknown if the record cannot be read, as it usually cannot inside the pod.
-    pub fn rails(&self, host: &Host, store: &Store) -> Result<Vec<Rail>> {
+    pub fn rails(&self, host: &Host) -> Result<Vec<Rail>> {
         let mut rails = ports::choose(&self.namespace, &self.names)?;
-        let records = store.load();
 
         // In shared mode each attachment has its own settings, and the last one's win.
-        let mut own = records.of_pod(&host.boot_id, self.namespace.id()?);
+        let mut own = self.records.of_pod(&host.boot_id, self.namespace.id()?);
         own.sort_by_key(|(record, _)| record.age_rank());
 
         for (record, identity) in own {

@@ -42,7 +42,7 @@ pub fn of_pod(node: &Node, netns: Netns) -> Result<Vec<Rail>> {
     }
 
     let devices = PodDevices::read(&host, node.store(), Namespace::of(netns), None)?;
-    let mut rails = devices.rails(&host, node.store())?;
+    let mut rails = devices.rails(&host)?;
 
     // Where no record of ours has the type of service, the kernel may be able to say.
     for rail in &mut rails {
@@ -62,11 +62,11 @@ pub fn of_caller(node: &Node) -> Result<Vec<Rail>> {
     let own = Host::open()?;
     let listed = variables::inherited_devices()?;
 
-    let devices = PodDevices::of_caller(&own, listed)?;
-    let mut rails = devices.rails(&own, node.store())?;
+    let devices = PodDevices::of_caller(&own, node.store(), listed)?;
+    let mut rails = devices.rails(&own)?;
 
     // The host's network has every free device, and not only those that the caller was given.
-    if is_in_initial_namespace()? || own.standing(&node.store().load().all)? == Standing::Recorded {
+    if is_in_initial_namespace()? || own.standing(&devices.records.all)? == Standing::Recorded {
         rails = ports::active(&devices.namespace, rails)?;
         rails = with_open_files(&devices.namespace, rails)?;
     }
