@@ -98,9 +98,13 @@ impl Mark {
 
     /// `None` if it runs in no pod, or kubelet's directory is out of sight.
     fn node_has_its_pod(&self) -> Result<Option<bool>> {
-        let (Some(prefix), true) = (&self.pod_prefix, Path::new(POD_LOGS).exists()) else {
+        let Some(prefix) = &self.pod_prefix else {
             return Ok(None);
         };
+        if !Path::new(POD_LOGS).exists() {
+            return Ok(None);
+        }
+
         let pods = files::list(Path::new(POD_LOGS))?;
         Ok(Some(
             pods.iter()
@@ -199,6 +203,7 @@ impl Announcer {
             report,
         };
         let path = Path::new(MARK);
+        // Two copies can write at once, and in their containers both have the same process ID.
         let draft = path.with_extension(mark.uptime.as_nanos().to_string());
         files::replace(path, &draft, 0o600, &files::to_json(path, &mark)?)
     }

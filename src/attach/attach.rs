@@ -206,9 +206,11 @@ fn gather_facts(
 
     let roce_ports = qos::roce_ports(selected.namespace(host, pod), &selected.device)?;
     let mut forced_class = None;
-    for port in roce_ports.iter().filter(|_| host.is_shared()) {
-        let class = qos::traffic_class(host.namespace.sysfs()?, &selected.device.name, *port)?;
-        forced_class = forced_class.or(class);
+    if host.is_shared() {
+        for port in &roce_ports {
+            let class = qos::traffic_class(host.namespace.sysfs()?, &selected.device.name, *port)?;
+            forced_class = forced_class.or(class);
+        }
     }
 
     Ok(Facts {

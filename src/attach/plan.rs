@@ -199,13 +199,11 @@ fn what_sharing_rules_out(request: &AttachRequest, facts: &Facts) -> Vec<String>
             "{device} is not named {name}, because the node is in shared mode"
         ));
     }
-    let Some(class) = request.qos.tos.or(request.qos.tc) else {
+    let Some(class) = request.qos.class() else {
         return warnings;
     };
     warnings.push(match facts.forced_class {
-        _ if facts.roce_ports.is_empty() => {
-            format!("the QoS is not applied, because {device} has no RoCE port")
-        }
+        _ if facts.roce_ports.is_empty() => no_roce_port(device),
         Some(forced) if forced != class => format!(
             "the class {class} is not applied, because the node is in shared mode and forces the \
              traffic class {forced} on {device}"
@@ -216,6 +214,10 @@ fn what_sharing_rules_out(request: &AttachRequest, facts: &Facts) -> Vec<String>
         ),
     });
     warnings
+}
+
+fn no_roce_port(device: &DeviceName) -> String {
+    format!("the QoS is not applied, because {device} has no RoCE port")
 }
 
 /// The first name that one of the pod's networks asks for stays.
@@ -306,10 +308,7 @@ fn decide_qos(
 ) -> bool {
     if facts.roce_ports.is_empty() {
         if request.qos != QosRequest::default() {
-            let name = &settings.original.name;
-            warnings.push(format!(
-                "the QoS is not applied, because {name} has no RoCE port"
-            ));
+            warnings.push(no_roce_port(&settings.original.name));
         }
         return false;
     }

@@ -140,7 +140,8 @@ impl Found {
     }
 }
 
-/// Returns `None` for a container that is to get nothing, or else why that is not known in time.
+/// Returns `None` for a container that is to get nothing. The error says why the lookup has failed
+/// or is late.
 pub(super) fn run_until(
     deadline: Instant,
     workers: &Workers,
@@ -202,8 +203,8 @@ fn run(question: &Question) -> Result<Option<Found>, LookupError> {
     Ok(Some(found))
 }
 
-/// What completes the files that somebody else has given a container. Every privileged container has
-/// those, so a device that cannot be read must not fail it.
+/// Finds the devices of a container that has got its files from somebody else. Every privileged
+/// container has such files, so a device that cannot be read must not fail it.
 fn by_own_files(host: &Host, pod: Option<&Namespace>, question: &Question) -> Option<Found> {
     if question.own_files.is_empty() {
         return None;

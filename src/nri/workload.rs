@@ -14,6 +14,7 @@ pub(super) const CONTAINERS: &str = "rdma-cni.local/containers";
 pub(super) const ENV: &str = "rdma-cni.local/env";
 
 pub(super) const MEMLOCK: &str = "RLIMIT_MEMLOCK";
+/// `CONTAINER_STOPPED`, among the states of a container.
 const STOPPED: u64 = 4;
 const MAX_FILES: usize = 4096;
 
@@ -69,7 +70,7 @@ pub(super) struct Container {
     pub variables: BTreeSet<&'static str>,
     /// Its files in `/dev/infiniband`.
     pub files: Vec<ListedFile>,
-    /// NRI does not say, but only such a container has all of the host's devices.
+    /// NRI has no field for this, so it is told by `/dev/kmsg`, which comes with all the host's devices.
     pub is_privileged: bool,
     /// Its limit on locked memory, if the runtime says.
     pub memlock: Option<u64>,

@@ -16,7 +16,6 @@ use crate::files;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::sysfs::{CharDevice, CharDeviceKind};
 use crate::resolve::{self, Location};
-use crate::state::record::DeviceSettings;
 use crate::state::records::Records;
 use crate::state::store::Store;
 use crate::survey::Host;
@@ -102,17 +101,14 @@ impl PodDevices {
             let Some(device) = self.namespace.netlink()?.device(identity.index)? else {
                 continue;
             };
-            let DeviceSettings {
-                original,
-                requested,
-            } = &record.settings;
-            let asked_for = requested.qos.tos.or(requested.qos.tc);
+            let asked_for = record.settings.requested.qos.class();
+            let host_ports = &record.settings.original.ports;
 
             for rail in &mut rails {
                 if rail.device != device.name || !rail.is_roce {
                     continue;
                 }
-                let on_host = original.ports.iter().find(|qos| qos.port == rail.port);
+                let on_host = host_ports.iter().find(|qos| qos.port == rail.port);
                 rail.tos = asked_for.or(rail.tos).or(on_host.and_then(|qos| qos.tos));
                 rail.tos_is_the_networks |= asked_for.is_some();
             }
@@ -147,8 +143,9 @@ fn devices_in(namespace: &Namespace) -> Result<Vec<DeviceName>> {
     Ok(names)
 }
 
-/// Where a namespace sees more devices than its own: those behind its interfaces, and those that need
-/// no interface and whose file the container has. A RoCE device is of no use without an interface.
+/// The devices that a container can use, in a namespace that shows it others too. A device counts if
+/// it is behind one of the namespace's interfaces. One that needs no interface, as InfiniBand and
+/// EFA do not, also counts if the container has its file.
 pub(super) fn usable_devices(
     namespace: &Namespace,
     has_file: impl Fn(&DeviceName) -> Result<bool>,

@@ -118,7 +118,7 @@ impl Variables {
             variables.set(names.gid_index, gid_index);
         }
 
-        // Traffic outside the network's class is lost without a word, so nobody has to ask for this.
+        // Without its variable a library's traffic is outside the network's class, so all get that.
         let is_asked_for = rails.iter().any(|rail| rail.tos_is_the_networks);
         for library in Library::ALL {
             if is_asked_for || libraries.contains(&library) {

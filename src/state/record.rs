@@ -127,8 +127,12 @@ impl DeviceSettings {
         let mut ports = self.original.ports.clone();
         for port in &mut ports {
             port.tos = tos.or(port.tos);
-            // A class that the host forces would override the network's type of service.
-            port.tc = tc.or(port.tc.and(tos)).or(port.tc);
+            if tc.is_some() {
+                port.tc = tc;
+            } else if tos.is_some() && port.tc.is_some() {
+                // The class that the host forces would override the network's type of service.
+                port.tc = tos;
+            }
         }
         ports
     }
@@ -172,7 +176,8 @@ impl Record {
         self.with_settings(&settings)
     }
 
-    /// Whether this is such a record, given the name that its device has on the host.
+    /// Whether this record stays only to give its device the host name. The device is on the host,
+    /// and is named `current`.
     pub fn awaits_host_name(&self, current: &DeviceName) -> bool {
         current.is_made_up() && current == self.name_in_pod()
     }

@@ -83,7 +83,8 @@ pub(super) struct Summary {
 }
 
 impl Summary {
-    /// This takes a fraction of the time of [`read`]. `None` means that only that can tell.
+    /// This is much faster than decoding the record. It returns `None` for a file that is long,
+    /// damaged, unreadable or a software device's, which the caller must then read in full.
     pub fn read(path: &Path) -> Option<Self> {
         let mut bytes = [0; 2048];
         let length = files::open(path).ok()??.read(&mut bytes).ok()?;

@@ -16,6 +16,11 @@ pub(crate) struct QosRequest {
 }
 
 impl QosRequest {
+    /// The class that the libraries are given.
+    pub fn class(self) -> Option<u8> {
+        self.tos.or(self.tc)
+    }
+
     /// This request, with `earlier`'s values for what it leaves open.
     pub fn or(self, earlier: Self) -> Self {
         Self {
