@@ -133,6 +133,10 @@ pub(crate) fn decode_any(socket: &[u8]) -> Vec<String> {
         let pod = workload::PodSandbox::read(payload.get(1));
         let container = workload::Container::read(payload.get(2));
 
+        census::Census::default().add(payload);
+        let _ = pod.libraries.as_deref().map(Library::parse_list);
+        let _ = adjust::for_container(&container, &lookup::Found::default(), &[], 1);
+
         if pod.allows(&container) && !pod.id.is_empty() {
             names.push(container.name);
         }
