@@ -6,7 +6,7 @@ use super::error::AttachError;
 use super::host_users::{HostUsers, describe};
 use super::request::Selector;
 use super::select::{Selected, devices_behind};
-use super::{ipoib, losses};
+use super::{losses, used_interfaces};
 use crate::error::Error;
 use crate::kernel::movable::can_move;
 use crate::kernel::moves::ensure_no_sub_device;
@@ -27,10 +27,7 @@ pub(super) fn ensure_move_is_safe(
     ensure_no_sub_device(device, parent, [&host.namespace, &pod.namespace])?;
     ensure_pod_keeps_its_interfaces(host, pod, device)?;
 
-    let mut users = HostUsers::read(host, device)?;
-    users
-        .all
-        .extend(ipoib::users(host, parent, device, Some(pod))?);
+    let users = all_users(host, parent, device, Some(pod))?;
     ensure_users_allow(selector, device, &users)?;
     Ok(losses::warnings(host, device, &users)?)
 }
@@ -50,8 +47,7 @@ pub(crate) fn ensure_can_leave_host(
         return Err(Error::Immovable(device.name.to_string()).into());
     }
 
-    let mut users = HostUsers::read(host, device)?;
-    users.all.extend(ipoib::users(host, parent, device, None)?);
+    let users = all_users(host, parent, device, None)?;
     ensure_users_allow(&Selector::default(), device, &users)
 }
 
@@ -63,6 +59,18 @@ pub(super) fn ensure_no_new_connection(
     device: &Device,
 ) -> Result<(), AttachError> {
     ensure_users_allow(selector, device, &HostUsers::of_resources(host, device)?)
+}
+
+fn all_users(
+    host: &Host,
+    parent: &Parent,
+    device: &Device,
+    pod: Option<&Pod>,
+) -> Result<HostUsers, Error> {
+    let mut users = HostUsers::read(host, device)?;
+    let interfaces = used_interfaces::find(host, parent, device, pod)?;
+    users.all.extend(interfaces);
+    Ok(users)
 }
 
 fn ensure_users_allow(

@@ -7,7 +7,6 @@
 
 use log::{debug, warn};
 
-use super::host_users::HostUser;
 use super::locked::LockedParent;
 use crate::error::Result;
 use crate::kernel::namespace::Namespace;
@@ -114,62 +113,6 @@ impl IpoibInterfaces {
         }
         Ok(())
     }
-}
-
-/// The interfaces that somebody relies on, and that a move to `pod` would destroy.
-pub(super) fn users(
-    host: &Host,
-    parent: &Parent,
-    device: &Device,
-    pod: Option<&Pod>,
-) -> Result<Vec<HostUser>> {
-    let Some(bus) = parent.bus().filter(|_| device.may_have_ipoib()) else {
-        return Ok(Vec::new());
-    };
-    let sysfs = host.namespace.sysfs()?;
-    let on_host = sysfs.interfaces_on(bus)?;
-
-    let mut links = host.namespace.links()?;
-    links.retain(|link| link.is_ipoib && link.linked_namespace.is_none());
-
-    let mut users = Vec::new();
-    for link in &links {
-        // sysfs puts a partition on no bus device if netlink has made it, so this goes by its port.
-        let port_index = link.linked_index.unwrap_or(link.index);
-        let is_its_port = |port: &Link| port.index == port_index && on_host.contains(&port.name);
-        if links.iter().any(is_its_port)
-            && let Some(reason) = why_needed(host, link)?
-        {
-            users.push(format!("the IPoIB interface {} ({reason})", link.name));
-        }
-    }
-
-    // Some hidden interfaces may be the pod's own. Counting those mounts its sysfs, so that comes last.
-    let mut hidden = sysfs
-        .count_interfaces_on(bus)?
-        .saturating_sub(on_host.len());
-    if let Some(pod) = pod.filter(|_| hidden > 0) {
-        hidden = hidden.saturating_sub(pod.namespace.sysfs()?.interfaces_on(bus)?.len());
-    }
-    if hidden > 0 {
-        users.push("an interface in another pod".into());
-    }
-    Ok(users.into_iter().map(HostUser::Interface).collect())
-}
-
-/// What an IPoIB interface of the host's has that its successor would lack.
-fn why_needed(host: &Host, link: &Link) -> Result<Option<&'static str>> {
-    if link.is_partition() {
-        return Ok(Some("a partition"));
-    }
-    if link.master.is_some() {
-        return Ok(Some("a member of a bond"));
-    }
-
-    // The kernel gives any interface that is up a link-local address.
-    let addresses = host.namespace.route()?.addresses(link.index)?;
-    let has_address = addresses.iter().any(|address| !address.has_local_scope);
-    Ok(has_address.then_some("it has an IP address"))
 }
 
 /// Gives the interfaces of a device on the host the names that its record has. When the kernel

@@ -32,6 +32,7 @@ mod sub_devices;
 #[cfg(test)]
 mod tests;
 mod udev;
+mod used_interfaces;
 
 pub(crate) use self::apply::Attached;
 pub(crate) use self::attach::attach;

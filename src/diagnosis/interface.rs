@@ -85,11 +85,7 @@ impl SavedInterface {
                 .any(|own| IpAddr::from(own.gid).to_canonical() == ip)
         };
         let sockets = tcp_sockets()?;
-        let is_its_partition = |other: &Link| {
-            other.is_partition()
-                && other.linked_namespace.is_none()
-                && other.linked_index == Some(link.index)
-        };
+        let is_its_partition = |other: &Link| other.is_partition() && other.is_on_port(&link);
 
         let reasons = [
             (
@@ -230,7 +226,7 @@ fn is_below_a_pods(lower: &Link) -> Result<bool> {
         let is_stacked = link.has_one_lower()
             && link.linked_namespace.is_some()
             && link.linked_index == Some(lower.index);
-        is_stacked || (link.is_ipoib && link.port_guid() == lower.port_guid())
+        is_stacked || link.is_on_port(lower)
     };
     // A namespace can end at any moment.
     for netns in namespaces

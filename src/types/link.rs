@@ -43,6 +43,13 @@ impl Link {
         self.is_ipoib && self.linked_index.is_some_and(|lower| lower != self.index)
     }
 
+    /// Whether this is the IPoIB interface `port` itself, or one of its partitions in any namespace.
+    pub fn is_on_port(&self, port: &Link) -> bool {
+        // The kernel can leave out a lower link whose index is the interface's own.
+        let lower = self.linked_index.unwrap_or(self.index);
+        self.is_ipoib && lower == port.index && self.port_guid() == port.port_guid()
+    }
+
     pub fn has_members(&self) -> bool {
         matches!(self.kind.as_deref(), Some("bond" | "team"))
     }

@@ -1,0 +1,71 @@
+//! The interfaces that somebody relies on, and that a device's move would destroy.
+
+use super::host_users::HostUser;
+use crate::error::Result;
+use crate::kernel::netlink::nldev::Device;
+use crate::survey::{Host, Pod};
+use crate::types::bus::{BusId, Parent};
+use crate::types::link::Link;
+
+/// `pod` is where the device is to go, if that is known.
+pub(super) fn find(
+    host: &Host,
+    parent: &Parent,
+    device: &Device,
+    pod: Option<&Pod>,
+) -> Result<Vec<HostUser>> {
+    let Some(bus) = parent.bus().filter(|_| device.may_have_ipoib()) else {
+        return Ok(Vec::new());
+    };
+    let on_host = ipoib_on_host(host, bus)?;
+
+    let mut users = Vec::new();
+    for link in &on_host {
+        if let Some(reason) = why_needed(host, link)? {
+            users.push(format!("the IPoIB interface {} ({reason})", link.name));
+        }
+    }
+    if another_pod_has_a_port(host, bus, pod)? {
+        users.push("an interface in another pod".into());
+    }
+    Ok(users.into_iter().map(HostUser::Interface).collect())
+}
+
+/// The host's IPoIB interfaces on a bus device, with their partitions.
+fn ipoib_on_host(host: &Host, bus: &BusId) -> Result<Vec<Link>> {
+    let names = host.namespace.sysfs()?.interfaces_on(bus)?;
+    let mut links = host.namespace.links()?;
+
+    // sysfs puts a partition on no bus device if netlink has made it, so this goes by its port.
+    let mut ports = links.clone();
+    ports.retain(|link| names.contains(&link.name));
+    links.retain(|link| ports.iter().any(|port| link.is_on_port(port)));
+    Ok(links)
+}
+
+/// What an IPoIB interface of the host's has that its successor would lack.
+fn why_needed(host: &Host, link: &Link) -> Result<Option<&'static str>> {
+    if link.is_partition() {
+        return Ok(Some("a partition"));
+    }
+    if link.master.is_some() {
+        return Ok(Some("a member of a bond"));
+    }
+
+    // The kernel gives any interface that is up a link-local address.
+    let addresses = host.namespace.route()?.addresses(link.index)?;
+    let has_address = addresses.iter().any(|address| !address.has_local_scope);
+    Ok(has_address.then_some("it has an IP address"))
+}
+
+fn another_pod_has_a_port(host: &Host, bus: &BusId, pod: Option<&Pod>) -> Result<bool> {
+    let sysfs = host.namespace.sysfs()?;
+    let on_host = sysfs.interfaces_on(bus)?.len();
+    let hidden = sysfs.count_interfaces_on(bus)?.saturating_sub(on_host);
+
+    match pod {
+        // Some may be the pod's own. Counting those mounts its sysfs, so that comes last.
+        Some(pod) if hidden > 0 => Ok(hidden > pod.namespace.sysfs()?.interfaces_on(bus)?.len()),
+        _ => Ok(hidden > 0),
+    }
+}
