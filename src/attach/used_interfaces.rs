@@ -28,6 +28,9 @@ pub(super) fn find(
     if another_pod_has_a_port(host, bus, pod)? {
         users.push("an interface in another pod".into());
     }
+    if a_pod_has_a_partition(host, device, &on_host)? {
+        users.push("an IPoIB partition in another pod".into());
+    }
     Ok(users.into_iter().map(HostUser::Interface).collect())
 }
 
@@ -68,4 +71,20 @@ fn another_pod_has_a_port(host: &Host, bus: &BusId, pod: Option<&Pod>) -> Result
         Some(pod) if hidden > 0 => Ok(hidden > pod.namespace.sysfs()?.interfaces_on(bus)?.len()),
         _ => Ok(hidden > 0),
     }
+}
+
+/// The ipoib plugin gives each of its pods a partition, of which the host's sysfs shows nothing.
+fn a_pod_has_a_partition(host: &Host, device: &Device, on_host: &[Link]) -> Result<bool> {
+    // The count spares the usual device a look into every namespace. It is no proof by itself,
+    // because it includes an interface that the kernel is still making.
+    let count = host
+        .namespace
+        .netlink()?
+        .count_ipoib_interfaces(device.index)?;
+    if count.is_some_and(|count| count <= on_host.len()) {
+        return Ok(false);
+    }
+
+    let is_a_partition = |link: &Link| on_host.iter().any(|port| link.is_on_port(port));
+    Ok(host.namespace.links_elsewhere()?.iter().any(is_a_partition))
 }

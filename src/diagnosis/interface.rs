@@ -14,7 +14,6 @@ use crate::error::{Error, Result, Unless};
 use crate::files;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::configure::Configuration;
-use crate::kernel::netns::{Netns, search};
 use crate::types::bus::BusId;
 use crate::types::link::Link;
 
@@ -97,7 +96,7 @@ impl SavedInterface {
                 "is one of a route's next hops",
             ),
             (is_below_another, "is below a bond, a bridge or a VLAN"),
-            (is_below_a_pods(&link)?, "is below a pod's interface"),
+            (is_below_a_pods(&host, &link)?, "is below a pod's interface"),
             (
                 host.links()?.iter().any(is_its_partition),
                 "has a partition",
@@ -217,27 +216,14 @@ fn settings_of(interface: &str) -> Result<Vec<(PathBuf, String)>> {
 }
 
 /// The host's sysfs shows nothing of a macvlan or a partition that is in another namespace.
-fn is_below_a_pods(lower: &Link) -> Result<bool> {
-    let mut namespaces = search::of_processes()?;
-    namespaces.extend(search::mounted()?);
-    namespaces.remove(&Netns::current()?.inode());
-
+fn is_below_a_pods(host: &Namespace, lower: &Link) -> Result<bool> {
     let is_above = |link: &Link| {
         let is_stacked = link.has_one_lower()
             && link.linked_namespace.is_some()
             && link.linked_index == Some(lower.index);
         is_stacked || link.is_on_port(lower)
     };
-    // A namespace can end at any moment.
-    for netns in namespaces
-        .into_values()
-        .filter_map(|path| Netns::open(path).ok())
-    {
-        if Namespace::of(netns).route()?.links()?.iter().any(is_above) {
-            return Ok(true);
-        }
-    }
-    Ok(false)
+    Ok(host.links_elsewhere()?.iter().any(is_above))
 }
 
 pub fn set_up(namespace: &Namespace, interface: &str) -> Result<()> {

@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::error::{Error, Result};
 use crate::kernel::netlink::nldev::Netlink;
 use crate::kernel::netlink::route::Route;
-use crate::kernel::netns::{Netns, NetnsId};
+use crate::kernel::netns::{Netns, NetnsId, search};
 use crate::kernel::sysfs::{CharDevice, CharDeviceKind, Sysfs};
 use crate::types::bus::BusId;
 use crate::types::device::{DeviceName, natural_order};
@@ -221,6 +221,22 @@ impl Namespace {
         }
 
         links.sort_by(|a, b| natural_order(&a.name, &b.name));
+        Ok(links)
+    }
+
+    /// The interfaces of all other namespaces that have a process or a mount. This enters each one.
+    pub(crate) fn links_elsewhere(&self) -> Result<Vec<Link>> {
+        let mut paths = search::of_processes()?;
+        paths.extend(search::mounted()?);
+        paths.remove(&self.netns()?.inode());
+
+        let mut links = Vec::new();
+        for path in paths.values() {
+            // A namespace can end at any moment.
+            if let Ok(netns) = Netns::open(path) {
+                links.extend(Self::of(netns).route()?.links()?);
+            }
+        }
         Ok(links)
     }
 

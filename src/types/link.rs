@@ -137,6 +137,25 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_partition_is_known_by_its_ports_index_and_guid() {
+        let ipoib = |index, linked_index, guid| Link {
+            index,
+            linked_index,
+            is_ipoib: true,
+            address: vec![guid; 20],
+            ..Link::default()
+        };
+        let port = ipoib(3, None, 1);
+
+        assert!(ipoib(7, Some(3), 1).is_on_port(&port));
+        // In a pod, a partition can get the index that its port has on the host.
+        assert!(ipoib(3, None, 1).is_on_port(&port));
+        assert!(!ipoib(3, None, 2).is_on_port(&port));
+        // VFs that have not been given a GUID all have the same.
+        assert!(!ipoib(7, Some(4), 1).is_on_port(&port));
+    }
+
+    #[test]
     fn a_representor_is_known_by_its_port_name() {
         for (name, is_representor) in [
             ("pf0vf1", true),

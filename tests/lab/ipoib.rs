@@ -188,6 +188,10 @@ fn an_interface_that_the_host_or_another_pod_relies_on_keeps_its_device() {
             "ib0 (a member of a bond)",
         ),
         ("link set ib1 netns other", "an interface in another pod"),
+        (
+            "link add link ib1 name net1 type ipoib pkey 0x8002; link set net1 netns other",
+            "an IPoIB partition in another pod",
+        ),
     ] {
         fresh_node(0);
         add_adapter("infiniband ports=2");
@@ -204,6 +208,19 @@ fn an_interface_that_the_host_or_another_pod_relies_on_keeps_its_device() {
         let evicting = json!({"deviceID": pci(0), "evictHostUsers": true});
         pod.call(evicting).add().warns(&["cut off", user]);
     }
+}
+
+#[test]
+fn a_partition_that_was_made_in_a_pod_keeps_only_its_own_device() {
+    fresh_node(0);
+    add_adapter("infiniband");
+    add_adapter(&format!("infiniband pci={}", pci(1)));
+    let (pod, other) = (Pod::new("a"), Pod::new("other"));
+    ip("link add link ib0 name net1 netns other type ipoib pkey 0x8002");
+
+    pod.wants(0).add().fails(113, &["partition in another pod"]);
+    pod.wants(1).add().quietly();
+    assert_eq!(other.inside(interfaces), ["net1"]);
 }
 
 #[test]

@@ -88,6 +88,14 @@ impl Netlink {
         Ok(owners)
     }
 
+    /// How many IPoIB interfaces the device has in all namespaces, if the kernel says. Each has a
+    /// protection domain of its own.
+    pub(crate) fn count_ipoib_interfaces(&self, index: DeviceIndex) -> Result<Option<usize>> {
+        let is_ipoib = |owner: &&Owner| owner.module.as_deref() == Some("ib_ipoib");
+        let owners = self.owners(index, CMD_RES_PD_GET)?;
+        Ok(owners.map(|owners| owners.iter().filter(is_ipoib).count()))
+    }
+
     /// `None` if the kernel does not know the command, or the driver cannot query some resource.
     fn owners(&self, index: DeviceIndex, command: u16) -> Result<Option<Vec<Owner>>> {
         let purpose = format_args!("list the users of RDMA device {index}");
