@@ -161,7 +161,7 @@ pub enum Refusal {
     NoConnectionManager,
     /// The node is itself a namespace, and the device is outside it.
     OutsideNode,
-    /// The device has no link, no node GUID or no `uverbsN`.
+    /// The device has no link, no node GUID, no `uverbsN`, or no GID for one of the pod's addresses.
     Unhealthy,
     /// The NRI plugin is not connected, so containers would not get the device's files.
     NoNriPlugin,

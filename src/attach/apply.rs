@@ -10,7 +10,7 @@ use super::ipoib::IpoibInterfaces;
 use super::locked::LockedParent;
 use super::plan::{self, Facts, Plan};
 use super::request::AttachRequest;
-use super::{guard, moves, names, release};
+use super::{gids, guard, moves, names, release};
 use crate::error::{Error, Result};
 use crate::kernel::moves::ensure_no_sub_device;
 use crate::kernel::netlink::nldev::{Device, NameScope};
@@ -145,6 +145,7 @@ impl Work<'_, '_> {
             }
             result => result?,
         }
+        gids::repair(host, pod, &self.request.selector)?;
 
         Ok(Attached {
             record: plan.record.with_settings(&settings),

@@ -82,10 +82,7 @@ impl Add<'_> {
         let mut earlier: Option<Explanation> = None;
         loop {
             let obstacle = match self.try_once(clearing) {
-                Ok(attached) => {
-                    gids::repair(host, pod, selector);
-                    return Ok(attached);
-                }
+                Ok(attached) => return Ok(attached),
                 Err(NotDone::Failed(error)) => return Err(error),
                 Err(NotDone::Behind(leftovers)) => {
                     in_the_way::release_leftovers(&self.call, &leftovers)?;

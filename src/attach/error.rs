@@ -75,6 +75,11 @@ pub(crate) enum AttachError {
         "the type of service cannot be set, because the RDMA connection manager does not know {0}"
     )]
     NoConnectionManager(DeviceName),
+    #[error("the RDMA device of interface {ifname} has no GID for {}", .addresses.join(", "))]
+    NoGid {
+        ifname: String,
+        addresses: Vec<String>,
+    },
     #[error("{0} is not in the pod")]
     NotInPod(String),
 }

@@ -2,18 +2,19 @@
 //!
 //! The kernel updates GID tables from a queue. An older one skips a device that is in mid-move, and
 //! never comes back to it. The plugin before us has only just added the pod's addresses, so their
-//! updates can still be queued. Both functions here can sleep, so call them without the lock.
+//! updates can still be queued.
 
 use std::net::Ipv6Addr;
 use std::time::Duration;
 
 use log::{debug, warn};
 
+use super::error::AttachError;
 use super::request::Selector;
 use crate::backoff::Backoff;
 use crate::error::Result;
 use crate::kernel::version::keeps_gid_updates;
-use crate::resolve::{self, Location};
+use crate::resolve::{self, Location, Mapping};
 use crate::survey::{Host, Pod};
 use crate::types::link::Link;
 
@@ -29,38 +30,44 @@ pub(super) fn await_queued_updates(host: &Host, pod: &Pod, selector: &Selector) 
     Ok(())
 }
 
-/// Makes the kernel add the interfaces' GIDs again, if any is missing. The device is in the pod by
-/// now, so a failure is only a warning.
-pub(super) fn repair(host: &Host, pod: &Pod, selector: &Selector) {
-    let links = match interfaces_at_risk(host, pod, selector) {
-        Ok(links) => links,
-        Err(error) => return warn!("the move may have cost the pod's interface its GIDs: {error}"),
-    };
-
-    for link in links {
-        let ifname = &link.name;
-        match try_repair(host, pod, &link) {
-            Ok(missing) if missing.is_empty() => {}
-            Ok(missing) => warn!(
-                "the RDMA device of interface {ifname} lacks the GIDs {missing:?}. See whether its \
-                 GID table is full; otherwise take the interface down and up"
-            ),
-            Err(error) => warn!("the move may have cost interface {ifname} its GIDs: {error}"),
+/// Makes the kernel add the interfaces' GIDs again, if any is missing. It fails if the pod would
+/// still have no RDMA on one of its addresses.
+pub(super) fn repair(host: &Host, pod: &Pod, selector: &Selector) -> Result<(), AttachError> {
+    for link in interfaces_at_risk(host, pod, selector)? {
+        let missing = repair_interface(host, pod, &link)?;
+        if missing.is_empty() {
+            continue;
         }
+
+        let addresses = Vec::from_iter(missing.iter().map(|gid| gid.to_canonical().to_string()));
+        let error = AttachError::NoGid {
+            ifname: link.name.clone(),
+            addresses,
+        };
+        // A bond has its GIDs only on its active ports, and competes with them for the link-local one.
+        let has_one_port = mappings(host, pod, &link)?.len() == 1;
+        if has_one_port && !missing.into_iter().all(resolve::is_link_local) {
+            return Err(error);
+        }
+        warn!("{error}");
     }
+    Ok(())
 }
 
 /// Returns the GIDs that are still missing.
-fn try_repair(host: &Host, pod: &Pod, link: &Link) -> Result<Vec<Ipv6Addr>> {
+fn repair_interface(host: &Host, pod: &Pod, link: &Link) -> Result<Vec<Ipv6Addr>> {
     let missing = missing_gids(host, pod, link, Location::Here)?;
     if missing.is_empty() {
         return Ok(missing);
     }
+    debug!("interface {} lacks the GIDs {missing:?}", link.name);
 
-    // This is the one event that adds all the GIDs again and costs the pod no address or route.
-    if !has_fixed_address(link) {
-        debug!("interface {} lacks the GIDs {missing:?}", link.name);
-        pod.namespace.route()?.set_same_address(link)?;
+    // This is the one event that adds all the GIDs again and costs the pod no address or route. If
+    // the driver refuses it, an update that is only late can still come.
+    if !has_fixed_address(link)
+        && let Err(error) = pod.namespace.route()?.set_same_address(link)
+    {
+        warn!("{error}");
     }
     await_gids(host, pod, link, Location::Here)
 }
@@ -104,10 +111,9 @@ fn missing_gids(host: &Host, pod: &Pod, link: &Link, location: Location) -> Resu
         Location::Here => &pod.namespace,
         _ => &host.namespace,
     };
-    let search = resolve::Search::new(&pod.namespace, Some(&host.namespace));
 
     let mut missing = Vec::new();
-    for mapping in search.devices_of(link)? {
+    for mapping in mappings(host, pod, link)? {
         // An iWARP device's only GID is its MAC address.
         if mapping.location == location
             && let Some(device) = namespace.netlink()?.device_named(&mapping.device)?
@@ -118,4 +124,8 @@ fn missing_gids(host: &Host, pod: &Pod, link: &Link, location: Location) -> Resu
         }
     }
     Ok(missing)
+}
+
+fn mappings(host: &Host, pod: &Pod, link: &Link) -> Result<Vec<Mapping>> {
+    resolve::Search::new(&pod.namespace, Some(&host.namespace)).devices_of(link)
 }

@@ -88,6 +88,11 @@ fn explain_attach(error: &AttachError) -> Explanation {
             "Try again. If it lasts, a process or descriptor keeps a dead pod's namespace alive: \
              rdmactl doctor names it.",
         ),
+        AttachError::NoGid { .. } => (
+            11,
+            "Try again. If it lasts, the port's GID table may be full, so see the kernel's log and \
+             give the interface fewer addresses.",
+        ),
         AttachError::UnknownDevice(_) => (
             103,
             "Compare with rdmactl list, and see that the RDMA driver is bound to the device.",

@@ -145,6 +145,7 @@ pub(super) fn public_error(error: AttachError, wanted: &DeviceRef) -> Error {
             (Refusal::NoConnectionManager, "; run modprobe rdma_cm")
         }
         AttachError::OutsideNode(_) => (Refusal::OutsideNode, ""),
+        AttachError::NoGid { .. } => (Refusal::Unhealthy, ""),
         _ => return Error::Refused(message),
     };
     Error::CannotAttach {

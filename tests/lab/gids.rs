@@ -62,6 +62,45 @@ fn a_vendors_own_ib_core_gets_the_repair_whatever_the_kernels_version() {
 }
 
 #[test]
+fn a_pod_whose_gid_cannot_be_repaired_does_not_start() {
+    tuned_node(1);
+    let _vendor = pretend_ib_core_is_out_of_tree();
+    let pod = Pod::new("a");
+    pod.take("vf0", "net1");
+    let mend = Afterwards("echo N >/sys/module/standin/parameters/lose_gids");
+    sh(&format!("echo Y >{STANDIN}/lose_gids"));
+    pod.address("net1", "198.51.100.1");
+
+    let call = pod.call(tuned("rail"));
+    call.add().fails(11, &["net1", "198.51.100.1", "GID"]);
+    assert_restored(&["mlx5_0"]);
+
+    drop(mend);
+    call.add().ok();
+    assert_has(&rdmactl("show rail").to_string(), &["198.51.100.1"]);
+}
+
+#[test]
+fn a_bond_needs_its_gids_only_on_the_active_port() {
+    fresh_node(2);
+    let _vendor = pretend_ib_core_is_out_of_tree();
+    let pod = Pod::new("a");
+    pod.take("vf0", "one");
+    pod.take("vf1", "two");
+    pod.inside(|| {
+        ip("link add net1 type bond mode active-backup; link set one down; link set two down");
+        ip("link set one master net1; link set two master net1");
+    });
+    pod.address("net1", "198.51.100.1");
+
+    for number in [0, 1] {
+        let keys = json!({"deviceID": pci(number), "name": format!("rail{number}")});
+        pod.call(keys).add().ok();
+    }
+    assert_eq!(pod.devices(), ["mlx5_0", "mlx5_1"]);
+}
+
+#[test]
 fn a_kernel_that_keeps_its_updates_pays_nothing_for_this() {
     fresh_node(1);
     let pod = Pod::new("a");
