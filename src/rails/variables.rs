@@ -1,5 +1,7 @@
 //! The environment variables that name a pod's rails. docs/nri.md lists them.
 
+use std::cmp::Reverse;
+
 use super::Rail;
 use crate::error::{Error, Result};
 use crate::types::device::DeviceName;
@@ -103,7 +105,7 @@ impl Variables {
 
         let labels: Vec<String> = rails.iter().map(label).collect();
         let devices = labels.join(",");
-        let tos = variables.common_tos(&rails);
+        let tos = variables.commonest_tos(&rails);
         let gid_index = variables.common_gid_index(&rails);
         variables.set(DEVICES, Some(&devices));
         variables.set(GID_INDEX, gid_index);
@@ -181,7 +183,8 @@ impl Variables {
 
     /// The libraries use one index for all devices, InfiniBand's too, where it would be wrong.
     fn common_gid_index(&mut self, rails: &[Rail]) -> Option<u32> {
-        let index = common_value(rails, |rail| rail.gid_index);
+        let first = rails.first()?.gid_index;
+        let index = first.filter(|_| rails.iter().all(|rail| rail.gid_index == first));
 
         if index.is_none() && rails.iter().any(|rail| rail.is_roce) {
             self.warnings.push(format!(
@@ -202,24 +205,30 @@ impl Variables {
         index
     }
 
-    fn common_tos(&mut self, rails: &[Rail]) -> Option<u8> {
+    /// The libraries use one class for all devices. Without any, all their traffic would be outside
+    /// the lossless class, so they get that of the most rails.
+    fn commonest_tos(&mut self, rails: &[Rail]) -> Option<u8> {
         let mut roce_rails = rails.to_vec();
         roce_rails.retain(|rail| rail.is_roce);
-        // A rail whose network asks for no class must not cost the others theirs.
+        // What a network asks for comes before what the host has.
         if rails.iter().any(|rail| rail.tos_is_the_networks) {
             roce_rails.retain(|rail| rail.tos_is_the_networks);
         }
         let unless_0 = |rail: &Rail| rail.tos.filter(|tos| *tos != 0);
-        let tos = common_value(&roce_rails, unless_0);
 
-        if tos.is_none() && roce_rails.iter().any(|rail| unless_0(rail).is_some()) {
+        let classes: Vec<u8> = roce_rails.iter().filter_map(unless_0).collect();
+        let count = |class: u8| classes.iter().filter(|other| **other == class).count();
+        // Of several that are equally common, this takes the first.
+        let class = *classes.iter().min_by_key(|class| Reverse(count(**class)))?;
+
+        if count(class) < roce_rails.len() {
             self.warnings.push(format!(
-                "the traffic class is left to the libraries, because the rails' types of service \
-                 differ: {}",
+                "the libraries use the traffic class {class} on every rail, though the rails' types of \
+                 service differ: {}",
                 describe_each(&roce_rails, unless_0)
             ));
         }
-        tos
+        Some(class)
     }
 }
 
@@ -237,16 +246,6 @@ fn nvshmem_prefix(rails: &[Rail]) -> Option<&str> {
         prefix = prefix.get(..prefix.len().checked_sub(1)?)?;
     }
     Some(prefix)
-}
-
-/// The value that every rail has, if they agree.
-fn common_value<T: PartialEq>(rails: &[Rail], value: impl Fn(&Rail) -> Option<T>) -> Option<T> {
-    let first = value(rails.first()?);
-    if rails.iter().all(|rail| value(rail) == first) {
-        first
-    } else {
-        None
-    }
 }
 
 fn describe_each<T: ToString>(rails: &[Rail], value: impl Fn(&Rail) -> Option<T>) -> String {
@@ -338,7 +337,7 @@ mod tests {
     }
 
     #[test]
-    fn a_value_is_set_only_if_it_is_right_for_every_rail() {
+    fn the_index_is_that_of_every_rail_and_the_class_that_of_most() {
         let cases = [
             (
                 vec![roce("a", Some(3), Some(0)), roce("b", Some(3), None)],
@@ -363,9 +362,9 @@ mod tests {
                 "a:1 has 3, b:1 has none",
             ),
             (
-                vec![roce("a", Some(3), Some(96)), roce("b", Some(3), Some(0))],
-                "NCCL_IB_GID_INDEX=3",
-                "differ: a:1 has 96, b:1 has none",
+                vec![roce("a", Some(3), Some(0)), roce("b", Some(3), Some(96))],
+                "RDMA_TYPE_OF_SERVICE=96 NCCL_IB_GID_INDEX=3 NCCL_IB_TC=96",
+                "differ: a:1 has none, b:1 has 96",
             ),
             (
                 vec![asking("a", 96), roce("b", Some(3), Some(32))],
@@ -375,8 +374,15 @@ mod tests {
             ),
             (
                 vec![asking("a", 96), asking("b", 32)],
-                "NCCL_IB_GID_INDEX=3",
+                "RDMA_TYPE_OF_SERVICE=96 NCCL_IB_GID_INDEX=3 NCCL_IB_TC=96 UCX_IB_TRAFFIC_CLASS=96 \
+                 NVSHMEM_IB_TRAFFIC_CLASS=96",
                 "differ: a:1 has 96, b:1 has 32",
+            ),
+            (
+                vec![asking("storage", 32), asking("a", 96), asking("b", 96)],
+                "RDMA_TYPE_OF_SERVICE=96 NCCL_IB_GID_INDEX=3 NCCL_IB_TC=96 UCX_IB_TRAFFIC_CLASS=96 \
+                 NVSHMEM_IB_TRAFFIC_CLASS=96",
+                "differ: storage:1 has 32, a:1 has 96, b:1 has 96",
             ),
         ];
 
