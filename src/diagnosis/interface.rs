@@ -14,6 +14,7 @@ use crate::error::{Error, Result, Unless};
 use crate::files;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::configure::Configuration;
+use crate::kernel::netlink::route::Route;
 use crate::types::bus::BusId;
 use crate::types::link::Link;
 
@@ -60,7 +61,7 @@ impl SavedInterface {
     }
 
     pub fn has_addresses(&self) -> bool {
-        !self.configuration.addresses.is_empty()
+        self.configuration.has_addresses()
     }
 
     /// Why the host cannot do without this interface even for a moment, or could not get it back
@@ -94,6 +95,10 @@ impl SavedInterface {
             (
                 self.configuration.is_a_next_hop,
                 "is one of a route's next hops",
+            ),
+            (
+                self.configuration.has_queueing_discipline,
+                "has a queueing discipline of its own",
             ),
             (is_below_another, "is below a bond, a bridge or a VLAN"),
             (is_below_a_pods(&host, &link)?, "is below a pod's interface"),
@@ -147,26 +152,38 @@ impl SavedInterface {
         let settings_outcome = self.restore_settings();
         route.set_up(&link, self.is_up)?;
 
-        // Something such as NetworkManager may have been quicker.
+        // The kernel, udev or NetworkManager may have been quicker with any of these.
         for address in &self.configuration.addresses {
             route
                 .restore_address(&link, address)
                 .unless(Errno::EEXIST)?;
         }
+        self.restore_routes(route, &link)?;
+        for neighbour in &self.configuration.neighbours {
+            route.restore_neighbour(&link, neighbour)?;
+        }
+        for name in &self.configuration.alternative_names {
+            route
+                .add_alternative_name(&link, name)
+                .unless(Errno::EEXIST)?;
+        }
+        settings_outcome.map(|()| true)
+    }
 
+    fn restore_routes(&self, route: &Route, link: &Link) -> Result<()> {
         // A route through a gateway needs the route to that gateway, which may come later.
         let mut backoff = Backoff::new(ROUTE_TIMEOUT);
         loop {
             let mut failure = None;
             for saved in &self.configuration.routes {
                 failure = route
-                    .restore_route(&link, saved)
+                    .restore_route(link, saved)
                     .unless(Errno::EEXIST)
                     .err()
                     .or(failure);
             }
             match failure {
-                None => return settings_outcome.map(|()| true),
+                None => return Ok(()),
                 Some(error) if backoff.has_timed_out() => return Err(error),
                 Some(_) => backoff.pause(),
             }

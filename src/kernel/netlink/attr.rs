@@ -82,7 +82,7 @@ impl<'a> Attrs<'a> {
     }
 
     /// Decodes each attribute that has this key.
-    fn each<T: Value<'a>>(self, Key(kind, name): Key) -> impl Iterator<Item = io::Result<T>> {
+    pub fn each<T: Value<'a>>(self, Key(kind, name): Key) -> impl Iterator<Item = io::Result<T>> {
         let matching = self
             .0
             .filter(move |attribute| attribute.kind_bare() == kind);

@@ -1,39 +1,62 @@
-//! Sets an interface up, and saves its addresses and routes so that they can be put back.
+//! Sets an interface up, and saves its configuration so that it can be put back.
 //!
-//! An address or a route is saved as the kernel's own message, which it also takes as a request. So
-//! none of its attributes is lost.
+//! An address, a route or a neighbour is saved as the kernel's own message, which it also takes as a
+//! request. So none of its attributes is lost.
 
 use std::io;
 use std::net::Ipv4Addr;
+use std::ops::Range;
 
-use netlink_packet_core::DefaultNla;
+use netlink_packet_core::{DefaultNla, NLA_F_NESTED};
 use nix::libc::{
-    AF_INET, AF_INET6, IFF_UP, RT_SCOPE_LINK, RT_TABLE_MAIN, RTM_GETADDR, RTM_GETROUTE,
-    RTM_NEWADDR, RTM_NEWROUTE, RTM_SETLINK, RTPROT_KERNEL,
+    AF_INET, AF_INET6, IFF_UP, NUD_PERMANENT, RT_SCOPE_LINK, RT_TABLE_MAIN, RTM_GETADDR,
+    RTM_GETLINK, RTM_GETNEIGH, RTM_GETQDISC, RTM_GETROUTE, RTM_NEWADDR, RTM_NEWNEIGH, RTM_NEWROUTE,
+    RTM_SETLINK, RTPROT_KERNEL,
 };
 use serde::{Deserialize, Serialize};
 
-use super::attr::{Key, body};
+use super::attr::{Attrs, Key, body, malformed};
 use super::message::Expect;
-use super::route::{ADDRESS, Route, split};
+use super::route::{ADDRESS, Route, link_header, split};
 use crate::error::Result;
 use crate::types::link::Link;
 
+const PROP_LIST: Key = Key(52, "IFLA_PROP_LIST");
+const ALT_IFNAME: Key = Key(53, "IFLA_ALT_IFNAME");
 const IFA_LOCAL: Key = Key(2, "IFA_LOCAL");
 const RTA_OIF: Key = Key(4, "RTA_OIF");
 const RTA_MULTIPATH: Key = Key(9, "RTA_MULTIPATH");
 const RTA_NH_ID: Key = Key(30, "RTA_NH_ID");
 /// The one flag of a route that is a setting, and not a state.
 const RTNH_F_ONLINK: u32 = 4;
+const RTM_NEWLINKPROP: u16 = 108;
+/// Where the header of an address, a neighbour or a queueing discipline has its interface's index.
+const INDEX: Range<usize> = 4..8;
 
-/// An interface's addresses and routes, but for those that the kernel makes by itself.
+/// What an interface loses when it changes its namespace, or is made anew.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Configuration {
     pub addresses: Vec<Vec<u8>>,
+    /// Without those that the kernel makes by itself.
     pub routes: Vec<Vec<u8>>,
+    /// Only the permanent ones.
+    pub neighbours: Vec<Vec<u8>>,
+    pub alternative_names: Vec<String>,
     pub has_default_route: bool,
     /// Whether it is one of a route's next hops, or that of a next-hop object. Those are not saved.
     pub is_a_next_hop: bool,
+    /// Whether it has another than the default. That is not saved.
+    pub has_queueing_discipline: bool,
+}
+
+impl Configuration {
+    /// Any interface that is up has a link-local address, so that does not count.
+    pub fn has_addresses(&self) -> bool {
+        !self
+            .addresses
+            .iter()
+            .all(|address| is_ipv6_link_local(address))
+    }
 }
 
 impl Route {
@@ -70,28 +93,20 @@ impl Route {
         let family = u8::try_from(AF_INET).unwrap_or_default();
         let header = [[family, 24, 0, 0], link.index.to_ne_bytes()].concat();
         let local = DefaultNla::new(IFA_LOCAL.0, address.octets().into());
-        self.create(link, RTM_NEWADDR, body(&header, &[local]))
+        self.create(link, "an address", RTM_NEWADDR, body(&header, &[local]))
     }
 
     pub fn configuration(&self, link: &Link) -> Result<Configuration> {
-        let mut saved = Configuration::default();
-        let whole = |payload: &[u8]| Ok(payload.to_vec());
+        let mut saved = Configuration {
+            addresses: self.dump_of(link, "list IP addresses", RTM_GETADDR, 8)?,
+            neighbours: self.dump_of(link, "list the neighbours", RTM_GETNEIGH, 12)?,
+            alternative_names: self.alternative_names(link)?,
+            ..Configuration::default()
+        };
+        saved.neighbours.retain(|message| is_permanent(message));
 
-        for message in self.request(
-            "list IP addresses",
-            RTM_GETADDR,
-            Expect::Dump,
-            Ok(vec![0; 8]),
-            whole,
-        )? {
-            // An `ifaddrmsg` holds the family, the prefix length, the flags, the scope and the index.
-            if let Some([family, _, _, scope, index @ ..]) = message.first_chunk::<8>()
-                && u32::from_ne_bytes(*index) == link.index
-                && (i32::from(*family), *scope) != (AF_INET6, RT_SCOPE_LINK)
-            {
-                saved.addresses.push(message);
-            }
-        }
+        let disciplines = self.dump_of(link, "list the queueing disciplines", RTM_GETQDISC, 20)?;
+        saved.has_queueing_discipline = disciplines.iter().any(|message| has_handle(message));
 
         for route in self.request(
             "list the routes",
@@ -110,17 +125,48 @@ impl Route {
         Ok(saved)
     }
 
-    /// Adds a saved address to an interface, whose index may have changed.
+    fn alternative_names(&self, link: &Link) -> Result<Vec<String>> {
+        let request = Ok(link_header(link.index));
+        let names = self.request(
+            "look up an interface",
+            RTM_GETLINK,
+            Expect::Reply,
+            request,
+            decode_alternative_names,
+        )?;
+        Ok(names.concat())
+    }
+
+    /// The messages of a dump that are about this interface.
+    fn dump_of(
+        &self,
+        link: &Link,
+        purpose: &str,
+        kind: u16,
+        header_size: usize,
+    ) -> Result<Vec<Vec<u8>>> {
+        let request = Ok(vec![0; header_size]);
+        let whole = |payload: &[u8]| Ok(payload.to_vec());
+
+        let mut messages = self.request(purpose, kind, Expect::Dump, request, whole)?;
+        messages.retain(|message| message.get(INDEX) == Some(&link.index.to_ne_bytes()));
+        Ok(messages)
+    }
+
     pub fn restore_address(&self, link: &Link, saved: &[u8]) -> Result<()> {
-        let request = split::<8>(saved).map(|([start @ .., _, _, _, _], _)| {
-            [
-                &start,
-                &link.index.to_ne_bytes(),
-                saved.get(8..).unwrap_or_default(),
-            ]
-            .concat()
+        self.create(link, "an address", RTM_NEWADDR, readdressed(saved, link))
+    }
+
+    pub fn restore_neighbour(&self, link: &Link, saved: &[u8]) -> Result<()> {
+        self.create(link, "a neighbour", RTM_NEWNEIGH, readdressed(saved, link))
+    }
+
+    pub fn add_alternative_name(&self, link: &Link, name: &str) -> Result<()> {
+        let request = body(&[], &[ALT_IFNAME.text(name)]).and_then(|names| {
+            let list = DefaultNla::new(PROP_LIST.0 | NLA_F_NESTED, names);
+            body(&link_header(link.index), &[list])
         });
-        self.create(link, RTM_NEWADDR, request)
+        self.create(link, "an alternative name", RTM_NEWLINKPROP, request)
     }
 
     /// Adds a saved route. Of two attributes of one kind, the kernel takes the last.
@@ -134,18 +180,52 @@ impl Route {
             ];
             body(&message.concat(), &[RTA_OIF.number(link.index)])
         });
-        self.create(link, RTM_NEWROUTE, request)
+        self.create(link, "a route", RTM_NEWROUTE, request)
     }
 
-    fn create(&self, link: &Link, kind: u16, request: io::Result<Vec<u8>>) -> Result<()> {
-        let what = if kind == RTM_NEWADDR {
-            "an address"
-        } else {
-            "a route"
-        };
+    fn create(
+        &self,
+        link: &Link,
+        what: &str,
+        kind: u16,
+        request: io::Result<Vec<u8>>,
+    ) -> Result<()> {
         let purpose = format!("give interface {} {what}", link.name);
         self.request(&purpose, kind, Expect::Creation, request, |_| Ok(()))?;
         Ok(())
+    }
+}
+
+/// A saved address or neighbour for an interface whose index may have changed.
+fn readdressed(saved: &[u8], link: &Link) -> io::Result<Vec<u8>> {
+    let mut message = saved.to_vec();
+    let index = message
+        .get_mut(INDEX)
+        .ok_or_else(|| malformed("the header is cut short"))?;
+    index.copy_from_slice(&link.index.to_ne_bytes());
+    Ok(message)
+}
+
+/// An `ifaddrmsg` starts with the family, the prefix length, the flags and the scope.
+fn is_ipv6_link_local(address: &[u8]) -> bool {
+    matches!(address, [family, _, _, RT_SCOPE_LINK, ..] if i32::from(*family) == AF_INET6)
+}
+
+/// An `ndmsg` has the state after the index.
+fn is_permanent(neighbour: &[u8]) -> bool {
+    neighbour.get(8..10) == Some(&NUD_PERMANENT.to_ne_bytes())
+}
+
+/// A `tcmsg` has the handle after the index. The kernel's default disciplines have none.
+fn has_handle(discipline: &[u8]) -> bool {
+    discipline.get(8..12) != Some(&[0; 4])
+}
+
+fn decode_alternative_names(payload: &[u8]) -> io::Result<Vec<String>> {
+    let (_, attrs) = split::<16>(payload)?;
+    match attrs.optional::<Attrs<'_>>(PROP_LIST)? {
+        Some(properties) => properties.each(ALT_IFNAME).collect(),
+        None => Ok(Vec::new()),
     }
 }
 

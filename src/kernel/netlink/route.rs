@@ -178,7 +178,7 @@ impl Route {
 }
 
 /// An `ifinfomsg` that is empty but for the index.
-fn link_header(index: u32) -> Vec<u8> {
+pub(super) fn link_header(index: u32) -> Vec<u8> {
     [[0; 4], index.to_ne_bytes(), [0; 4], [0; 4]].concat()
 }
 

@@ -39,6 +39,8 @@ fn a_device_that_a_pod_or_the_host_uses_is_refused() {
     ip("link set ib0.8002 netns a");
     refuses("ib", &["a pod's interface"]);
     pod.inside(|| ip("link del ib0.8002"));
+    run("tc qdisc add dev ib0 root tbf rate 1gbit burst 1m limit 1m");
+    refuses("ib", &["ib0 has a queueing discipline"]);
     ip("address add 203.0.113.1/24 dev ib0; link set ib0 up; route add default via 203.0.113.9");
     refuses("ib", &["ib0 has the default route"]);
     assert_eq!(rdmactl("events")["events"].as_array().unwrap().len(), 1);

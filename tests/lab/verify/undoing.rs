@@ -9,10 +9,14 @@ fn configure(interface: &str) {
     sh(&format!(
         "echo 2 >/proc/sys/net/ipv4/conf/{interface}/arp_ignore"
     ));
+    let address = read(&format!("/sys/class/net/{interface}/address"));
     ip(&format!(
         "link set {interface} mtu 1400 txqueuelen 77 alias storage up; \
          address add 203.0.113.1/24 dev {interface}; \
          address add 2001:db8::1/64 dev {interface} nodad; \
+         address add fe80::77/64 dev {interface} nodad; \
+         link property add dev {interface} altname storage_network; \
+         neighbour add 203.0.113.9 lladdr {address} dev {interface}; \
          route add 10.9.0.0/16 via 203.0.113.9 metric 7; \
          route add 10.8.0.0/16 via 203.0.113.9 table 100; \
          route add 2001:db8:9::/64 via 2001:db8::9"
@@ -24,6 +28,8 @@ fn configuration(interface: &str) -> String {
     sh(&format!(
         "cd /sys/class/net/{interface}; cat mtu ifalias flags tx_queue_len /proc/sys/net/ipv4/conf/{interface}/arp_ignore
         ip -br address show {interface} scope global | tr -s ' ' | cut -d' ' -f3-
+        ip address show {interface} | grep -o -e 'fe80::77/64' -e 'altname .*'
+        ip neighbour show dev {interface} nud permanent
         ip route show table all dev {interface} | grep via"
     ))
 }

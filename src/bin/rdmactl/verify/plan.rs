@@ -140,8 +140,7 @@ impl Plan {
             };
             words += &format!("; interface {} {fate}", interface.name);
             if interface.has_addresses() {
-                words += ", so the host lacks its addresses and routes until the end, and loses its \
-                          static neighbours and queueing disciplines";
+                words += ", so the host lacks its addresses and routes until the end";
             }
         }
         if setting.is_nested && !setting.is_shared {
