@@ -19,7 +19,7 @@ use crate::types::bus::BusId;
 /// The runtime's own `K8S_POD_UID` comes first, so a pod's author cannot pass for another pod.
 fn claimed_devices(call: &Call<'_>) -> Result<BTreeSet<BusId>, CniError> {
     match call.environment.pod_name().uid {
-        Some(uid) => Ok(reservation::devices_of(&uid)?),
+        Some(uid) => Ok(reservation::of_pod(&uid)?.devices),
         None => Ok(BTreeSet::new()),
     }
 }

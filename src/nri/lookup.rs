@@ -163,12 +163,11 @@ pub(super) fn run_until(
 }
 
 fn run(question: &Question) -> Result<Option<Found>, LookupError> {
-    for key in &question.claims {
-        if !reservation::is_for_pod(key, &question.pod.uid)? {
-            return Err(LookupError::UnknownClaim);
-        }
+    let reserved = reservation::of_pod(&question.pod.uid)?;
+    if !question.claims.is_subset(&reserved.keys) {
+        return Err(LookupError::UnknownClaim);
     }
-    let claimed = reservation::devices_of(&question.pod.uid)?;
+    let claimed = reserved.devices;
     if !claimed.is_empty() {
         question.has_devices.store(true, Ordering::Relaxed);
     }

@@ -77,19 +77,22 @@ pub(crate) fn all() -> Result<Vec<Reservation>> {
     Ok(all)
 }
 
-/// The devices that the pod with this UID is to get, sorted.
-pub(crate) fn devices_of(pod_uid: &str) -> Result<BTreeSet<BusId>> {
-    let mut reservations = all()?;
-    reservations.retain(|reservation| reservation.pods.contains_key(pod_uid));
-    Ok(reservations
-        .into_iter()
-        .flat_map(|reservation| reservation.devices.into_values())
-        .collect())
+/// What the reservations that name one pod have for it.
+#[derive(Default)]
+pub(crate) struct Reserved {
+    pub keys: BTreeSet<String>,
+    pub devices: BTreeSet<BusId>,
 }
 
-/// Whether there is a reservation with this key, and it names the pod with this UID.
-pub(crate) fn is_for_pod(key: &str, pod_uid: &str) -> Result<bool> {
-    Ok(read(key)?.is_some_and(|reservation| reservation.pods.contains_key(pod_uid)))
+pub(crate) fn of_pod(uid: &str) -> Result<Reserved> {
+    let mut reserved = Reserved::default();
+    for reservation in all()? {
+        if reservation.pods.contains_key(uid) {
+            reserved.keys.insert(reservation.key);
+            reserved.devices.extend(reservation.devices.into_values());
+        }
+    }
+    Ok(reserved)
 }
 
 /// The file that is written before a rename. There are two, since one caller can do both at once.
