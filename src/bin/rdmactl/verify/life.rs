@@ -111,21 +111,12 @@ fn own_network(
 ) -> Network {
     let data_dir = setting.context.data_dir.as_deref();
     if setting.is_shared {
-        return Network::of_test(device, "", None, data_dir);
+        return Network::of_test(device, "", None, data_dir, saved);
     }
 
     let is_new = |dscp: &u8| before.is_roce && before.type_of_service != Some(dscp << 2);
     let dscp = DSCPS.into_iter().find(is_new);
-    let mut network = Network::of_test(device, &format!("verify{index}"), dscp, data_dir);
-
-    // ADD refuses to destroy an IPoIB interface's addresses, but we have saved them, and have said so.
-    if saved
-        .iter()
-        .any(|interface| interface.is_ipoib && interface.has_addresses())
-    {
-        network.plugins[0]["evictHostUsers"] = true.into();
-    }
-    network
+    Network::of_test(device, &format!("verify{index}"), dscp, data_dir, saved)
 }
 
 impl<'a> Life<'a> {

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use rdma_cni::NodeDevice;
 use rdma_cni::cni::validate::Severity;
+use rdma_cni::diagnosis::SavedInterface;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -66,7 +67,13 @@ impl Network {
         name: &str,
         dscp: Option<u8>,
         data_dir: Option<&Path>,
+        saved: &[SavedInterface],
     ) -> Self {
+        // ADD refuses to destroy an IPoIB interface's addresses, but we have saved them, and have said so.
+        let may_evict = saved
+            .iter()
+            .any(|interface| interface.is_ipoib && interface.has_addresses());
+
         let entry = json!({
             "cniVersion": "1.0.0",
             "name": "rdmactl-verify",
@@ -75,6 +82,7 @@ impl Network {
             "rdmaDevice": device.name,
             "rdmaDeviceName": name,
             "rdmaQoS": {"dscp": dscp},
+            "evictHostUsers": may_evict,
             "onSharedMode": "pass",
             "dataDir": data_dir.map(Path::to_string_lossy),
         });
