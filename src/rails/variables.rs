@@ -90,7 +90,7 @@ impl Library {
 pub struct Variables {
     /// Each name and value. A value holds only letters, digits and `_ . - : , =`.
     pub values: Vec<(&'static str, String)>,
-    /// Why something is left out.
+    /// Why something is left out, or is not right for every rail.
     pub warnings: Vec<String>,
 }
 
@@ -210,18 +210,16 @@ impl Variables {
     fn commonest_tos(&mut self, rails: &[Rail]) -> Option<u8> {
         let mut roce_rails = rails.to_vec();
         roce_rails.retain(|rail| rail.is_roce);
-        // What a network asks for comes before what the host has.
-        if rails.iter().any(|rail| rail.tos_is_the_networks) {
-            roce_rails.retain(|rail| rail.tos_is_the_networks);
-        }
         let unless_0 = |rail: &Rail| rail.tos.filter(|tos| *tos != 0);
+        let count = |tos| roce_rails.iter().filter(|rail| rail.tos == tos).count();
 
-        let classes: Vec<u8> = roce_rails.iter().filter_map(unless_0).collect();
-        let count = |class: u8| classes.iter().filter(|other| **other == class).count();
-        // Of several that are equally common, this takes the first.
-        let class = *classes.iter().min_by_key(|class| Reverse(count(**class)))?;
+        // In a tie, a class that a network asks for wins over the host's, and then the first rail's.
+        let with_class = roce_rails.iter().filter(|rail| unless_0(rail).is_some());
+        let class = with_class
+            .min_by_key(|rail| Reverse((count(rail.tos), rail.tos_is_the_networks)))?
+            .tos?;
 
-        if count(class) < roce_rails.len() {
+        if count(Some(class)) < roce_rails.len() {
             self.warnings.push(format!(
                 "the libraries use the traffic class {class} on every rail, though the rails' types of \
                  service differ: {}",
@@ -367,10 +365,20 @@ mod tests {
                 "differ: a:1 has none, b:1 has 96",
             ),
             (
-                vec![asking("a", 96), roce("b", Some(3), Some(32))],
+                vec![roce("b", Some(3), Some(32)), asking("a", 96)],
                 "RDMA_TYPE_OF_SERVICE=96 NCCL_IB_GID_INDEX=3 NCCL_IB_TC=96 UCX_IB_TRAFFIC_CLASS=96 \
                  NVSHMEM_IB_TRAFFIC_CLASS=96",
-                "",
+                "differ: b:1 has 32, a:1 has 96",
+            ),
+            (
+                vec![
+                    asking("storage", 32),
+                    roce("a", Some(3), Some(96)),
+                    roce("b", Some(3), Some(96)),
+                ],
+                "RDMA_TYPE_OF_SERVICE=96 NCCL_IB_GID_INDEX=3 NCCL_IB_TC=96 UCX_IB_TRAFFIC_CLASS=96 \
+                 NVSHMEM_IB_TRAFFIC_CLASS=96",
+                "differ: storage:1 has 32, a:1 has 96, b:1 has 96",
             ),
             (
                 vec![asking("a", 96), asking("b", 32)],
