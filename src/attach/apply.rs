@@ -145,7 +145,7 @@ impl Work<'_, '_> {
             }
             result => result?,
         }
-        gids::repair(host, pod, &self.request.selector)?;
+        gids::repair(self.locked, pod, &self.request.selector, final_name)?;
 
         Ok(Attached {
             record: plan.record.with_settings(&settings),

@@ -10,43 +10,65 @@ use std::time::Duration;
 use log::{debug, warn};
 
 use super::error::AttachError;
+use super::locked::LockedParent;
 use super::request::Selector;
 use crate::backoff::Backoff;
 use crate::error::Result;
 use crate::kernel::version::keeps_gid_updates;
 use crate::resolve::{self, Location, Mapping};
 use crate::survey::{Host, Pod};
+use crate::types::device::DeviceName;
 use crate::types::link::Link;
 
 const UPDATE_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The GID tables to look at.
+#[derive(Clone, Copy)]
+enum Tables<'a> {
+    /// Before the move, when the device is not chosen yet.
+    OnHost,
+    /// That of the device which has this name in the pod.
+    Of(&'a DeviceName),
+}
 
 /// Lets the queue drain before the move, if [`repair`] could not mend a loss after it.
 pub(super) fn await_queued_updates(host: &Host, pod: &Pod, selector: &Selector) -> Result<()> {
     for link in interfaces_at_risk(host, pod, selector)? {
         if has_fixed_address(&link) {
-            await_gids(host, pod, &link, Location::Host)?;
+            await_gids(host, pod, &link, Tables::OnHost)?;
         }
     }
     Ok(())
 }
 
-/// Makes the kernel add the interfaces' GIDs again, if any is missing. It fails if the pod would
-/// still have no RDMA on one of its addresses.
-pub(super) fn repair(host: &Host, pod: &Pod, selector: &Selector) -> Result<(), AttachError> {
-    for link in interfaces_at_risk(host, pod, selector)? {
-        let missing = repair_interface(host, pod, &link)?;
-        if missing.is_empty() {
-            continue;
-        }
+/// Makes the kernel add the GIDs of the device's interfaces again, if any is missing. It fails if
+/// the pod would still have no RDMA on one of its addresses.
+pub(super) fn repair(
+    locked: &LockedParent<'_>,
+    pod: &Pod,
+    selector: &Selector,
+    device: &DeviceName,
+) -> Result<(), AttachError> {
+    for link in interfaces_at_risk(locked.host, pod, selector)? {
+        locked.lock.show_progress();
+        let missing = match repair_interface(locked.host, pod, &link, Tables::Of(device)) {
+            Ok(missing) if missing.is_empty() => continue,
+            Ok(missing) => missing,
+            // A table that cannot be read is most likely whole.
+            Err(error) => {
+                warn!(
+                    "the move may have cost interface {} its GIDs: {error}",
+                    link.name
+                );
+                continue;
+            }
+        };
 
         let addresses = Vec::from_iter(missing.iter().map(|gid| gid.to_canonical().to_string()));
-        let error = AttachError::NoGid {
-            ifname: link.name.clone(),
-            addresses,
-        };
-        // A bond has its GIDs only on its active ports, and competes with them for the link-local one.
-        let has_one_port = mappings(host, pod, &link)?.len() == 1;
-        if has_one_port && !missing.into_iter().all(resolve::is_link_local) {
+        let ifname = link.name;
+        let error = AttachError::NoGid { ifname, addresses };
+        // A port has one slot for the GID of a MAC address, which a bond's member may have taken.
+        if !missing.into_iter().all(resolve::is_link_local) {
             return Err(error);
         }
         warn!("{error}");
@@ -55,8 +77,13 @@ pub(super) fn repair(host: &Host, pod: &Pod, selector: &Selector) -> Result<(), 
 }
 
 /// Returns the GIDs that are still missing.
-fn repair_interface(host: &Host, pod: &Pod, link: &Link) -> Result<Vec<Ipv6Addr>> {
-    let missing = missing_gids(host, pod, link, Location::Here)?;
+fn repair_interface(
+    host: &Host,
+    pod: &Pod,
+    link: &Link,
+    tables: Tables<'_>,
+) -> Result<Vec<Ipv6Addr>> {
+    let missing = missing_gids(host, pod, link, tables)?;
     if missing.is_empty() {
         return Ok(missing);
     }
@@ -69,7 +96,7 @@ fn repair_interface(host: &Host, pod: &Pod, link: &Link) -> Result<Vec<Ipv6Addr>
     {
         warn!("{error}");
     }
-    await_gids(host, pod, link, Location::Here)
+    await_gids(host, pod, link, tables)
 }
 
 fn interfaces_at_risk(host: &Host, pod: &Pod, selector: &Selector) -> Result<Vec<Link>> {
@@ -93,11 +120,11 @@ fn has_fixed_address(link: &Link) -> bool {
 }
 
 /// Returns the GIDs that are still missing when the time is up.
-fn await_gids(host: &Host, pod: &Pod, link: &Link, location: Location) -> Result<Vec<Ipv6Addr>> {
+fn await_gids(host: &Host, pod: &Pod, link: &Link, tables: Tables<'_>) -> Result<Vec<Ipv6Addr>> {
     let mut backoff = Backoff::new(UPDATE_TIMEOUT);
 
     loop {
-        let missing = missing_gids(host, pod, link, location)?;
+        let missing = missing_gids(host, pod, link, tables)?;
         if missing.is_empty() || backoff.has_timed_out() {
             return Ok(missing);
         }
@@ -105,19 +132,21 @@ fn await_gids(host: &Host, pod: &Pod, link: &Link, location: Location) -> Result
     }
 }
 
-/// What the interface's RoCE devices lack, as far as those are at `location`.
-fn missing_gids(host: &Host, pod: &Pod, link: &Link, location: Location) -> Result<Vec<Ipv6Addr>> {
-    let namespace = match location {
-        Location::Here => &pod.namespace,
-        _ => &host.namespace,
-    };
+/// What the tables of the interface's RoCE ports lack.
+fn missing_gids(host: &Host, pod: &Pod, link: &Link, tables: Tables<'_>) -> Result<Vec<Ipv6Addr>> {
+    let search = resolve::Search::new(&pod.namespace, Some(&host.namespace));
 
     let mut missing = Vec::new();
-    for mapping in mappings(host, pod, link)? {
+    for mapping in search.devices_of(link)? {
+        let namespace = match (tables, mapping.location) {
+            (Tables::OnHost, Location::Host) => &host.namespace,
+            (Tables::Of(device), Location::Here) if *device == mapping.device => &pod.namespace,
+            _ => continue,
+        };
         // An iWARP device's only GID is its MAC address.
-        if mapping.location == location
-            && let Some(device) = namespace.netlink()?.device_named(&mapping.device)?
+        if let Some(device) = namespace.netlink()?.device_named(&mapping.device)?
             && matches!(device.protocol.as_deref(), Some("roce" | "ib"))
+            && !is_a_bonds_backup(host, pod, &mapping)?
         {
             let sysfs = namespace.sysfs()?;
             missing.extend(resolve::missing_gids(&pod.namespace, sysfs, &mapping)?);
@@ -126,6 +155,15 @@ fn missing_gids(host: &Host, pod: &Pod, link: &Link, location: Location) -> Resu
     Ok(missing)
 }
 
-fn mappings(host: &Host, pod: &Pod, link: &Link) -> Result<Vec<Mapping>> {
-    resolve::Search::new(&pod.namespace, Some(&host.namespace)).devices_of(link)
+/// If a bond has one active member, the kernel gives its GIDs to that member's port alone.
+fn is_a_bonds_backup(host: &Host, pod: &Pod, mapping: &Mapping) -> Result<bool> {
+    let Some(member) = &mapping.stacked_on else {
+        return Ok(false);
+    };
+    for namespace in [&pod.namespace, &host.namespace] {
+        if let Some(active) = namespace.sysfs()?.active_member_beside(member)? {
+            return Ok(active != *member);
+        }
+    }
+    Ok(false)
 }

@@ -90,8 +90,8 @@ fn explain_attach(error: &AttachError) -> Explanation {
         ),
         AttachError::NoGid { .. } => (
             11,
-            "Try again. If it lasts, the port's GID table may be full, so see the kernel's log and \
-             give the interface fewer addresses.",
+            "Try again. If it lasts, the kernel's log says whether the port's GID table is full. \
+             Otherwise use a kernel that keeps GID updates, such as 6.12.75.",
         ),
         AttachError::UnknownDevice(_) => (
             103,

@@ -95,8 +95,24 @@ fn a_bond_needs_its_gids_only_on_the_active_port() {
 
     for number in [0, 1] {
         let keys = json!({"deviceID": pci(number), "name": format!("rail{number}")});
-        pod.call(keys).add().ok();
+        let added = pod.call(keys).add().ok();
+        assert!(!added.stderr.contains("198.51.100.1"), "{added:?}");
     }
+    assert_eq!(pod.devices(), ["mlx5_0", "mlx5_1"]);
+}
+
+#[test]
+fn a_gid_that_another_device_lacks_fails_nothing() {
+    fresh_node(2);
+    let _vendor = pretend_ib_core_is_out_of_tree();
+    let pod = Pod::new("a");
+    pod.take("vf0", "net1");
+    pod.attach(0, json!({}));
+    let _mend = Afterwards("echo N >/sys/module/standin/parameters/lose_gids");
+    sh(&format!("echo Y >{STANDIN}/lose_gids"));
+    pod.address("net1", "198.51.100.1");
+
+    run(&format!("rdmactl attach mlx5_1 --netns {}", pod.path));
     assert_eq!(pod.devices(), ["mlx5_0", "mlx5_1"]);
 }
 

@@ -29,6 +29,11 @@ impl Sysfs {
         Ok(flags.map(|flags| flags & IFF_UP != 0))
     }
 
+    /// The active member of the bond that an interface is in, if its mode has one.
+    pub(crate) fn active_member_beside(&self, name: &str) -> Result<Option<String>> {
+        self.attribute(&format!("class/net/{name}/master/bonding"), "active_slave")
+    }
+
     /// The interfaces in this view that sit on the same bus device as an RDMA device.
     pub(crate) fn links_of(&self, device: &DeviceName) -> Result<Vec<Link>> {
         let class = format!("{}/device/net", device_directory(device));
