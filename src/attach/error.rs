@@ -37,7 +37,7 @@ pub(crate) enum AttachError {
     },
     #[error("moving RDMA device {device} would destroy the pod's IPoIB interface {ifname}")]
     Ipoib { ifname: String, device: DeviceName },
-    #[error("moving RDMA device {device} would cut off its users on the host: {users}")]
+    #[error("moving RDMA device {device} would cut off its users: {users}")]
     UsedByHost { device: DeviceName, users: String },
     #[error(
         "the kernel module {module} uses RDMA device {device}, and would hold its move for ever"

@@ -1,5 +1,7 @@
 //! The interfaces that somebody relies on, and that a device's move would destroy.
 
+use std::path::PathBuf;
+
 use super::host_users::HostUser;
 use crate::error::Result;
 use crate::kernel::netlink::nldev::Device;
@@ -28,8 +30,11 @@ pub(super) fn find(
     if another_pod_has_a_port(host, bus, pod)? {
         users.push("an interface in another pod".into());
     }
-    if a_pod_has_a_partition(host, device, &on_host)? {
-        users.push("an IPoIB partition in another pod".into());
+    if let Some(netns) = pod_with_a_partition(host, device, &on_host)? {
+        users.push(format!(
+            "an IPoIB partition in another pod ({})",
+            netns.display()
+        ));
     }
     Ok(users.into_iter().map(HostUser::Interface).collect())
 }
@@ -74,17 +79,17 @@ fn another_pod_has_a_port(host: &Host, bus: &BusId, pod: Option<&Pod>) -> Result
 }
 
 /// The ipoib plugin gives each of its pods a partition, of which the host's sysfs shows nothing.
-fn a_pod_has_a_partition(host: &Host, device: &Device, on_host: &[Link]) -> Result<bool> {
+fn pod_with_a_partition(host: &Host, device: &Device, on_host: &[Link]) -> Result<Option<PathBuf>> {
     // The count spares the usual device a look into every namespace. It is no proof by itself,
     // because it includes an interface that the kernel is still making.
     let count = host
         .namespace
         .netlink()?
         .count_ipoib_interfaces(device.index)?;
-    if count.is_some_and(|count| count <= on_host.len()) {
-        return Ok(false);
+    if on_host.is_empty() || count.is_some_and(|count| count <= on_host.len()) {
+        return Ok(None);
     }
 
     let is_a_partition = |link: &Link| on_host.iter().any(|port| link.is_on_port(port));
-    Ok(host.namespace.links_elsewhere()?.iter().any(is_a_partition))
+    host.namespace.find_other_with(is_a_partition)
 }

@@ -115,7 +115,7 @@ fn explain_attach(error: &AttachError) -> Explanation {
         AttachError::UsedByHost { .. } => (
             113,
             "Give the pod another device, such as a VF, or stop those users if they can be \
-             stopped. Set \"evictHostUsers\": true only if the host may lose them.",
+             stopped. Set \"evictHostUsers\": true only if they may lose the device.",
         ),
         AttachError::MoveWouldHang { .. } => (
             113,

@@ -240,7 +240,7 @@ fn is_below_a_pods(host: &Namespace, lower: &Link) -> Result<bool> {
             && link.linked_index == Some(lower.index);
         is_stacked || link.is_on_port(lower)
     };
-    Ok(host.links_elsewhere()?.iter().any(is_above))
+    Ok(host.find_other_with(is_above)?.is_some())
 }
 
 pub fn set_up(namespace: &Namespace, interface: &str) -> Result<()> {

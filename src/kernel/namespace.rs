@@ -1,7 +1,7 @@
 //! Everything that one network namespace can be asked.
 
 use std::cell::OnceCell;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 use crate::kernel::netlink::nldev::Netlink;
@@ -224,20 +224,22 @@ impl Namespace {
         Ok(links)
     }
 
-    /// The interfaces of all other namespaces that have a process or a mount. This enters each one.
-    pub(crate) fn links_elsewhere(&self) -> Result<Vec<Link>> {
+    /// A path to another namespace that has an interface which `fits`. This enters each one that has
+    /// a process or a mount.
+    pub(crate) fn find_other_with(&self, fits: impl Fn(&Link) -> bool) -> Result<Option<PathBuf>> {
         let mut paths = search::of_processes()?;
         paths.extend(search::mounted()?);
         paths.remove(&self.netns()?.inode());
 
-        let mut links = Vec::new();
-        for path in paths.values() {
+        for path in paths.into_values() {
             // A namespace can end at any moment.
-            if let Ok(netns) = Netns::open(path) {
-                links.extend(Self::of(netns).route()?.links()?);
+            if let Ok(netns) = Netns::open(&path)
+                && Self::of(netns).route()?.links()?.iter().any(&fits)
+            {
+                return Ok(Some(path));
             }
         }
-        Ok(links)
+        Ok(None)
     }
 
     /// Fills in an interface's bus device, which older kernels leave out of rtnetlink's answer.

@@ -45,9 +45,12 @@ impl Link {
 
     /// Whether this is the IPoIB interface `port` itself, or one of its partitions in any namespace.
     pub fn is_on_port(&self, port: &Link) -> bool {
-        // The kernel can leave out a lower link whose index is the interface's own.
-        let lower = self.linked_index.unwrap_or(self.index);
-        self.is_ipoib && lower == port.index && self.port_guid() == port.port_guid()
+        if self.is_partition() {
+            return port.is_ipoib && self.linked_index == Some(port.index);
+        }
+        // In a pod a partition can have the index that its port has on the host, and then looks
+        // like any port.
+        self.is_ipoib && self.index == port.index && self.port_guid() == port.port_guid()
     }
 
     pub fn has_members(&self) -> bool {
@@ -148,7 +151,8 @@ mod tests {
         let port = ipoib(3, None, 1);
 
         assert!(ipoib(7, Some(3), 1).is_on_port(&port));
-        // In a pod, a partition can get the index that its port has on the host.
+        // A partition can be given an alias GUID.
+        assert!(ipoib(7, Some(3), 2).is_on_port(&port));
         assert!(ipoib(3, None, 1).is_on_port(&port));
         assert!(!ipoib(3, None, 2).is_on_port(&port));
         // VFs that have not been given a GUID all have the same.

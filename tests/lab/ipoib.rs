@@ -218,7 +218,9 @@ fn a_partition_that_was_made_in_a_pod_keeps_only_its_own_device() {
     let (pod, other) = (Pod::new("a"), Pod::new("other"));
     ip("link add link ib0 name net1 netns other type ipoib pkey 0x8002");
 
-    pod.wants(0).add().fails(113, &["partition in another pod"]);
+    pod.wants(0)
+        .add()
+        .fails(113, &["partition in another pod", &other.path]);
     pod.wants(1).add().quietly();
     assert_eq!(other.inside(interfaces), ["net1"]);
 }
