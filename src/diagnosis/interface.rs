@@ -148,26 +148,24 @@ impl SavedInterface {
             route.set_address(&link, &self.hardware_address)?;
         }
 
-        // A setting that fails must not cost the host its addresses.
-        let settings_outcome = self.restore_settings();
-        route.set_up(&link, self.is_up)?;
-
-        // The kernel, udev or NetworkManager may have been quicker with any of these.
+        // One part that fails must not cost the host the others.
+        let mut outcomes = vec![self.restore_settings(), route.set_up(&link, self.is_up)];
         for address in &self.configuration.addresses {
-            route
-                .restore_address(&link, address)
-                .unless(Errno::EEXIST)?;
+            outcomes.push(route.restore_address(&link, address));
         }
-        self.restore_routes(route, &link)?;
+        outcomes.push(self.restore_routes(route, &link));
         for neighbour in &self.configuration.neighbours {
-            route.restore_neighbour(&link, neighbour)?;
+            outcomes.push(route.restore_neighbour(&link, neighbour));
         }
         for name in &self.configuration.alternative_names {
-            route
-                .add_alternative_name(&link, name)
-                .unless(Errno::EEXIST)?;
+            outcomes.push(route.add_alternative_name(&link, name));
         }
-        settings_outcome.map(|()| true)
+
+        // The kernel, udev or NetworkManager may have been quicker with any of them.
+        for outcome in outcomes {
+            outcome.unless(Errno::EEXIST)?;
+        }
+        Ok(true)
     }
 
     fn restore_routes(&self, route: &Route, link: &Link) -> Result<()> {

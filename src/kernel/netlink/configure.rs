@@ -30,7 +30,11 @@ const RTA_NH_ID: Key = Key(30, "RTA_NH_ID");
 /// The one flag of a route that is a setting, and not a state.
 const RTNH_F_ONLINK: u32 = 4;
 const RTM_NEWLINKPROP: u16 = 108;
-/// Where the header of an address, a neighbour or a queueing discipline has its interface's index.
+/// The sizes of the headers of an address, a neighbour and a queueing discipline.
+const IFADDRMSG: usize = 8;
+const NDMSG: usize = 12;
+const TCMSG: usize = 20;
+/// Where each of those has its interface's index.
 const INDEX: Range<usize> = 4..8;
 
 /// What an interface loses when it changes its namespace, or is made anew.
@@ -45,7 +49,7 @@ pub(crate) struct Configuration {
     pub has_default_route: bool,
     /// Whether it is one of a route's next hops, or that of a next-hop object. Those are not saved.
     pub is_a_next_hop: bool,
-    /// Whether it has another than the default. That is not saved.
+    /// Whether it has one that is not the default. Those are not saved.
     pub has_queueing_discipline: bool,
 }
 
@@ -98,14 +102,15 @@ impl Route {
 
     pub fn configuration(&self, link: &Link) -> Result<Configuration> {
         let mut saved = Configuration {
-            addresses: self.dump_of(link, "list IP addresses", RTM_GETADDR, 8)?,
-            neighbours: self.dump_of(link, "list the neighbours", RTM_GETNEIGH, 12)?,
+            addresses: self.dump_of(link, "list IP addresses", RTM_GETADDR, IFADDRMSG)?,
+            neighbours: self.dump_of(link, "list the neighbours", RTM_GETNEIGH, NDMSG)?,
             alternative_names: self.alternative_names(link)?,
             ..Configuration::default()
         };
         saved.neighbours.retain(|message| is_permanent(message));
 
-        let disciplines = self.dump_of(link, "list the queueing disciplines", RTM_GETQDISC, 20)?;
+        let disciplines =
+            self.dump_of(link, "list the queueing disciplines", RTM_GETQDISC, TCMSG)?;
         saved.has_queueing_discipline = disciplines.iter().any(|message| has_handle(message));
 
         for route in self.request(

@@ -14,7 +14,7 @@ use super::attr::malformed;
 pub(super) enum Expect {
     Reply,
     Ack,
-    /// An acknowledgement too, of a request that adds an address or a route.
+    /// An acknowledgement too, of a request that adds something, such as an address.
     #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     Creation,
     Dump,
