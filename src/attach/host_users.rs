@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::net::IpAddr;
 
+use super::nfs;
 use crate::error::{Error, Result};
 use crate::kernel::netlink::nldev::{CmId, CmState, Device, Owner, QpState, QpType, QueuePair};
 use crate::kernel::sysfs::Managed;
@@ -19,6 +21,8 @@ const MAX_NAMED: usize = 8;
 pub(super) enum HostUser {
     Manager(Managed),
     Module(String),
+    /// The mounts from one server.
+    Nfs(IpAddr),
     /// A process, in words.
     Process(String),
     /// An interface that the move would destroy, in words.
@@ -41,6 +45,8 @@ impl HostUsers {
             let managed = host.namespace.sysfs()?.manages(&device.name)?;
             users.all.extend(managed.map(HostUser::Manager));
         }
+        let servers = nfs::servers_behind(host, device)?;
+        users.all.extend(servers.into_iter().map(HostUser::Nfs));
         Ok(users)
     }
 
@@ -147,6 +153,7 @@ impl fmt::Display for HostUser {
                 write!(f, "the manager of this server's NVSwitches")
             }
             Self::Module(name) => write!(f, "the kernel module {name}"),
+            Self::Nfs(server) => write!(f, "an NFS mount from {server}"),
             Self::Process(words) | Self::Interface(words) => write!(f, "{words}"),
         }
     }

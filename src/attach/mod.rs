@@ -22,6 +22,7 @@ mod locked;
 mod losses;
 mod moves;
 mod names;
+mod nfs;
 mod open;
 mod plan;
 mod release;

@@ -39,6 +39,30 @@ keep_alive_tmo=120 >/dev/nvme-fabrics",
     disconnect
 }
 
+/// Mounts a directory of this node's over `rxe0`, and ends the connection as five idle minutes
+/// would. The writes to the kernel's caches are those that mountd would make.
+fn mount_idle_nfs() -> Afterwards {
+    let unmount = Afterwards("umount -f /mnt/nfs; umount /proc/fs/nfsd /srv");
+    sh(r#"modprobe -a nfsd rpcrdma nfsv4
+        mkdir -p /srv /mnt/nfs
+        mount -t tmpfs tmpfs /srv
+        mount -t nfsd nfsd /proc/fs/nfsd
+        cd /proc/net/rpc
+        echo 'nfsd 192.0.2.1 4000000000 any' >auth.unix.ip/channel
+        echo 'any /srv 4000000000 9218 65534 65534 0' >nfsd.export/channel
+        printf '%s\n' 'any 1 \x00000000 4000000000 /srv' >nfsd.fh/channel
+        cd /proc/fs/nfsd
+        echo '-3 +4' >versions
+        echo 'rdma 20049' >portlist
+        echo 1 >threads
+        mount -i -t nfs4 -o vers=4.1,soft,timeo=10,retrans=1,proto=rdma,port=20049,addr=192.0.2.1 192.0.2.1:/ /mnt/nfs
+        echo 0 >threads"#);
+    eventually("the connection has ended", || {
+        !run("rdma resource show qp").contains("type RC")
+    });
+    unmount
+}
+
 /// Loads the stand-in for Lustre's network driver. Unloading it ends a move that it holds.
 fn start_lustre(address: &str) -> Afterwards {
     sh(&format!(
@@ -75,6 +99,19 @@ fn the_hosts_storage_is_cut_off_only_when_told_to() {
     unstacked.add().fails(105, &["moveParentDevice"]);
     evicting.add().warns(&["nvme_rdma"]);
     assert_eq!(pod.devices(), ["rail"]);
+}
+
+#[test]
+fn an_idle_nfs_mount_keeps_its_own_device_only() {
+    fresh_node(1);
+    add_soft_roce();
+    let _unmount = mount_idle_nfs();
+    let pod = Pod::new("a");
+
+    let call = pod.call(json!({"rdmaDevice": "rxe0"}));
+    call.add().fails(113, &["an NFS mount from 192.0.2.1"]);
+    assert_clean(&["mlx5_0", "rxe0"]);
+    pod.wants(0).add().quietly();
 }
 
 #[test]

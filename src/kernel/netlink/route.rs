@@ -1,7 +1,7 @@
 //! Network interfaces and their addresses, over rtnetlink.
 
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::os::fd::{AsFd, AsRawFd};
 
 use netlink_packet_core::DefaultNla;
@@ -89,18 +89,31 @@ impl Route {
 
     /// An interface's IP addresses, in the kernel's order.
     pub fn addresses(&self, index: u32) -> Result<Vec<Address>> {
-        // An empty `ifaddrmsg` asks for the addresses of every family and interface.
-        let request = Ok(vec![0; 8]);
-        let purpose = "list IP addresses";
-        let all = self.request(purpose, RTM_GETADDR, Expect::Dump, request, decode_address)?;
-
         let mut addresses = Vec::new();
-        for (owner, address) in all.into_iter().flatten() {
+        for (owner, address) in self.all_addresses()? {
             if owner == index {
                 addresses.push(address);
             }
         }
         Ok(addresses)
+    }
+
+    pub fn link_with_address(&self, ip: IpAddr) -> Result<Option<Link>> {
+        for (owner, address) in self.all_addresses()? {
+            if address.gid.to_canonical() == ip {
+                return self.link_numbered(owner);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Each address, after the index of its interface.
+    fn all_addresses(&self) -> Result<Vec<(u32, Address)>> {
+        // An empty `ifaddrmsg` asks for the addresses of every family and interface.
+        let request = Ok(vec![0; 8]);
+        let purpose = "list IP addresses";
+        let all = self.request(purpose, RTM_GETADDR, Expect::Dump, request, decode_address)?;
+        Ok(all.into_iter().flatten().collect())
     }
 
     /// The number by which this socket's namespace knows another.

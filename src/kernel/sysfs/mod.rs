@@ -8,6 +8,7 @@ mod link;
 mod manager;
 mod parent;
 mod port;
+mod sunrpc;
 mod topology;
 mod traffic;
 mod verbs;
