@@ -30,7 +30,7 @@ const LAPSE: Duration = Duration::from_secs(10 * 60);
 const LAPSE_WITHOUT_POD: Duration = Duration::from_secs(60);
 
 pub enum Presence {
-    /// The node has never run the plugin, or no longer does.
+    /// The node is not meant to run the plugin, or no longer does.
     NotExpected,
     Away,
     Serving(Report),
@@ -70,6 +70,8 @@ struct Mark {
     uptime: Duration,
     /// True while the plugin runs, and after a crash.
     was_not_stopped: bool,
+    /// True if only the installer has written it.
+    has_never_run: bool,
     /// What the directories of its DaemonSet's pods start with, in [`POD_LOGS`].
     pod_prefix: Option<String>,
     report: Report,
@@ -78,7 +80,21 @@ struct Mark {
 impl Mark {
     fn read() -> Result<Option<Self>> {
         let bytes = files::read(Path::new(MARK))?;
-        Ok(bytes.map(|bytes| serde_json::from_slice(&bytes).unwrap_or_default()))
+        let Some(bytes) = bytes else {
+            return Ok(None);
+        };
+        let mark: Self = serde_json::from_slice(&bytes).unwrap_or_default();
+
+        // The installer also runs on nodes that the NRI plugin's DaemonSet leaves out.
+        let counts = !mark.has_never_run || mark.node_has_its_pod()? == Some(true);
+        Ok(counts.then_some(mark))
+    }
+
+    fn write(&self) -> Result<()> {
+        let path = Path::new(MARK);
+        // Two programs can write at once, and in their containers both have the same process ID.
+        let draft = path.with_extension(boot::uptime().as_nanos().to_string());
+        files::replace(path, &draft, 0o600, &files::to_json(path, self)?)
     }
 
     fn has_lapsed(&self) -> Result<bool> {
@@ -133,6 +149,25 @@ impl Presence {
     }
 }
 
+/// Makes a new node expect the plugin before that has started, if the node has a pod of this
+/// DaemonSet. Its first pods come at the same time as ours.
+pub fn expect_plugin(daemon_set: &str) -> Result<()> {
+    if files::status(Path::new(MARK))?.is_some() {
+        return Ok(());
+    }
+    let mark = Mark {
+        has_never_run: true,
+        pod_prefix: Some(pod_prefix(daemon_set)),
+        ..Mark::default()
+    };
+    mark.write()
+}
+
+/// `daemon_set` is `NAMESPACE/NAME`.
+fn pod_prefix(daemon_set: &str) -> String {
+    daemon_set.replacen('/', "_", 1) + "-"
+}
+
 pub(crate) fn is_serving() -> Result<bool> {
     Ok(LockFile::open_if_locked(Path::new(LOCK))?.is_some())
 }
@@ -182,7 +217,7 @@ impl Announcer {
     /// `daemon_set` is the plugin's own, as `NAMESPACE/NAME`.
     pub fn new(daemon_set: Option<&str>) -> Self {
         Self {
-            pod_prefix: daemon_set.map(|name| name.replacen('/', "_", 1) + "-"),
+            pod_prefix: daemon_set.map(pod_prefix),
             lock: None,
             has_stopped: false,
         }
@@ -200,13 +235,11 @@ impl Announcer {
             boot_id: boot::id()?,
             uptime: boot::uptime(),
             was_not_stopped: !self.has_stopped,
+            has_never_run: false,
             pod_prefix: self.pod_prefix.clone(),
             report,
         };
-        let path = Path::new(MARK);
-        // Two copies can write at once, and in their containers both have the same process ID.
-        let draft = path.with_extension(mark.uptime.as_nanos().to_string());
-        files::replace(path, &draft, 0o600, &files::to_json(path, &mark)?)
+        mark.write()
     }
 
     /// Says that the plugin ends on purpose.

@@ -105,7 +105,13 @@ fn the_installer_writes_where_it_is_told_with_no_capability() {
         "/usr/local/bin"
     );
     let mount = container["volumeMounts"][1]["mountPath"].as_str().unwrap();
-    assert_eq!(container["args"], json!([format!("--rdmactl-dir={mount}")]));
+    assert_eq!(
+        container["args"],
+        json!([
+            format!("--rdmactl-dir={mount}"),
+            "--nri-daemon-set=$(NAMESPACE)/rdma-nri"
+        ])
+    );
     assert_eq!(
         container["securityContext"]["capabilities"],
         json!({"drop": ["ALL"]})
@@ -113,6 +119,8 @@ fn the_installer_writes_where_it_is_told_with_no_capability() {
 
     let without = pod("installer.rdmactl.enabled=false", "rdma-cni");
     assert!(!without.to_string().contains("rdmactl"));
+    let without = pod("nri.enabled=false", "rdma-cni");
+    assert!(!without.to_string().contains("nri"));
 }
 
 #[test]

@@ -47,7 +47,11 @@ spec:
             requests:
               cpu: 1m
               memory: 8Mi
-          args: ["--rdmactl-dir=/host/opt/cni/bin"]
+          args: ["--rdmactl-dir=/host/opt/cni/bin","--nri-daemon-set=$(NAMESPACE)/rdma-nri"]
+          env:
+            - name: NAMESPACE
+              valueFrom:
+                fieldRef: { fieldPath: metadata.namespace }
           # Both fail if the node's copy is missing or is another program. A restart copies it again.
           livenessProbe:
             exec:
@@ -71,6 +75,9 @@ spec:
               type: spc_t # SELinux lets no other container type write to a host's directory
           volumeMounts:
             - { name: cni-bin, mountPath: /host/opt/cni/bin }
+            - { name: presence, mountPath: /var/lib/cni/rdma-nri }
       volumes:
         - name: cni-bin
           hostPath: { path: "/opt/cni/bin", type: DirectoryOrCreate }
+        - name: presence
+          hostPath: { path: /var/lib/cni/rdma-nri, type: DirectoryOrCreate }

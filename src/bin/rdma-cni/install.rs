@@ -9,7 +9,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use lexopt::Arg::{Long, Value};
+use lexopt::ValueExt;
 use nix::sys::signal::{SigSet, Signal};
+use rdma_cni::presence;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -21,6 +23,8 @@ pub enum Error {
     Copy { file: Installed, cause: io::Error },
     #[error("{} is not this release's program: {cause}", .file.target.display())]
     Outdated { file: Installed, cause: io::Error },
+    #[error("cannot make the node expect the NRI plugin: {0}")]
+    Expect(rdma_cni::Error),
     #[error("cannot wait for a signal: {0}")]
     Wait(#[from] nix::Error),
 }
@@ -38,6 +42,7 @@ struct Options {
     directory: PathBuf,
     program: PathBuf,
     rdmactl_directory: Option<PathBuf>,
+    nri_daemon_set: Option<String>,
     sleep: bool,
     only_check: bool,
 }
@@ -55,6 +60,7 @@ impl Options {
             directory: "/host/opt/cni/bin".into(),
             program: "/proc/self/exe".into(),
             rdmactl_directory: None,
+            nri_daemon_set: None,
             sleep: true,
             only_check: false,
         };
@@ -65,6 +71,9 @@ impl Options {
                 Long("cni-bin-dir") => options.directory = path(&mut parser)?,
                 Long("rdma-cni-bin-file") => options.program = path(&mut parser)?,
                 Long("rdmactl-dir") => options.rdmactl_directory = Some(path(&mut parser)?),
+                Long("nri-daemon-set") => {
+                    options.nri_daemon_set = Some(qualified_name(&mut parser)?)
+                }
                 Long("check") => options.only_check = true,
                 Long("no-sleep") => options.sleep = false,
                 Value(word) if word == "install" => {}
@@ -100,6 +109,14 @@ fn path(parser: &mut lexopt::Parser) -> Result<PathBuf, lexopt::Error> {
     }
 }
 
+fn qualified_name(parser: &mut lexopt::Parser) -> Result<String, lexopt::Error> {
+    let text = parser.value()?.string()?;
+    match text.split_once('/') {
+        Some((namespace, name)) if !namespace.is_empty() && !name.is_empty() => Ok(text),
+        _ => Err("a DaemonSet must be NAMESPACE/NAME".into()),
+    }
+}
+
 pub fn run(arguments: &[OsString]) -> Result<(), Error> {
     let options = Options::parse(arguments)?;
     if options.only_check {
@@ -121,6 +138,10 @@ pub fn run(arguments: &[OsString]) -> Result<(), Error> {
     let stop = SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT]);
     stop.thread_block()?;
 
+    // This comes first, because no pod can start without the plugin that we are about to copy.
+    if let Some(daemon_set) = &options.nri_daemon_set {
+        presence::expect_plugin(daemon_set).map_err(Error::Expect)?;
+    }
     for file in options.files() {
         if let Err(cause) = copy(&file) {
             return Err(Error::Copy { file, cause });

@@ -32,6 +32,9 @@ These options also work without the word install:
       Copy this program instead of the one that is running.
   --rdmactl-dir=DIR
       Also copy the rdmactl that is beside the program into DIR.
+  --nri-daemon-set=NAMESPACE/NAME
+      Have pods wait for the NRI plugin if the node has a pod of this
+      DaemonSet, even before that has first started.
   --no-sleep
       Exit at once, instead of waiting for SIGTERM.
   --check

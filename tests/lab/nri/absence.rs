@@ -132,6 +132,30 @@ fn under_kubelet_it_is_expected_while_its_daemon_set_has_a_pod_however_it_has_en
 }
 
 #[test]
+fn a_new_nodes_pods_wait_for_a_plugin_that_has_yet_to_start() {
+    fresh_node(2);
+    let _logs = Afterwards("rm -rf /var/log/pods");
+    let install = format!("{PLUGIN} --no-sleep --cni-bin-dir={SCRATCH} --nri-daemon-set=a/nri");
+    let [early, pod] = Pod::several();
+    run("mkdir -p /var/log/pods/b_nri-11111_uid");
+    run(&install);
+    early.wants(0).add().quietly();
+    assert_eq!(connected_in(0), None);
+
+    run("mkdir /var/log/pods/a_nri-22222_uid");
+    pod.wants(1).add().fails(11, &AWAY);
+
+    let runtime = serving("--daemon-set a/nri");
+    pod.wants(1).add().quietly();
+
+    // An installer that restarts does not shorten the wait for a plugin that has run.
+    drop(runtime);
+    run("rmdir /var/log/pods/a_nri-22222_uid");
+    run(&install);
+    assert_eq!(connected_in(0), Some(0));
+}
+
+#[test]
 fn a_plugin_that_runs_but_is_not_connected_is_away() {
     fresh_node(0);
     let _plugin = Background::start(&format!("rdmactl nri --socket {SCRATCH}/absent"));

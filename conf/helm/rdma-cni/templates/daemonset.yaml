@@ -13,7 +13,15 @@
       containers:
         - name: install
           {{- include "rdma-cni.container" $this | nindent 10 }}
+          {{- if .Values.nri.enabled }}
+          args: {{ append $flags (printf "--nri-daemon-set=$(NAMESPACE)/%s-nri" (include "rdma-cni.prefix" .)) | toJson }}
+          env:
+            - name: NAMESPACE
+              valueFrom:
+                fieldRef: { fieldPath: metadata.namespace }
+          {{- else }}
           args: {{ toJson $flags }}
+          {{- end }}
           # Both fail if the node's copy is missing or is another program. A restart copies it again.
           {{- range $probe, $seconds := dict "readinessProbe" 30 "livenessProbe" 60 }}
           {{ $probe }}:
@@ -37,11 +45,18 @@
             {{- if and $rdmactl.enabled $rdmactl.directory }}
             - { name: rdmactl, mountPath: /host/rdmactl }
             {{- end }}
+            {{- if .Values.nri.enabled }}
+            - { name: presence, mountPath: /var/lib/cni/rdma-nri }
+            {{- end }}
       volumes:
         - name: cni-bin
           hostPath: { path: {{ .Values.cniBinDir | quote }}, type: DirectoryOrCreate }
         {{- if and $rdmactl.enabled $rdmactl.directory }}
         - name: rdmactl
           hostPath: { path: {{ $rdmactl.directory | quote }}, type: DirectoryOrCreate }
+        {{- end }}
+        {{- if .Values.nri.enabled }}
+        - name: presence
+          hostPath: { path: /var/lib/cni/rdma-nri, type: DirectoryOrCreate }
         {{- end }}
 {{- end }}
