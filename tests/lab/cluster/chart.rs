@@ -73,12 +73,15 @@ fn assert_the_node_can_be_examined_without_ssh() {
     let options = options
         .replace("NODE", "lab")
         .replace("REGISTRY", "localhost");
-    let debug = |command: &str| {
+    let debug = |command: &str, phase: &str| {
         let attached = kubectl(&format!("debug {options} rdmactl {command}"));
         let ended = "pods --namespace kube-system --field-selector status.phase!=Pending,status.phase!=Running";
         at_last("the pod has ended", || {
             !kubectl(&format!("get {ended} -o name")).is_empty()
         });
+
+        let phases = kubectl(&format!("get {ended} -o jsonpath={{..status.phase}}"));
+        assert_eq!(phases, phase, "{command}");
 
         // kubectl can attach just too late, as the manual says.
         let log = kubectl(&format!(
@@ -93,13 +96,20 @@ fn assert_the_node_can_be_examined_without_ssh() {
         log
     };
 
-    assert_eq!(debug("doctor"), run(&format!("{RDMACTL} doctor")));
-    assert_has(&debug("events"), &["default/rdma-test"]);
-    assert_has(&debug("verify mlx5_1 --tool rping"), &["back after"]);
+    assert_eq!(
+        debug("doctor", "Succeeded"),
+        run(&format!("{RDMACTL} doctor"))
+    );
+    assert_has(&debug("events", "Succeeded"), &["default/rdma-test"]);
+    // The image has no rping, so the traffic fails, and the other steps run.
+    assert_has(
+        &debug("verify mlx5_1 --tool rping", "Failed"),
+        &["back after"],
+    );
 
     fs::write(
         format!("{SCRATCH}/bundle"),
-        debug("bundle --base64 --output -"),
+        debug("bundle --base64 --output -", "Succeeded"),
     )
     .unwrap();
     let devices = sh(&format!(
