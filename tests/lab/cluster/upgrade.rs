@@ -14,7 +14,7 @@ fn a_pod_of_the_last_release_keeps_its_device_and_gives_it_back() {
     let old = format!("{}/last-release/conf", cache());
     let _postmortem = start_cluster(&read(&format!("{old}/host-device.conflist")));
 
-    let values = "image.repository=localhost/rdma-cni";
+    let values = "image.repository=localhost/rdma-cni,nri.probePort=9900";
     helm(&format!(
         "install rdma-cni {old}/helm/rdma-cni --set {values}"
     ));
@@ -45,5 +45,7 @@ fn the_changelogs_flags() -> String {
         .lines()
         .find(|line| line.starts_with("helm upgrade"));
     let (_, flags) = command.unwrap().split_once("--wait").unwrap();
-    flags.into()
+    let (_, rest) = changelog.split_once("which is gone, add `").unwrap();
+    let (for_the_probe_port, _) = rest.split_once('`').unwrap();
+    format!("{flags} {for_the_probe_port}")
 }
