@@ -99,6 +99,9 @@ fn a_bond_needs_its_gids_only_on_the_active_port() {
         assert!(!added.stderr.contains("198.51.100.1"), "{added:?}");
     }
     assert_eq!(pod.devices(), ["mlx5_0", "mlx5_1"]);
+
+    // The kernel warns if the member whose MAC address the bond has goes first.
+    pod.inside(|| ip("link del net1"));
 }
 
 #[test]
