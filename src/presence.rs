@@ -149,8 +149,8 @@ impl Presence {
     }
 }
 
-/// Makes a new node expect the plugin before that has started, if the node has a pod of this
-/// DaemonSet. Its first pods come at the same time as ours.
+/// Makes a node expect the plugin before its first start, if the node has a pod of this DaemonSet.
+/// On a node that has just joined, workloads start at the same time as the plugin.
 pub fn expect_plugin(daemon_set: &str) -> Result<()> {
     if files::status(Path::new(MARK))?.is_some() {
         return Ok(());
@@ -161,6 +161,14 @@ pub fn expect_plugin(daemon_set: &str) -> Result<()> {
         ..Mark::default()
     };
     mark.write()
+}
+
+/// Checks a flag's value that names the plugin's DaemonSet.
+pub fn daemon_set_name(text: &str) -> Result<String, &'static str> {
+    match text.split_once('/') {
+        Some((namespace, name)) if !namespace.is_empty() && !name.is_empty() => Ok(text.into()),
+        _ => Err("it must be NAMESPACE/NAME"),
+    }
 }
 
 /// `daemon_set` is `NAMESPACE/NAME`.

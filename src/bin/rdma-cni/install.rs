@@ -72,7 +72,8 @@ impl Options {
                 Long("rdma-cni-bin-file") => options.program = path(&mut parser)?,
                 Long("rdmactl-dir") => options.rdmactl_directory = Some(path(&mut parser)?),
                 Long("nri-daemon-set") => {
-                    options.nri_daemon_set = Some(qualified_name(&mut parser)?)
+                    let name = parser.value()?.parse_with(presence::daemon_set_name)?;
+                    options.nri_daemon_set = Some(name);
                 }
                 Long("check") => options.only_check = true,
                 Long("no-sleep") => options.sleep = false,
@@ -109,14 +110,6 @@ fn path(parser: &mut lexopt::Parser) -> Result<PathBuf, lexopt::Error> {
     }
 }
 
-fn qualified_name(parser: &mut lexopt::Parser) -> Result<String, lexopt::Error> {
-    let text = parser.value()?.string()?;
-    match text.split_once('/') {
-        Some((namespace, name)) if !namespace.is_empty() && !name.is_empty() => Ok(text),
-        _ => Err("a DaemonSet must be NAMESPACE/NAME".into()),
-    }
-}
-
 pub fn run(arguments: &[OsString]) -> Result<(), Error> {
     let options = Options::parse(arguments)?;
     if options.only_check {
@@ -138,7 +131,7 @@ pub fn run(arguments: &[OsString]) -> Result<(), Error> {
     let stop = SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT]);
     stop.thread_block()?;
 
-    // This comes first, because no pod can start without the plugin that we are about to copy.
+    // Pods can start as soon as the CNI plugin is there, so the mark comes before the copy.
     if let Some(daemon_set) = &options.nri_daemon_set {
         presence::expect_plugin(daemon_set).map_err(Error::Expect)?;
     }

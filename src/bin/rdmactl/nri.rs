@@ -40,7 +40,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 90, value_parser = clap::value_parser!(u8).range(..100))]
     index: u8,
     /// Have the node expect this plugin for as long as it has a pod of this DaemonSet
-    #[arg(long, value_name = "NAMESPACE/NAME", value_parser = qualified_name)]
+    #[arg(long, value_name = "NAMESPACE/NAME", value_parser = rdma_cni::presence::daemon_set_name)]
     daemon_set: Option<String>,
     /// Serve /readyz and /healthz for probes on this address, such as 127.0.0.1:9880
     #[arg(long, value_name = "ADDR", value_parser = server::address)]
@@ -55,13 +55,6 @@ pub struct Args {
 
 fn libraries(text: &str) -> rdma_cni::Result<Libraries> {
     Library::parse_list(text).map(Libraries)
-}
-
-fn qualified_name(text: &str) -> Result<String, &'static str> {
-    match text.split_once('/') {
-        Some((namespace, name)) if !namespace.is_empty() && !name.is_empty() => Ok(text.into()),
-        _ => Err("it must be NAMESPACE/NAME"),
-    }
 }
 
 fn limit(text: &str) -> Result<u64, &'static str> {
