@@ -227,8 +227,7 @@ impl Namespace {
     /// A path to another namespace that has an interface which `fits`. This enters each one that has
     /// a process or a mount.
     pub(crate) fn find_other_with(&self, fits: impl Fn(&Link) -> bool) -> Result<Option<PathBuf>> {
-        let mut paths = search::of_processes()?;
-        paths.extend(search::mounted()?);
+        let mut paths = search::all()?;
         paths.remove(&self.netns()?.inode());
 
         for path in paths.into_values() {

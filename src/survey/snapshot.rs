@@ -260,9 +260,7 @@ impl Snapshot {
             return Ok(false);
         }
 
-        // A mounted path wins over a process's, since it lasts.
-        let mut paths = search::of_processes()?;
-        paths.extend(search::mounted()?);
+        let mut paths = search::all()?;
         paths.retain(|inode, _| !self.visited.contains(inode));
 
         let gaps_before = self.gaps.len();

@@ -10,6 +10,14 @@ use nix::errno::Errno;
 use crate::error::{Error, Result};
 use crate::files;
 
+/// A path to each namespace that has one, by inode. A mounted path wins over a process's, since it
+/// lasts.
+pub(crate) fn all() -> Result<BTreeMap<u64, PathBuf>> {
+    let mut paths = of_processes()?;
+    paths.extend(mounted()?);
+    Ok(paths)
+}
+
 /// A path to each namespace that a process is in, by inode.
 pub(crate) fn of_processes() -> Result<BTreeMap<u64, PathBuf>> {
     let mut found = BTreeMap::new();
