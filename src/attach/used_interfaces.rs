@@ -80,13 +80,17 @@ fn another_pod_has_a_port(host: &Host, bus: &BusId, pod: Option<&Pod>) -> Result
 
 /// The ipoib plugin gives each of its pods a partition, of which the host's sysfs shows nothing.
 fn pod_with_a_partition(host: &Host, device: &Device, on_host: &[Link]) -> Result<Option<PathBuf>> {
+    if on_host.is_empty() {
+        return Ok(None);
+    }
+
     // The count spares the usual device a look into every namespace. It is no proof by itself,
     // because it includes an interface that the kernel is still making.
     let count = host
         .namespace
         .netlink()?
         .count_ipoib_interfaces(device.index)?;
-    if on_host.is_empty() || count.is_some_and(|count| count <= on_host.len()) {
+    if count.is_some_and(|count| count <= on_host.len()) {
         return Ok(None);
     }
 
