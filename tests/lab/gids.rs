@@ -50,12 +50,11 @@ fn a_vendors_own_ib_core_gets_the_repair_whatever_the_kernels_version() {
     let pod = Pod::new("a");
     pod.take("vf0", "net1");
 
-    let lose_gids = |value| std::fs::write(format!("{STANDIN}/lose_gids"), value).unwrap();
-    lose_gids("Y");
+    let mend = lose_gid_updates();
     pod.address("net1", "198.51.100.1");
     eventually("the update is lost", || run("dmesg").contains("c633:6401"));
     sleep(Duration::from_millis(500));
-    lose_gids("N");
+    drop(mend);
 
     pod.wants(0).add().quietly();
     assert_has(&rdmactl("show mlx5_0").to_string(), &["198.51.100.1"]);
@@ -67,8 +66,7 @@ fn a_pod_whose_gid_cannot_be_repaired_does_not_start() {
     let _vendor = pretend_ib_core_is_out_of_tree();
     let pod = Pod::new("a");
     pod.take("vf0", "net1");
-    let mend = Afterwards("echo N >/sys/module/standin/parameters/lose_gids");
-    sh(&format!("echo Y >{STANDIN}/lose_gids"));
+    let mend = lose_gid_updates();
     pod.address("net1", "198.51.100.1");
 
     let call = pod.call(tuned("rail"));
@@ -111,8 +109,7 @@ fn a_gid_that_another_device_lacks_fails_nothing() {
     let pod = Pod::new("a");
     pod.take("vf0", "net1");
     pod.attach(0, json!({}));
-    let _mend = Afterwards("echo N >/sys/module/standin/parameters/lose_gids");
-    sh(&format!("echo Y >{STANDIN}/lose_gids"));
+    let _mend = lose_gid_updates();
     pod.address("net1", "198.51.100.1");
 
     run(&format!("rdmactl attach mlx5_1 --netns {}", pod.path));

@@ -78,8 +78,7 @@ fn each_fault_of_an_adapter_fails_its_step() {
 #[test]
 fn a_lost_gid_fails() {
     fresh_node(1);
-    let _mend = Afterwards("echo N >/sys/module/standin/parameters/lose_gids");
-    sh(&format!("echo Y >{STANDIN}/lose_gids"));
+    let _mend = lose_gid_updates();
 
     assert_fails_only(
         &format!("{WITHOUT_TOOLS} vf0 --wait 1"),
