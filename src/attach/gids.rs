@@ -67,7 +67,7 @@ pub(super) fn repair(
         let addresses = Vec::from_iter(missing.iter().map(|gid| gid.to_canonical().to_string()));
         let ifname = link.name;
         let error = AttachError::NoGid { ifname, addresses };
-        // A port has one slot for the GID of a MAC address, which a bond's member may have taken.
+        // A missing link-local GID is only a warning: a bond and its member compete for that slot.
         if !missing.into_iter().all(resolve::is_link_local) {
             return Err(error);
         }
