@@ -20,12 +20,16 @@ static int switch_port_name(struct net_device *dev, char *name, size_t size)
 }
 
 static const struct net_device_ops netdev_ops = {
+	.ndo_open = link_open,
+	.ndo_stop = link_close,
 	.ndo_start_xmit = discard,
 	.ndo_set_mac_address = eth_mac_addr,
 };
 
 /* These can change namespace as ice's and bnxt's can. mlx5's cannot. */
 static const struct net_device_ops switch_port_ops = {
+	.ndo_open = link_open,
+	.ndo_stop = link_close,
 	.ndo_start_xmit = discard,
 	.ndo_set_mac_address = eth_mac_addr,
 	.ndo_get_phys_port_name = switch_port_name,
@@ -35,6 +39,7 @@ static int netdev_create(struct adapter *adapter, u32 port)
 {
 	const struct spec *spec = &adapter->spec;
 	bool is_main = port == (spec->switchdev ? spec->ports : 1);
+	struct interface *interface;
 	struct net_device *dev;
 	char name[32];
 	int err;
@@ -43,7 +48,7 @@ static int netdev_create(struct adapter *adapter, u32 port)
 	if (spec->switchdev && port == 1)
 		return 0;
 	snprintf(name, sizeof(name), is_main ? "%s" : "%sp%u", spec->netdev, port);
-	dev = alloc_netdev(0, name, NET_NAME_USER, ether_setup);
+	dev = alloc_netdev(sizeof(*interface), name, NET_NAME_USER, ether_setup);
 	if (!dev)
 		return -ENOMEM;
 	dev->netdev_ops = spec->switchdev ? &switch_port_ops : &netdev_ops;
@@ -53,11 +58,15 @@ static int netdev_create(struct adapter *adapter, u32 port)
 		SET_NETDEV_DEV(dev, adapter->parent);
 	dev->dev_port = is_main ? 0 : port - 1;
 	eth_hw_addr_random(dev);
-	if (spec->no_carrier)
-		netif_carrier_off(dev);
+
+	interface = netdev_priv(dev);
+	interface->dev = dev;
+	interface->adapter = adapter;
+	link_create(interface);
 
 	err = register_netdev(dev);
 	if (err) {
+		link_destroy(interface);
 		free_netdev(dev);
 		return err;
 	}
@@ -86,6 +95,7 @@ void netdevs_destroy(struct adapter *adapter)
 		adapter->netdev[port - 1] = NULL;
 		ib_device_set_netdev(&adapter->ib, NULL, port);
 		unregister_netdev(dev);
+		link_destroy(netdev_priv(dev));
 		free_netdev(dev);
 	}
 }

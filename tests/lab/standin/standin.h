@@ -28,6 +28,7 @@ struct spec {
 	int ones_guid;
 	int no_verbs;		/* it has no uverbsN */
 	int no_carrier;		/* its interfaces have no cable */
+	int link_ms;		/* a link comes this long after its interface is brought up */
 	int no_tc;
 	int deaf_tc;		/* its traffic class takes a value, and ignores it */
 	int sticky_tc;		/* its traffic class ignores only the value that unsets it */
@@ -62,6 +63,15 @@ struct adapter {
 	struct traffic_class tc[MAX_PORTS];
 };
 
+/* The private part of an Ethernet interface. */
+struct interface {
+	struct net_device *dev;
+	struct adapter *adapter;
+	struct list_head list;
+	struct delayed_work training;
+	bool is_trained;
+};
+
 static inline struct adapter *to_adapter(struct ib_device *ib)
 {
 	return container_of(ib, struct adapter, ib);
@@ -85,6 +95,11 @@ extern const struct ib_device_ops port_ops, queue_ops, counter_ops;
 
 int driver_qp_create(struct adapter *adapter);
 void driver_qp_destroy(struct adapter *adapter);
+
+void link_create(struct interface *interface);
+void link_destroy(struct interface *interface);
+int link_open(struct net_device *dev);
+int link_close(struct net_device *dev);
 
 int netdevs_create(struct adapter *adapter);
 void netdevs_destroy(struct adapter *adapter);
