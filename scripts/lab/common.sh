@@ -29,6 +29,14 @@ die() { printf 'error: %s\n' "$*" >&2; exit 1; }
 # Prints the comment at the top of the calling script, and exits.
 usage() { sed -n '1d; /^#/!q; s/^# //p' "$0"; exit 2; }
 
+# Prints whose RDMA core a kernel such as 6.12 or 6.12-nvidia behaves as.
+flavour_of() {
+    case $1 in
+    *-nvidia) echo nvidia ;;
+    *) echo linux ;;
+    esac
+}
+
 as_superuser() {
     if ((EUID == 0)); then
         "$@"
