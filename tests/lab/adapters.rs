@@ -12,9 +12,7 @@ fn of_two_data_devices_the_interface_or_rdma_device_chooses() {
         .add()
         .fails(104, &["mlx5_0, second", "rdmaDevice"]);
     pods[0].take("vf1", "net1");
-    eventually("the GID table follows", || {
-        rdmactl("show second")["ports"][0]["interface"] == "net1"
-    });
+    pods[0].await_own_port("second");
     pods[0].attach(0, json!({}));
     pods[1].wants(0).add().fails(104, &["mlx5_0, second"]);
     pods[1].attach(0, json!({"rdmaDevice": "mlx5_0"}));
@@ -82,8 +80,8 @@ fn one_network_attaches_sixteen_times_to_one_pod() {
 fn a_bond_of_several_devices_lists_them() {
     fresh_node(2);
     let pod = Pod::new("a");
-    pod.take("vf0", "vf0");
-    pod.take("vf1", "vf1");
+    pod.take_bare("vf0", "vf0");
+    pod.take_bare("vf1", "vf1");
     pod.inside(|| {
         ip("link add net1 type bond; link set vf0 master net1; link set vf1 master net1")
     });

@@ -84,9 +84,7 @@ fn add_does_not_take_the_functions_other_device_meanwhile() {
     add_adapter("name=second netdev=vf1 stalls");
     let [old, new] = Pod::several();
     new.take("vf1", "net1");
-    eventually("the GID table follows", || {
-        rdmactl("show second")["ports"][0]["interface"] == "net1"
-    });
+    new.await_own_port("second");
     old.attach(0, json!({"rdmaDevice": "second"}));
     delete_and_await_stall(&old, "second");
 

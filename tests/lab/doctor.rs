@@ -224,7 +224,9 @@ fn a_running_pod_whose_device_is_removed_or_re_created_is_named() {
 #[test]
 fn whoever_holds_the_lock_for_long_is_named() {
     sound_node(1);
-    let call = Pod::new("a").wants(0);
+    let pod = Pod::new("a");
+    pod.take("vf0", "net1");
+    let call = pod.wants(0);
     let stuck = Stopped::start("rename", 1, |strace| {
         call.start_as("ADD", &format!("{strace} {PLUGIN}"))
     });
@@ -285,7 +287,9 @@ fn doctor_and_the_metric_agree_on_health_also_in_a_pod_and_for_a_vf_whose_pf_is_
     assert_eq!(healthy(), [1; 5]);
 
     let pod = Pod::new("a");
-    ip("link set vf1 up; link set pf up");
+    ip("link set pf up");
+    pod.take("vf1", "net1");
+    pod.take_bare("vf2", "net2");
     for number in [1, 2] {
         pod.wants(number)
             .env("CNI_IFNAME", &format!("net{number}"))
@@ -385,7 +389,7 @@ fn rails_with_unequal_mtus_are_named() {
     let pod = Pod::new("a");
     for number in [0, 1] {
         let interface = format!("net{number}");
-        pod.take(&format!("vf{number}"), &interface);
+        pod.take_bare(&format!("vf{number}"), &interface);
         pod.wants(number).env("CNI_IFNAME", &interface).add().ok();
         pod.address(&interface, &format!("198.51.10{number}.2"));
     }
@@ -484,7 +488,7 @@ fn inside_a_pod_it_checks_the_pod() {
     };
     assert_only_in(as_user("unlimited"), "devices", "fail", &["no RDMA device"]);
 
-    pod.take("vf0", "net1");
+    pod.take_bare("vf0", "net1");
     pod.attach(0, json!({}));
     let report = as_user("unlimited").json();
     assert_has(

@@ -9,7 +9,7 @@ fn pod_with_three_rails(keys: Value) -> Pod {
 
     for (number, interface) in ["net10", "net2", "net1"].into_iter().enumerate() {
         let address = format!("10.{number}.0.5");
-        pod.take(&format!("vf{number}"), interface);
+        pod.take_bare(&format!("vf{number}"), interface);
         pod.address(interface, &address);
         pod.call(keys.clone())
             .env("CNI_IFNAME", interface)
@@ -149,7 +149,7 @@ fn ucx_accepts_the_variables() {
     fresh_node(0);
     add_soft_roce();
     let pod = Pod::new("a");
-    pod.stack_on("ens2", "macvlan");
+    pod.stack_bare_on("ens2", "macvlan");
     pod.address("net1", "192.0.2.100");
     let keys = json!({"moveParentDevice": true, "rdmaQoS": {"tos": 96}});
     pod.call(keys).add().ok();
@@ -187,7 +187,7 @@ fn ucx_finds_a_device_of_the_recommended_name_and_add_warns_of_a_longer_one() {
         fresh_node(0);
         add_soft_roce();
         let pod = Pod::new("a");
-        pod.stack_on("ens2", "macvlan");
+        pod.stack_bare_on("ens2", "macvlan");
         pod.address("net1", "192.0.2.100");
         let keys = json!({"moveParentDevice": true, "rdmaDeviceName": template});
         let log = pod.call(keys).add().ok().stderr;

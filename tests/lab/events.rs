@@ -14,7 +14,7 @@ fn a_failure_can_be_explained_after_its_pod_is_gone() {
     fresh_node(2);
     let [first, second] = Pod::several();
     let log = format!("{SCRATCH}/log");
-    let held = first.attach(0, json!({"rdmaDeviceName": "rail", "tos": 96}));
+    let held = first.attach_alone(0, json!({"rdmaDeviceName": "rail", "tos": 96}));
     second.take("vf0", "net1");
     second.call(json!({"logFile": log})).add().fails(107, &[]);
     second.delete();

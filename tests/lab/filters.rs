@@ -101,7 +101,7 @@ fn show_has_the_qos_the_mtu_the_lid_and_the_pf() {
     add_vf(1);
     add_adapter("name=fabric infiniband");
     let pod = Pod::new("a");
-    pod.attach(1, json!({"rdmaQoS": {"dscp": 26, "tc": 8}}));
+    pod.attach_alone(1, json!({"rdmaQoS": {"dscp": 26, "tc": 8}}));
     let port = |device: &str, fields: &[&str]| {
         let shown = rdmactl(&format!("show {device}"));
         json!(Vec::from_iter(

@@ -89,10 +89,7 @@ fn two_pods_that_both_have_net1_each_get_their_own_device() {
         for (number, pod) in pods.iter().enumerate() {
             add_adapter(&format!("pci={} netdev=ens1 {options}", pci(number)));
             pod.take("ens1", "net1");
-            let slot = format!("/sys/class/infiniband/mlx5_{number}/ports/1/gid_attrs/ndevs/0");
-            eventually("the GID table follows", || {
-                std::fs::read_to_string(&slot).is_ok_and(|name| name == "net1\n")
-            });
+            pod.await_own_port(&format!("mlx5_{number}"));
         }
 
         assert_round_trip(&pods[1], &pods[1].call(json!({})), "mlx5_1");
@@ -130,6 +127,7 @@ fn a_veth_with_a_host_interfaces_name_and_mac_gets_no_device() {
 fn a_stacked_interface_takes_its_parents_device_only_when_told_to() {
     fresh_node(1);
     add_soft_roce();
+    ip("link set vf0 up");
 
     for (lower, kind, device) in [
         ("vf0", "macvlan", "mlx5_0"),

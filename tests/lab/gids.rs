@@ -30,17 +30,17 @@ fn assert_pod_gets_its_gids(give_interface: impl FnOnce(&Pod)) {
 
 #[test]
 fn a_vfs_interface_has_the_gid_of_each_address() {
-    assert_pod_gets_its_gids(|pod| pod.take("vf0", "net1"));
+    assert_pod_gets_its_gids(|pod| pod.take_bare("vf0", "net1"));
 }
 
 #[test]
 fn a_macvlan_has_the_gid_of_each_address() {
-    assert_pod_gets_its_gids(|pod| pod.stack_on("vf0", "macvlan"));
+    assert_pod_gets_its_gids(|pod| pod.stack_bare_on("vf0", "macvlan"));
 }
 
 #[test]
 fn an_ipvlan_has_the_gid_of_each_address() {
-    assert_pod_gets_its_gids(|pod| pod.stack_on("vf0", "ipvlan"));
+    assert_pod_gets_its_gids(|pod| pod.stack_bare_on("vf0", "ipvlan"));
 }
 
 #[test]
@@ -48,7 +48,7 @@ fn a_vendors_own_ib_core_gets_the_repair_whatever_the_kernels_version() {
     fresh_node(1);
     let _vendor = pretend_ib_core_is_out_of_tree();
     let pod = Pod::new("a");
-    pod.take("vf0", "net1");
+    pod.take_bare("vf0", "net1");
 
     let mend = lose_gid_updates();
     pod.address("net1", "198.51.100.1");
@@ -65,7 +65,7 @@ fn a_pod_whose_gid_cannot_be_repaired_does_not_start() {
     tuned_node(1);
     let _vendor = pretend_ib_core_is_out_of_tree();
     let pod = Pod::new("a");
-    pod.take("vf0", "net1");
+    pod.take_bare("vf0", "net1");
     let mend = lose_gid_updates();
     pod.address("net1", "198.51.100.1");
 
@@ -83,8 +83,8 @@ fn a_bond_needs_its_gids_only_on_the_active_port() {
     fresh_node(2);
     let _vendor = pretend_ib_core_is_out_of_tree();
     let pod = Pod::new("a");
-    pod.take("vf0", "one");
-    pod.take("vf1", "two");
+    pod.take_bare("vf0", "one");
+    pod.take_bare("vf1", "two");
     pod.inside(|| {
         ip("link add net1 type bond mode active-backup; link set one down; link set two down");
         ip("link set one master net1; link set two master net1");
@@ -107,7 +107,7 @@ fn a_gid_that_another_device_lacks_fails_nothing() {
     fresh_node(2);
     let _vendor = pretend_ib_core_is_out_of_tree();
     let pod = Pod::new("a");
-    pod.take("vf0", "net1");
+    pod.take_bare("vf0", "net1");
     pod.attach(0, json!({}));
     let _mend = lose_gid_updates();
     pod.address("net1", "198.51.100.1");

@@ -25,6 +25,7 @@ mod host_users;
 mod ipoib;
 mod kill;
 mod library;
+mod links;
 mod lost_devices;
 mod metrics;
 mod model;

@@ -15,7 +15,7 @@ fn list_shows_every_device_whoever_moved_it() {
     fresh_node(4);
     ip("link set vf0 up; link set vf1 up");
     let pods = Pod::many(3);
-    pods[0].attach(1, json!({"rdmaDeviceName": "rail1"}));
+    pods[0].attach_alone(1, json!({"rdmaDeviceName": "rail1"}));
     pods[1].grab("mlx5_2");
     pods[2].grab("mlx5_3");
     let process = pods[2].occupy();
@@ -105,7 +105,7 @@ fn a_pod_cannot_put_control_characters_on_the_terminal() {
         .env("CNI_ARGS", "K8S_POD_NAME=a\x1b[2J\u{9b}\u{202e}\nb")
         .add()
         .ok();
-    ip("link set vf0 up");
+    pod.take("vf0", "net1");
     pod.inside(|| run("rdma dev set mlx5_0 name x\x1b[31m\x7f"));
 
     for command in [
@@ -154,7 +154,7 @@ fn resolve_gives_each_pods_own_gid_index() {
     let pods = Pod::many(2);
 
     for (number, pod) in pods.iter().enumerate() {
-        pod.stack_on("vf0", "macvlan");
+        pod.stack_bare_on("vf0", "macvlan");
         pod.inside(|| {
             ip(&format!(
                 "link set net1 addrgenmode none; \

@@ -178,7 +178,9 @@ fn assert_every_answer_is_right() {
 fn every_answer_is_right_while_a_device_comes_and_goes() {
     tuned_node(1);
     ip("link set vf0 up");
-    let call = Pod::new("a").wants(0).with(tuned("rail"));
+    let pod = Pod::new("a");
+    pod.stack_on("vf0", "macvlan");
+    let call = pod.wants(0).with(tuned("rail"));
     let mut random = fastrand::Rng::with_seed(1);
     let mut moves = 0;
 

@@ -47,7 +47,7 @@ fn inside_a_pod_a_stacked_interface_leads_to_its_device() {
     for kind in ["macvlan", "ipvlan", "vlan id 7"] {
         fresh_node(2);
         let pod = Pod::new("a");
-        pod.stack_on("vf1", kind);
+        pod.stack_bare_on("vf1", kind);
         ip("link set vf1 up");
         pod.address("net1", "10.1.0.5");
         pod.call(json!({"moveParentDevice": true})).add().ok();
@@ -59,7 +59,14 @@ fn inside_a_pod_a_stacked_interface_leads_to_its_device() {
 
         assert_eq!(column(&inside["matches"], "device"), ["mlx5_1"], "{kind}");
         assert_eq!(found["gid"], "::ffff:10.1.0.5");
-        for field in ["port", "gid_index", "bus_id", "stacked_on", "location"] {
+        assert_eq!(from_host["stacked_on"], "vf1");
+        let lower = if is_nvidias_driver() {
+            pci(1)
+        } else {
+            "vf1".into()
+        };
+        assert_eq!(found["stacked_on"], lower);
+        for field in ["port", "gid_index", "bus_id", "location"] {
             assert_eq!(found[field], from_host[field], "the {field} of a {kind}");
         }
     }

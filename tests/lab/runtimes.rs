@@ -109,12 +109,14 @@ fn podman_runs_a_pingpong_with_our_cdi_device_and_our_network() {
     // The server listens on port 18515, which is 4853 in hexadecimal.
     let script = "echo sees $(ls /sys/class/infiniband).
         ibv_devinfo
-        ibv_rc_pingpong -g 1 -n 20 >/dev/null &
+        ibv_rc_pingpong -g $gid -n 20 >/dev/null &
         until grep -qi :4853 /proc/net/tcp /proc/net/tcp6; do sleep 0.2; done
-        ibv_rc_pingpong -g 1 -n 20 127.0.0.1
+        ibv_rc_pingpong -g $gid -n 20 127.0.0.1
         wait";
+    let script = format!("gid=$({PRINT_OWN_GID})\n{script}");
+    route_soft_roce_of_pods();
 
-    let printed = while_it_runs(podman, script, || {
+    let printed = while_it_runs(podman, &script, || {
         assert_eq!(devices(), ["mlx5_0"]);
         let doctor = attempt("rdmactl doctor --json").json();
         assert_eq!(finding(&doctor, "device_files")["status"], "ok");

@@ -255,7 +255,7 @@ fn inside_a_pod_a_macvlan_leads_to_its_own_device_and_not_to_a_lookalikes() {
     let pods = Pod::many(2);
     for (number, pod) in pods.iter().enumerate() {
         ip(&format!("link set vf{number} up"));
-        pod.stack_on(&format!("vf{number}"), "macvlan");
+        pod.stack_bare_on(&format!("vf{number}"), "macvlan");
         pod.address("net1", "10.1.0.5");
         pod.address("net1", &format!("10.2.0.{}", number + 1));
         pod.await_gid(&format!("mlx5_{number}"), &format!("10.2.0.{}", number + 1));
@@ -273,7 +273,7 @@ fn env_names_only_the_pods_own_devices() {
     fresh_node(3);
     let [pod, without] = Pod::several();
     ip("link set vf1 up");
-    pod.stack_on("vf1", "macvlan");
+    pod.stack_bare_on("vf1", "macvlan");
     pod.address("net1", "10.1.0.5");
     pod.call(passing()).add().ok();
     pod.wants(0)
@@ -387,7 +387,7 @@ fn with_a_flag_the_nri_plugin_completes_what_a_shared_device_plugin_gives() {
     add_adapter(&format!("name=efa0 pci={} efa", pci(2)));
     let pod = Pod::new("a");
     ip("link set vf1 up");
-    pod.stack_on("vf1", "macvlan");
+    pod.stack_bare_on("vf1", "macvlan");
     pod.address("net1", "10.1.0.5");
     pod.await_gid("mlx5_1", "10.1.0.5");
     let mut runtime = Runtime::start("--any-uverbs");

@@ -96,7 +96,6 @@ fn del_finds_a_damaged_records_device_from_the_configuration() {
     for damage in ["", "{\"version\":", "\0\0\0", "[]", "garbage"] {
         for keys in [json!({}), json!({"deviceID": null})] {
             let (pod, call) = attached(json!({}));
-            pod.take("vf0", "net1");
             pod.write_record(damage);
             call.with(keys).del().warns(&["damaged"]);
             assert_clean(&["mlx5_0"]);

@@ -258,8 +258,8 @@ fn a_refused_move_has_the_kernels_own_words() {
 #[test]
 fn a_bond_of_twins_leads_to_both() {
     let (pod, _) = pod_and_twin_on_the_host(json!({"deviceID": pci(0)}));
-    pod.take("vf0", "vf0");
-    pod.take("vf1", "vf1");
+    pod.take_bare("vf0", "vf0");
+    pod.take_bare("vf1", "vf1");
     pod.inside(|| {
         ip("link add net2 type bond; link set vf0 master net2; link set vf1 master net2")
     });

@@ -21,7 +21,7 @@ fn measure<T>(hang: impl Fn(&Pod) -> T) -> Vec<f64> {
 
     for measured in ["list", "metrics", "nri", "calls"] {
         let pod = node::start(8);
-        let call = pod.attach(0, json!({}));
+        let call = pod.attach_alone(0, json!({}));
         let mut runtime = Runtime::start("");
         runtime.create_in(&pod).unwrap();
         let other = Pod::new("other").wants(4);
@@ -41,7 +41,7 @@ pub fn report(_: &Programs) {
     let usual = measure(|_| ());
     let hung_move = measure(|pod| HungCall::start(&pod.wants(2), "ADD", 2, Hang::Late));
     let hung_return = measure(|pod| {
-        pod.attach(2, json!({}));
+        pod.attach_alone(2, json!({}));
         let hold = Hold::new(2, Hang::Late);
         pod.delete();
         hold.await_move();

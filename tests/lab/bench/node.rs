@@ -19,7 +19,7 @@ pub fn grow(from: usize, to: usize) {
     for number in from..to {
         add_device(number);
         if number % 2 == 1 {
-            Pod::new(&format!("resident{number}")).attach(number, json!({}));
+            Pod::new(&format!("resident{number}")).attach_alone(number, json!({}));
         }
     }
 }

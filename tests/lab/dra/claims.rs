@@ -89,7 +89,7 @@ fn a_container_fails_until_its_claimed_device_is_there_and_active_as_multus_make
     );
 
     let device_id = driver.attributes(&slot(0))["k8s.cni.cncf.io/deviceID"].take();
-    pod.take("vf0", "net1");
+    pod.take_bare("vf0", "net1");
     pod.call(json!({"deviceID": device_id})).add().ok();
     assert_has(&runtime.create_in(&pod).unwrap_err(), &["not active"]);
 

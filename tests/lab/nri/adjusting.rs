@@ -11,7 +11,7 @@ fn a_container_gets_its_pods_current_files_and_nobody_elses() {
     other.attach(1, json!({}));
     // The gap makes the next move change uverbs3 to uverbs0.
     remove_device(0);
-    pod.attach(3, json!({"rdmaDeviceName": "rail"}));
+    pod.attach_alone(3, json!({"rdmaDeviceName": "rail"}));
     pod.grab("mlx5_2");
     let mut runtime = Runtime::start("");
 
@@ -115,7 +115,7 @@ fn only_the_operator_can_add_management_devices_and_they_have_the_hosts_mode() {
 fn the_libraries_variables_come_on_request_and_never_override_the_users() {
     fresh_node(1);
     let pod = Pod::new("a");
-    pod.take("vf0", "net1");
+    pod.take_bare("vf0", "net1");
     pod.address("net1", "10.1.0.5");
     set_roce("mlx5_0", 1, "tos", "96");
     pod.attach(0, json!({}));
@@ -173,7 +173,7 @@ fn a_class_that_the_network_asks_for_reaches_every_library_unless_the_user_has_o
     for qos in [json!({"dscp": 26}), json!({"tc": 104})] {
         fresh_node(1);
         let pod = Pod::new("a");
-        pod.attach(0, json!({"rdmaQoS": qos}));
+        pod.attach_alone(0, json!({"rdmaQoS": qos}));
         let mut runtime = Runtime::start("");
         let mut expected = json!({
             "RDMA_DEVICES": "mlx5_0:1",

@@ -21,9 +21,9 @@ const USE_RDMA: &str = r#"
     kill $!
     wait $! || true
 
-    ibv_rc_pingpong -g 1 -n 20 >/dev/null &
+    ibv_rc_pingpong -g $gid -n 20 >/dev/null &
     listens $!
-    ibv_rc_pingpong -g 1 -n 20 127.0.0.1
+    ibv_rc_pingpong -g $gid -n 20 127.0.0.1
     wait"#;
 
 const HOLDINGS: &str = "echo $(ls /dev/infiniband 2>/dev/null) $(ulimit -l) $RDMA_DEVICES";
@@ -35,7 +35,8 @@ fn assert_uses_rdma(container: &str) {
         "rdma_cm uverbs1 unlimited rxe0:1"
     );
 
-    let printed = exec(container, USE_RDMA);
+    route_soft_roce_of_pods();
+    let printed = exec(container, &format!("gid=$({PRINT_OWN_GID})\n{USE_RDMA}"));
     let unprivileged = "user 1000 with CapEff:\t0000000000000000";
     assert_has(
         &printed,

@@ -102,10 +102,10 @@ fn it_answers_beside_another_devices_hung_move_or_return() {
     for has_died in [false, true] {
         fresh_node(2);
         let [pod, stuck] = Pod::several();
-        pod.attach(0, json!({}));
+        pod.attach_alone(0, json!({}));
         // The pod's cluster network runs over the other adapter.
         pod.stack_on("vf1", "macvlan");
-        let call = stuck.attach(1, json!({}));
+        let call = stuck.attach_alone(1, json!({}));
         let mut runtime = Runtime::start("");
         // The lab is slow, so any wait at all is made to outlast the runtime's patience.
         let _strace = hang_in("clock_nanosleep", &runtime);
