@@ -145,6 +145,14 @@ impl Namespace {
         }
     }
 
+    /// Runs `work` on a thread that is in this namespace. A tree of files reads the same from any.
+    pub(crate) fn enter<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        match &self.source {
+            Source::Other(netns) => netns.enter(work),
+            Source::Current(_) | Source::Files => work(),
+        }
+    }
+
     pub(crate) fn netns(&self) -> Result<&Netns> {
         match &self.source {
             Source::Current(netns) => get_or_open(netns, Netns::current),

@@ -1,11 +1,15 @@
 //! Chooses the GID that an application should use.
+//!
+//! A table is read on a thread in the namespace of the interface, whichever sysfs shows the device,
+//! because NVIDIA's driver shows the interface's GIDs nowhere else.
 
 use std::net::Ipv6Addr;
 
 use super::{Location, Mapping};
 use crate::error::Result;
 use crate::kernel::namespace::Namespace;
-use crate::kernel::sysfs::{Gid, GidType, Sysfs};
+use crate::kernel::sysfs::{Gid, GidType, LinkLayer, Sysfs};
+use crate::types::device::DeviceName;
 use crate::types::link::Address;
 
 /// The RoCE v2 GID of a mapping's interface, in whichever slot that is. `namespace` is the one that
@@ -25,8 +29,7 @@ pub fn roce_v2_gid(namespace: &Namespace, mapping: &Mapping) -> Result<Option<Gi
         Location::Elsewhere => return Ok(None),
     };
 
-    // Only RoCE has interfaces in its table.
-    if sysfs.gid_interface(&mapping.device, port, 0)?.is_none() {
+    if sysfs.link_layer(&mapping.device, port)? != Some(LinkLayer::Ethernet) {
         return Ok(None);
     }
 
@@ -34,17 +37,27 @@ pub fn roce_v2_gid(namespace: &Namespace, mapping: &Mapping) -> Result<Option<Gi
     if expected.as_ref().is_some_and(Vec::is_empty) {
         return Ok(None);
     }
+    namespace.enter(|| best_in_table(sysfs, &mapping.device, port, interface, expected.as_deref()))
+}
+
+fn best_in_table(
+    sysfs: &Sysfs,
+    device: &DeviceName,
+    port: u32,
+    interface: &str,
+    expected: Option<&[Ipv6Addr]>,
+) -> Result<Option<Gid>> {
     // The best GID has the rank 0, and one that is not the interface's has none.
-    let rank_of = |gid: Ipv6Addr| match &expected {
+    let rank_of = |gid: Ipv6Addr| match expected {
         Some(gids) => gids.iter().position(|other| *other == gid),
         None => Some(Kind::of(gid, is_link_local(gid)) as usize),
     };
 
     let mut candidates = Vec::new();
     let mut next_index = 0;
-    while let Some(slot) = sysfs.next_gid(&mapping.device, port, next_index)? {
+    while let Some(slot) = sysfs.next_gid(device, port, next_index)? {
         next_index = slot.index + 1;
-        if slot.gid_type != Some(GidType::RoceV2) || slot.interface.as_ref() != Some(interface) {
+        if slot.gid_type != Some(GidType::RoceV2) || slot.interface.as_deref() != Some(interface) {
             continue;
         }
 
@@ -71,14 +84,16 @@ pub(crate) fn missing_gids(
     };
     let mut missing = expected_gids(namespace, mapping, interface)?.unwrap_or_default();
 
-    let mut next_index = 0;
-    while !missing.is_empty()
-        && let Some(slot) = sysfs.next_gid(&mapping.device, port, next_index)?
-    {
-        next_index = slot.index + 1;
-        missing.retain(|gid| *gid != slot.gid);
-    }
-    Ok(missing)
+    namespace.enter(|| {
+        let mut next_index = 0;
+        while !missing.is_empty()
+            && let Some(slot) = sysfs.next_gid(&mapping.device, port, next_index)?
+        {
+            next_index = slot.index + 1;
+            missing.retain(|gid| *gid != slot.gid);
+        }
+        Ok(missing)
+    })
 }
 
 /// The GIDs that the interface gives rise to, the best first, if it can be asked. They tell its

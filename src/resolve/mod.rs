@@ -119,7 +119,7 @@ pub fn has_device(namespace: &Namespace, name: &str) -> Result<bool> {
 /// Each port of each device on a PCI function or an auxiliary device, and its devices in other
 /// namespaces. A scalable function's device belongs to that function and not to its parent.
 pub fn bus(namespace: &Namespace, bus: &BusId) -> Result<Vec<Mapping>> {
-    search_between_moves(namespace, |search| search.ports_on(bus))
+    search_between_moves(namespace, |search| search.ports_with_interfaces_on(bus))
 }
 
 /// Searches again while a device is in mid-move, since no namespace shows it then.

@@ -88,7 +88,7 @@ impl<'a> Search<'a> {
         link_namespace: &'a Namespace,
         depth: usize,
     ) -> Result<Vec<Mapping>> {
-        let mut found = self.by_bus(link)?;
+        let mut found = self.by_bus(link, link_namespace)?;
         if link.is_representor() {
             for mapping in &mut found {
                 mapping.stacked_on = self.uplink_of(mapping)?;
@@ -118,8 +118,31 @@ impl<'a> Search<'a> {
         Ok(found)
     }
 
+    /// As [`Self::ports_on`], with each port's own interface.
+    pub fn ports_with_interfaces_on(&self, bus: &BusId) -> Result<Vec<Mapping>> {
+        let mut found = self.ports_on(bus)?;
+        for mapping in &mut found {
+            mapping.interface = self.own_interface_of(mapping)?;
+        }
+        Ok(found)
+    }
+
+    /// The interface that a RoCE port's first GID names. It need not be beside its device.
+    fn own_interface_of(&self, mapping: &Mapping) -> Result<Option<String>> {
+        let (Some(sysfs), Some(port)) = (self.sysfs_of(mapping)?, mapping.port) else {
+            return Ok(None);
+        };
+        for (namespace, _) in &self.scopes {
+            let name = namespace.enter(|| sysfs.gid_interface(&mapping.device, port, 0))?;
+            if name.is_some() {
+                return Ok(name);
+            }
+        }
+        Ok(None)
+    }
+
     /// Each port of each device on a bus device. A device that is out of sight has one entry.
-    pub fn ports_on(&self, bus: &BusId) -> Result<Vec<Mapping>> {
+    fn ports_on(&self, bus: &BusId) -> Result<Vec<Mapping>> {
         let on_the_bus = |device: &DeviceName, port, location| {
             mapping(
                 device,
@@ -142,10 +165,7 @@ impl<'a> Search<'a> {
 
                 let ports = sysfs.ports_unless_gone(&device)?;
                 for port in &ports {
-                    found.push(Mapping {
-                        interface: sysfs.gid_interface(&device, *port, 0)?,
-                        ..on_the_bus(&device, Some(*port), *location)
-                    });
+                    found.push(on_the_bus(&device, Some(*port), *location));
                 }
                 if !ports.is_empty() {
                     visible.push(device);
@@ -176,7 +196,7 @@ impl<'a> Search<'a> {
 
     /// Among the ports on the interface's bus device, those that carry it. If none is seen to,
     /// every data device there.
-    fn by_bus(&self, link: &Link) -> Result<Vec<Mapping>> {
+    fn by_bus(&self, link: &Link, link_namespace: &Namespace) -> Result<Vec<Mapping>> {
         let Some(bus) = &link.bus else {
             return Ok(Vec::new());
         };
@@ -196,7 +216,7 @@ impl<'a> Search<'a> {
 
         let mut carrying = Vec::new();
         for port in &ports {
-            if self.carries(port, link)? {
+            if self.carries(port, link, link_namespace)? {
                 carrying.push(port.clone());
             }
         }
@@ -207,10 +227,12 @@ impl<'a> Search<'a> {
     }
 
     /// Whether sysfs shows that a mapping's port carries the interface.
-    fn carries(&self, mapping: &Mapping, link: &Link) -> Result<bool> {
+    fn carries(&self, mapping: &Mapping, link: &Link, link_namespace: &Namespace) -> Result<bool> {
         match (self.sysfs_of(mapping)?, mapping.port) {
             (Some(sysfs), Some(port)) => {
-                Ok(sysfs_evidence(sysfs, &mapping.device, port, link)?.is_some())
+                let evidence =
+                    link_namespace.enter(|| sysfs_evidence(sysfs, &mapping.device, port, link))?;
+                Ok(evidence.is_some())
             }
             _ => Ok(false),
         }
@@ -273,7 +295,7 @@ impl<'a> Search<'a> {
                             Some(Evidence::Netlink)
                         }
                         Some(_) => None,
-                        None => sysfs_evidence(sysfs, name, port, link)?,
+                        None => link_namespace.enter(|| sysfs_evidence(sysfs, name, port, link))?,
                     };
                     if let Some(evidence) = evidence {
                         found.push(mapping(
@@ -363,7 +385,8 @@ fn one_for_each_device(ports: Vec<Mapping>) -> Vec<Mapping> {
     merged
 }
 
-/// What in sysfs, if anything, shows that a port carries the interface.
+/// What in sysfs, if anything, shows that a port carries the interface. The calling thread must be in
+/// the interface's namespace, to see its GIDs on NVIDIA's driver.
 fn sysfs_evidence(
     sysfs: &Sysfs,
     device: &DeviceName,

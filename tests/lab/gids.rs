@@ -44,6 +44,36 @@ fn an_ipvlan_has_the_gid_of_each_address() {
 }
 
 #[test]
+fn a_pod_that_has_its_gids_waits_for_none() {
+    let ways: [fn(&Pod); 4] = [
+        |pod| pod.take_bare("vf0", "net1"),
+        |pod| pod.take("vf0", "net1"),
+        |pod| pod.stack_on("vf0", "macvlan"),
+        |pod| pod.stack_on("vf0", "ipvlan"),
+    ];
+    for give_interface in ways {
+        fresh_node(0);
+        add_adapter("netdev=vf0 link_ms=60000");
+        ip("link set vf0 up");
+        let _vendor = pretend_ib_core_is_out_of_tree();
+        let pod = Pod::new("a");
+        give_interface(&pod);
+        // The kernel fills the table from a queue.
+        sleep(Duration::from_millis(500));
+
+        let keys = json!({"moveParentDevice": true, "args": {"cni": {"debug": true}}});
+        let call = pod.call(keys);
+        let log = call.add().quietly().stderr;
+        assert!(!log.contains("lacks the GIDs"), "{log}");
+        call.del().quietly();
+
+        let attached = attempt(&format!("rdmactl attach mlx5_0 --netns {}", pod.path)).ok();
+        assert!(!attached.stderr.contains("GID"), "{attached:?}");
+        assert_eq!(pod.devices(), ["mlx5_0"]);
+    }
+}
+
+#[test]
 fn a_vendors_own_ib_core_gets_the_repair_whatever_the_kernels_version() {
     fresh_node(1);
     let _vendor = pretend_ib_core_is_out_of_tree();
