@@ -90,8 +90,9 @@ fn explain_attach(error: &AttachError) -> Explanation {
         ),
         AttachError::NoGid { .. } => (
             11,
-            "Try again. If it lasts, the kernel's log says whether the port's GID table is full. \
-             Otherwise use a kernel that keeps GID updates, such as 6.12.75.",
+            "Try again. If it lasts, the kernel's log gives the driver's reason after \"unable to add \
+             gid\". If the port's GID table is full, which rdmactl show tells, give the port fewer \
+             addresses.",
         ),
         AttachError::UnknownDevice(_) => (
             103,

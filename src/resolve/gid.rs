@@ -3,6 +3,7 @@
 //! A table is read on a thread in the namespace of the interface, whichever sysfs shows the device,
 //! because NVIDIA's driver shows the interface's GIDs nowhere else.
 
+use std::collections::HashSet;
 use std::net::Ipv6Addr;
 
 use super::{Location, Mapping};
@@ -118,11 +119,16 @@ fn expected_gids(
     if mapping.stacked_on.is_none() || link.has_members() {
         gids.extend(link.default_gid());
     }
+
+    // That one is usually the interface's link-local address as well.
+    let mut seen = HashSet::new();
+    gids.retain(|gid| seen.insert(*gid));
     Ok(Some(gids))
 }
 
 /// Addresses that are equally good keep the kernel's order, in which it would choose among them too.
 fn best_first(mut addresses: Vec<Address>) -> Vec<Ipv6Addr> {
+    addresses.retain(|address| address.has_gid);
     addresses.sort_by_key(|address| {
         let is_local = address.has_local_scope || is_link_local(address.gid);
         (Kind::of(address.gid, is_local), !address.is_primary)

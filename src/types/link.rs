@@ -123,6 +123,8 @@ pub(crate) struct Address {
     pub is_primary: bool,
     /// Whether it was given the scope `link` or `host`.
     pub has_local_scope: bool,
+    /// Whether the kernel makes a GID of it. Of an IPv4 address with a peer, it takes the peer's.
+    pub has_gid: bool,
 }
 
 /// The kernel's rule for interface names, which also makes one safe in a path.

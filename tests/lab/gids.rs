@@ -73,6 +73,18 @@ fn a_pod_that_has_its_gids_waits_for_none() {
     }
 }
 
+/// The kernel makes such an address's GID from the peer's.
+#[test]
+fn an_address_with_a_peer_is_not_missed() {
+    fresh_node(1);
+    let _vendor = pretend_ib_core_is_out_of_tree();
+    let pod = Pod::new("a");
+    pod.take("vf0", "net1");
+    pod.inside(|| ip("address add 198.51.100.1 peer 198.51.100.2 dev net1"));
+
+    pod.wants(0).add().quietly();
+}
+
 #[test]
 fn a_vendors_own_ib_core_gets_the_repair_whatever_the_kernels_version() {
     fresh_node(1);
@@ -106,6 +118,25 @@ fn a_pod_whose_gid_cannot_be_repaired_does_not_start() {
     drop(mend);
     call.add().ok();
     assert_has(&rdmactl("show rail").to_string(), &["198.51.100.1"]);
+}
+
+#[test]
+fn the_error_names_each_address_once_and_blames_no_kernel() {
+    fresh_node(1);
+    let _vendor = pretend_ib_core_is_out_of_tree();
+    let _mend = lose_gid_updates();
+    let pod = Pod::new("a");
+    ip("link set vf0 address 02:00:00:00:00:01");
+    pod.take("vf0", "net1");
+
+    let refusal = pod.wants(0).add();
+    assert_eq!(
+        refusal.stdout.matches("fe80::ff:fe00:1").count(),
+        1,
+        "{refusal:?}"
+    );
+    assert!(!refusal.stdout.contains("6.12"), "{refusal:?}");
+    refusal.fails(11, &["table is full", "unable to add gid"]);
 }
 
 #[test]

@@ -250,7 +250,8 @@ pub(super) fn decode_address(payload: &[u8]) -> io::Result<Option<(u32, Address)
 
     // On a point-to-point link IFA_ADDRESS is the peer's, and IFA_LOCAL is the interface's own.
     let local: Option<&[u8]> = attrs.optional(IFA_LOCAL)?;
-    let bytes = local.or(attrs.optional(IFA_ADDRESS)?).unwrap_or_default();
+    let remote: Option<&[u8]> = attrs.optional(IFA_ADDRESS)?;
+    let bytes = local.or(remote).unwrap_or_default();
 
     let gid = if let Ok(octets) = <[u8; 4]>::try_from(bytes) {
         Ipv4Addr::from(octets).to_ipv6_mapped()
@@ -265,6 +266,7 @@ pub(super) fn decode_address(payload: &[u8]) -> io::Result<Option<(u32, Address)
         gid,
         is_primary: u32::from(flags) & (IFA_F_SECONDARY | IFA_F_DEPRECATED) == 0,
         has_local_scope: scope >= RT_SCOPE_LINK,
+        has_gid: local == remote || gid.to_ipv4_mapped().is_none(),
     };
     Ok(Some((u32::from_ne_bytes(index), address)))
 }
