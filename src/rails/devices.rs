@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::files;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::sysfs::{CharDevice, CharDeviceKind, PortState};
-use crate::resolve::{self, Location};
+use crate::resolve;
 use crate::state::records::Records;
 use crate::state::store::Store;
 use crate::survey::Host;
@@ -196,8 +196,7 @@ pub(super) fn usable_devices(
     namespace: &Namespace,
     has_file: impl Fn(&DeviceName) -> Result<bool>,
 ) -> Result<Vec<DeviceName>> {
-    let mut mappings = resolve::interfaces_at_once(namespace)?;
-    mappings.retain(|mapping| mapping.location == Location::Here);
+    let mappings = resolve::interfaces_on(namespace, &namespace.sysfs()?.devices()?)?;
     let mut names = Vec::from_iter(mappings.into_iter().map(|mapping| mapping.device));
 
     for device in namespace.netlink()?.devices()? {

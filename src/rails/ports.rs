@@ -4,7 +4,7 @@ use super::Rail;
 use crate::error::Result;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::sysfs::{Gid, LinkLayer, Sysfs};
-use crate::resolve::{self, Location, Mapping, is_link_local};
+use crate::resolve::{self, Mapping, is_link_local};
 use crate::types::device::DeviceName;
 
 /// The ports behind the pod's interfaces, in the order of those. Each device that no interface
@@ -12,9 +12,7 @@ use crate::types::device::DeviceName;
 pub(super) fn choose(namespace: &Namespace, devices: &[DeviceName]) -> Result<Vec<Rail>> {
     let sysfs = namespace.sysfs()?;
     // A device that is moving is not the pod's, so it is not worth waiting for.
-    let mut mappings = resolve::interfaces_at_once(namespace)?;
-    mappings
-        .retain(|mapping| mapping.location == Location::Here && devices.contains(&mapping.device));
+    let mappings = resolve::interfaces_on(namespace, devices)?;
 
     let mut ports = Vec::new();
     for mapping in &mappings {

@@ -46,7 +46,8 @@ pub struct Mapping {
     /// The interface that was asked about or, for a bus ID, the port's own.
     pub interface: Option<String>,
     /// The device's own interface, when the one asked about is only stacked on that. A switchdev
-    /// representor counts as stacked on its PF's uplink.
+    /// representor counts as stacked on its PF's uplink. The bus ID stands in for a name that is out of
+    /// sight.
     pub stacked_on: Option<String>,
     /// How it was found.
     pub evidence: Evidence,
@@ -105,10 +106,16 @@ pub fn interfaces(namespace: &Namespace) -> Result<Vec<Mapping>> {
     search_between_moves(namespace, |search| search.devices_of_each())
 }
 
-/// As [`interfaces`], but it may miss a device that is in mid-move.
-pub(crate) fn interfaces_at_once(namespace: &Namespace) -> Result<Vec<Mapping>> {
+/// As [`interfaces`], but only for these devices of the namespace's own. It may miss one that is in
+/// mid-move.
+pub(crate) fn interfaces_on(namespace: &Namespace, devices: &[DeviceName]) -> Result<Vec<Mapping>> {
     let host = namespace.is_foreign()?.then(Namespace::current);
-    Search::new(namespace, host.as_ref()).devices_of_each()
+    let search = Search::new(namespace, host.as_ref()).among(devices);
+
+    let mut mappings = search.devices_of_each()?;
+    mappings
+        .retain(|mapping| mapping.location == Location::Here && devices.contains(&mapping.device));
+    Ok(mappings)
 }
 
 /// Whether an interface has an RDMA device behind it.

@@ -21,6 +21,8 @@ pub(crate) struct Search<'a> {
     asked: &'a Namespace,
     host: Option<&'a Namespace>,
     scopes: Vec<Scope<'a>>,
+    /// The only devices whose GID tables are worth a search, if the caller knows that.
+    among: Option<&'a [DeviceName]>,
     saw_a_move: Cell<bool>,
     /// Whether a lower interface was in another namespace, with no host to look for it in.
     lost_the_trail: Cell<bool>,
@@ -37,6 +39,7 @@ impl<'a> Search<'a> {
             asked,
             host,
             scopes,
+            among: None,
             saw_a_move: Cell::new(false),
             lost_the_trail: Cell::new(false),
         }
@@ -46,6 +49,14 @@ impl<'a> Search<'a> {
     pub fn within(self, other: &'a Namespace) -> Self {
         Self {
             scopes: vec![(other, Location::Elsewhere)],
+            ..self
+        }
+    }
+
+    /// Spares the search the GID tables of all other devices.
+    pub fn among(self, devices: &'a [DeviceName]) -> Self {
+        Self {
+            among: Some(devices),
             ..self
         }
     }
@@ -68,7 +79,11 @@ impl<'a> Search<'a> {
     pub fn devices_of(&self, link: &Link) -> Result<Vec<Mapping>> {
         let mut found = self.follow(link, self.asked, 0)?;
         if self.lost_the_trail.take() && found.is_empty() {
-            found = by_address::devices_of(self.asked, link)?;
+            let devices = match self.among {
+                Some(devices) => devices,
+                None => &self.asked.sysfs()?.devices()?,
+            };
+            found = by_address::devices_of(self.asked, link, devices)?;
         }
         for mapping in &mut found {
             mapping.interface = Some(link.name.clone());

@@ -56,10 +56,8 @@ impl Sysfs {
         port: u32,
         start: u32,
     ) -> Result<Option<Gid>> {
-        let table = format!("{}/gids", port_directory(device, port));
-
         for index in start..u32::MAX {
-            if !self.tree.exists(&format!("{table}/{index}"))? {
+            if !self.has_gid_slot(device, port, index)? {
                 break;
             }
             if let Some(gid) = self.gid(device, port, index)? {
@@ -69,7 +67,13 @@ impl Sysfs {
         Ok(None)
     }
 
-    fn gid(&self, device: &DeviceName, port: u32, index: u32) -> Result<Option<Gid>> {
+    pub(crate) fn has_gid_slot(&self, device: &DeviceName, port: u32, index: u32) -> Result<bool> {
+        self.tree
+            .exists(&format!("{}/gids/{index}", port_directory(device, port)))
+    }
+
+    /// What a slot holds, unless it is unused.
+    pub(crate) fn gid(&self, device: &DeviceName, port: u32, index: u32) -> Result<Option<Gid>> {
         let Some(gid) = self.gid_value(device, port, index)? else {
             return Ok(None);
         };
