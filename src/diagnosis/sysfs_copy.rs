@@ -7,9 +7,9 @@ use std::path::{Component, Path, PathBuf};
 use nix::errno::Errno;
 
 use crate::error::Result;
-use crate::kernel::sysfs::{Managed, Sysfs, device_directory};
+use crate::kernel::sysfs::{Gid, Managed, Sysfs, device_directory};
 use crate::kernel::tree::Tree;
-use crate::types::device::DeviceName;
+use crate::node::NodeDevice;
 
 /// A directory, and the paths in it with spaces between them. A `*` stands for any one name.
 type Part<'a> = (&'a str, &'a str);
@@ -60,7 +60,8 @@ impl SysfsCopy {
         self.add(sysfs.tree(), ("class/net/*", OF_INTERFACE));
     }
 
-    pub fn add_device(&mut self, sysfs: &Sysfs, device: &DeviceName) -> Result<()> {
+    pub fn add_device(&mut self, sysfs: &Sysfs, node_device: &NodeDevice) -> Result<()> {
+        let device = &node_device.name;
         let (tree, directory) = (sysfs.tree(), device_directory(device));
         self.add(tree, (&directory, OF_DEVICE));
         if sysfs.manages(device)? != Some(Managed::NvSwitches) {
@@ -70,14 +71,7 @@ impl SysfsCopy {
         for port in sysfs.ports(device)? {
             let port_directory = format!("{directory}/ports/{port}");
             self.add(tree, (&port_directory, OF_PORT));
-
-            // Most of a table's hundreds of slots are empty.
-            let gids = sysfs.gids(device, port)?;
-            let slots = gids.last().map_or(1, |last| last.index + 1);
-            for slot in 0..slots {
-                let files = format!("gids/{slot} gid_attrs/types/{slot} gid_attrs/ndevs/{slot}");
-                self.add(tree, (&port_directory, &files));
-            }
+            self.add_gids(tree, &port_directory, &node_device.gids(sysfs, port)?);
         }
 
         if let Some(bus) = sysfs.bus_of(device)? {
@@ -90,6 +84,29 @@ impl SysfsCopy {
             }
         }
         Ok(())
+    }
+
+    /// No one reader need see the whole table, so its files are written from what all have seen.
+    fn add_gids(&mut self, tree: &Tree, port_directory: &str, gids: &[Gid]) {
+        // Most of a table's hundreds of slots are unused, so those after the last used one are left out.
+        for slot in 0..=gids.last().map_or(0, |last| last.index) {
+            self.add(tree, (port_directory, &format!("gids/{slot}")));
+        }
+
+        for directory in self.follow(tree, PathBuf::new(), port_directory) {
+            for gid in gids {
+                let groups = gid.gid.segments().map(|group| format!("{group:04x}"));
+                for (table, text) in [
+                    ("gids", Some(groups.join(":"))),
+                    ("gid_attrs/types", gid.gid_type.map(|kind| kind.to_string())),
+                    ("gid_attrs/ndevs", gid.interface.clone()),
+                ] {
+                    let path = directory.join(format!("{table}/{}", gid.index));
+                    self.entries
+                        .extend(text.map(|text| (path, SysfsEntry::File(text))));
+                }
+            }
+        }
     }
 
     fn add(&mut self, tree: &Tree, (directory, paths): Part<'_>) {

@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::error::{Error, Result};
 use crate::kernel::netlink::nldev::Netlink;
@@ -29,7 +30,7 @@ pub struct Namespace {
 #[derive(Debug)]
 enum Source {
     Current(OnceCell<Netns>),
-    Other(Netns),
+    Other(Arc<Netns>),
     Files,
 }
 
@@ -58,7 +59,7 @@ impl Namespace {
 
     /// Another namespace. Reading it needs `CAP_SYS_ADMIN`.
     pub fn of(netns: Netns) -> Self {
-        Self::from_source(Source::Other(netns))
+        Self::from_source(Source::Other(netns.into()))
     }
 
     /// The namespace that a copied or mounted sysfs tree shows. It has no netlink.

@@ -4,6 +4,9 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::Place;
+use crate::error::{Error, Result};
+use crate::kernel::namespace::Namespace;
 use crate::state::attachment::Attachment;
 use crate::state::record::{Record, Role};
 use crate::types::bus::BusId;
@@ -32,6 +35,8 @@ pub struct Holder {
     /// [`Owner::netns`](crate::Owner::netns).
     #[serde(skip)]
     pub netns: Option<u64>,
+    #[serde(skip)]
+    pub(super) netns_path: Option<PathBuf>,
 }
 
 /// What one of the plugin's records says: which device it gave to whom.
@@ -74,6 +79,20 @@ impl Holder {
             interface: attachment.and_then(Attachment::interface).map(Into::into),
             shared: record.role() == Role::Shared,
             netns: record.identity().map(|identity| identity.netns.inode),
+            netns_path: record
+                .identity()
+                .map(|identity| identity.netns_path.clone()),
+        }
+    }
+
+    /// Opens the pod's network namespace. Returns `None` if that is unknown, or has left its path.
+    pub fn open(&self) -> Result<Option<Namespace>> {
+        let (Some(path), Some(inode)) = (self.netns_path.clone(), self.netns) else {
+            return Ok(None);
+        };
+        match (Place::Namespace { path, inode }).open() {
+            Err(Error::NoNamespace(_) | Error::NotANamespace(_)) => Ok(None),
+            result => result,
         }
     }
 

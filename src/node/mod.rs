@@ -12,6 +12,7 @@ mod holder;
 mod inventory;
 mod observe;
 mod pod;
+mod ports;
 mod reserve;
 mod stuck_call;
 

@@ -187,6 +187,7 @@ pub(super) fn add_holders(host: &Host, devices: &mut [NodeDevice]) -> Result<()>
                         interface: None,
                         shared: host.is_shared(),
                         netns: None,
+                        netns_path: None,
                     });
                 }
             }

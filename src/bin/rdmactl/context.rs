@@ -280,7 +280,9 @@ pub fn successful<T>(readings: Vec<Reading<T>>) -> Vec<(NodeDevice, T)> {
 }
 
 pub fn read_ports(namespace: &Namespace, device: &NodeDevice) -> rdma_cni::Result<Vec<Port>> {
-    read_ports_of(namespace, &device.name)
+    let sysfs = namespace.sysfs()?;
+    let numbers = sysfs.ports(&device.name)?.into_iter();
+    numbers.map(|number| device.port(sysfs, number)).collect()
 }
 
 pub fn read_ports_of(namespace: &Namespace, device: &DeviceName) -> rdma_cni::Result<Vec<Port>> {

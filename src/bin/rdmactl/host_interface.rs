@@ -50,11 +50,9 @@ fn host_name(
     }
 
     // A shared device stays on the host, though one of its pods may have its interface.
-    for holder in device.holders.iter().filter(|holder| holder.shared) {
-        let id = holder.container_id.as_deref().unwrap_or_default();
-        if let Ok(pod) = context.node().container(id).map(Namespace::of)
-            && let Some(name) = interface_in(&pod, bus, port)?
-        {
+    for pod in device.sharers() {
+        let pod = pod?;
+        if let Some(name) = interface_in(&pod, bus, port)? {
             return pod.sysfs()?.interface_alias(&name);
         }
     }

@@ -1,6 +1,6 @@
 //! A port's MTU, which the kernel tells only to a verbs program.
 
-use rdma_cni::{DeviceInfo, LinkLayer, Port, Sysfs};
+use rdma_cni::{DeviceInfo, LinkLayer, NodeDevice, Port, Sysfs};
 use serde::Serialize;
 
 use crate::context::Context;
@@ -20,6 +20,7 @@ impl Mtus {
     pub fn read(
         context: &Context,
         sysfs: &Sysfs,
+        device: &NodeDevice,
         port: &Port,
         info: &DeviceInfo,
     ) -> rdma_cni::Result<Self> {
@@ -29,6 +30,9 @@ impl Mtus {
         }
         if interface_mtu.is_none() {
             interface_mtu = mtu_on_host(context.host()?.sysfs()?, port, info)?;
+        }
+        if interface_mtu.is_none() && port.interface.is_some() {
+            interface_mtu = mtu_in_sharer(device, port)?;
         }
 
         let mut mtu = None;
@@ -54,6 +58,16 @@ fn mtu_on_host(host: &Sysfs, port: &Port, info: &DeviceInfo) -> rdma_cni::Result
     for name in names {
         candidate.interface = Some(name);
         if let Some(mtu) = host.interface_mtu(&candidate)? {
+            return Ok(Some(mtu));
+        }
+    }
+    Ok(None)
+}
+
+/// A shared device stays on the host, though one of its pods may have its interface.
+fn mtu_in_sharer(device: &NodeDevice, port: &Port) -> rdma_cni::Result<Option<u32>> {
+    for pod in device.sharers() {
+        if let Some(mtu) = pod?.sysfs()?.interface_mtu(port)? {
             return Ok(Some(mtu));
         }
     }

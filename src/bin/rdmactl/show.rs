@@ -1,7 +1,7 @@
 //! `rdmactl show`
 
 use rdma_cni::{
-    CharDevice, DeviceInfo, DeviceName, Gid, GidType, LinkLayer, Namespace, NodeDevice, Place, Port,
+    CharDevice, DeviceInfo, DeviceName, Gid, LinkLayer, Namespace, NodeDevice, Place, Port,
 };
 use serde::Serialize;
 use serde_json::json;
@@ -110,10 +110,10 @@ fn read_details(
         ports.push(PortDetails {
             host_interface,
             lid: sysfs.lid(&device.name, port.port)?,
-            mtus: Mtus::read(context, sysfs, &port, &info)?,
+            mtus: Mtus::read(context, sysfs, device, &port, &info)?,
             type_of_service: type_of_service(context, device, &port),
             traffic_class: rdma_cni::traffic_class(sysfs, &device.name, port.port)?,
-            gids: sysfs.gids(&device.name, port.port)?,
+            gids: device.gids(sysfs, port.port)?,
             port,
         });
     }
@@ -227,16 +227,11 @@ fn print_gids(ports: &[PortDetails]) -> Result<()> {
     let mut rows = Vec::new();
     for PortDetails { port, gids, .. } in ports {
         for gid in gids {
-            let gid_type = match gid.gid_type {
-                Some(GidType::RoceV2) => Some("RoCE v2"),
-                Some(_) => Some("IB/RoCE v1"),
-                None => None,
-            };
             rows.push([
                 port.port.to_string(),
                 gid.index.to_string(),
                 gid.gid.to_string(),
-                cell(gid_type),
+                cell(gid.gid_type),
                 cell(gid.interface.as_ref()),
             ]);
         }

@@ -1,5 +1,9 @@
 //! GID tables.
+//!
+//! NVIDIA's driver shows a RoCE GID only to a thread in the namespace of the GID's interface. To any
+//! other the slot looks unused, whichever view of sysfs it reads.
 
+use std::fmt;
 use std::net::Ipv6Addr;
 
 use serde::Serialize;
@@ -20,6 +24,16 @@ pub enum GidType {
     RoceV2,
 }
 
+/// As sysfs has it.
+impl fmt::Display for GidType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::IbOrRoceV1 => "IB/RoCE v1",
+            Self::RoceV2 => "RoCE v2",
+        })
+    }
+}
+
 /// A used slot of a port's GID table.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -37,7 +51,28 @@ pub struct Gid {
 impl Sysfs {
     /// The used slots of a port's GID table, in order. The table has holes, so this reads every
     /// slot, of which there are up to 1024.
+    ///
+    /// On NVIDIA's driver, these are the GIDs of the interfaces in the caller's namespace, and in that
+    /// of a [`Namespace`](crate::Namespace) whose view this is.
+    /// [`NodeDevice::gids`](crate::NodeDevice::gids) has those of the pods that share a device too.
     pub fn gids(&self, device: &DeviceName, port: u32) -> Result<Vec<Gid>> {
+        let mut gids = self.visible_gids(device, port)?;
+        if let Some(netns) = &self.netns {
+            join_gids(&mut gids, netns.enter(|| self.visible_gids(device, port))?);
+        }
+        Ok(gids)
+    }
+
+    /// Slot 0, which holds the port's own GID. It is seen where [`Self::gids`] would see it.
+    pub(super) fn first_gid(&self, device: &DeviceName, port: u32) -> Result<Option<Gid>> {
+        match (self.gid(device, port, 0)?, &self.netns) {
+            (None, Some(netns)) => netns.enter(|| self.gid(device, port, 0)),
+            (gid, _) => Ok(gid),
+        }
+    }
+
+    /// The used slots that the calling thread sees, as every function below reads them.
+    pub(crate) fn visible_gids(&self, device: &DeviceName, port: u32) -> Result<Vec<Gid>> {
         let table = format!("{}/gids", self.existing_port(device, port)?);
 
         let mut gids = Vec::new();
@@ -130,16 +165,24 @@ impl Sysfs {
         )
     }
 
-    /// A port's GUID, which is the second half of its first GID.
+    /// An InfiniBand port's GUID.
     pub(crate) fn port_guid(&self, device: &DeviceName, port: u32) -> Result<Option<Guid>> {
-        let Some(gid) = self.gid_value(device, port, 0)? else {
-            return Ok(None);
-        };
-
-        let [_, _, _, _, _, _, _, _, second_half @ ..] = gid.octets();
-        match u64::from_be_bytes(second_half) {
-            0 => Ok(None),
-            guid => Ok(Some(Guid(guid))),
-        }
+        Ok(self.gid_value(device, port, 0)?.and_then(guid_in))
     }
+}
+
+/// A port's GUID is the second half of its first GID.
+pub(super) fn guid_in(gid: Ipv6Addr) -> Option<Guid> {
+    let [_, _, _, _, _, _, _, _, second_half @ ..] = gid.octets();
+    match u64::from_be_bytes(second_half) {
+        0 => None,
+        guid => Some(Guid(guid)),
+    }
+}
+
+/// Adds to a table the slots that another namespace sees.
+pub(crate) fn join_gids(table: &mut Vec<Gid>, others: Vec<Gid>) {
+    table.extend(others);
+    table.sort_by_key(|gid| gid.index);
+    table.dedup_by_key(|gid| gid.index);
 }

@@ -14,12 +14,14 @@ mod traffic;
 mod verbs;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use nix::errno::Errno;
 
 pub use self::chardev::{CharDevice, CharDeviceKind};
 pub use self::counters::{Counters, DeviceCounters, PortCounters};
 pub use self::device::DeviceInfo;
+pub(crate) use self::gid::join_gids;
 pub use self::gid::{Gid, GidType};
 pub use self::manager::Managed;
 pub use self::port::{LinkLayer, Port, PortState};
@@ -45,6 +47,8 @@ use crate::types::device::DeviceName;
 #[derive(Debug)]
 pub struct Sysfs {
     tree: Tree,
+    /// The namespace that it shows, if that is known and may not be the caller's.
+    netns: Option<Arc<Netns>>,
 }
 
 impl Sysfs {
@@ -53,14 +57,16 @@ impl Sysfs {
     pub fn open(root: impl AsRef<Path>) -> Result<Self> {
         Ok(Self {
             tree: Tree::open(root.as_ref())?,
+            netns: None,
         })
     }
 
-    /// A namespace's own view, which does not keep it alive. This needs `CAP_SYS_ADMIN`.
-    pub(crate) fn of(netns: &Netns) -> Result<Self> {
+    /// A namespace's own view. This needs `CAP_SYS_ADMIN`.
+    pub(crate) fn of(netns: &Arc<Netns>) -> Result<Self> {
         let label = format!("[sysfs of {}]", netns.path().display());
         Ok(Self {
             tree: netns.enter(|| Tree::mount("sysfs", label.into()))?,
+            netns: Some(Arc::clone(netns)),
         })
     }
 

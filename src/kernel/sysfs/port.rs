@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
+use super::gid::guid_in;
 use super::{Sysfs, label, port_directory};
 use crate::error::{Error, Result};
 use crate::types::device::{DeviceName, Guid};
@@ -101,16 +102,18 @@ impl Sysfs {
         }
     }
 
-    /// A port's attributes.
+    /// A port's attributes. A RoCE port's GUID and interface come from its first GID, so they are seen
+    /// only where [its GIDs](Self::gids) are.
     pub fn port(&self, device: &DeviceName, port: u32) -> Result<Port> {
         let directory = self.existing_port(device, port)?;
         let text = |name| self.attribute(&directory, name);
 
         let link_layer = self.link_layer(device, port)?;
-        let guid = self.port_guid(device, port)?;
+        let first_gid = self.first_gid(device, port)?;
+        let guid = first_gid.as_ref().and_then(|first| guid_in(first.gid));
         let interface = match (link_layer, guid) {
             (Some(LinkLayer::InfiniBand), Some(guid)) => self.ipoib_interface(device, guid)?,
-            _ => self.gid_interface(device, port, 0)?,
+            _ => first_gid.and_then(|first| first.interface),
         };
 
         Ok(Port {

@@ -131,7 +131,7 @@ fn copy_sysfs(context: &Context, contents: &mut Contents, missed: &mut Vec<Strin
 
     let copy = |namespace: &Namespace, device: &NodeDevice| {
         let mut copy = SysfsCopy::default();
-        copy.add_device(namespace.sysfs()?, &device.name)?;
+        copy.add_device(namespace.sysfs()?, device)?;
         Ok(copy)
     };
     for (device, copy) in context.read_each(&Filter::default(), copy)? {

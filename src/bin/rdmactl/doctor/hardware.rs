@@ -24,7 +24,7 @@ impl Hardware {
 
         let mut ports = Vec::new();
         for port in read_ports(namespace, device)? {
-            let mtus = Mtus::read(context, sysfs, &port, &info)?;
+            let mtus = Mtus::read(context, sysfs, device, &port, &info)?;
             ports.push((port, mtus));
         }
 

@@ -187,13 +187,13 @@ impl Scrape {
 
         let mut ethernet_ports = Vec::new();
         for number in sysfs.ports(&device.name)? {
-            let port = scrape.count_failure(sysfs.port(&device.name, number));
+            let port = scrape.count_failure(device.port(sysfs, number));
             let labels = labels(device, port.as_ref()).and("port", Some(number));
 
             if let Some(port) = &port {
                 let mtus = info
                     .as_ref()
-                    .map(|info| Mtus::read(context, sysfs, port, info));
+                    .map(|info| Mtus::read(context, sysfs, device, port, info));
                 let mtus = mtus.and_then(|mtus| scrape.count_failure(mtus));
                 scrape.add_link(&labels, port, mtus.unwrap_or_default());
             }

@@ -93,7 +93,7 @@ pub(super) fn run(
     );
     if let (true, Ok(endpoint)) = (is_open, endpoint) {
         progress(device, "traffic");
-        traffic::run(setting, place, &endpoint, meeting, results);
+        traffic::run(setting, place, device, &endpoint, meeting, results);
     }
 }
 

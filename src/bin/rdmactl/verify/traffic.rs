@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, TcpListener, TcpStream};
 use std::time::Duration;
 
 use rdma_cni::diagnosis::tcp_sockets;
-use rdma_cni::{CmState, LinkLayer, Namespace};
+use rdma_cni::{CmState, LinkLayer, Namespace, NodeDevice};
 
 use super::Setting;
 use super::counters::{self, Payload};
@@ -23,11 +23,12 @@ const SHORTEST_TIMEOUT: Duration = Duration::from_secs(20);
 pub(super) fn run(
     setting: &Setting<'_>,
     place: &Place<'_>,
+    device: &NodeDevice,
     endpoint: &Endpoint,
     meeting: &mut Meeting<'_>,
     results: &mut Results,
 ) {
-    match send(setting, place, endpoint, meeting, results) {
+    match send(setting, place, device, endpoint, meeting, results) {
         Ok(words) => drop(results.note(Step::Traffic, Ok(words))),
         Err(mut miss) => {
             if let Miss::NotTested(reason) = &miss
@@ -48,6 +49,7 @@ pub(super) fn run(
 fn send(
     setting: &Setting<'_>,
     place: &Place<'_>,
+    device: &NodeDevice,
     endpoint: &Endpoint,
     meeting: &mut Meeting<'_>,
     results: &mut Results,
@@ -55,7 +57,14 @@ fn send(
     let mut tools = usable_tools(setting, endpoint)?;
     let address = endpoint.address.map(|address| address.to_canonical());
     let info = place.counters.device(place.device)?;
-    let mut mtu = Mtus::read(setting.context, place.counters, &endpoint.port, &info)?.mtu;
+    let mut mtu = Mtus::read(
+        setting.context,
+        place.counters,
+        device,
+        &endpoint.port,
+        &info,
+    )?
+    .mtu;
 
     let other_node = meeting.hold(Offer {
         tools: tools.clone(),
