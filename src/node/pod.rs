@@ -1,6 +1,6 @@
 //! From a pod's name to its network namespace.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -85,17 +85,7 @@ fn by_records(records: &[Record], name: &str) -> Result<Pods> {
 fn by_runtimes_cache(name: &str) -> Result<Pods> {
     let mut pods = Pods::new();
 
-    for path in files::list(Path::new(RUNTIMES_CACHE))? {
-        let bytes = files::read(&path)?.unwrap_or_default();
-        let Ok(call) = serde_json::from_slice::<CachedCall>(&bytes) else {
-            continue;
-        };
-        let value_of = |key: &str| {
-            let pair = call.cni_args.iter().find(|(its_key, _)| its_key == key);
-            pair.map(|(_, value)| value.clone())
-        };
-        let pod = PodName::from_arguments(value_of);
-
+    for (pod, call) in cached_calls()? {
         if pod.is_named(name)
             && let Some(netns) = namespace_of(&call)?
         {
@@ -107,6 +97,40 @@ fn by_runtimes_cache(name: &str) -> Result<Pods> {
         }
     }
     Ok(pods)
+}
+
+/// The path and the inode number of the namespace of each of these pods that the runtime's cache
+/// knows, by the pod's UID.
+pub(super) fn namespaces_by_uid(
+    uids: &BTreeSet<&String>,
+) -> Result<BTreeMap<String, (PathBuf, u64)>> {
+    let mut namespaces = BTreeMap::new();
+
+    for (pod, call) in cached_calls()? {
+        if let Some(uid) = pod.uid.filter(|uid| uids.contains(uid))
+            && let Some(netns) = namespace_of(&call)?
+        {
+            namespaces.insert(uid, (netns.path().into(), netns.inode()));
+        }
+    }
+    Ok(namespaces)
+}
+
+fn cached_calls() -> Result<Vec<(PodName, CachedCall)>> {
+    let mut calls = Vec::new();
+
+    for path in files::list(Path::new(RUNTIMES_CACHE))? {
+        let bytes = files::read(&path)?.unwrap_or_default();
+        let Ok(call) = serde_json::from_slice::<CachedCall>(&bytes) else {
+            continue;
+        };
+        let value_of = |key: &str| {
+            let pair = call.cni_args.iter().find(|(its_key, _)| its_key == key);
+            pair.map(|(_, value)| value.clone())
+        };
+        calls.push((PodName::from_arguments(value_of), call));
+    }
+    Ok(calls)
 }
 
 /// The cache can outlive a pod, and a path in `/proc` may then lead to another process.

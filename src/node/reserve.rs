@@ -1,9 +1,10 @@
 //! Promises devices to pods that do not exist yet, as a DRA driver does.
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use super::attach::public_error;
-use super::{DeviceRef, Holder, Node, NodeDevice, Place, PortHealth};
+use super::{DeviceRef, Holder, Node, NodeDevice, Place, PortHealth, pod};
 use crate::attach::ensure_can_leave_host;
 use crate::backoff::Backoff;
 use crate::error::{Error, Refusal, Result};
@@ -159,7 +160,18 @@ fn await_nri_plugin(deadline: Instant) -> Result<()> {
 
 /// Makes each pod a holder of its reserved devices that are on the host, unless a record has.
 pub(super) fn add_holders(host: &Host, devices: &mut [NodeDevice]) -> Result<()> {
-    for reservation in reservation::all()? {
+    let reservations = reservation::all()?;
+
+    // A pod that only shares a claimed device has no record, but may have an interface on the device.
+    let mut namespaces = BTreeMap::new();
+    if host.is_shared() && !reservations.is_empty() {
+        let uids = reservations
+            .iter()
+            .flat_map(|reservation| reservation.pods.keys());
+        namespaces = pod::namespaces_by_uid(&uids.collect())?;
+    }
+
+    for reservation in reservations {
         for device in devices
             .iter_mut()
             .filter(|device| device.place == Place::Host)
@@ -172,7 +184,8 @@ pub(super) fn add_holders(host: &Host, devices: &mut [NodeDevice]) -> Result<()>
                 continue;
             }
 
-            for pod in reservation.pods.values() {
+            for (uid, pod) in &reservation.pods {
+                let (netns_path, netns) = namespaces.get(uid).cloned().unzip();
                 let (namespace, pod) = (Some(pod.namespace.clone()), Some(pod.name.clone()));
                 if !device
                     .holders
@@ -186,8 +199,8 @@ pub(super) fn add_holders(host: &Host, devices: &mut [NodeDevice]) -> Result<()>
                         network: Some(NETWORK.into()),
                         interface: None,
                         shared: host.is_shared(),
-                        netns: None,
-                        netns_path: None,
+                        netns,
+                        netns_path,
                     });
                 }
             }
