@@ -64,7 +64,7 @@ impl SysfsCopy {
         let device = &node_device.name;
         let (tree, directory) = (sysfs.tree(), device_directory(device));
         self.add(tree, (&directory, OF_DEVICE));
-        if sysfs.manages(device)? != Some(Managed::NvSwitches) {
+        if sysfs.shows_counters(device)? && sysfs.manages(device)? != Some(Managed::NvSwitches) {
             self.add(tree, (&directory, COUNTERS));
         }
 

@@ -241,6 +241,27 @@ fn the_remedy_for_a_built_in_ib_core_is_the_kernels_command_line() {
 }
 
 #[test]
+fn a_devices_own_counters_are_never_read_through_a_pods_view() {
+    fresh_node(0);
+    add_adapter("netdev=vf0 wild_counters");
+    let pod = Pod::new("a");
+    pod.attach(0, passing());
+    let own_counters = |stats: Value| stats["devices"][0]["hw_counters"].clone();
+
+    let from_host = rdmactl(&format!("stats --netns {}", pod.path));
+    assert_eq!(own_counters(from_host), json!({"submitted_cmds": 1}));
+
+    let inside = pod.as_user("rdmactl --json stats").ok().json();
+    assert_eq!(own_counters(inside), json!({}));
+    pod.as_user("rdmactl metrics").ok();
+    run(&pod.exec("rdmactl bundle --output /dev/null"));
+
+    let view = rdma_cni::Namespace::of(rdma_cni::Netns::open(&pod.path).unwrap());
+    let counters = view.sysfs().unwrap().counters(&"mlx5_0".parse().unwrap());
+    assert!(counters.unwrap().hw_counters.is_empty());
+}
+
+#[test]
 fn an_efa_device_needs_no_node_guid() {
     fresh_node(0);
     add_adapter("name=efa0 efa zero_guid");

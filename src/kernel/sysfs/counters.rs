@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::{Sysfs, device_directory, port_directory};
 use crate::error::{Error, Result};
+use crate::kernel::netlink::nldev::NamespaceMode;
 use crate::types::device::DeviceName;
 
 /// Counters by their file names. One that is not a number or cannot be read is absent.
@@ -84,7 +85,7 @@ pub struct DeviceCounters {
 }
 
 impl Sysfs {
-    /// The counters of a device and of all its ports.
+    /// The counters of a device and of all its ports. In shared mode a pod's view has none.
     pub fn counters(&self, device: &DeviceName) -> Result<DeviceCounters> {
         let mut ports = Vec::new();
         let numbers = self.ports(device)?;
@@ -95,13 +96,40 @@ impl Sysfs {
         }
 
         let mut errors = Vec::new();
-        let directory = format!("{}/hw_counters", device_directory(device));
-        let hw_counters = self.read_counters(&directory, &mut errors);
+        let mut hw_counters = Counters::new();
+        if self.shows_counters(device)? {
+            let directory = format!("{}/hw_counters", device_directory(device));
+            hw_counters = self.read_counters(&directory, &mut errors);
+        }
         Ok(DeviceCounters {
             hw_counters,
             ports,
             errors,
         })
+    }
+
+    /// Whether this view has the device's counters. In shared mode only the machine's own namespace has
+    /// them, and any other's view is known by its ports, which have none.
+    ///
+    /// From Linux 5.14 until 6.12.23 and its peers, such a view still lists the device's own
+    /// `hw_counters`, and **reading one there can crash the node**.
+    pub(crate) fn shows_counters(&self, device: &DeviceName) -> Result<bool> {
+        for port in self.ports(device)? {
+            for kind in ["counters", "hw_counters"] {
+                if self
+                    .tree
+                    .exists(&format!("{}/{kind}", port_directory(device, port)))?
+                {
+                    return Ok(true);
+                }
+            }
+        }
+
+        match self.mode() {
+            // A copied tree may lack the file that tells the mode.
+            Err(Error::NoSubsystem) => Ok(true),
+            mode => Ok(mode? == NamespaceMode::Exclusive),
+        }
     }
 
     /// The counters of one port.

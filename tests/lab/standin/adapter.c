@@ -77,6 +77,8 @@ static struct adapter *adapter_alloc(const struct spec *spec, struct device *par
 		ib->ops.alloc_ucontext = NULL;
 	if (spec->no_query_qp)
 		ib->ops.query_qp = NULL;
+	if (spec->wild_counters)
+		make_counters_wild(adapter);
 	return adapter;
 }
 

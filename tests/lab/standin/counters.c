@@ -86,3 +86,26 @@ const struct ib_device_ops counter_ops = {
 	.get_hw_stats = get_stats,
 	.process_mad = process_mad,
 };
+
+/*
+ * From Linux 5.14 until the spring of 2025, each namespace's view of a shared device had the device's own
+ * hw_counters, and reading one there followed a wild pointer. The lab's kernels have the fix, so
+ * this makes such a directory in their place. The warning ends the guest, as that read might.
+ */
+static ssize_t submitted_cmds_show(struct device *view, struct device_attribute *file, char *text)
+{
+	WARN(view != &rdma_device_to_ibdev(view)->dev, "a device's counter was read through a pod's view");
+	return sysfs_emit(text, "1\n");
+}
+static DEVICE_ATTR_RO(submitted_cmds);
+
+static struct attribute *wild_files[] = { &dev_attr_submitted_cmds.attr, NULL };
+static const struct attribute_group wild_group = { .name = "hw_counters", .attrs = wild_files };
+
+void make_counters_wild(struct adapter *adapter)
+{
+#if HAS_STAT_DESCRIPTIONS
+	adapter->ib.ops.alloc_hw_device_stats = NULL;
+	adapter->ib.ops.device_group = &wild_group;
+#endif
+}

@@ -39,6 +39,7 @@ struct spec {
 	int slow;		/* after a move it can be looked up well before it can be used */
 	int slow_gids;		/* GID updates queue up, and a move takes long enough to meet them */
 	int stalls;		/* its return from a dead namespace stalls; see stall.c */
+	int wild_counters;	/* its own hw_counters must not be read through another namespace's view */
 	int orphan;		/* its interfaces name no bus device */
 };
 
@@ -92,6 +93,7 @@ int vpd_create(struct adapter *adapter);
 void vpd_destroy(struct adapter *adapter);
 
 extern const struct ib_device_ops port_ops, queue_ops, counter_ops;
+void make_counters_wild(struct adapter *adapter);
 
 int driver_qp_create(struct adapter *adapter);
 void driver_qp_destroy(struct adapter *adapter);
