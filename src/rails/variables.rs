@@ -11,7 +11,16 @@ const GID_INDEX: &str = "RDMA_GID_INDEX";
 const TYPE_OF_SERVICE: &str = "RDMA_TYPE_OF_SERVICE";
 const NVSHMEM_DEVICES: &str = "NVSHMEM_HCA_LIST";
 const NVSHMEM_PREFIX: &str = "NVSHMEM_HCA_PREFIX";
-const NVSHMEM_MAPPING: &str = "NVSHMEM_HCA_PE_MAPPING";
+
+/// A user's variable, and the one of ours beside which the library would ignore or refuse it.
+const OVERRIDDEN_BY: [(&str, &str); 6] = [
+    ("NCCL_IB_ADDR_FAMILY", "NCCL_IB_GID_INDEX"),
+    ("NCCL_IB_ADDR_RANGE", "NCCL_IB_GID_INDEX"),
+    ("NVSHMEM_IB_ADDR_FAMILY", "NVSHMEM_IB_GID_INDEX"),
+    ("NVSHMEM_IB_ADDR_RANGE", "NVSHMEM_IB_GID_INDEX"),
+    ("NVSHMEM_HCA_PE_MAPPING", NVSHMEM_DEVICES),
+    ("UCX_IB_ROCE_SUBNETS", "UCX_IB_GID_INDEX"),
+];
 
 /// A communication library that has variables of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -139,25 +148,27 @@ impl Variables {
             let names = library.names();
             [names.devices, names.gid_index, names.traffic_class]
         });
-        [
-            DEVICES,
-            GID_INDEX,
-            TYPE_OF_SERVICE,
-            NVSHMEM_PREFIX,
-            NVSHMEM_MAPPING,
-        ]
-        .into_iter()
-        .chain(of_libraries)
-        .find(|known| known.as_bytes() == name)
+        [DEVICES, GID_INDEX, TYPE_OF_SERVICE, NVSHMEM_PREFIX]
+            .into_iter()
+            .chain(of_libraries)
+            .chain(OVERRIDDEN_BY.map(|(users, _)| users))
+            .find(|known| known.as_bytes() == name)
     }
 
-    /// Leaves out what would override the user's own choice. `is_set` says whether the user has set
-    /// a variable.
+    /// Leaves out each variable that the user has set, and each that would override another of the
+    /// user's.
     pub fn yield_to_user(&mut self, is_set: impl Fn(&str) -> bool) {
-        // NVSHMEM ignores a mapping beside a list.
-        let has_mapping = is_set(NVSHMEM_MAPPING);
-        self.values
-            .retain(|(name, _)| !(is_set(name) || (has_mapping && *name == NVSHMEM_DEVICES)));
+        self.values.retain(|(name, _)| !is_set(name));
+        self.leave_out_overriding(is_set);
+    }
+
+    /// Leaves out each variable that would override one of the user's that has another name.
+    pub fn leave_out_overriding(&mut self, is_set: impl Fn(&str) -> bool) {
+        for (users, ours) in OVERRIDDEN_BY {
+            if is_set(users) {
+                self.values.retain(|(name, _)| *name != ours);
+            }
+        }
     }
 
     fn set(&mut self, name: &'static str, value: Option<impl ToString>) {

@@ -75,6 +75,18 @@ fn rails_whose_gid_indexes_differ_get_a_warning_instead() {
 }
 
 #[test]
+fn a_users_own_way_to_choose_the_gid_wins() {
+    let pod = pod_with_three_rails(json!({}));
+
+    for command in ["env", "exec printenv"] {
+        let line = format!("env NCCL_IB_ADDR_RANGE=10.1.0.0/16 rdmactl {command}");
+        let printed = pod.as_user(&line).ok().stdout;
+        assert_has(&printed, &["RDMA_GID_INDEX=3", "UCX_IB_GID_INDEX=3"]);
+        assert!(!printed.contains("NCCL_IB_GID_INDEX"), "{printed}");
+    }
+}
+
+#[test]
 fn a_rail_is_the_port_of_its_interface_and_needs_no_interface() {
     fresh_node(0);
     add_adapter("name=dual netdev=dual0 ports=2");

@@ -20,11 +20,15 @@ pub struct ExecArgs {
 
 pub fn print(context: &Context, pod: &PodFilter) -> Result<()> {
     context.need_kernel("env")?;
-    let rails = match context.netns(pod)? {
-        Some(netns) => rails::of_pod(&context.node(), netns)?,
-        None => rails::of_caller(&context.node())?,
+    let values = match context.netns(pod)? {
+        Some(netns) => variables_for(&rails::of_pod(&context.node(), netns)?)?.values,
+        None => {
+            // A variable that is set already is printed too, since the NRI plugin's may be out of date.
+            let mut variables = variables_for(&rails::of_caller(&context.node())?)?;
+            variables.leave_out_overriding(is_set);
+            variables.values
+        }
     };
-    let values = variables_for(&rails)?.values;
 
     if context.json {
         let mut object = Map::new();
@@ -52,12 +56,16 @@ pub fn exec(context: &Context, args: ExecArgs) -> Result<()> {
     command.args(words);
 
     let mut variables = variables_for(&rails::of_caller(&context.node())?)?;
-    variables.yield_to_user(|name| std::env::var_os(name).is_some());
+    variables.yield_to_user(is_set);
     command.envs(variables.values);
     Err(Error::Exec {
         cause: command.exec(),
         program,
     })
+}
+
+fn is_set(name: &str) -> bool {
+    std::env::var_os(name).is_some()
 }
 
 /// A job that went on without a device would fall back to TCP, unnoticed. So that is an error.

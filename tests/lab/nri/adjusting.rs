@@ -149,6 +149,23 @@ fn the_libraries_variables_come_on_request_and_never_override_the_users() {
         )
     );
 
+    for (choice, left_out) in [
+        ("NCCL_IB_ADDR_FAMILY=AF_INET6", "NCCL_IB_GID_INDEX"),
+        ("NCCL_IB_ADDR_RANGE=10.2.0.0/16", "NCCL_IB_GID_INDEX"),
+        ("NVSHMEM_IB_ADDR_FAMILY=AF_INET6", "NVSHMEM_IB_GID_INDEX"),
+        ("NVSHMEM_IB_ADDR_RANGE=10.2.0.0/16", "NVSHMEM_IB_GID_INDEX"),
+        ("UCX_IB_ROCE_SUBNETS=10.2.0.0/16", "UCX_IB_GID_INDEX"),
+    ] {
+        let mut expected = variables(Some("nccl,ucx,nvshmem"), container("main")).unwrap();
+        assert_eq!(
+            expected.as_object_mut().unwrap().remove(left_out).unwrap(),
+            "3"
+        );
+
+        let choosing = container("main").with(8, choice);
+        assert_eq!(variables(Some("nccl,ucx,nvshmem"), choosing), Ok(expected));
+    }
+
     let with_its_own = container("main")
         .with(8, "RDMA_DEVICES=")
         .with(8, "NCCL_IB_TC=4")
