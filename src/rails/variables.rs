@@ -115,10 +115,23 @@ impl Variables {
         let labels: Vec<String> = rails.iter().map(label).collect();
         let devices = labels.join(",");
         let tos = variables.commonest_tos(&rails);
-        let gid_index = variables.common_gid_index(&rails);
+        let mut gid_index = variables.common_gid_index(&rails);
         variables.set(DEVICES, Some(&devices));
         variables.set(GID_INDEX, gid_index);
         variables.set(TYPE_OF_SERVICE, tos);
+
+        // A link-local GID reaches no other subnet. A library that chooses for itself does so when the
+        // job starts, by when the interface may have its address.
+        if gid_index.is_some()
+            && let Some(rail) = rails.iter().find(|rail| rail.gid_is_link_local)
+        {
+            gid_index = None;
+            variables.warnings.push(format!(
+                "the GID index is left to the libraries, because the interface of {} has only a \
+                 link-local address so far",
+                label(rail)
+            ));
+        }
 
         for library in libraries {
             let names = library.names();
@@ -202,15 +215,6 @@ impl Variables {
                 "the GID index is left to the libraries, because no one RoCE v2 index serves every \
                  rail: {}",
                 describe_each(rails, |rail| rail.gid_index)
-            ));
-        }
-        if index.is_some()
-            && let Some(rail) = rails.iter().find(|rail| rail.gid_is_link_local)
-        {
-            self.warnings.push(format!(
-                "the GID index is that of a link-local address, because the interface of {} has no \
-                 other yet",
-                label(rail)
             ));
         }
         index
@@ -361,8 +365,8 @@ mod tests {
             (vec![roce("a", None, None)], "", "a:1 has none"),
             (
                 vec![roce("a", Some(1), None)],
-                "NCCL_IB_GID_INDEX=1",
-                "a:1 has no other yet",
+                "",
+                "a:1 has only a link-local address so far",
             ),
             (vec![infiniband("a"), infiniband("b")], "", ""),
             (

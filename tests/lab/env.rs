@@ -87,6 +87,23 @@ fn a_users_own_way_to_choose_the_gid_wins() {
 }
 
 #[test]
+fn no_library_gets_the_index_of_a_link_local_gid() {
+    fresh_node(1);
+    let pod = Pod::new("a");
+    pod.take_bare("vf0", "net1");
+    pod.wants(0).add().ok();
+
+    eventually("the port has its default GID", || {
+        pod.as_user("rdmactl env")
+            .stdout
+            .contains("RDMA_GID_INDEX=1")
+    });
+    let ran = pod.as_user("rdmactl env").ok();
+    assert!(!ran.stdout.contains("_IB_GID_INDEX"), "{ran:?}");
+    assert_has(&ran.stderr, &["left to the libraries", "link-local"]);
+}
+
+#[test]
 fn a_rail_is_the_port_of_its_interface_and_needs_no_interface() {
     fresh_node(0);
     add_adapter("name=dual netdev=dual0 ports=2");
