@@ -38,7 +38,7 @@ fn a_sound_node_passes_every_check() {
     Pod::new("a").attach(0, json!({}));
 
     let report = rdmactl("doctor");
-    assert_eq!(column(&report["checks"], "status"), ["ok"; 18], "{report}");
+    assert_eq!(column(&report["checks"], "status"), ["ok"; 19], "{report}");
     assert_has(
         &finding(&report, "plugin").to_string(),
         &[env!("CARGO_PKG_VERSION")],
@@ -252,7 +252,7 @@ fn what_is_down_by_design_is_no_fault_and_what_cannot_move_is_named() {
         pci(2)
     ));
     let report = rdmactl("doctor");
-    assert_eq!(column(&report["checks"], "status"), ["ok"; 18], "{report}");
+    assert_eq!(column(&report["checks"], "status"), ["ok"; 19], "{report}");
 
     assert_has(
         &finding(&report, "ports").to_string(),
@@ -445,7 +445,7 @@ fn in_our_own_pods_it_tells_the_truth_or_says_that_it_cannot() {
             "networks"
         ]
     );
-    assert_eq!(with_status(&report, "ok").len(), 11, "{report}");
+    assert_eq!(with_status(&report, "ok").len(), 12, "{report}");
     assert_has(
         &in_a_container(&exporter, "rdmactl events").stdout,
         &["team/a"],

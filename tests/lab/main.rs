@@ -32,6 +32,7 @@ mod model;
 mod names;
 mod no_rdma;
 mod nri;
+mod nvidia;
 mod pods_gids;
 mod qos;
 mod rdmactl;

@@ -113,6 +113,7 @@ fn assert_reports_have_the_whole_port() {
             &finding(&doctor, "mtu").to_string(),
             &["in team/a", "mlx5_2/1 has 1400"],
         );
+        assert_eq!(finding(&doctor, "interfaces")["status"], "ok");
     }
 }
 

@@ -6,7 +6,7 @@ use rdma_cni::{DeviceName, Inventory, LinkLayer, NamespaceMode, NodeDevice, Plac
 use super::device_files::{self, DEVICE_FILES};
 use super::finding::{Check, Finding, Status, some_of};
 use super::hardware::Hardware;
-use super::{Examination, mtus, ports};
+use super::{Examination, interfaces, mtus, ports};
 use crate::context::Context;
 
 const ETHERNET_GUID: &str =
@@ -37,9 +37,13 @@ pub(super) fn check(examination: &Examination<'_>, inventory: &Inventory) -> Vec
         }
     }
 
+    let without_interface = readable
+        .iter()
+        .flat_map(|(_, hardware)| hardware.without_interface.clone());
     let mut findings = vec![
         check_guids(&readable),
         ports::check(inventory, &readable),
+        interfaces::check(context, &Vec::from_iter(without_interface)),
         mtus::of_node(&readable),
         check_files(examination, &readable),
     ];

@@ -3,6 +3,7 @@
 use rdma_cni::{CharDeviceKind, DeviceInfo, Health, Namespace, NodeDevice, Port};
 
 use super::device_files::VerbsFile;
+use super::interfaces;
 use crate::context::{Context, read_ports};
 use crate::mtu::Mtus;
 
@@ -11,6 +12,8 @@ pub(super) struct Hardware {
     pub health: Health,
     pub ports: Vec<(Port, Mtus)>,
     pub verbs: Option<VerbsFile>,
+    /// Its pods that cannot send on it for want of an interface, in words.
+    pub without_interface: Vec<String>,
 }
 
 impl Hardware {
@@ -22,8 +25,11 @@ impl Hardware {
         let sysfs = namespace.sysfs()?;
         let info = sysfs.device(&device.name)?;
 
+        let bare_ports = read_ports(namespace, device)?;
+        let without_interface = interfaces::faults_of(namespace, device, &bare_ports)?;
+
         let mut ports = Vec::new();
-        for port in read_ports(namespace, device)? {
+        for port in bare_ports {
             let mtus = Mtus::read(context, sysfs, device, &port, &info)?;
             ports.push((port, mtus));
         }
@@ -35,6 +41,7 @@ impl Hardware {
             health: device.health(sysfs, context.host()?.sysfs()?)?,
             ports,
             verbs: verbs.map(VerbsFile::examine),
+            without_interface,
         })
     }
 }

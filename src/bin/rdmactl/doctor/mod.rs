@@ -4,6 +4,7 @@ mod device_files;
 mod devices;
 mod finding;
 mod hardware;
+mod interfaces;
 mod leftovers;
 mod mode;
 mod modprobe;

@@ -35,7 +35,8 @@ const LOCKED_MEMORY: Check = Check {
 };
 const GID: Check = Check {
     name: "gid",
-    remedy: "give the pod's interface a routable address, with the network's ipam, and bring it up",
+    remedy: "give the pod an interface on the device, with a routable address from the network's ipam, \
+             and bring it up",
 };
 
 /// The highest of the usual defaults, under which real work cannot register its buffers.

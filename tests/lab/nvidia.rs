@@ -1,0 +1,126 @@
+//! What is so only on NVIDIA's driver. The first tests show that the lab's imitation has its rules.
+
+use crate::fixture::*;
+
+#[test]
+fn a_gid_shows_and_serves_only_in_the_namespace_of_its_interface() {
+    fresh_node(0);
+    add_soft_roce();
+    let pod = Pod::new("a");
+    pod.stack_on("ens2", "macvlan");
+    pod.grab("rxe0");
+    let port = "/sys/class/infiniband/rxe0/ports/1";
+    let own = pod.own_gid();
+
+    let read_in_pod = |file: &str| attempt(&pod.exec(&format!("cat {port}/{file}")));
+    assert_eq!(read_in_pod("gids/0").stdout, ["0000"; 8].join(":"));
+    assert_has(&read_in_pod("gid_attrs/ndevs/0").stderr, &["Invalid"]);
+    assert_has(&read_in_pod("gid_attrs/types/0").stderr, &["Invalid"]);
+    assert_eq!(
+        read_in_pod(&format!("gid_attrs/ndevs/{own}")).stdout,
+        "net1"
+    );
+
+    // It is the reader's namespace that counts, and not that of the mount.
+    let from_host = pod.exec(&format!("nsenter -n -t 1 cat {port}/gid_attrs/ndevs"));
+    assert_eq!(run(&format!("{from_host}/0")), "ens2");
+    assert_has(&attempt(&format!("{from_host}/{own}")).stderr, &["Invalid"]);
+
+    run(&pod.exec("ip link set lo up"));
+    for (kind, complaint) in [("rc", "Failed to modify QP"), ("ud", "Failed to create AH")] {
+        let program = pod.exec(&format!("timeout 60 ibv_{kind}_pingpong -g 1"));
+        let server = start_with_input(&mut command(&program), "");
+        eventually("the server listens", || {
+            pod.inside(|| run("ss -ltn")).contains(":18515")
+        });
+        attempt(&format!("{program} 127.0.0.1"));
+        assert_has(&finish(server).stderr, &[complaint]);
+    }
+}
+
+#[test]
+fn a_move_makes_the_ipoib_interface_in_the_pod() {
+    fresh_node(0);
+    add_adapter("infiniband");
+    let pod = Pod::new("a");
+    pod.grab("mlx5_0");
+
+    assert_has(&pod.inside(|| run("ip link")), &["link/infiniband"]);
+    assert!(!run("ip link").contains("link/infiniband"));
+}
+
+/// `mlx5_0` is the pod's, and its interface is on the host.
+fn assert_doctor_says_that_it_cannot_send(pod: &Pod) {
+    let doctor = attempt("rdmactl doctor --json --allow-shared");
+    assert_eq!(doctor.exit, Some(1));
+    assert_has(
+        &finding(&doctor.json(), "interfaces").to_string(),
+        &["fail", "cannot send", "mlx5_0 of team/a", "macvlan"],
+    );
+    assert_has(
+        &finding(
+            &pod.as_user("env RDMA_DEVICES=mlx5_0 rdmactl doctor --json")
+                .json(),
+            "gid",
+        )
+        .to_string(),
+        &["fail", "an interface on"],
+    );
+
+    pod.stack_on("vf0", "macvlan");
+    eventually("the pod can send", || {
+        attempt("rdmactl doctor --allow-shared").exit == Some(0)
+    });
+}
+
+#[test]
+fn doctor_names_a_roce_device_whose_pod_has_no_interface_on_it() {
+    fresh_node(1);
+    add_adapter(&format!("infiniband pci={}", pci(1)));
+    ip("link set vf0 up");
+    let pod = Pod::new("a");
+    pod.attach_alone(0, json!({}));
+    Pod::new("on-infiniband").attach_alone(1, json!({}));
+
+    assert_doctor_says_that_it_cannot_send(&pod);
+}
+
+mod shared_mode {
+    use std::fs;
+
+    use super::*;
+    use crate::dra::driver::{Driver, slot};
+    use crate::nri::runtime::Runtime;
+
+    #[test]
+    fn doctor_names_a_sharer_that_has_no_interface_on_its_roce_device() {
+        fresh_node(1);
+        ip("link set vf0 up");
+        let (pod, neighbour) = (Pod::new("a"), Pod::new("b"));
+        pod.attach_alone(0, json!({"onSharedMode": "pass"}));
+        neighbour.attach(0, json!({"onSharedMode": "pass"}));
+
+        assert!(!attempt("rdmactl doctor").stdout.contains("team/b"));
+        assert_doctor_says_that_it_cannot_send(&pod);
+    }
+
+    #[test]
+    fn doctor_names_a_pod_that_has_only_claimed_its_roce_device() {
+        fresh_node(1);
+        ip("link set vf0 up");
+        let _runtime = Runtime::start("");
+        let driver = Driver::start("--devices * --shares 1");
+        let share = [format!("{}-share-0", slot(0))];
+        driver.await_offer(&share);
+        let pod = Pod::new("a");
+        driver.give(&pod, &share);
+
+        // Only the runtime's cache knows such a pod's namespace.
+        let arguments = [["K8S_POD_NAME", "a"], ["K8S_POD_UID", &pod.uid()]];
+        let cached = json!({"containerId": pod.id, "netns": pod.path, "cniArgs": arguments});
+        fs::create_dir("/var/lib/cni/results").unwrap();
+        fs::write("/var/lib/cni/results/cluster-a-eth0", cached.to_string()).unwrap();
+
+        assert_doctor_says_that_it_cannot_send(&pod);
+    }
+}
