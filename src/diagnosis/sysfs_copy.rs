@@ -14,11 +14,9 @@ use crate::node::NodeDevice;
 /// A directory, and the paths in it with spaces between them. A `*` stands for any one name.
 type Part<'a> = (&'a str, &'a str);
 
-const OF_NODE: [Part<'_>; 8] = [
-    (
-        "module/ib_core",
-        "parameters/netns_mode initstate taint version",
-    ),
+const OF_NODE: [Part<'_>; 9] = [
+    ("module/ib_core", "parameters/netns_mode initstate taint"),
+    ("module/mlx5_core", "version"),
     ("class/misc/rdma_cm", "dev"),
     ("class/infiniband_verbs/*", "ibdev dev device/infiniband"),
     ("class/infiniband_mad/*", "ibdev dev port"),

@@ -49,6 +49,24 @@ fn a_move_makes_the_ipoib_interface_in_the_pod() {
     assert!(!run("ip link").contains("link/infiniband"));
 }
 
+#[test]
+fn a_bundle_and_a_report_have_the_drivers_version() {
+    fresh_node(1);
+    let version = read("/sys/module/mlx5_core/version");
+
+    let versions = sh("rdmactl bundle --output - | tar -xzO rdma-bundle/versions.json");
+    let versions: Value = serde_json::from_str(&versions).unwrap();
+    assert_eq!(versions["has_vendors_ib_core"], true);
+    assert_eq!(versions["mlx5_core"], version);
+
+    // The stand-in has no provider library, so this finds none of the programs that send traffic.
+    let report = format!("{SCRATCH}/report.md");
+    run(&format!(
+        "env PATH=/usr/local/bin rdmactl verify mlx5_0 --report {report}"
+    ));
+    assert_has(&read(&report), &[&version, "| gid | passed |"]);
+}
+
 /// `mlx5_0` is the pod's, and its interface is on the host.
 fn assert_doctor_says_that_it_cannot_send(pod: &Pod) {
     let doctor = attempt("rdmactl doctor --json --allow-shared");

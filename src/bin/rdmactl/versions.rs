@@ -23,6 +23,8 @@ pub struct Versions {
     server: Option<String>,
     mode: Option<&'static str>,
     has_vendors_ib_core: Option<bool>,
+    /// The version of NVIDIA's driver. Its `ib_core` has none, and neither has the kernel's own mlx5.
+    mlx5_core: Option<String>,
 }
 
 impl Versions {
@@ -57,10 +59,11 @@ impl Versions {
                 }
             }),
             has_vendors_ib_core: sysfs.and_then(|sysfs| sysfs.is_out_of_tree().ok()),
+            mlx5_core: read_line(Path::new("/sys/module/mlx5_core/version")),
         }
     }
 
-    pub fn in_words(&self) -> [(&'static str, String); 7] {
+    pub fn in_words(&self) -> [(&'static str, String); 8] {
         let ib_core = self.has_vendors_ib_core.map(|is_vendors| {
             if is_vendors {
                 "a vendor's"
@@ -71,6 +74,7 @@ impl Versions {
         [
             ("Kernel", cell(self.kernel.as_ref())),
             ("ib_core", cell(ib_core)),
+            ("mlx5_core", cell(self.mlx5_core.as_ref())),
             ("Mode", cell(self.mode)),
             ("System", cell(self.system.as_ref())),
             ("Server", cell(self.server.as_ref())),
