@@ -46,6 +46,7 @@ mod slow_moves;
 mod start;
 mod sub_devices;
 mod teardown;
+mod training;
 mod twins;
 mod udev;
 mod upgrade;
