@@ -13,6 +13,10 @@ fn of_two_data_devices_the_interface_or_rdma_device_chooses() {
         .fails(104, &["mlx5_0, second", "rdmaDevice"]);
     pods[0].take("vf1", "net1");
     pods[0].await_own_port("second");
+    let listed = rdmactl("list")["devices"].take();
+    let host_interface = |number: usize| listed[number]["ports"][0]["host_interface"].clone();
+    assert_eq!([0, 1].map(host_interface), [json!("vf0"), Value::Null]);
+
     pods[0].attach(0, json!({}));
     pods[1].wants(0).add().fails(104, &["mlx5_0, second"]);
     pods[1].attach(0, json!({"rdmaDevice": "mlx5_0"}));

@@ -2,7 +2,8 @@
 //!
 //! A network names a host-device rail so, and so does the error of a second pod that asks for it.
 
-use rdma_cni::{BusId, Namespace, NodeDevice, Port};
+use rdma_cni::resolve::{self, Mapping};
+use rdma_cni::{BusId, LinkLayer, Namespace, NodeDevice, Port};
 use serde::Serialize;
 
 use crate::context::{Context, read_ports};
@@ -42,17 +43,17 @@ fn host_name(
     bus: &BusId,
     port: &Port,
 ) -> rdma_cni::Result<Option<String>> {
-    if let Some(name) = interface_in(&context.host()?, bus, port)? {
+    if let Some(name) = interface_in(&context.host()?, device, bus, port)? {
         return Ok(Some(name));
     }
-    if let Some(name) = interface_in(namespace, bus, port)? {
+    if let Some(name) = interface_in(namespace, device, bus, port)? {
         return namespace.sysfs()?.interface_alias(&name);
     }
 
     // A shared device stays on the host, though one of its pods may have its interface.
     for pod in device.sharers() {
         let pod = pod?;
-        if let Some(name) = interface_in(&pod, bus, port)? {
+        if let Some(name) = interface_in(&pod, device, bus, port)? {
             return pod.sysfs()?.interface_alias(&name);
         }
     }
@@ -62,15 +63,32 @@ fn host_name(
 /// The port's interface, if that is in this namespace.
 fn interface_in(
     namespace: &Namespace,
+    device: &NodeDevice,
     bus: &BusId,
     port: &Port,
 ) -> rdma_cni::Result<Option<String>> {
     let mut names = namespace.sysfs()?.interfaces_on(bus)?;
     match &port.interface {
         Some(name) => names.retain(|other| other == name),
-        // An InfiniBand port names no interface that is in another namespace than its device.
+        // An InfiniBand port names no interface that is in another namespace than its device, and a
+        // switch's port names none at all.
         None => names.retain(|_| port.port == 1),
     }
     // A partition's interface has a longer name than its parent's.
-    Ok(names.into_iter().min_by_key(String::len))
+    let name = names.into_iter().min_by_key(String::len);
+
+    // Nor does a RoCE port whose interface NVIDIA's driver hides, and then this one is a sibling's.
+    if let (Some(name), None, Some(LinkLayer::Ethernet)) = (&name, &port.interface, port.link_layer)
+    {
+        let may_be_this_port = |mapping: &Mapping| {
+            mapping.device == device.name && mapping.port.is_none_or(|number| number == port.port)
+        };
+        if !resolve::interface(namespace, name)?
+            .iter()
+            .any(may_be_this_port)
+        {
+            return Ok(None);
+        }
+    }
+    Ok(name)
 }
