@@ -13,13 +13,15 @@ use crate::types::bus::BusId;
 use crate::types::device::DeviceName;
 use crate::types::link::Link;
 
+/// How many more slots to read, over all tables, once one table has shown every address. Each member
+/// of a bond has them, in about the same slots. This is two whole tables, which is all that a pod with
+/// such a bond has to search if it knows its devices.
+const FURTHER_SLOTS: usize = 512;
+
 /// An Ethernet port that the interface may be stacked on.
 struct Candidate<'a> {
     device: &'a DeviceName,
     port: u32,
-    /// The port's own interface, which is on the host. NVIDIA's driver hides that, and every other
-    /// namespace's GIDs with it.
-    own_interface: Option<String>,
     /// The interface's addresses that its table has not shown so far.
     missing: Vec<Ipv6Addr>,
 }
@@ -32,7 +34,8 @@ pub(super) fn devices_of(
     link: &Link,
     devices: &[DeviceName],
 ) -> Result<Vec<Mapping>> {
-    let addresses = namespace.route()?.addresses(link.index)?;
+    let mut addresses = namespace.route()?.addresses(link.index)?;
+    addresses.retain(|address| address.has_gid);
     let gids = Vec::from_iter(addresses.iter().map(|address| address.gid));
     if gids.is_empty() {
         return Ok(Vec::new());
@@ -40,19 +43,7 @@ pub(super) fn devices_of(
 
     let sysfs = namespace.sysfs()?;
     let mut candidates = ethernet_ports(sysfs, devices, &gids)?;
-    let is_unique = gids.iter().any(Ipv6Addr::is_unicast_link_local);
-    // No other pod has this interface's link-local address, and none's GIDs show on NVIDIA's driver.
-    let is_certain = |candidate: &Candidate<'_>| {
-        candidate.missing.is_empty() && (is_unique || candidate.own_interface.is_none())
-    };
-
-    // A GID takes the lowest free slot, so reading the tables side by side seldom gets far into any.
-    for index in 0..u32::MAX {
-        let has_slot = read_slot(sysfs, &mut candidates, index, &link.name)?;
-        if !has_slot || candidates.iter().any(is_certain) {
-            break;
-        }
-    }
+    read_tables(sysfs, &mut candidates, &link.name)?;
 
     candidates.retain(|candidate| candidate.missing.len() < gids.len());
     let fewest = candidates
@@ -64,14 +55,16 @@ pub(super) fn devices_of(
     let mut found = Vec::new();
     for candidate in candidates {
         let bus_id = sysfs.bus_of(candidate.device)?;
-        let by_bus_id = bus_id.as_ref().map(BusId::to_string);
+        // The port's own interface is on the host, so NVIDIA's driver hides its name.
+        let ports_own = sysfs.gid_interface(candidate.device, candidate.port, 0)?;
+        let stacked_on = ports_own.or(bus_id.as_ref().map(BusId::to_string));
         found.push(Mapping {
             device: candidate.device.clone(),
             port: Some(candidate.port),
             bus_id,
             location: Location::Here,
             interface: None,
-            stacked_on: candidate.own_interface.or(by_bus_id),
+            stacked_on,
             evidence: Evidence::GidTable,
         });
     }
@@ -90,7 +83,6 @@ fn ethernet_ports<'a>(
                 candidates.push(Candidate {
                     device,
                     port,
-                    own_interface: sysfs.gid_interface(device, port, 0)?,
                     missing: gids.to_vec(),
                 });
             }
@@ -99,23 +91,35 @@ fn ethernet_ports<'a>(
     Ok(candidates)
 }
 
-/// Reads one slot of each table, and notes the interface's GIDs. Returns whether any table has that
-/// slot.
-fn read_slot(
-    sysfs: &Sysfs,
-    candidates: &mut [Candidate<'_>],
-    index: u32,
-    interface: &str,
-) -> Result<bool> {
-    let mut has_slot = false;
-    for candidate in candidates {
-        has_slot = has_slot || sysfs.has_gid_slot(candidate.device, candidate.port, index)?;
+/// Notes the interface's GIDs in each table. A GID takes the lowest free slot, so reading the tables
+/// side by side seldom gets far into any.
+fn read_tables(sysfs: &Sysfs, candidates: &mut [Candidate<'_>], interface: &str) -> Result<()> {
+    let mut further_slots = 0;
 
-        if let Some(slot) = sysfs.gid(candidate.device, candidate.port, index)?
-            && slot.interface.as_deref() == Some(interface)
+    for index in 0..u32::MAX {
+        let mut has_slot = false;
+        for candidate in candidates
+            .iter_mut()
+            .filter(|candidate| !candidate.missing.is_empty())
         {
-            candidate.missing.retain(|gid| *gid != slot.gid);
+            has_slot = has_slot || sysfs.has_gid_slot(candidate.device, candidate.port, index)?;
+
+            if let Some(slot) = sysfs.gid(candidate.device, candidate.port, index)?
+                && slot.interface.as_deref() == Some(interface)
+            {
+                candidate.missing.retain(|gid| *gid != slot.gid);
+            }
+        }
+
+        if candidates
+            .iter()
+            .any(|candidate| candidate.missing.is_empty())
+        {
+            further_slots += candidates.len();
+        }
+        if !has_slot || further_slots > FURTHER_SLOTS {
+            break;
         }
     }
-    Ok(has_slot)
+    Ok(())
 }

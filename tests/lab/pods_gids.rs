@@ -150,6 +150,34 @@ fn of_two_active_ports_only_the_interfaces_own_is_a_rail() {
 }
 
 #[test]
+fn inside_a_pod_a_macvlan_on_a_bond_leads_to_each_member_whatever_its_slots() {
+    fresh_node(2);
+    let _bond = Afterwards("ip link del bond0");
+    ip(
+        "link add bond0 type bond mode balance-xor; link set vf0 master bond0; \
+        link set vf1 master bond0; link set bond0 up",
+    );
+    // These take slots of one member alone.
+    ip("link add link vf1 name other up type vlan id 7; \
+        address add 10.7.0.1/24 dev other; address add 10.8.0.1/24 dev other");
+    eventually("they have their GIDs", || {
+        run("rdmactl show mlx5_1").contains("10.8.0.1")
+    });
+
+    let pod = Pod::new("a");
+    pod.stack_on("bond0", "macvlan");
+    pod.address("net1", "10.1.0.5");
+    run(&format!(
+        "rdmactl attach mlx5_0 mlx5_1 --netns {}",
+        pod.path
+    ));
+    pod.await_gid("mlx5_1", "10.1.0.5");
+
+    let inside = pod.as_user("rdmactl --json resolve net1").ok().json();
+    assert_eq!(column(&inside["matches"], "device"), ["mlx5_0", "mlx5_1"]);
+}
+
+#[test]
 fn the_library_reads_a_pods_gids_from_the_host() {
     let pod = pod_with_two_rails(Route::Vf);
     let namespace = rdma_cni::Namespace::of(rdma_cni::Netns::open(&pod.path).unwrap());
