@@ -199,4 +199,13 @@ mod shared_mode {
     fn reports_have_the_whole_port() {
         assert_reports_have_the_whole_port();
     }
+
+    #[test]
+    fn on_the_host_a_bus_id_leads_to_the_gid_of_an_interface_that_a_pod_has() {
+        let _pod = pod_with_two_rails(Route::Vf);
+
+        let found = rdmactl(&format!("resolve {}", pci(2)))["matches"][0].take();
+        assert_eq!([&found["interface"], &found["location"]], ["net1", "here"]);
+        assert_eq!(found["gid_index"], 3);
+    }
 }

@@ -2,8 +2,8 @@
 
 use std::net::Ipv6Addr;
 
-use rdma_cni::Namespace;
 use rdma_cni::resolve::{self, Evidence, Location, Mapping};
+use rdma_cni::{DeviceRef, Namespace, NamespaceMode, Sysfs};
 use serde::Serialize;
 use serde_json::json;
 
@@ -47,7 +47,12 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
         }
         answers = again;
     }
-    let answers = answers?;
+    let mut answers = answers?;
+    if !args.pod.is_set() && context.sysfs.is_none() && is_shared(&namespace) {
+        answers
+            .iter_mut()
+            .try_for_each(|answer| ask_sharers(context, answer))?;
+    }
 
     if answers.is_empty() {
         return Err(match subject {
@@ -127,6 +132,44 @@ fn find(namespace: &Namespace, subject: Option<&str>) -> rdma_cni::Result<Vec<An
         });
     }
     Ok(answers)
+}
+
+fn is_shared(namespace: &Namespace) -> bool {
+    matches!(
+        namespace.sysfs().and_then(Sysfs::mode),
+        Ok(NamespaceMode::Shared)
+    )
+}
+
+/// Completes the answer for a port that names no interface. On NVIDIA's driver it names none while a
+/// pod that shares the device has that.
+fn ask_sharers(context: &Context, answer: &mut Answer) -> rdma_cni::Result<()> {
+    let mapping = &answer.mapping;
+    let (Some(bus), None, Location::Here) = (&mapping.bus_id, &mapping.interface, mapping.location)
+    else {
+        return Ok(());
+    };
+    let is_complete = |other: &Answer| {
+        let other = &other.mapping;
+        other.device == mapping.device && other.port == mapping.port && other.interface.is_some()
+    };
+
+    for device in context
+        .node()
+        .inventory_of_device(&DeviceRef::Bus(bus.clone()))?
+        .devices
+    {
+        for pod in device.sharers() {
+            if let Some(complete) = find(&pod?, Some(bus.as_str()))?
+                .into_iter()
+                .find(is_complete)
+            {
+                *answer = complete;
+                return Ok(());
+            }
+        }
+    }
+    Ok(())
 }
 
 fn how_it_was_found(mapping: &Mapping) -> String {
