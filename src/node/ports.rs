@@ -31,10 +31,12 @@ impl NodeDevice {
     pub fn gids(&self, own: &Sysfs, port: u32) -> Result<Vec<Gid>> {
         let mut gids = own.gids(&self.name, port)?;
         for pod in self.sharers() {
-            join_gids(
-                &mut gids,
-                pod?.enter(|| own.visible_gids(&self.name, port))?,
-            );
+            let seen = pod?.enter(|| own.visible_gids(&self.name, port))?;
+            // Any other driver shows each namespace the whole table.
+            if !seen.is_empty() && seen == gids {
+                break;
+            }
+            join_gids(&mut gids, seen);
         }
         Ok(gids)
     }
