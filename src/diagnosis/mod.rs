@@ -13,7 +13,7 @@ mod vantage;
 pub use self::interface::{SavedInterface, set_up};
 pub use self::keepers::{Hold, Keeper, Keepers};
 pub use self::process::Process;
-pub use self::sight::sees_a_gid;
+pub use self::sight::lacks_gids;
 pub use self::sockets::tcp_sockets;
 pub use self::sysfs_copy::{SysfsCopy, SysfsEntry};
 pub use self::vantage::{LOCK_DIRECTORY, NODE_ROOT, Vantage, is_in_a_container};

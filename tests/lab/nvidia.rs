@@ -103,6 +103,19 @@ fn doctor_names_a_roce_device_whose_pod_has_no_interface_on_it() {
     assert_doctor_says_that_it_cannot_send(&pod);
 }
 
+#[test]
+fn doctor_names_a_roce_device_whose_interface_is_in_another_pod() {
+    fresh_node(1);
+    Pod::new("other").take("vf0", "net1");
+    Pod::new("a").attach_alone(0, json!({}));
+
+    let doctor = attempt("rdmactl doctor --json").json();
+    assert_has(
+        &finding(&doctor, "interfaces").to_string(),
+        &["fail", "mlx5_0 of team/a"],
+    );
+}
+
 mod shared_mode {
     use std::fs;
 

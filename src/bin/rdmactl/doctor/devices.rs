@@ -37,13 +37,13 @@ pub(super) fn check(examination: &Examination<'_>, inventory: &Inventory) -> Vec
         }
     }
 
-    let without_interface = readable
+    let pods_without_gids = readable
         .iter()
-        .flat_map(|(_, hardware)| hardware.without_interface.clone());
+        .map(|(device, hardware)| (device, &hardware.pods_without_gids));
     let mut findings = vec![
         check_guids(&readable),
         ports::check(inventory, &readable),
-        interfaces::check(context, &Vec::from_iter(without_interface)),
+        interfaces::check(context, pods_without_gids),
         mtus::of_node(&readable),
         check_files(examination, &readable),
     ];

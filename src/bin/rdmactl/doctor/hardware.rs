@@ -12,8 +12,7 @@ pub(super) struct Hardware {
     pub health: Health,
     pub ports: Vec<(Port, Mtus)>,
     pub verbs: Option<VerbsFile>,
-    /// Its pods that cannot send on it for want of an interface, in words.
-    pub without_interface: Vec<String>,
+    pub pods_without_gids: Vec<String>,
 }
 
 impl Hardware {
@@ -25,11 +24,8 @@ impl Hardware {
         let sysfs = namespace.sysfs()?;
         let info = sysfs.device(&device.name)?;
 
-        let bare_ports = read_ports(namespace, device)?;
-        let without_interface = interfaces::faults_of(namespace, device, &bare_ports)?;
-
         let mut ports = Vec::new();
-        for port in bare_ports {
+        for port in read_ports(namespace, device)? {
             let mtus = Mtus::read(context, sysfs, device, &port, &info)?;
             ports.push((port, mtus));
         }
@@ -41,7 +37,7 @@ impl Hardware {
             health: device.health(sysfs, context.host()?.sysfs()?)?,
             ports,
             verbs: verbs.map(VerbsFile::examine),
-            without_interface,
+            pods_without_gids: interfaces::pods_without_gids(namespace, device)?,
         })
     }
 }

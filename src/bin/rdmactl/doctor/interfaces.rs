@@ -1,7 +1,8 @@
-//! Checks that each pod with a RoCE device has an interface on it, if its driver asks for that.
+//! Checks that each pod sees a GID of its RoCE device. On NVIDIA's driver that takes an interface on
+//! the device.
 
-use rdma_cni::diagnosis::sees_a_gid;
-use rdma_cni::{Namespace, NodeDevice, Place, Port};
+use rdma_cni::diagnosis::lacks_gids;
+use rdma_cni::{Namespace, NodeDevice, Place};
 
 use super::finding::{Check, Finding, Status};
 use crate::context::Context;
@@ -9,44 +10,54 @@ use crate::describe::{holder_name, owner};
 
 const INTERFACES: Check = Check {
     name: "interfaces",
-    remedy: "NVIDIA's driver lets a pod send only from an interface of its own: give the pod the \
-             device's interface, with sriov or host-device, or a macvlan on that",
+    remedy: "such a pod cannot send, since NVIDIA's driver lets it use only the GIDs of its own \
+             interfaces. Give it the device's interface, with sriov or host-device, or a macvlan on \
+             that with an address",
 };
 
-/// Names the device with each of its pods that sees none of its GIDs. `namespace` is the device's.
-pub(super) fn faults_of(
+/// The device's pods that see none of its GIDs. `namespace` is the device's.
+pub(super) fn pods_without_gids(
     namespace: &Namespace,
     device: &NodeDevice,
-    ports: &[Port],
 ) -> rdma_cni::Result<Vec<String>> {
-    // A device that nobody is seen to have a GID of may have none, as a PF's switch has none.
-    if device.stranded || ports.iter().all(|port| port.guid.is_none()) {
-        return Ok(Vec::new());
-    }
     let sysfs = namespace.sysfs()?;
+    // Another check names a stranded device.
+    let is_in_a_pod = device.place != Place::Host && !device.stranded;
 
     let mut pods = Vec::new();
-    if device.place != Place::Host && !sees_a_gid(namespace, sysfs, &device.name)? {
+    if is_in_a_pod && lacks_gids(namespace, sysfs, &device.name)? {
         pods.push(owner(device));
     }
     for holder in device.holders.iter().filter(|holder| holder.shared) {
         if let Some(pod) = holder.open()?
-            && !sees_a_gid(&pod, sysfs, &device.name)?
+            && lacks_gids(&pod, sysfs, &device.name)?
         {
             pods.push(holder_name(holder));
         }
     }
     pods.dedup();
-    Ok(Vec::from_iter(
-        pods.iter()
-            .map(|pod| format!("{} of {pod}", device.host_name)),
-    ))
+    Ok(pods)
 }
 
-pub(super) fn check(context: &Context, at_fault: &[String]) -> Finding {
+/// Takes each device with its [`pods_without_gids`].
+pub(super) fn check<'a>(
+    context: &Context,
+    devices: impl Iterator<Item = (&'a NodeDevice, &'a Vec<String>)>,
+) -> Finding {
     if context.sysfs.is_some() {
         return INTERFACES.finds(Status::Unknown, "a sysfs tree does not show this");
     }
-    let fault = "RoCE device that cannot send because its pod has no interface on it";
-    INTERFACES.blames(Status::Fail, fault, at_fault)
+
+    let mut at_fault = Vec::new();
+    for (device, pods) in devices {
+        at_fault.extend(
+            pods.iter()
+                .map(|pod| format!("{} of {pod}", device.host_name)),
+        );
+    }
+    INTERFACES.blames(
+        Status::Fail,
+        "RoCE device whose GIDs are all hidden from its pod",
+        &at_fault,
+    )
 }
