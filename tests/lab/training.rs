@@ -9,7 +9,14 @@ fn network(rail: usize, interface: &str, address: &str) -> Value {
     let (example, _) = rest.split_once("```").unwrap();
 
     let mut list: Value = serde_json::from_str(example).unwrap();
-    let ipam = json!({"type": "static", "addresses": [{"address": format!("{address}/24")}]});
+    let mut ipam = list["plugins"][0]["ipam"].take();
+    for bound in ["rangeStart", "rangeEnd"] {
+        assert!(
+            ipam[bound].is_string(),
+            "each rail needs a range of its own"
+        );
+        ipam[bound] = address.into();
+    }
     list["name"] = format!("rail{rail}").into();
     list["plugins"][0] = json!({"type": "host-device", "device": interface, "ipam": ipam});
     list
