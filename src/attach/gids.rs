@@ -87,10 +87,6 @@ fn repair_interface(
     if missing.is_empty() {
         return Ok(missing);
     }
-    debug!(
-        "interface {} lacks the GIDs {missing:?} after the move",
-        link.name
-    );
 
     // This is the one event that adds all the GIDs again and costs the pod no address or route. If
     // the driver refuses it, an update that is only late can still come.
@@ -131,7 +127,6 @@ fn await_gids(host: &Host, pod: &Pod, link: &Link, tables: Tables<'_>) -> Result
         if missing.is_empty() || backoff.has_timed_out() {
             return Ok(missing);
         }
-        debug!("interface {} lacks the GIDs {missing:?}", link.name);
         backoff.pause();
     }
 }
@@ -155,6 +150,10 @@ fn missing_gids(host: &Host, pod: &Pod, link: &Link, tables: Tables<'_>) -> Resu
             let sysfs = namespace.sysfs()?;
             missing.extend(resolve::missing_gids(&pod.namespace, sysfs, &mapping)?);
         }
+    }
+
+    if !missing.is_empty() {
+        debug!("interface {} lacks the GIDs {missing:?}", link.name);
     }
     Ok(missing)
 }

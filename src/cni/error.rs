@@ -91,8 +91,7 @@ fn explain_attach(error: &AttachError) -> Explanation {
         AttachError::NoGid { .. } => (
             11,
             "Try again. If it lasts, the kernel's log gives the driver's reason after \"unable to add \
-             gid\". If the port's GID table is full, which rdmactl show tells, give the port fewer \
-             addresses.",
+             gid\". Error -28 means that the port's GID table is full: give the port fewer addresses.",
         ),
         AttachError::UnknownDevice(_) => (
             103,

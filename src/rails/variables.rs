@@ -13,7 +13,7 @@ const NVSHMEM_DEVICES: &str = "NVSHMEM_HCA_LIST";
 const NVSHMEM_PREFIX: &str = "NVSHMEM_HCA_PREFIX";
 
 /// A user's variable, and the one of ours beside which the library would ignore or refuse it.
-const OVERRIDDEN_BY: [(&str, &str); 6] = [
+const CONFLICTS: [(&str, &str); 6] = [
     ("NCCL_IB_ADDR_FAMILY", "NCCL_IB_GID_INDEX"),
     ("NCCL_IB_ADDR_RANGE", "NCCL_IB_GID_INDEX"),
     ("NVSHMEM_IB_ADDR_FAMILY", "NVSHMEM_IB_GID_INDEX"),
@@ -164,7 +164,7 @@ impl Variables {
         [DEVICES, GID_INDEX, TYPE_OF_SERVICE, NVSHMEM_PREFIX]
             .into_iter()
             .chain(of_libraries)
-            .chain(OVERRIDDEN_BY.map(|(users, _)| users))
+            .chain(CONFLICTS.map(|(theirs, _)| theirs))
             .find(|known| known.as_bytes() == name)
     }
 
@@ -172,13 +172,13 @@ impl Variables {
     /// user's.
     pub fn yield_to_user(&mut self, is_set: impl Fn(&str) -> bool) {
         self.values.retain(|(name, _)| !is_set(name));
-        self.leave_out_overriding(is_set);
+        self.avoid_conflicts(is_set);
     }
 
-    /// Leaves out each variable that would override one of the user's that has another name.
-    pub fn leave_out_overriding(&mut self, is_set: impl Fn(&str) -> bool) {
-        for (users, ours) in OVERRIDDEN_BY {
-            if is_set(users) {
+    /// Leaves out each variable that would override a differently named one of the user's.
+    pub fn avoid_conflicts(&mut self, is_set: impl Fn(&str) -> bool) {
+        for (theirs, ours) in CONFLICTS {
+            if is_set(theirs) {
                 self.values.retain(|(name, _)| *name != ours);
             }
         }

@@ -25,7 +25,7 @@ pub fn print(context: &Context, pod: &PodFilter) -> Result<()> {
         None => {
             // A variable that is set already is printed too, since the NRI plugin's may be out of date.
             let mut variables = variables_for(&rails::of_caller(&context.node())?)?;
-            variables.leave_out_overriding(is_set);
+            variables.avoid_conflicts(is_set);
             variables.values
         }
     };

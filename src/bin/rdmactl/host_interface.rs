@@ -77,7 +77,7 @@ fn interface_in(
     // A partition's interface has a longer name than its parent's.
     let name = names.into_iter().min_by_key(String::len);
 
-    // Nor does a RoCE port whose interface NVIDIA's driver hides, and then this one is a sibling's.
+    // NVIDIA's driver hides a port's interface that is in a pod. The one found here is then another port's.
     if let (Some(name), None, Some(LinkLayer::Ethernet)) = (&name, &port.interface, port.link_layer)
     {
         let may_be_this_port = |mapping: &Mapping| {
