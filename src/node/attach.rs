@@ -83,7 +83,7 @@ impl Node {
     pub fn users_on_host(&self, index: DeviceIndex) -> Result<Option<String>> {
         let host = Host::open()?;
         match host.namespace.netlink()?.device(index)? {
-            Some(device) => attach::host_users::in_words(&host, &device),
+            Some(device) => attach::guard::host_users::in_words(&host, &device),
             None => Err(Error::NoDevice(format!("with index {index}"))),
         }
     }

@@ -2,12 +2,12 @@
 
 use log::warn;
 
-use super::error::{Leftovers, NotDone};
-use super::locked::{Call, LockedParent};
-use super::release;
-use super::request::AttachRequest;
-use super::select::Selected;
-use super::stale::{self, GcReport, Scope};
+use crate::attach::change::locked::{Call, LockedParent};
+use crate::attach::change::release;
+use crate::attach::error::{Leftovers, NotDone};
+use crate::attach::gc::stale::{self, GcReport, Scope};
+use crate::attach::request::AttachRequest;
+use crate::attach::select::Selected;
 use crate::error::Result;
 use crate::kernel::netlink::nldev::NameScope;
 use crate::kernel::netns::search::inode_at;

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use super::error::{AttachError, NotDone, Obstacle, WantedDevice};
-use super::request::AttachRequest;
-use super::select::Selected;
+use crate::attach::error::{AttachError, NotDone, Obstacle, WantedDevice};
+use crate::attach::request::AttachRequest;
+use crate::attach::select::Selected;
 use crate::kernel::netlink::nldev::{Device, NameScope, NamespaceMode};
 use crate::kernel::netns::NetnsId;
 use crate::state::history;

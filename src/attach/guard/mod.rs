@@ -1,12 +1,16 @@
 //! Refuses a move that would do harm. This runs before anything is changed.
 
+pub(crate) mod host_users;
+mod losses;
+mod nfs;
+mod used_interfaces;
+
 use std::path::Path;
 
+use self::host_users::{HostUsers, describe};
 use super::error::AttachError;
-use super::host_users::{HostUsers, describe};
 use super::request::Selector;
 use super::select::{Selected, devices_behind};
-use super::{losses, used_interfaces};
 use crate::error::Error;
 use crate::kernel::movable::can_move;
 use crate::kernel::moves::ensure_no_sub_device;

@@ -2,11 +2,13 @@
 //!
 //! It takes no device out of a namespace, because callers send GC empty lists while their pods run.
 
+pub(super) mod stale;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::locked::{Call, LockedParent};
-use super::stale::{self, GcReport, Scope};
+use self::stale::{GcReport, Scope};
+use super::change::locked::{Call, LockedParent};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::kernel::boot;

@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use log::{debug, warn};
 
-use super::error::AttachError;
-use super::locked::LockedParent;
-use super::request::Selector;
+use crate::attach::change::locked::LockedParent;
+use crate::attach::error::AttachError;
+use crate::attach::request::Selector;
 use crate::backoff::Backoff;
 use crate::error::Result;
 use crate::kernel::version::keeps_gid_updates;

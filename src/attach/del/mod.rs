@@ -1,16 +1,23 @@
 //! DEL: takes a device back from a pod.
 
+mod damaged;
+mod plan;
+mod sub_devices;
+#[cfg(test)]
+mod tests;
+
 use std::path::Path;
 use std::time::Duration;
 
 use log::{debug, warn};
 
-use super::detach_plan::{self, Reason, Sighting, Step};
-use super::locked::{Call, LockedParent};
-use super::release::{self, Release};
+pub(crate) use self::plan::Reason;
+use self::plan::{Sighting, Step};
+use super::change::locked::{Call, LockedParent};
+use super::change::release::{self, Release};
+use super::change::{moves, names};
+use super::gc::stale::{self, GcReport};
 use super::request::DetachRequest;
-use super::stale::{self, GcReport};
-use super::{damaged, moves, names, sub_devices};
 use crate::backoff::Backoff;
 use crate::error::{Error, Result};
 use crate::kernel::netlink::nldev::Device;
@@ -221,7 +228,7 @@ impl Del<'_> {
             locked.records.ensure_has_all_of(self.container_id)?;
         }
 
-        let step = detach_plan::decide(&own, self.container_id, &others, sighting);
+        let step = plan::decide(&own, self.container_id, &others, sighting);
         debug!("decided on {step:?}");
         if let Step::MoveToHost(device) | Step::RestoreInPod(device) = &step {
             sub_devices::delete(locked.host, &locked.parent, |name| *name == device.name)?;

@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 use log::{debug, warn};
 use nix::errno::Errno;
 
-use super::error::AttachError;
 use super::ipoib::IpoibInterfaces;
 use super::locked::LockedParent;
 use super::{names, udev};
+use crate::attach::error::AttachError;
 use crate::error::Result;
 use crate::kernel::moves::ensure_no_sub_device;
 use crate::kernel::namespace::Namespace;
@@ -23,7 +23,7 @@ use crate::survey::Pod;
 
 /// Moves a device from the host into the pod, and returns how long the kernel took. If the move had
 /// to wait for its turn, `check_again` can still refuse it.
-pub(super) fn into_pod(
+pub(crate) fn into_pod(
     locked: &LockedParent<'_>,
     pod: &Pod,
     device: &Device,
@@ -50,7 +50,7 @@ pub(super) fn into_pod(
 
 /// Moves a device from the pod to the host, and returns how long the kernel took. Returns `None` if
 /// the device is no longer in the pod, because it was removed or the pod moved it since we located it.
-pub(super) fn to_host(
+pub(crate) fn to_host(
     locked: &LockedParent<'_>,
     pod: &Pod,
     device: &mut Device,

@@ -19,7 +19,7 @@ use crate::types::device::DeviceName;
 
 /// What came of a release.
 #[must_use]
-pub(super) enum Release {
+pub(crate) enum Release {
     /// The records at these paths are removed.
     Done(Vec<PathBuf>),
     /// A pod's device has this name for now. The device has a neutral one, and one record stays to
@@ -28,7 +28,7 @@ pub(super) enum Release {
 }
 
 /// Restores a device that is on the host, under `host_name`, and removes its records.
-pub(super) fn on_host(
+pub(crate) fn on_host(
     locked: &mut LockedParent<'_>,
     device: &mut Device,
     records: &[&Record],
@@ -76,7 +76,7 @@ pub(super) fn on_host(
 ///
 /// That plugin takes the device out again by the name that it saw. So a record that has a host name
 /// to give back stays, until the device is seen on the host.
-pub(super) fn dead_pods_in(
+pub(crate) fn dead_pods_in(
     locked: &mut LockedParent<'_>,
     pod: &Namespace,
     device: &mut Device,
@@ -97,7 +97,7 @@ pub(super) fn dead_pods_in(
 }
 
 /// As [`restore`], for one set of settings that nothing will try again.
-pub(super) fn restore_for_good(
+pub(crate) fn restore_for_good(
     locked: &LockedParent<'_>,
     namespace: &Namespace,
     device: &mut Device,

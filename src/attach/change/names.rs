@@ -12,7 +12,7 @@ use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::Device;
 use crate::types::device::DeviceName;
 
-pub(super) fn rename(namespace: &Namespace, device: &mut Device, name: &DeviceName) -> Result<()> {
+pub(crate) fn rename(namespace: &Namespace, device: &mut Device, name: &DeviceName) -> Result<()> {
     if device.name != *name {
         debug!("renaming {} to {name}", device.name);
         namespace.netlink()?.rename(device.index, name)?;
@@ -22,12 +22,12 @@ pub(super) fn rename(namespace: &Namespace, device: &mut Device, name: &DeviceNa
 }
 
 /// The device must have a record, which gives it a proper name again if we are killed.
-pub(super) fn make_private(namespace: &Namespace, device: &mut Device) -> Result<()> {
+pub(crate) fn make_private(namespace: &Namespace, device: &mut Device) -> Result<()> {
     rename(namespace, device, &DeviceName::private(device.index))
 }
 
 /// Gives a device this name, or a neutral one if it is taken, so that the pod's name does not stay.
-pub(super) fn rename_or_make_neutral(
+pub(crate) fn rename_or_make_neutral(
     namespace: &Namespace,
     device: &mut Device,
     name: &DeviceName,

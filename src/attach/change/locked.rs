@@ -22,7 +22,7 @@ pub(crate) struct Call<'a> {
 }
 
 /// A parent whose lock we hold. Drop it before locking another.
-pub(super) struct LockedParent<'a> {
+pub(crate) struct LockedParent<'a> {
     pub host: &'a Host,
     pub store: &'a Store,
     pub parent: Parent,

@@ -4,9 +4,9 @@ use std::io;
 
 use log::{info, warn};
 
-use super::error::{AttachError, NotDone};
-use super::request::{DetachRequest, DeviceId, Selector};
-use super::select;
+use crate::attach::error::{AttachError, NotDone};
+use crate::attach::request::{DetachRequest, DeviceId, Selector};
+use crate::attach::select;
 use crate::error::{Error, Result};
 use crate::state::record::{DamagedFile, Record};
 use crate::survey::locate::ParentDevices;

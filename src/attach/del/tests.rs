@@ -1,5 +1,5 @@
-use super::fixture::*;
-use crate::attach::detach_plan::{Reason, Sighting, Step, decide};
+use super::plan::{Reason, Sighting, Step, decide};
+use crate::attach::fixture::*;
 use crate::state::record::{Record, Role};
 use crate::survey::locate::{DeviceLocation, Located};
 

@@ -21,7 +21,7 @@ const SPARE_NAME: &str = "ipoib%d";
 const NOT_RESTORED: &str = "an IPoIB interface does not have the name that it had before the move";
 
 /// A device's IPoIB interfaces, as the host had them before a move.
-pub(super) struct IpoibInterfaces {
+pub(crate) struct IpoibInterfaces {
     /// `None` if the device cannot have any.
     bus: Option<BusId>,
     pub on_host: Vec<Link>,
@@ -117,7 +117,7 @@ impl IpoibInterfaces {
 
 /// Gives the interfaces of a device on the host the names that its record has. When the kernel
 /// returns several dead pods' devices, it can give each one's interface another's name.
-pub(super) fn restore_recorded_names(
+pub(crate) fn restore_recorded_names(
     locked: &LockedParent<'_>,
     device: &Device,
     names: &InterfaceNames,

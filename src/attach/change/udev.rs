@@ -21,7 +21,7 @@ const NOTICE: Duration = Duration::from_millis(20);
 const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Whether udev would give another name to a device that arrives under this one.
-pub(super) fn would_rename(name: &DeviceName) -> bool {
+pub(crate) fn would_rename(name: &DeviceName) -> bool {
     if name.is_udevs() || !Path::new(CONTROL_SOCKET).exists() {
         return false;
     }
@@ -34,12 +34,12 @@ pub(super) fn would_rename(name: &DeviceName) -> bool {
 }
 
 /// Whether udev may have yet to rename a device that has arrived under this name.
-pub(super) fn may_yet_rename(name: &DeviceName) -> bool {
+pub(crate) fn may_yet_rename(name: &DeviceName) -> bool {
     Path::new(QUEUE).exists() && would_rename(name)
 }
 
 /// The time-out counts from when udevd became busy, so a stuck one costs all calls one wait.
-pub(super) fn await_empty_queue() {
+pub(crate) fn await_empty_queue() {
     let became_busy_lately = || {
         let since = fs::metadata(QUEUE).and_then(|status| status.modified());
         since.is_ok_and(|since| since.elapsed().is_ok_and(|age| age < TIMEOUT))

@@ -1,19 +1,27 @@
 //! ADD: gives a pod its device.
 
+mod apply;
+mod blocked;
+mod gids;
+mod in_the_way;
+mod plan;
+#[cfg(test)]
+mod tests;
+
 use std::time::{Duration, SystemTime};
 
 use log::{debug, warn};
 
-use super::apply::{self, Attached};
-use super::blocked::Explanation;
+pub(crate) use self::apply::Attached;
+use self::blocked::Explanation;
+use self::in_the_way::Clearing;
+use self::plan::Facts;
+use super::change::ipoib::IpoibInterfaces;
+use super::change::locked::{Call, LockedParent};
 use super::error::{AttachError, AttachFailure, NotDone, WantedDevice};
-use super::in_the_way::{self, Clearing};
-use super::ipoib::IpoibInterfaces;
-use super::locked::{Call, LockedParent};
-use super::plan::{self, Facts};
+use super::guard;
 use super::request::AttachRequest;
 use super::select::{self, Selected};
-use super::{gids, guard};
 use crate::backoff::Backoff;
 use crate::error::Result;
 use crate::kernel::netlink::nldev::NameScope;

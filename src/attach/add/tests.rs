@@ -1,6 +1,6 @@
-use super::fixture::*;
+use super::plan::{self, Facts, Plan, with_qos};
 use crate::attach::error::{NotDone, Obstacle};
-use crate::attach::plan::{self, Facts, Plan, with_qos};
+use crate::attach::fixture::*;
 use crate::attach::select::Selected;
 use crate::attach::{AttachError, AttachRequest, Selector};
 use crate::kernel::netlink::nldev::{NameScope, NamespaceMode};

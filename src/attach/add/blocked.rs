@@ -3,9 +3,9 @@
 //! That decides whether ADD waits, since a dead pod's device comes back and a running pod's does
 //! not. It can take a look into every namespace, so it is done without the lock.
 
-use super::error::{AttachError, Obstacle, WantedDevice};
-use super::locked::Call;
-use super::select::devices_behind;
+use crate::attach::change::locked::Call;
+use crate::attach::error::{AttachError, Obstacle, WantedDevice};
+use crate::attach::select::devices_behind;
 use crate::error::{Error, Result};
 use crate::kernel::sysfs::VerbsDevice;
 use crate::resolve;

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use log::info;
 
-use super::locked::{Call, LockedParent};
-use super::release::{self, Release};
+use crate::attach::change::locked::{Call, LockedParent};
+use crate::attach::change::release::{self, Release};
 use crate::error::{Error, Result};
 use crate::state::record::Record;
 use crate::state::{history, lock};
@@ -26,11 +26,11 @@ pub struct GcReport {
     /// Each thing that went wrong.
     pub errors: Vec<Error>,
     /// The host names that devices could not get back yet.
-    pub(super) awaited_names: Vec<DeviceName>,
+    pub(crate) awaited_names: Vec<DeviceName>,
 }
 
 impl GcReport {
-    pub(super) fn note_removal(&mut self, path: &Path, result: Result<()>) {
+    pub(crate) fn note_removal(&mut self, path: &Path, result: Result<()>) {
         match result {
             Ok(()) => self.released.push(path.into()),
             Err(error) => self.errors.push(error),
@@ -38,7 +38,7 @@ impl GcReport {
     }
 
     /// Logs what was released, and returns one of the errors if there is any.
-    pub(super) fn finish(mut self) -> Result<()> {
+    pub(crate) fn finish(mut self) -> Result<()> {
         for path in &self.released {
             info!("released the stale record {}", path.display());
         }
@@ -48,7 +48,7 @@ impl GcReport {
 
 /// Which stale records to release.
 #[derive(Clone, Copy)]
-pub(super) struct Scope<'a> {
+pub(crate) struct Scope<'a> {
     /// If this holds for one record of a device, all of that device's are released. They have to be
     /// undone in order, and none of them can belong to a pod that still has the device.
     pub includes: &'a dyn Fn(&Record) -> bool,
@@ -65,7 +65,7 @@ impl Scope<'_> {
 }
 
 /// Releases the stale records in `state`, and brings that up to date.
-pub(super) fn release(
+pub(crate) fn release(
     locked: &mut LockedParent<'_>,
     state: &mut ParentState,
     scope: Scope<'_>,
@@ -119,7 +119,7 @@ pub(super) fn release(
 }
 
 /// Locks a parent, and releases its stale records. The caller must hold no lock.
-pub(super) fn release_on(
+pub(crate) fn release_on(
     call: &Call<'_>,
     parent: &Parent,
     scope: Scope<'_>,
@@ -138,7 +138,7 @@ pub(super) fn release_on(
 
 /// Takes a name from the dead pod's device that has it, and gives it to the device that waits for
 /// it, as far as there are such. The caller must hold no lock.
-pub(super) fn hand_over(call: &Call<'_>, name: &DeviceName, report: &mut GcReport) -> Result<()> {
+pub(crate) fn hand_over(call: &Call<'_>, name: &DeviceName, report: &mut GcReport) -> Result<()> {
     let sysfs = call.host.namespace.sysfs()?;
     let mut bearer = None;
     if sysfs.has_device(name)? {
