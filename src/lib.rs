@@ -41,32 +41,23 @@
 
 mod attach;
 mod backoff;
-#[cfg(feature = "plugin")]
-#[doc(hidden)]
-pub mod cni;
 #[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod diagnosis;
+mod diagnosis;
 mod error;
 mod files;
 #[cfg(feature = "plugin")]
-#[doc(hidden)]
-pub mod journal;
+mod journal;
 mod kernel;
 mod node;
-#[cfg(feature = "nri")]
+mod presence;
 #[doc(hidden)]
-pub mod nri;
-#[doc(hidden)]
-pub mod presence;
+pub mod programs;
 mod qos;
-#[doc(hidden)]
-pub mod rails;
+mod rails;
 pub mod resolve;
 mod state;
 mod survey;
-#[doc(hidden)]
-pub mod text;
+mod text;
 mod types;
 
 pub use attach::GcReport;
@@ -96,7 +87,7 @@ pub use types::device::{DeviceIndex, DeviceName, Guid};
 #[doc(hidden)]
 pub mod fuzz {
     pub fn netconf(bytes: &[u8]) {
-        crate::cni::decode_any(bytes);
+        crate::programs::plugin::decode_any(bytes);
     }
 
     pub fn netlink(bytes: &[u8]) {
@@ -104,7 +95,7 @@ pub mod fuzz {
     }
 
     pub fn nri(bytes: &[u8]) {
-        crate::nri::decode_any(bytes);
+        crate::programs::nri::decode_any(bytes);
     }
 
     pub fn record(bytes: &[u8]) {

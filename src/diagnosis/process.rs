@@ -64,16 +64,6 @@ impl Process {
         paths.into_iter().filter_map(with_id).collect()
     }
 
-    /// A variable of the environment that it was started with.
-    pub fn variable(&self, name: &str) -> Option<String> {
-        let environment = self.text("environ");
-        let mut pairs = environment
-            .split('\0')
-            .filter_map(|pair| pair.split_once('='));
-        let (_, value) = pairs.find(|(key, _)| *key == name)?;
-        Some(value.to_owned())
-    }
-
     /// The directory of the control group that decides which devices it may open.
     pub fn device_control_group(&self) -> Option<PathBuf> {
         let table = self.text("cgroup");

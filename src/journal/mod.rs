@@ -16,7 +16,7 @@ mod write;
 use std::path::PathBuf;
 
 pub use self::entry::{Entry, microseconds};
-pub use self::read::{Contents, Follower};
+pub use self::read::Contents;
 pub use self::totals::{BUCKET_MICROSECONDS, Total, Totals};
 
 /// This is outside `/run/rdma-cni`, which may be deleted at any time.

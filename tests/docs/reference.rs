@@ -71,7 +71,11 @@ fn first_column(path: &str, title: &str) -> BTreeSet<String> {
 
 #[test]
 fn the_documented_keys_are_the_plugins() {
-    let list = pieces(&read("src/cni/config/keys.rs"), "const OURS", "];");
+    let list = pieces(
+        &read("src/programs/plugin/config/keys.rs"),
+        "const OURS",
+        "];",
+    );
     let keys = pieces(list.first().unwrap(), "    \"", "\"");
 
     assert!(first_column("docs/configuration.md", "Key").is_subset(&keys));
@@ -98,7 +102,7 @@ fn the_documented_error_codes_are_the_plugins() {
         pieces.retain(|piece| piece.parse::<u32>().is_ok());
         pieces
     };
-    let in_code = numbers(pieces(&read("src/cni/error.rs"), "(", ","));
+    let in_code = numbers(pieces(&read("src/programs/plugin/error.rs"), "(", ","));
     let documented = numbers(pieces(&read("docs/errors.md"), "\n| ", " "));
 
     assert!(in_code.contains("101"));
@@ -166,7 +170,7 @@ fn the_manual_gives_rdmactl_only_commands_and_flags_that_it_has() {
 
 #[test]
 fn the_documented_metrics_are_the_exporters() {
-    let catalogue = read("src/bin/rdmactl/metrics/catalogue.rs");
+    let catalogue = read("src/programs/ctl/metrics/catalogue.rs");
     let mut documented = Page::read("docs/metrics.md").code_spans;
     documented.retain(|span| span.starts_with("rdma_") && !span.ends_with('*'));
 
@@ -185,7 +189,7 @@ fn every_alert_is_documented() {
 #[test]
 fn every_check_of_doctor_is_documented() {
     let mut source = String::new();
-    for entry in fs::read_dir("src/bin/rdmactl/doctor").unwrap() {
+    for entry in fs::read_dir("src/programs/ctl/doctor").unwrap() {
         source += &fs::read_to_string(entry.unwrap().path()).unwrap();
     }
     assert_mentioned(pieces(&source, " name: \"", "\""), "docs/rdmactl.md");

@@ -1,0 +1,72 @@
+//! Checks that the NRI plugin serves, and has served every container.
+
+use super::Examination;
+use super::finding::{Check, Finding, Status};
+use crate::presence::{self, Presence, Reason, Report};
+use crate::programs::ctl::error::Error;
+
+const NRI: Check = Check {
+    name: "nri",
+    remedy: "read the log of this node's rdma-nri pod, and check that the runtime has NRI enabled. \
+             If the node is no longer to run that plugin, remove it and delete /var/lib/cni/rdma-nri/mark",
+};
+const UNSERVED: Check = Check {
+    name: "unserved",
+    remedy: "re-create the pod. If its annotation rdma-cni.local/containers leaves the container \
+             out, first see that this names one of the pod's",
+};
+
+pub(super) fn check(examination: &Examination<'_>) -> [Finding; 2] {
+    let both = |status, message: &str| [NRI, UNSERVED].map(|check| check.finds(status, message));
+    if let Some(reason) = examination.blindness_to(presence::DIRECTORY) {
+        return both(Status::Unknown, reason);
+    }
+
+    match Presence::read() {
+        Err(error) => both(Status::Unknown, &Error::from(error).to_string()),
+        Ok(Presence::NotExpected) => both(Status::Ok, "this node does not run the NRI plugin"),
+        Ok(Presence::Away) => [
+            NRI.finds(
+                Status::Fail,
+                "the NRI plugin is not connected, so no Kubernetes pod gets a device",
+            ),
+            UNSERVED.finds(Status::Unknown, "only the NRI plugin can tell"),
+        ],
+        Ok(Presence::Serving(report)) => [connected(&report), unserved(&report)],
+    }
+}
+
+fn connected(report: &Report) -> Finding {
+    let Some(runtime) = &report.old_runtime else {
+        return NRI.finds(Status::Ok, "the NRI plugin is connected");
+    };
+
+    let check = Check {
+        remedy: "upgrade to containerd 1.7.7 or CRI-O 1.29, or give pods the capability IPC_LOCK",
+        ..NRI
+    };
+    let message = format!("{runtime} drops the NRI plugin's limit on locked memory");
+    check.finds(Status::Warn, message)
+}
+
+/// An init container may rightly be the only one so far, so one that is left out is only a warning.
+fn unserved(report: &Report) -> Finding {
+    let mut status = Status::Warn;
+    let mut containers = Vec::new();
+
+    for unserved in &report.unserved {
+        let why = match unserved.reason {
+            Reason::Missed => {
+                status = Status::Fail;
+                "created while the NRI plugin was away"
+            }
+            Reason::LeftOut => "left out, with all others of its pod",
+        };
+        let (namespace, pod) = (&unserved.namespace, &unserved.pod);
+        containers.push(format!(
+            "{} of {namespace}/{pod} ({why})",
+            unserved.container
+        ));
+    }
+    UNSERVED.blames(status, "container without its RDMA", &containers)
+}

@@ -1,0 +1,39 @@
+//! Versions of the CNI specification.
+
+use std::fmt;
+
+/// The major, minor and patch numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::programs::plugin) struct SpecVersion(pub u8, pub u8, pub u8);
+
+impl SpecVersion {
+    pub const ALL: [Self; 7] = [
+        Self(0, 1, 0),
+        Self(0, 2, 0),
+        Self(0, 3, 0),
+        Self(0, 3, 1),
+        Self(0, 4, 0),
+        Self(1, 0, 0),
+        Self(1, 1, 0),
+    ];
+
+    /// Returns `None` for anything but a supported version, spelled as the specification spells it.
+    pub fn parse(text: &str) -> Option<Self> {
+        let [major, b'.', minor, b'.', patch] = *text.as_bytes() else {
+            return None;
+        };
+
+        let version = Self(
+            major.checked_sub(b'0')?,
+            minor.checked_sub(b'0')?,
+            patch.checked_sub(b'0')?,
+        );
+        Self::ALL.contains(&version).then_some(version)
+    }
+}
+
+impl fmt::Display for SpecVersion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}.{}", self.0, self.1, self.2)
+    }
+}
