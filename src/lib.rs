@@ -41,8 +41,6 @@
 
 mod attach;
 mod backoff;
-#[cfg(feature = "cli")]
-mod diagnosis;
 mod error;
 mod files;
 #[cfg(feature = "plugin")]

@@ -170,7 +170,7 @@ fn the_manual_gives_rdmactl_only_commands_and_flags_that_it_has() {
 
 #[test]
 fn the_documented_metrics_are_the_exporters() {
-    let catalogue = read("src/programs/ctl/metrics/catalogue.rs");
+    let catalogue = read("src/programs/ctl/commands/metrics/catalogue.rs");
     let mut documented = Page::read("docs/metrics.md").code_spans;
     documented.retain(|span| span.starts_with("rdma_") && !span.ends_with('*'));
 
@@ -189,7 +189,7 @@ fn every_alert_is_documented() {
 #[test]
 fn every_check_of_doctor_is_documented() {
     let mut source = String::new();
-    for entry in fs::read_dir("src/programs/ctl/doctor").unwrap() {
+    for entry in fs::read_dir("src/programs/ctl/commands/doctor").unwrap() {
         source += &fs::read_to_string(entry.unwrap().path()).unwrap();
     }
     assert_mentioned(pieces(&source, " name: \"", "\""), "docs/rdmactl.md");

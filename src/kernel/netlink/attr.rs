@@ -6,7 +6,7 @@ use netlink_packet_core::{DefaultNla, Nla, NlasIterator};
 
 /// An attribute's number, and its name in the kernel's headers.
 #[derive(Clone, Copy)]
-pub(super) struct Key(pub u16, pub &'static str);
+pub(crate) struct Key(pub u16, pub &'static str);
 
 impl Key {
     pub fn number(self, value: u32) -> DefaultNla {
@@ -22,12 +22,12 @@ impl Key {
     }
 }
 
-pub(super) fn malformed(reason: impl ToString) -> io::Error {
+pub(crate) fn malformed(reason: impl ToString) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, reason.to_string())
 }
 
 /// A request's body: a fixed header, which RDMA netlink does without, and then attributes.
-pub(super) fn body(header: &[u8], attributes: &[DefaultNla]) -> io::Result<Vec<u8>> {
+pub(crate) fn body(header: &[u8], attributes: &[DefaultNla]) -> io::Result<Vec<u8>> {
     let mut bytes = header.to_vec();
     for attribute in attributes {
         attribute.emit(&mut bytes).map_err(malformed)?;
@@ -36,7 +36,7 @@ pub(super) fn body(header: &[u8], attributes: &[DefaultNla]) -> io::Result<Vec<u
 }
 
 /// What an attribute can hold.
-pub(super) trait Value<'a>: Sized {
+pub(crate) trait Value<'a>: Sized {
     fn decode(bytes: &'a [u8]) -> Option<Self>;
 }
 
@@ -74,7 +74,7 @@ impl<'a> Value<'a> for Attrs<'a> {
 
 /// A run of attributes whose lengths have been checked.
 #[derive(Clone, Copy)]
-pub(super) struct Attrs<'a>(NlasIterator<'a>);
+pub(crate) struct Attrs<'a>(NlasIterator<'a>);
 
 impl<'a> Attrs<'a> {
     pub fn new(bytes: &'a [u8]) -> io::Result<Self> {

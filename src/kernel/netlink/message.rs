@@ -11,7 +11,7 @@ use super::attr::malformed;
 
 /// How the kernel answers a request that succeeds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Expect {
+pub(crate) enum Expect {
     Reply,
     Ack,
     /// An acknowledgement too, of a request that adds something, such as an address.

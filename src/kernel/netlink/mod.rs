@@ -1,9 +1,7 @@
 //! Typed requests to the kernel: RDMA netlink, and the little of rtnetlink that we need.
 
-mod attr;
-#[cfg(feature = "cli")]
-pub(crate) mod configure;
-mod message;
+pub(crate) mod attr;
+pub(crate) mod message;
 pub(crate) mod nldev;
 pub(crate) mod route;
 mod socket;

@@ -19,7 +19,7 @@ use crate::error::{Error, Result};
 use crate::kernel::netns::Netns;
 use crate::types::link::{Address, Link};
 
-pub(super) const ADDRESS: Key = Key(1, "IFLA_ADDRESS");
+pub(crate) const ADDRESS: Key = Key(1, "IFLA_ADDRESS");
 const IFNAME: Key = Key(3, "IFLA_IFNAME");
 const LINK: Key = Key(5, "IFLA_LINK");
 const MASTER: Key = Key(10, "IFLA_MASTER");
@@ -159,7 +159,7 @@ impl Route {
         self.change(&purpose, link, &[address])
     }
 
-    pub(super) fn change(
+    pub(crate) fn change(
         &self,
         purpose: &str,
         link: &Link,
@@ -171,7 +171,7 @@ impl Route {
     }
 
     /// Sends a request, and decodes each message of the answer. `purpose` completes "cannot".
-    pub(super) fn request<T>(
+    pub(crate) fn request<T>(
         &self,
         purpose: &str,
         kind: u16,
@@ -191,7 +191,7 @@ impl Route {
 }
 
 /// An `ifinfomsg` that is empty but for the index.
-pub(super) fn link_header(index: u32) -> Vec<u8> {
+pub(crate) fn link_header(index: u32) -> Vec<u8> {
     [[0; 4], index.to_ne_bytes(), [0; 4], [0; 4]].concat()
 }
 
@@ -202,7 +202,7 @@ fn link_request(index: u32, selector: Option<DefaultNla>) -> io::Result<Vec<u8>>
 }
 
 /// Splits a payload into its header of `N` bytes and its attributes.
-pub(super) fn split<const N: usize>(payload: &[u8]) -> io::Result<([u8; N], Attrs<'_>)> {
+pub(crate) fn split<const N: usize>(payload: &[u8]) -> io::Result<([u8; N], Attrs<'_>)> {
     let Some((header, rest)) = payload.split_first_chunk() else {
         return Err(malformed("the header is cut short"));
     };

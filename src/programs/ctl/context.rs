@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::describe::holder_name;
-use super::device_argument::DeviceArgument;
+use super::device::argument::DeviceArgument;
+use super::device::host_interface::read_named_ports;
 use super::error::{Error, Result};
-use super::host_interface::read_named_ports;
 use super::output;
+use super::output::describe::holder_name;
 use crate::{DeviceName, DeviceRef, Inventory, Namespace, Netns, Node, NodeDevice, Place, Port};
 
 pub const CNI_BIN_DIR: &str = "/opt/cni/bin";

@@ -1,42 +1,15 @@
 //! The operator's command: sees every RDMA device on the node, those in pods included.
 
-mod attach;
-mod bundle;
-mod cdi;
-mod child;
+mod commands;
 mod context;
-mod describe;
-mod device_argument;
+mod device;
 mod disguise;
-mod doctor;
-mod env;
 mod error;
-mod events;
-mod fit;
-mod gc;
-mod helper;
-mod host_interface;
-mod list;
 mod logger;
-mod man_pages;
-mod metrics;
-mod mtu;
-mod node_root;
-mod nri;
-mod nvswitches;
 mod output;
-mod pods;
 mod probe;
-mod res;
-mod resolve;
 mod server;
-mod show;
-mod stats;
-mod terminal;
-mod topology;
-mod validate;
-mod verify;
-mod versions;
+mod system;
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
@@ -44,9 +17,14 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use self::commands::{
+    attach, bundle, cdi, doctor, env, events, gc, helper, list, man_pages, metrics, nri, res,
+    resolve, show, stats, topology, validate, verify,
+};
 use self::context::{Context, Filter, PodFilter};
 use self::error::{Error, Result};
-use self::terminal::Terminal;
+use self::output::terminal::Terminal;
+use self::system::node_root;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -6,7 +6,7 @@ mod call;
 mod check;
 mod claimed;
 mod command_line;
-mod config;
+pub(super) mod config;
 mod del;
 mod device_info;
 mod error;
@@ -16,8 +16,6 @@ mod logger;
 mod reply;
 mod status;
 mod summary;
-#[cfg(feature = "cli")]
-pub mod validate;
 
 use std::ffi::OsString;
 use std::io::Read;

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use self::addresses::Addresses;
 use super::context::Context;
-use crate::diagnosis::{SysfsCopy, SysfsEntry};
+use super::system::sysfs_copy::{SysfsCopy, SysfsEntry};
 use crate::presence::Presence;
 
 /// These tell nothing of a site, and are words of our own messages and paths.

@@ -8,7 +8,7 @@ use crate::types::link::check_interface_name;
 use crate::types::pod::PodName;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::programs::plugin) enum Verb {
+pub(crate) enum Verb {
     Add,
     Del,
     Check,
@@ -55,7 +55,7 @@ impl Verb {
 }
 
 #[derive(Clone, Copy)]
-pub(in crate::programs::plugin) struct Environment<'a>(pub &'a dyn Fn(&str) -> Option<OsString>);
+pub(crate) struct Environment<'a>(pub &'a dyn Fn(&str) -> Option<OsString>);
 
 impl Environment<'_> {
     /// libcni exports the variables that a verb does not use as empty strings.

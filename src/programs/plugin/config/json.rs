@@ -16,7 +16,7 @@ const MAX_BYTES: usize = 4 << 20;
 const MAX_KEYS: usize = 10_000;
 
 /// Reads stdin within the limits. Bytes that are not UTF-8 become U+FFFD, as in Go.
-pub(in crate::programs::plugin) fn read_text(stdin: impl Read) -> Result<String> {
+pub(crate) fn read_text(stdin: impl Read) -> Result<String> {
     let undecodable = |reason: &str| Err(ConfigError::Undecodable(reason.into()));
 
     let mut bytes = Vec::new();
@@ -41,7 +41,7 @@ fn differ_beyond_white_space(a: &RawValue, b: &RawValue) -> bool {
 
 /// A JSON object, which knows where in the configuration it is.
 #[derive(Default)]
-pub(in crate::programs::plugin) struct Object<'a> {
+pub(crate) struct Object<'a> {
     prefix: String,
     entries: Vec<(String, &'a RawValue)>,
 }

@@ -57,7 +57,7 @@ const UNRELATED: f64 = 0.4;
 
 /// A key that the plugin ignores.
 #[derive(Debug, PartialEq, Eq)]
-pub(in crate::programs::plugin) struct UnknownKey {
+pub(crate) struct UnknownKey {
     path: String,
     nearest: Option<&'static str>,
     /// Whether its author most likely meant it for this plugin.

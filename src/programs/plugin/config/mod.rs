@@ -14,19 +14,19 @@ mod version;
 #[cfg(test)]
 mod tests;
 
-pub(super) use self::environment::{Environment, Verb};
+pub(crate) use self::environment::{Environment, Verb};
 #[cfg(feature = "cli")]
-pub(super) use self::json::Object;
-pub(super) use self::json::read_text;
+pub(crate) use self::json::Object;
+pub(crate) use self::json::read_text;
 pub use self::netconf::Logging;
-pub(super) use self::netconf::Netconf;
-pub(super) use self::settings::OnSharedMode;
-pub(super) use self::version::SpecVersion;
+pub(crate) use self::netconf::Netconf;
+pub(crate) use self::settings::OnSharedMode;
+pub(crate) use self::version::SpecVersion;
 use crate::error::Error;
 
 /// Input that we cannot act on.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum ConfigError {
+pub(crate) enum ConfigError {
     #[error("{0}")]
     Version(String),
     #[error("{name} {problem}")]

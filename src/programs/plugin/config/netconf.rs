@@ -9,7 +9,7 @@ use crate::error::Error;
 use crate::state::attachment::Attachment;
 use crate::state::store::{DEFAULT_DATA_DIR, Store};
 
-pub(in crate::programs::plugin) struct Netconf<'a>(pub(in crate::programs::plugin) Object<'a>);
+pub(crate) struct Netconf<'a>(pub(crate) Object<'a>);
 
 /// How the configuration asks us to log.
 #[derive(Debug, Default, PartialEq, Eq)]

@@ -12,7 +12,7 @@ use crate::types::device::DeviceName;
 ///
 /// multus injects the ID that any device plugin gave, and that of a shared device is no bus ID.
 /// Whether this is an error therefore depends on the node's mode.
-pub(in crate::programs::plugin) struct LenientSelector {
+pub(crate) struct LenientSelector {
     pub selector: Selector,
     bad_device_id: Option<ConfigError>,
 }

@@ -13,7 +13,7 @@ use crate::types::pod::PodName;
 use crate::types::qos::{ECN_BITS, MAX_DSCP, QosRequest};
 
 #[derive(Debug, PartialEq, Eq)]
-pub(in crate::programs::plugin) struct Settings {
+pub(crate) struct Settings {
     pub name_in_pod: Option<DeviceName>,
     pub qos: QosRequest,
     pub on_shared_mode: OnSharedMode,
@@ -22,7 +22,7 @@ pub(in crate::programs::plugin) struct Settings {
 
 /// What a network does on a node where devices cannot move.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::programs::plugin) enum OnSharedMode {
+pub(crate) enum OnSharedMode {
     Fail,
     Pass,
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 /// The major, minor and patch numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::programs::plugin) struct SpecVersion(pub u8, pub u8, pub u8);
+pub(crate) struct SpecVersion(pub u8, pub u8, pub u8);
 
 impl SpecVersion {
     pub const ALL: [Self; 7] = [

@@ -1,0 +1,74 @@
+//! Checks that each port is active, unless it is down by design.
+
+use super::finding::{Check, Finding, Status, some_of};
+use super::hardware::Hardware;
+use crate::programs::ctl::output::describe::{holder_name, owner};
+use crate::{Inventory, NodeDevice, Place, PortHealth};
+
+pub(super) const PORTS: Check = Check {
+    name: "ports",
+    remedy: "check the cable and, on InfiniBand, the subnet manager; in a pod, bring the interface up",
+};
+
+pub(super) fn check(inventory: &Inventory, devices: &[(NodeDevice, Hardware)]) -> Finding {
+    if inventory.devices.is_empty() {
+        let check = Check {
+            remedy: "load the adapter's RDMA driver, such as mlx5_ib",
+            ..PORTS
+        };
+        return check.finds(Status::Warn, "this node has no RDMA device");
+    }
+
+    let mut down = Vec::new();
+    let mut not_brought_up = Vec::new();
+    let mut any_is_active = false;
+    let mut a_pods_is_down = false;
+
+    // Another check names a stranded device.
+    for (device, hardware) in devices.iter().filter(|(device, _)| !device.stranded) {
+        for (port, health) in &hardware.health.ports {
+            let name = format!("{}/{port}", device.host_name);
+            match health {
+                PortHealth::Down(state) if is_free(device) => {
+                    down.push(format!("{name} ({state})"))
+                }
+                PortHealth::Down(state) => {
+                    down.push(format!("{name} ({state}) of {}", users_of(device)));
+                    a_pods_is_down = true;
+                }
+                PortHealth::NotBroughtUp => not_brought_up.push(name),
+                _ => any_is_active = true,
+            }
+        }
+    }
+
+    if down.is_empty() && !not_brought_up.is_empty() {
+        let free = some_of(&not_brought_up);
+        return PORTS.finds(
+            Status::Ok,
+            format!("no port down, except free ones that are not brought up: {free}"),
+        );
+    }
+    // A spare port with no cable is common, and fails no pod.
+    let has_hope = any_is_active || !not_brought_up.is_empty();
+    let status = if a_pods_is_down || !has_hope {
+        Status::Fail
+    } else {
+        Status::Warn
+    };
+    PORTS.blames(status, "port down", &down)
+}
+
+pub(super) fn is_free(device: &NodeDevice) -> bool {
+    device.place == Place::Host && device.holders.is_empty()
+}
+
+fn users_of(device: &NodeDevice) -> String {
+    let mut pods: Vec<String> = device.holders.iter().map(holder_name).collect();
+    pods.dedup();
+    if pods.is_empty() {
+        owner(device)
+    } else {
+        pods.join(" and ")
+    }
+}

@@ -1,0 +1,200 @@
+//! `rdmactl list`
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::programs::ctl::context::{Context, Filter};
+use crate::programs::ctl::device::host_interface::{NamedPort, read_named_ports};
+use crate::programs::ctl::error::Result;
+use crate::programs::ctl::output::describe::{
+    device_json, owner, pod_name, short_id, why_stranded,
+};
+use crate::programs::ctl::output::fit::{self, Column, Fit};
+use crate::programs::ctl::output::terminal::Terminal;
+use crate::programs::ctl::output::{self, cell};
+use crate::programs::ctl::system::keepers::Keepers;
+use crate::{Holder, Managed, Namespace, NodeDevice};
+
+const PIPED_HEADER: [&str; 8] = [
+    "DEVICE",
+    "BUS",
+    "STATE",
+    "INTERFACE",
+    "HOLDER",
+    "CONTAINER",
+    "NETWORK",
+    "HOST-INTERFACE",
+];
+const COLUMNS: [Column; 7] = [
+    ("DEVICE", Fit::Name),
+    ("BUS", Fit::Fixed),
+    ("STATE", Fit::Name),
+    ("INTERFACE", Fit::Name),
+    ("HOLDER", Fit::Name),
+    ("CONTAINER", Fit::Optional),
+    ("NETWORK", Fit::Optional),
+];
+
+#[derive(Default, Serialize)]
+struct Details {
+    ports: Vec<NamedPort>,
+    manages: Option<Managed>,
+}
+
+fn read_details(
+    context: &Context,
+    namespace: &Namespace,
+    device: &NodeDevice,
+) -> crate::Result<Details> {
+    Ok(Details {
+        ports: read_named_ports(context, namespace, device)?,
+        manages: namespace.sysfs()?.manages(&device.name)?,
+    })
+}
+
+/// A device whose ports cannot be read is listed all the same.
+fn read_all(context: &Context, filter: &Filter) -> Result<Vec<(NodeDevice, Details)>> {
+    let mut devices = Vec::new();
+    for (device, details) in context.read_each(filter, |namespace, device| {
+        read_details(context, namespace, device)
+    })? {
+        match details {
+            Ok(details) => devices.push((device, details)),
+            Err(error) => {
+                if !device.stranded {
+                    output::note(error);
+                }
+                devices.push((device, Details::default()));
+            }
+        }
+    }
+    Ok(devices)
+}
+
+pub fn as_json(context: &Context) -> Result<Value> {
+    to_json(context, &read_all(context, &Filter::default())?)
+}
+
+fn to_json(context: &Context, devices: &[(NodeDevice, Details)]) -> Result<Value> {
+    let host = context.host()?;
+
+    let mut objects = Vec::new();
+    for (device, details) in devices {
+        let place = match &device.bus_id {
+            Some(bus) => host.sysfs()?.pci_place(bus)?,
+            None => None,
+        };
+        let topology = json!({
+            "pcie_root": place.as_ref().map(|place| &place.root),
+            "numa_node": place.as_ref().and_then(|place| place.numa_node),
+        });
+        objects.push(device_json(
+            device,
+            output::merged(json!(details), topology),
+        ));
+    }
+    Ok(json!({"devices": objects}))
+}
+
+pub fn run(context: &Context, filter: &Filter) -> Result<()> {
+    let devices = read_all(context, filter)?;
+    explain_stranded(devices.iter().map(|(device, _)| device))?;
+
+    if context.json {
+        return output::json(&to_json(context, &devices)?);
+    }
+
+    // A device has one row for each attachment.
+    let mut rows = Vec::new();
+    for (device, details) in &devices {
+        if device.holders.is_empty() {
+            rows.push(row(device, details, None));
+        }
+        for holder in &device.holders {
+            rows.push(row(device, details, Some(holder)));
+        }
+    }
+    if Terminal::on_stdout().is_none() {
+        return output::table(PIPED_HEADER, rows);
+    }
+    fit::print(&COLUMNS, rows.into_iter().map(for_a_terminal).collect())
+}
+
+/// Puts an interface's two names into one cell, and names a holder even if no container's ID is shown.
+fn for_a_terminal(row: [String; 8]) -> Vec<String> {
+    let [
+        device,
+        bus,
+        state,
+        mut interface,
+        mut holder,
+        container,
+        network,
+        on_host,
+    ] = row;
+
+    if interface == "-" {
+        interface = on_host;
+    } else if interface != on_host && on_host != "-" {
+        interface += &format!(" ({on_host})");
+    }
+    if holder == "-" {
+        holder = container.clone();
+    }
+    vec![device, bus, state, interface, holder, container, network]
+}
+
+fn explain_stranded<'a>(devices: impl Iterator<Item = &'a NodeDevice>) -> Result<()> {
+    let stranded: Vec<_> = devices.filter(|device| device.stranded).collect();
+    if stranded.is_empty() {
+        return Ok(());
+    }
+
+    let keepers = Keepers::find()?;
+    for device in stranded {
+        output::note(why_stranded(device, &keepers));
+    }
+    Ok(())
+}
+
+fn row(device: &NodeDevice, details: &Details, holder: Option<&Holder>) -> [String; 8] {
+    let ports = &details.ports;
+    let mut name = device.name.to_string();
+    if device.name != device.host_name {
+        name += &format!(" ({})", device.host_name);
+    }
+
+    let interface = match holder.and_then(|holder| holder.interface.clone()) {
+        Some(interface) => interface,
+        None => cell_of_each(ports, |port| cell(port.port.interface.as_ref())),
+    };
+
+    let mut who = match holder {
+        Some(holder) if holder.shared => format!("{} (shared)", cell(pod_name(holder))),
+        Some(holder) => cell(pod_name(holder)),
+        None => owner(device),
+    };
+    if device.stranded {
+        who += " (stranded)";
+    }
+    if let Some(managed) = details.manages {
+        who += &format!(" ({managed})");
+    }
+
+    [
+        name,
+        cell(device.bus_id.as_ref()),
+        cell_of_each(ports, |port| cell(port.port.state)),
+        interface,
+        who,
+        cell(holder.and_then(short_id)),
+        cell(holder.and_then(|holder| holder.network.as_ref())),
+        cell_of_each(ports, |port| cell(port.host_interface.as_ref())),
+    ]
+}
+
+/// One cell with a value of each port.
+fn cell_of_each(ports: &[NamedPort], value: fn(&NamedPort) -> String) -> String {
+    let values: Vec<String> = ports.iter().map(value).collect();
+    output::list_cell(&values, ",")
+}

@@ -1,0 +1,152 @@
+//! Checks a network before any pod uses it, with the parser that ADD uses. This serves `rdmactl`,
+//! and needs neither root nor RDMA.
+
+mod chain;
+mod entry;
+mod report;
+
+pub use self::entry::OURS_ALONE;
+pub use self::report::{Problem, Report, Severity, shortened};
+use crate::programs::plugin::config::{ConfigError, Netconf, Object, read_text};
+use crate::types::bus::BusId;
+
+/// Stands in for a name that the network lacks, or that is wrong.
+const SOME_NAME: &str = "network";
+
+/// Where a network comes from, which decides what is added to it before the plugin sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// A file that a runtime loads as it is.
+    File,
+    /// A NetworkAttachmentDefinition, whose name multus gives a network that has none.
+    WithoutResource,
+    /// One that names a resource, so that multus also gives each plugin a `deviceID`.
+    WithResource,
+    /// Any other object. It may add a name and a `deviceID`, or it may not.
+    Unknown,
+}
+
+/// Checks a list, a single plugin's configuration, or one entry of a list.
+pub fn check(json: &str, origin: Origin) -> Report {
+    let mut report = Report::default();
+
+    match check_into(json, origin, &mut report) {
+        Ok(()) => {}
+        Err(ConfigError::Undecodable(reason)) => {
+            let message = format!("the configuration cannot be decoded: {reason}");
+            report.problems.push(Problem::error(message));
+        }
+        Err(error) => report.problems.push(Problem::error(error)),
+    }
+    report.shorten();
+    report
+}
+
+/// Fails if the network is so wrong that the rest of it cannot be checked.
+fn check_into(json: &str, origin: Origin, report: &mut Report) -> Result<(), ConfigError> {
+    let text = read_text(json.as_bytes())?;
+    let network = Netconf::parse(&text)?;
+    if let Ok(name) = network.network() {
+        report.network = Some(shortened(&name));
+    }
+
+    let is_list = network.0.raw("plugins")?.is_some();
+    report.is_list = is_list;
+    let plugins = plugins_of(&network, &text)?;
+    report.has_rdma = plugins.iter().any(Plugin::is_ours);
+
+    // An entry that was cut out of a list has neither a name nor a version, and no neighbours.
+    let has_header = network.0.raw("name")?.is_some() || network.0.raw("cniVersion")?.is_some();
+    let is_a_definition = matches!(origin, Origin::WithoutResource | Origin::WithResource);
+    let is_whole = is_list || has_header || is_a_definition;
+    if is_whole && report.has_rdma {
+        report.problems.extend(check_header(&network, origin));
+    }
+    if is_list {
+        let misplaced = entry::misplaced_keys(&network.0, "at the top level of the list");
+        report.problems.extend(misplaced);
+    }
+
+    let name = report.network.as_deref().unwrap_or(SOME_NAME);
+    for plugin in &plugins {
+        report.problems.extend(entry::check(plugin, name, origin));
+    }
+    if is_whole {
+        report.problems.extend(chain::check(&plugins, origin));
+    }
+    Ok(())
+}
+
+/// One plugin of a network.
+struct Plugin<'a> {
+    /// Its `type`.
+    kind: String,
+    netconf: Netconf<'a>,
+}
+
+impl Plugin<'_> {
+    fn has(&self, key: &str) -> bool {
+        matches!(self.netconf.0.raw(key), Ok(Some(_)))
+    }
+
+    fn has_bus_id(&self) -> bool {
+        self.has("deviceID") || self.has("pciBusID")
+    }
+
+    fn pci_bus_id(&self) -> Option<BusId> {
+        self.netconf.0.text("pciBusID").ok()??.parse().ok()
+    }
+
+    fn is_ours(&self) -> bool {
+        is_our_type(&self.kind)
+    }
+}
+
+/// A type that only resembles ours counts too, so that the mistake is reported.
+pub fn is_our_type(kind: &str) -> bool {
+    let kind = kind.to_ascii_lowercase();
+    let is_a_slip = kind.len() < 8 && strsim::osa_distance(&kind, "rdma") <= 1;
+    is_a_slip || matches!(kind.as_str(), "rdma-cni" | "rdma_cni")
+}
+
+/// The entries of a list, or else the configuration itself, whose `text` that is.
+fn plugins_of<'a>(network: &Netconf<'a>, text: &'a str) -> Result<Vec<Plugin<'a>>, ConfigError> {
+    let mut objects: Vec<Object<'a>> = Vec::new();
+    match network.0.get("plugins", "a list of objects")? {
+        Some(entries) => objects = entries,
+        None => objects.push(Netconf::parse(text)?.0),
+    }
+    if objects.is_empty() {
+        return Err(network.0.error("plugins", "is empty"));
+    }
+
+    let mut plugins = Vec::new();
+    for object in objects {
+        let Some(kind) = object.get::<String>("type", "a string")? else {
+            return Err(object.error("type", "is missing, so this names no plugin"));
+        };
+        plugins.push(Plugin {
+            kind,
+            netconf: Netconf(object),
+        });
+    }
+    Ok(plugins)
+}
+
+/// The runtime copies a list's name and version into each of its plugins.
+fn check_header(network: &Netconf<'_>, origin: Origin) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    if let Err(error) = network.version() {
+        problems.push(Problem::error(error));
+    }
+
+    // multus gives a network a name, and a template fills in a parameter.
+    let is_to_come = |name: Option<String>| name.is_none_or(|name| name.contains("${"));
+    let may_be_given = origin != Origin::File && network.0.text("name").is_ok_and(is_to_come);
+    if let Err(error) = network.network()
+        && !may_be_given
+    {
+        problems.push(Problem::error(error));
+    }
+    problems
+}

@@ -1,0 +1,7 @@
+//! What several commands read of a device, beyond what the library gives.
+
+pub mod argument;
+pub mod host_interface;
+pub mod mtu;
+pub mod nvswitches;
+pub mod pods;
