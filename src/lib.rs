@@ -43,15 +43,12 @@ mod attach;
 mod backoff;
 mod error;
 mod files;
-#[cfg(feature = "plugin")]
-mod journal;
 mod kernel;
 mod node;
-mod presence;
+mod pod;
 #[doc(hidden)]
 pub mod programs;
 mod qos;
-mod rails;
 pub mod resolve;
 mod state;
 mod survey;

@@ -8,7 +8,7 @@ use super::{DeviceRef, Holder, Node, NodeDevice, Place, PortHealth, pod};
 use crate::attach::ensure_can_leave_host;
 use crate::backoff::Backoff;
 use crate::error::{Error, Refusal, Result};
-use crate::presence;
+use crate::state::presence;
 use crate::state::reservation::{self, Draft, Reservation};
 use crate::survey::Host;
 use crate::types::bus::{BusId, Parent};

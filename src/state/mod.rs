@@ -5,8 +5,11 @@ mod data_dirs;
 #[cfg(test)]
 pub(crate) mod fixture;
 pub(crate) mod history;
+#[cfg(feature = "plugin")]
+pub(crate) mod journal;
 pub(crate) mod lock;
 pub(crate) mod lock_file;
+pub(crate) mod presence;
 pub(crate) mod record;
 pub(crate) mod record_file;
 pub(crate) mod records;

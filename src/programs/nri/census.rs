@@ -17,8 +17,8 @@ use super::status::Status;
 use super::workers::Workers;
 use super::workload::{CONTAINERS, Container, PodSandbox};
 use crate::node::Node;
-use crate::presence::Reason;
-use crate::rails::{DEVICES, Variables};
+use crate::pod::{DEVICES, Variables};
+use crate::state::presence::Reason;
 
 /// A lookup that hangs holds up the others for this long.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);

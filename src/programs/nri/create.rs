@@ -17,8 +17,8 @@ use super::workers::Workers;
 use super::workload::{CONTAINERS, Container, ENV, PodSandbox};
 use super::{Options, adjust};
 use crate::node::Node;
-use crate::presence::Reason;
-use crate::rails::{Library, Variables};
+use crate::pod::{Library, Variables};
+use crate::state::presence::Reason;
 
 pub(super) struct Creator {
     node: Node,

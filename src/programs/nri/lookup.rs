@@ -11,15 +11,15 @@ use super::Options;
 use super::workers::Workers;
 use super::workload::{Container, ListedFile, PodSandbox};
 use crate::error::Error;
-use crate::files;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netns::Netns;
 use crate::kernel::sysfs::{CharDevice, CharDeviceKind};
 use crate::node::Node;
-use crate::rails::{self, PodDevices, Rail};
+use crate::pod::{PodDevices, Rail};
 use crate::state::reservation;
 use crate::survey::{Host, Pods};
 use crate::types::device::DeviceName;
+use crate::{files, pod};
 
 pub(super) struct Question {
     pub node: Node,
@@ -240,7 +240,7 @@ fn by_own_files(host: &Host, pod: Option<&Namespace>, question: &Question) -> Op
         source: Source::OwnFiles,
         ..Found::default()
     };
-    match rails::of_files(host, pod, is_listed) {
+    match pod::of_files(host, pod, is_listed) {
         Ok(rails) => found.rails = rails,
         Err(error) => found
             .warnings

@@ -31,8 +31,8 @@ use log::warn;
 use self::create::Creator;
 use self::status::Status;
 use crate::node::Node;
-use crate::presence::Announcer;
-use crate::rails::Library;
+use crate::pod::Library;
+use crate::state::presence::Announcer;
 
 /// Containers that are created before we are connected get no devices, so this is short.
 const RECONNECT_PAUSE: Duration = Duration::from_millis(100);

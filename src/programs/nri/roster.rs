@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::workload::{Container, PodSandbox};
-use crate::presence::{Reason, Unserved};
+use crate::state::presence::{Reason, Unserved};
 
 /// No node runs as many. Any more are left out of the reports.
 pub(super) const MAX_CONTAINERS: usize = 2048;

@@ -5,7 +5,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use log::warn;
 
 use super::roster::Roster;
-use crate::presence::{Announcer, Report};
+use crate::state::presence::{Announcer, Report};
 
 #[derive(Default)]
 pub(super) struct State {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::fields::Fields;
-use crate::rails::Variables;
+use crate::pod::Variables;
 use crate::state::reservation::Reservation;
 use crate::types::pod::PodName;
 

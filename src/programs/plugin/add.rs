@@ -7,9 +7,9 @@ use super::config::ConfigError;
 use super::device_info::DeviceInfoFile;
 use super::error::CniError;
 use crate::attach::{self, AttachRequest, Attached};
-use crate::journal::{Entry, microseconds};
-use crate::presence;
 use crate::state::attachment::Attachment;
+use crate::state::journal::{Entry, microseconds};
+use crate::state::presence;
 use crate::state::record::Role;
 
 const MAX_FILE_NAME_BYTES: usize = 255;

@@ -3,7 +3,7 @@
 use super::call::Call;
 use super::error::CniError;
 use crate::attach::check;
-use crate::journal::Entry;
+use crate::state::journal::Entry;
 use crate::state::record_file::Content;
 
 pub(super) fn run(call: &Call<'_>, entry: &mut Entry) -> Result<(), CniError> {

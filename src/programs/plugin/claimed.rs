@@ -9,11 +9,10 @@ use super::call::Call;
 use super::error::CniError;
 use super::{add, del};
 use crate::attach::{self, AttachRequest, DetachRequest, Selector, check};
-use crate::journal::Entry;
-use crate::presence;
 use crate::state::attachment::Attachment;
-use crate::state::reservation;
+use crate::state::journal::Entry;
 use crate::state::store::Store;
+use crate::state::{presence, reservation};
 use crate::types::bus::BusId;
 
 /// The runtime's own `K8S_POD_UID` comes first, so a pod's author cannot pass for another pod.

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use super::{install, logger};
-use crate::journal::{Entry, Journal};
+use crate::state::journal::{Entry, Journal};
 
 const USAGE: &str = "\
 rdma-cni is a CNI plugin that moves a pod's RDMA device into the pod's

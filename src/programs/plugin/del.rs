@@ -8,7 +8,7 @@ use super::call::Call;
 use super::device_info;
 use super::error::CniError;
 use crate::attach::{self, AttachError, DetachRequest, Outcome, Reason, WantedDevice};
-use crate::journal::{Entry, microseconds};
+use crate::state::journal::{Entry, microseconds};
 use crate::state::store::Store;
 
 pub(super) fn run(call: &Call<'_>, entry: &mut Entry) -> Result<(), CniError> {

@@ -10,8 +10,8 @@ use super::error::CniError;
 use crate::attach::gc;
 use crate::error::Error;
 use crate::files;
-use crate::journal::Entry;
 use crate::state::attachment::Attachment;
+use crate::state::journal::Entry;
 
 pub(super) fn run(call: &Call<'_>, entry: &mut Entry) -> Result<(), CniError> {
     let network = call.netconf.network()?;

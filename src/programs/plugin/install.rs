@@ -12,7 +12,7 @@ use lexopt::Arg::{Long, Value};
 use lexopt::ValueExt;
 use nix::sys::signal::{SigSet, Signal};
 
-use crate::presence;
+use crate::state::presence;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -26,7 +26,7 @@ pub use self::config::Logging;
 use self::config::{ConfigError, Environment, Netconf, SpecVersion, Verb};
 use self::error::CniError;
 pub use self::error::code_of;
-use crate::journal::Entry;
+use crate::state::journal::Entry;
 
 /// What to print on stdout, and whether to exit with 0.
 pub struct Reply {

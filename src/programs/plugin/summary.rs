@@ -2,7 +2,7 @@
 
 use super::config::{Environment, Verb};
 use crate::attach::WantedDevice;
-use crate::journal::Entry;
+use crate::state::journal::Entry;
 use crate::state::record::Record;
 use crate::types::pod::PodName;
 

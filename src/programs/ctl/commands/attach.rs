@@ -4,11 +4,11 @@ use std::time::Instant;
 
 use serde_json::json;
 
-use crate::journal::{Entry, Journal};
 use crate::programs::ctl::context::{Context, PodFilter};
 use crate::programs::ctl::error::{Error, Result};
 use crate::programs::ctl::{logger, output};
 use crate::programs::plugin;
+use crate::state::journal::{Entry, Journal};
 use crate::{AttachOptions, DetachOptions, DeviceName, DeviceRef, Node};
 
 #[derive(clap::Args)]

@@ -6,10 +6,11 @@ use std::process::Command;
 
 use serde_json::Map;
 
+use crate::pod;
+use crate::pod::{Library, Rail, Variables};
 use crate::programs::ctl::context::{Context, PodFilter};
 use crate::programs::ctl::error::{Error, Result};
 use crate::programs::ctl::output;
-use crate::rails::{self, Library, Rail, Variables};
 
 #[derive(clap::Args)]
 pub struct ExecArgs {
@@ -21,10 +22,10 @@ pub struct ExecArgs {
 pub fn print(context: &Context, pod: &PodFilter) -> Result<()> {
     context.need_kernel("env")?;
     let values = match context.netns(pod)? {
-        Some(netns) => variables_for(&rails::of_pod(&context.node(), netns)?)?.values,
+        Some(netns) => variables_for(&pod::of_pod(&context.node(), netns)?)?.values,
         None => {
             // A variable that is set already is printed too, since the NRI plugin's may be out of date.
-            let mut variables = variables_for(&rails::of_caller(&context.node())?)?;
+            let mut variables = variables_for(&pod::of_caller(&context.node())?)?;
             variables.avoid_conflicts(is_set);
             variables.values
         }
@@ -55,7 +56,7 @@ pub fn exec(context: &Context, args: ExecArgs) -> Result<()> {
     let mut command = Command::new(&program);
     command.args(words);
 
-    let mut variables = variables_for(&rails::of_caller(&context.node())?)?;
+    let mut variables = variables_for(&pod::of_caller(&context.node())?)?;
     variables.yield_to_user(is_set);
     command.envs(variables.values);
     Err(Error::Exec {

@@ -7,13 +7,13 @@ use std::sync::Arc;
 use bytesize::ByteSize;
 use nix::sys::signal::{SigSet, Signal};
 
+use crate::pod::Library;
 use crate::programs::ctl::context::Context;
 use crate::programs::ctl::error::{Error, Result};
 use crate::programs::ctl::probe::{self, Probe};
 use crate::programs::ctl::server::{self, Page};
 use crate::programs::ctl::{logger, output};
 use crate::programs::nri::{Options, Plugin};
-use crate::rails::Library;
 
 /// clap would take a `Vec` for an option that is repeated.
 #[derive(Clone)]
@@ -40,7 +40,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 90, value_parser = clap::value_parser!(u8).range(..100))]
     index: u8,
     /// Have the node expect this plugin for as long as it has a pod of this DaemonSet
-    #[arg(long, value_name = "NAMESPACE/NAME", value_parser = crate::presence::daemon_set_name)]
+    #[arg(long, value_name = "NAMESPACE/NAME", value_parser = crate::state::presence::daemon_set_name)]
     daemon_set: Option<String>,
     /// Serve /readyz and /healthz for probes on this address, such as 127.0.0.1:9880
     #[arg(long, value_name = "ADDR", value_parser = server::address)]

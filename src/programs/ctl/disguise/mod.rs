@@ -11,7 +11,7 @@ use serde_json::Value;
 use self::addresses::Addresses;
 use super::context::Context;
 use super::system::sysfs_copy::{SysfsCopy, SysfsEntry};
-use crate::presence::Presence;
+use crate::state::presence::Presence;
 
 /// These tell nothing of a site, and are words of our own messages and paths.
 const COMMON: [&str; 3] = ["default", "kube-system", "rdma"];

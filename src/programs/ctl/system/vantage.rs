@@ -7,7 +7,7 @@ use super::process::id_of;
 use crate::error::Result;
 use crate::kernel::netns::is_in_initial_namespace;
 use crate::node::Node;
-use crate::presence;
+use crate::state::presence;
 use crate::survey::{Host, Standing};
 
 /// Where `kubectl debug node` mounts the node's root, and our installer its CNI directory.

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use super::finding::{Check, Finding, Status};
 use super::hardware::Hardware;
 use super::ports::is_free;
+use crate::pod::Rail;
 use crate::programs::ctl::output::describe::holder_name;
-use crate::rails::Rail;
 use crate::{NodeDevice, Sysfs};
 
 const MTU: Check = Check {

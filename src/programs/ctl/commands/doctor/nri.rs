@@ -2,8 +2,8 @@
 
 use super::Examination;
 use super::finding::{Check, Finding, Status};
-use crate::presence::{self, Presence, Reason, Report};
 use crate::programs::ctl::error::Error;
+use crate::state::presence::{self, Presence, Reason, Report};
 
 const NRI: Check = Check {
     name: "nri",

@@ -11,10 +11,10 @@ use super::device_files::fault_under;
 use super::finding::{Check, Finding, Status, some_of};
 use super::ports::PORTS;
 use super::{mtus, provider};
+use crate::pod::Rail;
 use crate::programs::ctl::context::Context;
 use crate::programs::ctl::error::Result;
-use crate::rails::{self, Rail};
-use crate::{CharDevice, CharDeviceKind, Namespace, PortState};
+use crate::{CharDevice, CharDeviceKind, Namespace, PortState, pod};
 
 const DEVICES: Check = Check {
     name: "devices",
@@ -44,7 +44,7 @@ const DEFAULT_LOCKED_MEMORY: u64 = 64 << 20;
 const CAP_IPC_LOCK: u32 = 14;
 
 pub(super) fn check(context: &Context) -> Result<Vec<Finding>> {
-    let rails = match rails::of_caller(&context.node()) {
+    let rails = match pod::of_caller(&context.node()) {
         Err(crate::Error::NoSubsystem) => Vec::new(),
         result => result?,
     };

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use super::finding::{Check, Finding, Status};
 use crate::Sysfs;
-use crate::rails::Rail;
+use crate::pod::Rail;
 
 const PROVIDER: Check = Check {
     name: "provider",

@@ -10,13 +10,13 @@ use std::time::{Duration, SystemTime};
 use serde_json::{Value, json};
 
 use self::table::Table;
-use crate::journal::{self, Entry, Journal};
 use crate::programs::ctl::context::{CNI_BIN_DIR, Context, Filter};
 use crate::programs::ctl::device::argument::DeviceArgument;
 use crate::programs::ctl::error::{Error, Result};
 use crate::programs::ctl::output;
 use crate::programs::ctl::output::describe::qualified_name;
 use crate::programs::ctl::system::vantage::Vantage;
+use crate::state::journal::{self, Entry, Journal};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// The end of the year 9999, after which a time cannot be written.

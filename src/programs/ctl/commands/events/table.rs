@@ -1,12 +1,12 @@
 //! The calls as a table. It is printed a few rows at a time, so its columns can only widen.
 
 use super::{pod_name, time_of};
-use crate::journal::Entry;
 use crate::programs::ctl::error::Result;
 use crate::programs::ctl::output::describe::shortened_id;
 use crate::programs::ctl::output::fit::{self, Column, Fit};
 use crate::programs::ctl::output::terminal::Terminal;
 use crate::programs::ctl::output::{self, cell};
+use crate::state::journal::Entry;
 
 const COLUMNS: [Column; 8] = [
     ("TIME", Fit::Fixed),

@@ -6,8 +6,8 @@ use std::time::{Duration, SystemTime};
 use super::catalogue::{CALL_DURATION, CALLS, FAILING_ADDS, STUCK_CALL};
 use super::samples::{Histogram, Labels, Samples};
 use crate::StuckCall;
-use crate::journal::{BUCKET_MICROSECONDS, Contents, Entry, Total};
 use crate::programs::ctl::output::describe::shortened_id;
+use crate::state::journal::{BUCKET_MICROSECONDS, Contents, Entry, Total};
 
 /// kubelet tries a pod again well within this time, so a pod that has been quiet so long is gone.
 const FAILURE_LIFETIME: Duration = Duration::from_secs(5 * 60);

@@ -2,7 +2,7 @@
 
 use super::catalogue::{NRI_CONNECTED, UNSERVED};
 use super::samples::{Labels, Samples};
-use crate::presence::{Presence, Reason};
+use crate::state::presence::{Presence, Reason};
 
 pub(super) fn add(samples: &mut Samples, presence: &Presence) {
     let report = match presence {

@@ -8,13 +8,13 @@ use super::labels::{holder_labels, labels, with_own_series};
 use super::samples::{Labels, Samples};
 use super::selection::Selection;
 use super::{calls, nri};
-use crate::journal::Journal;
-use crate::presence::Presence;
 use crate::programs::ctl::context::Context;
 use crate::programs::ctl::device::mtu::Mtus;
 use crate::programs::ctl::device::nvswitches::counters_unless_nvswitch;
 use crate::programs::ctl::device::pods::{Pods, counts_by_namespace};
 use crate::programs::ctl::error::Result;
+use crate::state::journal::Journal;
+use crate::state::presence::Presence;
 use crate::{
     Counters, DeviceIndex, Inventory, LinkLayer, NamespaceMode, Netlink, NodeDevice, Place, Port,
     PortCounters,

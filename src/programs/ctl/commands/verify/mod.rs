@@ -44,7 +44,7 @@ use crate::programs::ctl::system::node_root;
 use crate::programs::ctl::system::vantage::Vantage;
 use crate::programs::ctl::system::versions::Versions;
 use crate::programs::ctl::{output, server};
-use crate::{Inventory, NamespaceMode, NodeDevice, Sysfs, rails};
+use crate::{Inventory, NamespaceMode, NodeDevice, Sysfs, pod};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -260,7 +260,7 @@ fn rails_of_pod(setting: &Setting<'_>, wanted: &[DeviceArgument]) -> Result<Vec<
     let visible = Inventory::of_sysfs("/sys")?.devices;
 
     let mut rails = Vec::new();
-    for rail in rails::of_caller(&setting.context.node())? {
+    for rail in pod::of_caller(&setting.context.node())? {
         let device = visible.iter().find(|device| device.name == rail.device);
         rails.extend(device.map(|device| Rail {
             device: device.clone(),

@@ -14,8 +14,8 @@ use serde_json::Value;
 
 use super::network::{Network, is_ours};
 use super::steps::{Outcome, Times, failed};
-use crate::journal::{Entry, Journal};
 use crate::programs::ctl::system::child::Child;
+use crate::state::journal::{Entry, Journal};
 
 /// About what kubelet gives a pod's whole network.
 const CALL_TIMEOUT: Duration = Duration::from_secs(120);

@@ -1,5 +1,5 @@
 //! A pod's *rails*, which are the ports that its applications should use, and the environment
-//! variables that name them. This serves `rdmactl` alone, and is not a part of the public interface.
+//! variables that name them.
 //!
 //! Nothing here takes a lock, or waits for another pod's ADD or DEL.
 
