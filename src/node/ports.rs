@@ -9,6 +9,12 @@ use crate::kernel::namespace::Namespace;
 use crate::kernel::sysfs::{Gid, LinkLayer, Port, Sysfs, join_gids};
 
 impl NodeDevice {
+    /// Each of the device's ports, as [`Self::port`] gives it.
+    pub fn ports(&self, own: &Sysfs) -> Result<Vec<Port>> {
+        let numbers = own.ports(&self.name)?.into_iter();
+        numbers.map(|number| self.port(own, number)).collect()
+    }
+
     /// As [`Sysfs::port`], also while a pod that shares the device has the port's interface. `own` is
     /// the sysfs of the device's [`place`](Self::place).
     pub fn port(&self, own: &Sysfs, number: u32) -> Result<Port> {

@@ -14,21 +14,13 @@ use nix::errno::Errno;
 
 use self::configfs::{Directory, NoNote, with_directory};
 pub(crate) use self::configfs::{Note, remove_leftover};
+pub(crate) use self::traffic_class::Change;
 use crate::error::{Error, Result, Unless};
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::Device;
 use crate::kernel::sysfs::{LinkLayer, Sysfs};
 use crate::types::device::DeviceName;
 use crate::types::qos::{PortQos, QosRequest};
-
-/// What came of an attempt to change a setting.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[must_use]
-pub(crate) enum Change {
-    Made,
-    /// The node has no such setting: it lacks the `rdma_cm` module, or NVIDIA's own driver.
-    Unsupported,
-}
 
 /// The RoCE type of service that RDMA CM connections get by default, for each of the ports.
 ///

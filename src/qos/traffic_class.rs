@@ -2,10 +2,18 @@
 
 use nix::errno::Errno;
 
-use super::Change;
 use crate::error::{Result, Unless};
 use crate::kernel::sysfs::{Sysfs, device_directory};
 use crate::types::device::DeviceName;
+
+/// What came of an attempt to change a setting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub(crate) enum Change {
+    Made,
+    /// The node has no such setting: it lacks the `rdma_cm` module, or NVIDIA's own driver.
+    Unsupported,
+}
 
 fn path(device: &DeviceName, port: u32) -> String {
     format!("{}/tc/{port}/traffic_class", device_directory(device))

@@ -104,7 +104,7 @@ fn read_facts(host: &Sysfs, device: &NodeDevice) -> rdma_cni::Result<Option<Fact
     };
     let sysfs = namespace.sysfs()?;
     let info = sysfs.device(&device.name)?;
-    let mut ports = ports_of(sysfs, &device.name)?;
+    let mut ports = sysfs.each_port(&device.name)?;
     let link_layer = ports.first().and_then(|port| port.link_layer);
 
     // A port that is down shows a made-up rate, and a VF will have its PF's.
@@ -112,7 +112,7 @@ fn read_facts(host: &Sysfs, device: &NodeDevice) -> rdma_cni::Result<Option<Fact
         && !ports.iter().any(Port::is_active)
         && let Some(name) = host.devices_of_bus(pf)?.first()
     {
-        ports = ports_of(host, name)?;
+        ports = host.each_port(name)?;
     }
     Ok(Some(Facts {
         host_name: device.host_name.clone(),
@@ -124,9 +124,4 @@ fn read_facts(host: &Sysfs, device: &NodeDevice) -> rdma_cni::Result<Option<Fact
             .and_then(|port| port.bits_per_second),
         is_healthy: device.health(sysfs, host)?.is_healthy(),
     }))
-}
-
-fn ports_of(sysfs: &Sysfs, device: &DeviceName) -> rdma_cni::Result<Vec<Port>> {
-    let numbers = sysfs.ports(device)?.into_iter();
-    numbers.map(|number| sysfs.port(device, number)).collect()
 }

@@ -127,6 +127,12 @@ impl Sysfs {
         })
     }
 
+    /// The attributes of each of a device's ports.
+    pub fn each_port(&self, device: &DeviceName) -> Result<Vec<Port>> {
+        let numbers = self.ports(device)?.into_iter();
+        numbers.map(|number| self.port(device, number)).collect()
+    }
+
     pub(crate) fn port_state(&self, device: &DeviceName, port: u32) -> Result<Option<PortState>> {
         let text = self.attribute(&port_directory(device, port), "state")?;
         Ok(text.as_deref().and_then(parse_state))

@@ -8,7 +8,7 @@ use super::device::host_interface::read_named_ports;
 use super::error::{Error, Result};
 use super::output;
 use super::output::describe::holder_name;
-use crate::{DeviceName, DeviceRef, Inventory, Namespace, Netns, Node, NodeDevice, Place, Port};
+use crate::{DeviceRef, Inventory, Namespace, Netns, Node, NodeDevice, Place};
 
 pub const CNI_BIN_DIR: &str = "/opt/cni/bin";
 
@@ -199,8 +199,9 @@ impl Context {
 
     /// Whether the text is the name that one of the device's interfaces has, or had, on the host.
     fn has_interface(&self, device: &NodeDevice, wanted: &DeviceArgument) -> bool {
-        let read =
-            |namespace: &Namespace, device: &NodeDevice| read_named_ports(self, namespace, device);
+        let read = |namespace: &Namespace, device: &NodeDevice| {
+            read_named_ports(&self.host()?, namespace, device)
+        };
         let Some((_, Ok(ports))) = self.read(device, read) else {
             return false;
         };
@@ -276,20 +277,4 @@ pub fn successful<T>(readings: Vec<Reading<T>>) -> Vec<(NodeDevice, T)> {
         }
     }
     successful
-}
-
-pub fn read_ports(namespace: &Namespace, device: &NodeDevice) -> crate::Result<Vec<Port>> {
-    let sysfs = namespace.sysfs()?;
-    let numbers = sysfs.ports(&device.name)?.into_iter();
-    numbers.map(|number| device.port(sysfs, number)).collect()
-}
-
-pub fn read_ports_of(namespace: &Namespace, device: &DeviceName) -> crate::Result<Vec<Port>> {
-    let sysfs = namespace.sysfs()?;
-
-    let mut ports = Vec::new();
-    for number in sysfs.ports(device)? {
-        ports.push(sysfs.port(device, number)?);
-    }
-    Ok(ports)
 }

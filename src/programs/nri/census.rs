@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 
 use log::{info, warn};
 
-use super::Options;
 use super::fields::Fields;
 use super::lookup::{self, Found, Question, Source};
+use super::options::Options;
 use super::roster::{MAX_CONTAINERS, Roster};
 use super::status::Status;
 use super::workers::Workers;

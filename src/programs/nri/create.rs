@@ -10,12 +10,13 @@ use std::time::{Duration, Instant};
 
 use log::{info, warn};
 
+use super::adjust;
 use super::lookup::{self, Found, Question};
 use super::messages::ContainerAdjustment;
+use super::options::Options;
 use super::status::Status;
 use super::workers::Workers;
 use super::workload::{CONTAINERS, Container, ENV, PodSandbox};
-use super::{Options, adjust};
 use crate::node::Node;
 use crate::pod::{Library, Variables};
 use crate::state::presence::Reason;

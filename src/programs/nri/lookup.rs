@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use super::Options;
+use super::options::Options;
 use super::workers::Workers;
 use super::workload::{Container, ListedFile, PodSandbox};
 use crate::error::Error;

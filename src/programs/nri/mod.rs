@@ -12,6 +12,8 @@ mod create;
 mod fields;
 mod lookup;
 mod messages;
+mod options;
+mod plugin;
 mod roster;
 mod runtime;
 mod session;
@@ -21,7 +23,6 @@ mod workers;
 mod workload;
 
 use std::io;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread::{self, sleep};
 use std::time::Duration;
@@ -29,40 +30,14 @@ use std::time::Duration;
 use log::warn;
 
 use self::create::Creator;
+pub use self::options::Options;
+pub use self::plugin::Plugin;
 use self::status::Status;
 use crate::node::Node;
-use crate::pod::Library;
 use crate::state::presence::Announcer;
 
 /// Containers that are created before we are connected get no devices, so this is short.
 const RECONNECT_PAUSE: Duration = Duration::from_millis(100);
-
-/// The operator's choices.
-#[derive(Clone, Debug)]
-pub struct Options {
-    /// The runtime's NRI socket.
-    pub socket: PathBuf,
-    /// Our place among the runtime's NRI plugins, from 0 to 99.
-    pub index: u8,
-    /// `RLIMIT_MEMLOCK` in bytes. `u64::MAX` is unlimited.
-    pub memlock: u64,
-    /// Whether containers get `umad` and `issm`.
-    pub management_devices: bool,
-    /// Whether any container that has a `uverbsN` gets locked memory and the variables.
-    pub any_uverbs: bool,
-    /// The libraries whose variables a pod gets, unless its annotation says otherwise.
-    pub libraries: Vec<Library>,
-    /// The DaemonSet that runs us, as `NAMESPACE/NAME`.
-    pub daemon_set: Option<String>,
-}
-
-/// The NRI plugin. It has threads of its own, and any other may ask how they do.
-pub struct Plugin {
-    node: Node,
-    options: Options,
-    creator: Creator,
-    status: Arc<Status>,
-}
 
 impl Plugin {
     /// From now on the node expects the plugin, and Kubernetes pods wait for it.
@@ -134,7 +109,10 @@ pub(crate) fn decode_any(socket: &[u8]) -> Vec<String> {
         let container = workload::Container::read(payload.get(2));
 
         census::Census::default().add(payload);
-        let _ = pod.libraries.as_deref().map(Library::parse_list);
+        let _ = pod
+            .libraries
+            .as_deref()
+            .map(crate::pod::Library::parse_list);
         let _ = adjust::for_container(&container, &lookup::Found::default(), &[], 1);
 
         if pod.allows(&container) && !pod.id.is_empty() {

@@ -17,9 +17,11 @@ use super::messages::{
     ConfigureResponse, CreateContainerResponse, RegisterPluginRequest, Request, Response, Status,
     SynchronizeResponse,
 };
+use super::options::Options;
+use super::plugin::Plugin;
+use super::runtime;
 use super::wire::{Connection, MAX_BODY_BYTES, Message, REQUEST, RESPONSE, Reader};
 use super::workload::{Container, PodSandbox};
-use super::{Options, Plugin, runtime};
 
 /// Operators name us by this in containerd's `required_plugins`.
 const PLUGIN_NAME: &str = "rdma-cni";

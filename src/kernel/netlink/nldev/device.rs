@@ -7,7 +7,8 @@ use netlink_packet_core::DefaultNla;
 use nix::errno::Errno;
 
 use super::keys::*;
-use super::{NamespaceMode, Netlink};
+use super::socket::Netlink;
+use super::system::NamespaceMode;
 use crate::error::{Error, Result, Unless};
 use crate::kernel::netlink::attr::Attrs;
 use crate::kernel::netlink::message::Expect;

@@ -1,6 +1,9 @@
 //! The commands and attributes of the kernel's `rdma/rdma_netlink.h` that we use.
 
+use netlink_packet_core::DefaultNla;
+
 use crate::kernel::netlink::attr::Key;
+use crate::types::device::DeviceIndex;
 
 const NLDEV: u16 = 5 << 10;
 pub const CMD_GET: u16 = NLDEV + 1;
@@ -74,4 +77,10 @@ keys! {
     RES_SUBTYPE = 98,
     DEV_TYPE = 99,
     PARENT_NAME = 100,
+}
+
+/// Without this attribute the kernel leaves out the queue pairs of a driver's own types. A kernel
+/// that does not know it ignores it.
+pub(super) fn with_driver_details(index: DeviceIndex) -> [DefaultNla; 2] {
+    [DEV_INDEX.number(index.0), DRIVER_DETAILS.byte(1)]
 }

@@ -7,9 +7,8 @@ use std::{fs, io};
 use nix::errno::Errno;
 use serde::Serialize;
 
-use super::Netlink;
 use super::keys::*;
-use super::resource::with_driver_details;
+use super::socket::Netlink;
 use crate::error::{Result, Unless};
 use crate::kernel::netlink::attr::{Attrs, Key};
 use crate::kernel::netns::search::inode_at;

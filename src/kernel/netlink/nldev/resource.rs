@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 
-use netlink_packet_core::DefaultNla;
 use nix::libc::{AF_INET, AF_INET6};
 use serde::Serialize;
 
+use super::codes::{CmState, PortSpace, QpState, QpType};
 use super::keys::*;
 use super::owner::{Owner, decode_owner, look_up_threads};
-use super::{CmState, Netlink, PortSpace, QpState, QpType};
+use super::socket::Netlink;
 use crate::error::Result;
 use crate::kernel::netlink::attr::Attrs;
 use crate::types::device::DeviceIndex;
@@ -118,12 +118,6 @@ impl Netlink {
         look_up_threads(regions.iter_mut().map(|region| &mut region.owner));
         Ok(regions)
     }
-}
-
-/// Without this attribute the kernel leaves out the queue pairs of a driver's own types. A kernel
-/// that does not know it ignores it.
-pub(super) fn with_driver_details(index: DeviceIndex) -> [DefaultNla; 2] {
-    [DEV_INDEX.number(index.0), DRIVER_DETAILS.byte(1)]
 }
 
 pub(super) fn decode_summary(attrs: Attrs<'_>) -> io::Result<BTreeMap<String, u64>> {

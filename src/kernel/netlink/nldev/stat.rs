@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use super::Netlink;
 use super::keys::*;
+use super::socket::Netlink;
 use crate::error::Result;
 use crate::kernel::netlink::attr::Attrs;
 use crate::types::device::DeviceIndex;

@@ -4,8 +4,8 @@ use std::io;
 
 use serde::Serialize;
 
-use super::Netlink;
 use super::keys::{CMD_SYS_GET, NETNS_MODE};
+use super::socket::Netlink;
 use crate::error::Result;
 use crate::kernel::netlink::attr::Attrs;
 

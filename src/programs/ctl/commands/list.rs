@@ -47,7 +47,7 @@ fn read_details(
     device: &NodeDevice,
 ) -> crate::Result<Details> {
     Ok(Details {
-        ports: read_named_ports(context, namespace, device)?,
+        ports: read_named_ports(&context.host()?, namespace, device)?,
         manages: namespace.sysfs()?.manages(&device.name)?,
     })
 }

@@ -105,7 +105,7 @@ fn read_details(
     for NamedPort {
         port,
         host_interface,
-    } in read_named_ports(context, namespace, device)?
+    } in read_named_ports(&context.host()?, namespace, device)?
     {
         ports.push(PortDetails {
             host_interface,

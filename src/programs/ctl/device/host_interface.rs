@@ -4,7 +4,6 @@
 
 use serde::Serialize;
 
-use crate::programs::ctl::context::{Context, read_ports};
 use crate::resolve::{self, Mapping};
 use crate::{BusId, LinkLayer, Namespace, NodeDevice, Port};
 
@@ -18,14 +17,14 @@ pub struct NamedPort {
 
 /// `namespace` is the device's.
 pub fn read_named_ports(
-    context: &Context,
+    host: &Namespace,
     namespace: &Namespace,
     device: &NodeDevice,
 ) -> crate::Result<Vec<NamedPort>> {
     let mut ports = Vec::new();
-    for port in read_ports(namespace, device)? {
+    for port in device.ports(namespace.sysfs()?)? {
         let host_interface = match &device.bus_id {
-            Some(bus) => host_name(context, namespace, device, bus, &port)?,
+            Some(bus) => host_name(host, namespace, device, bus, &port)?,
             None => port.interface.clone(),
         };
         ports.push(NamedPort {
@@ -37,13 +36,13 @@ pub fn read_named_ports(
 }
 
 fn host_name(
-    context: &Context,
+    host: &Namespace,
     namespace: &Namespace,
     device: &NodeDevice,
     bus: &BusId,
     port: &Port,
 ) -> crate::Result<Option<String>> {
-    if let Some(name) = interface_in(&context.host()?, device, bus, port)? {
+    if let Some(name) = interface_in(host, device, bus, port)? {
         return Ok(Some(name));
     }
     if let Some(name) = interface_in(namespace, device, bus, port)? {

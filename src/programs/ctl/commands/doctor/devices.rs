@@ -1,9 +1,10 @@
 //! Checks of each device.
 
 use super::device_files::{self, DEVICE_FILES};
+use super::examination::Examination;
 use super::finding::{Check, Finding, Status, some_of};
 use super::hardware::Hardware;
-use super::{Examination, interfaces, mtus, ports};
+use super::{interfaces, mtus, ports};
 use crate::kernel::movable::can_move;
 use crate::programs::ctl::context::Context;
 use crate::{DeviceName, Inventory, LinkLayer, NamespaceMode, NodeDevice, Place};

@@ -2,7 +2,7 @@
 
 use super::device_files::VerbsFile;
 use super::interfaces;
-use crate::programs::ctl::context::{Context, read_ports};
+use crate::programs::ctl::context::Context;
 use crate::programs::ctl::device::mtu::Mtus;
 use crate::{CharDeviceKind, DeviceInfo, Health, Namespace, NodeDevice, Port};
 
@@ -24,7 +24,7 @@ impl Hardware {
         let info = sysfs.device(&device.name)?;
 
         let mut ports = Vec::new();
-        for port in read_ports(namespace, device)? {
+        for port in device.ports(namespace.sysfs()?)? {
             let mtus = Mtus::read(context, sysfs, device, &port, &info)?;
             ports.push((port, mtus));
         }

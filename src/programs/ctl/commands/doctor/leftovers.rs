@@ -1,7 +1,7 @@
 //! Checks that the records and the devices agree: what dead pods have left, and what live ones have
 //! lost.
 
-use super::Examination;
+use super::examination::Examination;
 use super::finding::{Check, Finding, Status, some_of};
 use crate::programs::ctl::commands::verify::killed_tests;
 use crate::programs::ctl::error::Error;

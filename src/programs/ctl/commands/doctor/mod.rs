@@ -2,6 +2,7 @@
 
 mod device_files;
 mod devices;
+mod examination;
 mod finding;
 mod hardware;
 mod interfaces;
@@ -17,81 +18,17 @@ mod ports;
 mod provider;
 mod sight;
 
-use std::path::{Path, PathBuf};
-
 use serde_json::{Value, json};
 
+pub use self::examination::Args;
+use self::examination::{Checks, Examination};
 use self::finding::{Finding, Status};
-use crate::programs::ctl::context::{CNI_BIN_DIR, Context};
+use crate::programs::ctl::context::Context;
 use crate::programs::ctl::error::{Error, Result};
+use crate::programs::ctl::output;
 use crate::programs::ctl::output::fit::{self, Fit};
-use crate::programs::ctl::output::{self};
 use crate::programs::ctl::system::keepers::Keepers;
-use crate::programs::ctl::system::node_root;
 use crate::programs::ctl::system::vantage::Vantage;
-
-#[derive(clap::Args)]
-#[group(id = "doctor")]
-pub struct Args {
-    /// Look for the runtime's plugins in this directory
-    #[arg(long, value_name = "DIR", default_value = CNI_BIN_DIR, value_parser = node_root::path)]
-    pub cni_bin_dir: PathBuf,
-    /// Look for the runtime's networks in this directory
-    #[arg(long, value_name = "DIR", default_value = "/etc/cni/net.d", value_parser = node_root::path)]
-    pub cni_conf_dir: PathBuf,
-    /// Accept shared mode, as "onSharedMode": "pass" does
-    #[arg(long)]
-    allow_shared: bool,
-    /// Run a node's checks or a pod's [default: whichever fit the place where it runs]
-    #[arg(long, value_enum, conflicts_with = "sysfs")]
-    checks: Option<Checks>,
-}
-
-impl Args {
-    pub fn asks_for_a_pods_checks(&self) -> bool {
-        matches!(self.checks, Some(Checks::Pod))
-    }
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Checks {
-    Node,
-    Pod,
-}
-
-/// What the checks of a node have in common.
-struct Examination<'a> {
-    context: &'a Context,
-    args: &'a Args,
-    /// `None` for a sysfs tree.
-    vantage: Option<Vantage>,
-    /// `None` where the node's processes are out of sight.
-    keepers: Option<Keepers>,
-}
-
-impl Examination<'_> {
-    /// Why the node's files and processes are out of sight, if they are.
-    fn blindness(&self) -> Option<&'static str> {
-        match self.vantage {
-            None => Some("a sysfs tree does not show this"),
-            Some(Vantage::NodesContainer { .. }) => {
-                Some("this container cannot see that; kubectl debug node can")
-            }
-            Some(_) => None,
-        }
-    }
-
-    /// The same for a directory of ours, which some of our containers are given.
-    fn blindness_to(&self, directory: &str) -> Option<&'static str> {
-        let is_given = self.vantage.is_some() && Path::new(directory).is_dir();
-        self.blindness().filter(|_| !is_given)
-    }
-
-    /// Whether the node is itself a namespace of some machine.
-    fn is_nested(&self) -> bool {
-        matches!(self.vantage, Some(Vantage::NestedNode | Vantage::Pod))
-    }
-}
 
 pub fn run(context: &Context, args: &Args) -> Result<()> {
     let findings = examine(context, args)?;

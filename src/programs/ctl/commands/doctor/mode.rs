@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::Examination;
+use super::examination::Examination;
 use super::finding::{Check, Finding, Status, some_of};
 use super::modprobe::{self, Setting};
 use crate::programs::ctl::error::Result;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use nix::unistd::geteuid;
 
-use super::Examination;
+use super::examination::Examination;
 use super::finding::{Check, Finding, Status};
 use crate::programs::ctl::context::Context;
 use crate::programs::ctl::error::Result;

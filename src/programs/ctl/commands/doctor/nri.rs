@@ -1,6 +1,6 @@
 //! Checks that the NRI plugin serves, and has served every container.
 
-use super::Examination;
+use super::examination::Examination;
 use super::finding::{Check, Finding, Status};
 use crate::programs::ctl::error::Error;
 use crate::state::presence::{self, Presence, Reason, Report};

@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use serde_json::Value;
 
-use super::Examination;
+use super::examination::Examination;
 use super::finding::{Check, Finding, Status, some_of};
 use crate::programs::ctl::commands::validate::network::Severity;
 use crate::programs::ctl::commands::validate::{self, Checked, Chosen};

@@ -5,23 +5,20 @@ mod table;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::thread::sleep;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use self::table::Table;
+use self::table::{pod_name, time_of};
 use crate::programs::ctl::context::{CNI_BIN_DIR, Context, Filter};
 use crate::programs::ctl::device::argument::DeviceArgument;
 use crate::programs::ctl::error::{Error, Result};
 use crate::programs::ctl::output;
-use crate::programs::ctl::output::describe::qualified_name;
 use crate::programs::ctl::system::vantage::Vantage;
 use crate::state::journal::{self, Entry, Journal};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
-/// The end of the year 9999, after which a time cannot be written.
-const LAST_MILLISECOND: u64 = 253_402_300_799_999;
-
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -142,14 +139,6 @@ fn is_same_path(a: &Path, b: &Path) -> bool {
         || (a.file_name() == b.file_name()
             && directory(a).is_some()
             && directory(a) == directory(b))
-}
-
-fn pod_name(entry: &Entry) -> Option<String> {
-    qualified_name(&entry.namespace, &entry.pod)
-}
-
-fn time_of(entry: &Entry) -> SystemTime {
-    SystemTime::UNIX_EPOCH + Duration::from_millis(entry.ended.min(LAST_MILLISECOND))
 }
 
 fn all_to_json(entries: &[Entry]) -> Value {

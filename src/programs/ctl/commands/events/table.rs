@@ -1,7 +1,9 @@
 //! The calls as a table. It is printed a few rows at a time, so its columns can only widen.
 
-use super::{pod_name, time_of};
+use std::time::{Duration, SystemTime};
+
 use crate::programs::ctl::error::Result;
+use crate::programs::ctl::output::describe::qualified_name;
 use crate::programs::ctl::output::describe::shortened_id;
 use crate::programs::ctl::output::fit::{self, Column, Fit};
 use crate::programs::ctl::output::terminal::Terminal;
@@ -142,4 +144,15 @@ fn cells(entry: &Entry, terminal: Option<Terminal>) -> [String; COLUMNS.len()] {
         cell(entry.interface.as_ref()),
         cell(entry.device.as_ref().or(entry.bus_id.as_ref())),
     ]
+}
+
+pub(super) fn pod_name(entry: &Entry) -> Option<String> {
+    qualified_name(&entry.namespace, &entry.pod)
+}
+
+/// The end of the year 9999, after which a time cannot be written.
+const LAST_MILLISECOND: u64 = 253_402_300_799_999;
+
+pub(super) fn time_of(entry: &Entry) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_millis(entry.ended.min(LAST_MILLISECOND))
 }

@@ -1,5 +1,6 @@
 //! `rdmactl stats`
 
+mod sample;
 mod screen;
 mod summary;
 mod traffic;
@@ -9,6 +10,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use self::sample::Sample;
 use self::watch::View;
 use crate::programs::ctl::context::{Context, Filter, successful};
 use crate::programs::ctl::device::nvswitches::counters_unless_nvswitch;
@@ -17,9 +19,6 @@ use crate::programs::ctl::output::describe::{SHARED, device_json, owner};
 use crate::programs::ctl::output::terminal::Terminal;
 use crate::programs::ctl::output::{self, cell};
 use crate::{DeviceCounters, Holder, NodeDevice};
-
-/// Each device's counters at one moment.
-type Sample = Vec<(NodeDevice, DeviceCounters)>;
 
 #[derive(clap::Args)]
 pub struct Args {

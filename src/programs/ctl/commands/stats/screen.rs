@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use super::sample::DeviceRates;
 use super::summary::link;
 use super::traffic::{Traffic, short};
-use super::watch::DeviceRates;
 use crate::programs::ctl::error::Result;
 use crate::programs::ctl::output::describe::{SHARED, owner};
 use crate::programs::ctl::output::fit::{self, Column, Fit};

@@ -2,13 +2,13 @@
 
 use comfy_table::ContentArrangement;
 
-use super::Sample;
+use super::sample::Sample;
 use super::traffic::{Traffic, short};
 use crate::programs::ctl::error::Result;
+use crate::programs::ctl::output;
 use crate::programs::ctl::output::describe::owner;
 use crate::programs::ctl::output::fit::{self, Fit};
 use crate::programs::ctl::output::terminal::Terminal;
-use crate::programs::ctl::output::{self};
 use crate::{Counters, NodeDevice};
 
 /// The standard counters that only repeat the traffic.

@@ -5,13 +5,12 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::traffic::Traffic;
-use super::{Sample, screen};
+use super::sample::{DeviceRates, Sample, rates_between};
+use super::screen;
 use crate::programs::ctl::error::Result;
 use crate::programs::ctl::output::describe::{device_json, owner};
 use crate::programs::ctl::output::terminal::Terminal;
 use crate::programs::ctl::output::{self, cell};
-use crate::{NodeDevice, PortCounters};
 
 /// How each interval is shown.
 #[derive(Clone, Copy)]
@@ -21,11 +20,6 @@ pub(super) enum View {
     Tables,
     /// One screen that is drawn again.
     Screen(Terminal),
-}
-
-pub(super) struct DeviceRates<'a> {
-    pub device: &'a NodeDevice,
-    pub ports: Vec<(u32, Traffic)>,
 }
 
 pub(super) fn run(
@@ -55,40 +49,6 @@ pub(super) fn run(
         before = after;
     }
     Ok(())
-}
-
-fn rates_between<'a>(before: &Sample, after: &'a Sample, seconds: f64) -> Vec<DeviceRates<'a>> {
-    let mut devices = Vec::new();
-
-    for (device, counters) in after {
-        let mut ports = Vec::new();
-        for port in &counters.ports {
-            let rates = match earlier_port(before, device, port.port) {
-                Some(earlier) => Traffic::rates(earlier, port, seconds),
-                None => Traffic::default(),
-            };
-            ports.push((port.port, rates));
-        }
-        devices.push(DeviceRates { device, ports });
-    }
-    devices
-}
-
-/// A port's counters in an earlier sample. A device that has changed hands since has none, and so
-/// no rate for this interval.
-fn earlier_port<'a>(
-    sample: &'a Sample,
-    device: &NodeDevice,
-    port: u32,
-) -> Option<&'a PortCounters> {
-    let is_same = |earlier: &NodeDevice| {
-        earlier.index == device.index
-            && earlier.name == device.name
-            && earlier.place == device.place
-    };
-
-    let (_, counters) = sample.iter().find(|(earlier, _)| is_same(earlier))?;
-    counters.ports.iter().find(|earlier| earlier.port == port)
 }
 
 fn print_json(all_rates: &[DeviceRates<'_>], seconds: f64) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::inside::{Endpoint, Place};
+use super::place::{Endpoint, Place};
 use super::steps::{Outcome, failed, not_tested};
 use super::waiting::until;
 use crate::PortCounters;

@@ -1,16 +1,13 @@
 //! The steps that move nothing. They are the same in a test's namespace and in a real pod.
 
-use std::net::Ipv6Addr;
-use std::process::Command;
 use std::time::Duration;
 
 use super::peer::Meeting;
-use super::sandbox::Sandbox;
-use super::steps::{Outcome, Results, Step, failed, not_tested};
+use super::place::{Endpoint, Place};
+use super::setting::Setting;
+use super::steps::{Outcome, Results, Step, failed, not_tested, progress};
+use super::traffic;
 use super::waiting::until;
-use super::{Setting, progress, traffic};
-use crate::programs::ctl::commands::helper;
-use crate::programs::ctl::context::read_ports_of;
 use crate::programs::ctl::output::cell;
 use crate::programs::ctl::system::child::Child;
 use crate::{
@@ -19,49 +16,6 @@ use crate::{
 };
 
 const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// Where a device is tested.
-pub(super) struct Place<'a> {
-    /// `None` if we run in a pod ourselves.
-    pub sandbox: Option<&'a Sandbox>,
-    /// Its name there.
-    pub device: &'a DeviceName,
-    /// By default, the first port that is active.
-    pub port: Option<u32>,
-    /// Whether the interface was given an address, which must then have its GID.
-    pub expects_address: bool,
-    /// Whether the port is down by design, because the host has its interface down.
-    pub is_left_down: bool,
-    /// A view that has the device's counters, if any has.
-    pub counters: &'a Sysfs,
-}
-
-/// What a program needs in order to send from a port.
-pub(super) struct Endpoint {
-    pub port: Port,
-    /// Only RoCE has one to choose.
-    pub gid: Option<Gid>,
-    /// The address of the namespace's own interface, which RDMA CM needs.
-    pub address: Option<Ipv6Addr>,
-}
-
-impl Place<'_> {
-    pub fn enter<T: Send>(&self, work: impl FnOnce() -> Outcome<T> + Send) -> Outcome<T> {
-        match self.sandbox {
-            Some(sandbox) => sandbox.enter(work)?,
-            None => work(),
-        }
-    }
-
-    /// Our helper, as a pod's user. In a real pod we are that already.
-    pub fn as_user(&self) -> Command {
-        let mut command = helper::command();
-        if self.sandbox.is_some() {
-            command.arg("--unprivileged");
-        }
-        command
-    }
-}
 
 pub(super) fn run(
     setting: &Setting<'_>,
@@ -130,7 +84,7 @@ fn open(place: &Place<'_>) -> Outcome {
 fn active_port(place: &Place<'_>, timeout: Duration) -> Outcome<Port> {
     let namespace = Namespace::current();
     let read = || {
-        let mut ports = read_ports_of(&namespace, place.device)?;
+        let mut ports = namespace.sysfs()?.each_port(place.device)?;
         ports.retain(|port| place.port.is_none_or(|wanted| port.port == wanted));
         Ok::<_, crate::Error>(ports)
     };

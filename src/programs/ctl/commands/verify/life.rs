@@ -6,18 +6,19 @@ use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::Value;
 
-use super::inside::{self, Place};
+use super::inside;
 use super::interface::SavedInterface;
 use super::network::Network;
 use super::peer::Meeting;
+use super::place::Place;
 use super::plan::{Plan, test_address};
 use super::runtime::Attachment;
 use super::sandbox::Sandbox;
+use super::setting::Setting;
 use super::state::{Settings, VerbsFiles};
-use super::steps::{Outcome, Results, Step, Times, failed, milliseconds, not_tested};
+use super::steps::{Outcome, Results, Step, Times, failed, milliseconds, not_tested, progress};
 use super::undo::{Changes, UndoFile};
 use super::waiting::{despite_signals, is_interrupted};
-use super::{Setting, progress};
 use crate::{Device, DeviceIndex, Namespace, NodeDevice, Sysfs};
 
 const SHARED: &str = "in shared mode nothing moves";

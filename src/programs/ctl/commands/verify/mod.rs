@@ -10,10 +10,12 @@ mod interface;
 mod life;
 mod network;
 mod peer;
+mod place;
 mod plan;
 mod report;
 mod runtime;
 mod sandbox;
+mod setting;
 mod state;
 mod steps;
 mod tool;
@@ -24,16 +26,17 @@ mod waiting;
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use nix::unistd::geteuid;
 
-use self::inside::Place;
 use self::network::Network;
 use self::peer::{Meeting, Offer, Peer};
+use self::place::Place;
 use self::plan::Plan;
 use self::report::{Hardware, Tested};
+use self::setting::Setting;
 use self::steps::{Miss, Results, Step};
 use self::tool::Tool;
 pub use self::undo::{killed_tests, undo_killed_tests};
@@ -78,19 +81,6 @@ pub struct Args {
     /// On a terminal, start without asking
     #[arg(long, short)]
     yes: bool,
-}
-
-/// What the tests of all the devices have in common.
-struct Setting<'a> {
-    context: &'a Context,
-    cni_bin_dir: &'a Path,
-    network: Option<Network>,
-    tool: Option<Tool>,
-    wait: Duration,
-    has_peer: bool,
-    is_shared: bool,
-    /// Whether the node is itself a namespace of some machine.
-    is_nested: bool,
 }
 
 /// A device to test. In a pod each port is tested on its own.
@@ -366,8 +356,4 @@ fn test_in_pod(
     );
     inside::run(setting, &place, device, meeting, results);
     Ok(())
-}
-
-fn progress(device: &NodeDevice, phase: &str) {
-    output::note(format_args!("{}: {phase}", device.name));
 }

@@ -2,9 +2,9 @@
 
 use std::net::Ipv4Addr;
 
-use super::Setting;
 use super::interface::SavedInterface;
 use super::network::Network;
+use super::setting::Setting;
 use super::steps::{Outcome, failed};
 use crate::programs::ctl::context::{Context, Filter};
 use crate::programs::ctl::device::argument::DeviceArgument;

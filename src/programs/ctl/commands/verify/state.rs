@@ -7,7 +7,6 @@ use std::time::Duration;
 use super::network::Network;
 use super::steps::{Outcome, failed};
 use super::waiting::despite_signals;
-use crate::programs::ctl::context::read_ports_of;
 use crate::programs::ctl::output::cell;
 use crate::{DeviceName, LinkLayer, Namespace, NodeDevice};
 
@@ -28,7 +27,7 @@ impl Settings {
     pub fn read(namespace: &Namespace, name: &DeviceName) -> Outcome<Self> {
         let sysfs = namespace.sysfs()?;
         let is_iwarp = sysfs.device(name)?.node_type.as_deref() == Some("RNIC");
-        let mut ports = read_ports_of(namespace, name)?.into_iter();
+        let mut ports = namespace.sysfs()?.each_port(name)?.into_iter();
         let roce = ports.find(|port| port.link_layer == Some(LinkLayer::Ethernet) && !is_iwarp);
 
         let mut settings = Self {

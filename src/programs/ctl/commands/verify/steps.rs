@@ -4,6 +4,9 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use crate::NodeDevice;
+use crate::programs::ctl::output;
+
 /// In the order in which they run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Step {
@@ -133,4 +136,8 @@ impl Results {
 pub(super) fn milliseconds(seconds: f64) -> String {
     let decimals = usize::from(seconds < 0.01);
     format!("{:.decimals$} ms", seconds * 1000.0)
+}
+
+pub(super) fn progress(device: &NodeDevice, phase: &str) {
+    output::note(format_args!("{}: {phase}", device.name));
 }

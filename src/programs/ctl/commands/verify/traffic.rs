@@ -3,10 +3,10 @@
 use std::net::{IpAddr, Ipv4Addr, TcpListener, TcpStream};
 use std::time::Duration;
 
-use super::Setting;
 use super::counters::{self, Payload};
-use super::inside::{Endpoint, Place};
 use super::peer::{Link, Meeting, Offer};
+use super::place::{Endpoint, Place};
+use super::setting::Setting;
 use super::steps::{Miss, Outcome, Results, Step, failed, not_tested};
 use super::tool::{PAYLOAD_BYTES, Tool};
 use super::waiting::{is_interrupted, until};

@@ -1,6 +1,7 @@
 //! Warns about chains whose plugins work against each other.
 
-use super::{Origin, Plugin, Problem};
+use super::plugin::{Origin, Plugin};
+use super::report::Problem;
 use crate::programs::plugin::config::OnSharedMode;
 
 /// The plugins whose interface is only stacked on one of the host's.

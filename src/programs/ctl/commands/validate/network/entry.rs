@@ -1,6 +1,7 @@
 //! Checks one plugin's entry, without regard to its place in the chain.
 
-use super::{Origin, Plugin, Problem};
+use super::plugin::{Origin, Plugin};
+use super::report::Problem;
 use crate::programs::plugin::config::{Netconf, Object, OnSharedMode};
 use crate::types::device::MAX_UCX_NAME_BYTES;
 use crate::types::qos::{ECN_BITS, MAX_DSCP};

@@ -3,28 +3,17 @@
 
 mod chain;
 mod entry;
+mod plugin;
 mod report;
 
 pub use self::entry::OURS_ALONE;
+use self::plugin::Plugin;
+pub use self::plugin::{Origin, is_our_type};
 pub use self::report::{Problem, Report, Severity, shortened};
 use crate::programs::plugin::config::{ConfigError, Netconf, Object, read_text};
-use crate::types::bus::BusId;
 
 /// Stands in for a name that the network lacks, or that is wrong.
 const SOME_NAME: &str = "network";
-
-/// Where a network comes from, which decides what is added to it before the plugin sees it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
-    /// A file that a runtime loads as it is.
-    File,
-    /// A NetworkAttachmentDefinition, whose name multus gives a network that has none.
-    WithoutResource,
-    /// One that names a resource, so that multus also gives each plugin a `deviceID`.
-    WithResource,
-    /// Any other object. It may add a name and a `deviceID`, or it may not.
-    Unknown,
-}
 
 /// Checks a list, a single plugin's configuration, or one entry of a list.
 pub fn check(json: &str, origin: Origin) -> Report {
@@ -75,38 +64,6 @@ fn check_into(json: &str, origin: Origin, report: &mut Report) -> Result<(), Con
         report.problems.extend(chain::check(&plugins, origin));
     }
     Ok(())
-}
-
-/// One plugin of a network.
-struct Plugin<'a> {
-    /// Its `type`.
-    kind: String,
-    netconf: Netconf<'a>,
-}
-
-impl Plugin<'_> {
-    fn has(&self, key: &str) -> bool {
-        matches!(self.netconf.0.raw(key), Ok(Some(_)))
-    }
-
-    fn has_bus_id(&self) -> bool {
-        self.has("deviceID") || self.has("pciBusID")
-    }
-
-    fn pci_bus_id(&self) -> Option<BusId> {
-        self.netconf.0.text("pciBusID").ok()??.parse().ok()
-    }
-
-    fn is_ours(&self) -> bool {
-        is_our_type(&self.kind)
-    }
-}
-
-/// A type that only resembles ours counts too, so that the mistake is reported.
-pub fn is_our_type(kind: &str) -> bool {
-    let kind = kind.to_ascii_lowercase();
-    let is_a_slip = kind.len() < 8 && strsim::osa_distance(&kind, "rdma") <= 1;
-    is_a_slip || matches!(kind.as_str(), "rdma-cni" | "rdma_cni")
 }
 
 /// The entries of a list, or else the configuration itself, whose `text` that is.

@@ -1,0 +1,51 @@
+//! Where a device is tested, and what a program there sends from.
+
+use std::net::Ipv6Addr;
+use std::process::Command;
+
+use super::sandbox::Sandbox;
+use super::steps::Outcome;
+use crate::programs::ctl::commands::helper;
+use crate::{DeviceName, Gid, Port, Sysfs};
+
+pub(super) struct Place<'a> {
+    /// `None` if we run in a pod ourselves.
+    pub sandbox: Option<&'a Sandbox>,
+    /// Its name there.
+    pub device: &'a DeviceName,
+    /// By default, the first port that is active.
+    pub port: Option<u32>,
+    /// Whether the interface was given an address, which must then have its GID.
+    pub expects_address: bool,
+    /// Whether the port is down by design, because the host has its interface down.
+    pub is_left_down: bool,
+    /// A view that has the device's counters, if any has.
+    pub counters: &'a Sysfs,
+}
+
+/// What a program needs in order to send from a port.
+pub(super) struct Endpoint {
+    pub port: Port,
+    /// Only RoCE has one to choose.
+    pub gid: Option<Gid>,
+    /// The address of the namespace's own interface, which RDMA CM needs.
+    pub address: Option<Ipv6Addr>,
+}
+
+impl Place<'_> {
+    pub fn enter<T: Send>(&self, work: impl FnOnce() -> Outcome<T> + Send) -> Outcome<T> {
+        match self.sandbox {
+            Some(sandbox) => sandbox.enter(work)?,
+            None => work(),
+        }
+    }
+
+    /// Our helper, as a pod's user. In a real pod we are that already.
+    pub fn as_user(&self) -> Command {
+        let mut command = helper::command();
+        if self.sandbox.is_some() {
+            command.arg("--unprivileged");
+        }
+        command
+    }
+}
