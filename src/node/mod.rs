@@ -76,13 +76,6 @@ impl Node {
         records.iter().map(RecordedDevice::of).collect()
     }
 
-    /// The records that [`Self::release_stale_records`] would release. It fails if anything cannot be
-    /// read.
-    pub fn garbage(&self) -> Result<Vec<PathBuf>> {
-        let mut report = self.find_stale_records()?;
-        report.errors.pop().map_or(Ok(report.released), Err)
-    }
-
     /// A dry run of [`Self::release_stale_records`], which also goes on after a failure.
     pub fn find_stale_records(&self) -> Result<GcReport> {
         Ok(gc::Garbage::find(&Host::open()?, &self.store)?.into_report())

@@ -208,12 +208,7 @@ fn the_cdi_device_all_has_each_file_once() {
         files_of_all("cdi --management-devices"),
         r#"["ucm1","issm2","issm10","umad2","umad10","uverbs1","uverbs0","rdma_cm"]"#
     );
-    for arguments in ["cdi", "cdi --verbs-only"] {
-        assert_eq!(
-            files_of_all(arguments),
-            r#"["uverbs1","uverbs0","rdma_cm"]"#
-        );
-    }
+    assert_eq!(files_of_all("cdi"), r#"["uverbs1","uverbs0","rdma_cm"]"#);
 }
 
 #[test]

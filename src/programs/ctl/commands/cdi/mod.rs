@@ -25,9 +25,6 @@ pub struct Args {
     /// Also list the umad and issm files, which reach the fabric's management
     #[arg(long)]
     management_devices: bool,
-    /// List only uverbs and rdma_cm, which is the default
-    #[arg(long, hide = true, conflicts_with = "management_devices")]
-    verbs_only: bool,
     /// Keep running, and write the file again whenever a device changes
     #[arg(long, requires = "output")]
     watch: bool,
