@@ -103,18 +103,50 @@ pub(crate) fn create(path: &Path, options: &mut OpenOptions) -> Result<File> {
     opened.map_err(|cause| Error::io("write", path, cause))
 }
 
-/// Replaces a file by rename, so that no reader and no kill meets half of it.
-pub(crate) fn replace(path: &Path, temporary: &Path, mode: u32, bytes: &[u8]) -> Result<()> {
-    let mut file = create(temporary, OpenOptions::new().truncate(true).mode(mode))?;
+/// Replaces a file by rename, so that no reader and no kill meets half of it. It makes the directory if
+/// need be. A `draft` that is always the same leaves no litter when a writer is killed.
+pub(crate) fn replace(path: &Path, draft: &Path, mode: u32, bytes: &[u8]) -> Result<()> {
+    let file = create(draft, OpenOptions::new().truncate(true).mode(mode))?;
+    finish(file, draft, path, |file| file.write_all(bytes))
+        .map_err(|cause| Error::io("write", path, cause))
+}
 
-    let replaced = file
-        .write_all(bytes)
-        .and_then(|()| fs::rename(temporary, path));
-    if let Err(cause) = replaced {
-        let _ = fs::remove_file(temporary);
-        return Err(Error::io("write", path, cause));
+/// As [`replace`], for a file that other programs read or run, in a directory that is not ours. It has
+/// exactly this mode, and is whole even after a power cut.
+#[cfg(any(feature = "plugin", feature = "dra"))]
+pub fn publish(path: &Path, mode: u32, bytes: &[u8]) -> io::Result<()> {
+    use std::os::unix::fs::PermissionsExt;
+
+    // A runtime takes no file of such a name for a plugin or a CDI spec.
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let draft = path.with_file_name(format!(".rdma-{}", now.as_nanos()));
+    let file = OpenOptions::new()
+        .write(true)
+        .create_new(true)
+        .mode(mode)
+        .open(&draft)?;
+    finish(file, &draft, path, |file| {
+        file.write_all(bytes)?;
+        file.set_permissions(fs::Permissions::from_mode(mode))?;
+        file.sync_all()
+    })
+}
+
+fn finish(
+    mut file: File,
+    draft: &Path,
+    path: &Path,
+    fill: impl FnOnce(&mut File) -> io::Result<()>,
+) -> io::Result<()> {
+    let filled = fill(&mut file);
+    // A program that is open for writing cannot be run.
+    drop(file);
+
+    let replaced = filled.and_then(|()| fs::rename(draft, path));
+    if replaced.is_err() {
+        let _ = fs::remove_file(draft);
     }
-    Ok(())
+    replaced
 }
 
 /// Removes a file that may be gone already.

@@ -7,3 +7,5 @@ pub mod ctl;
 pub(crate) mod nri;
 #[cfg(feature = "plugin")]
 pub mod plugin;
+#[cfg(any(feature = "plugin", feature = "dra"))]
+pub mod plumbing;

@@ -8,6 +8,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use rdma_cni::Reservation;
+use rdma_cni::programs::plumbing::publish;
 use serde_json::json;
 
 use crate::error::{Error, Result};
@@ -30,12 +31,9 @@ pub fn write(key: &str) -> Result<String> {
         "devices": [{"name": key, "containerEdits": {"env": [format!("{variable}={key}")]}}],
     });
 
-    // A runtime reads only the files that end in .json, so it never sees half of ours.
     let path = spec_of(key);
-    let draft = path.with_extension("draft");
     fs::create_dir_all(DIRECTORY)
-        .and_then(|()| fs::write(&draft, spec.to_string()))
-        .and_then(|()| fs::rename(&draft, &path))
+        .and_then(|()| publish(&path, 0o644, spec.to_string().as_bytes()))
         .map_err(|cause| Error::Cdi { path, cause })?;
     Ok(format!("{kind}={key}"))
 }

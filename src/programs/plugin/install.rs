@@ -2,7 +2,7 @@
 //! beside it if that is asked for.
 
 use std::ffi::OsString;
-use std::fs::{self, File, Permissions};
+use std::fs::{self};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
@@ -12,6 +12,7 @@ use lexopt::Arg::{Long, Value};
 use lexopt::ValueExt;
 use nix::sys::signal::{SigSet, Signal};
 
+use crate::files;
 use crate::state::presence;
 
 #[derive(Debug, thiserror::Error)]
@@ -153,21 +154,9 @@ pub fn run(arguments: &[OsString]) -> Result<(), Error> {
     Ok(())
 }
 
-/// Replaces a program by rename, so that a pod which starts meanwhile never runs half of it.
+/// A pod that starts meanwhile never runs half of the program.
 fn copy(Installed { source, target }: &Installed) -> io::Result<()> {
-    let directory = target.parent().unwrap_or(target);
-    let mut source = File::open(source)?;
-    let mut temporary = tempfile::Builder::new()
-        .prefix(".rdma-")
-        .tempfile_in(directory)?;
-
-    io::copy(&mut source, &mut temporary)?;
-    let file = temporary.as_file();
-    file.set_permissions(Permissions::from_mode(0o755))?;
-    file.sync_all()?;
-
-    // This closes the file before the rename, because one that is open for writing cannot be run.
-    Ok(temporary.into_temp_path().persist(target)?)
+    files::publish(target, 0o755, &fs::read(source)?)
 }
 
 /// Fails if a program has been deleted, or replaced by another installer.

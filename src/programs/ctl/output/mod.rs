@@ -5,17 +5,16 @@ pub mod fit;
 pub mod terminal;
 
 use std::fmt::Display;
-use std::fs::Permissions;
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-pub use crate::text::printable;
 use comfy_table::Table;
 use comfy_table::presets::NOTHING;
 use serde_json::Value;
 
 use super::error::{Error, Result};
+use crate::files;
+pub use crate::text::printable;
 
 pub fn print(text: &str) -> Result<()> {
     let mut stdout = io::stdout();
@@ -98,19 +97,8 @@ pub fn text_of(table: &Table) -> String {
 /// Prints the text, or writes it to a file if one is given.
 pub fn deliver(text: &str, file: Option<&Path>) -> Result<()> {
     let Some(path) = file else { return print(text) };
-    replace(path, text).map_err(|cause| Error::File {
+    files::publish(path, 0o644, text.as_bytes()).map_err(|cause| Error::File {
         path: path.into(),
         cause,
     })
-}
-
-/// Replaces a file by rename, so that its reader never meets half of it.
-fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let mut temporary = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-    temporary.write_all(text.as_bytes())?;
-    temporary
-        .as_file()
-        .set_permissions(Permissions::from_mode(0o644))?;
-
-    Ok(temporary.into_temp_path().persist(path)?)
 }

@@ -1,0 +1,4 @@
+//! What several programs need, and that has nothing to do with RDMA. It is all that `rdma-dra` uses
+//! besides the library's public interface.
+
+pub use crate::files::publish;
