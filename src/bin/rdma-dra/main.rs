@@ -8,7 +8,6 @@ mod claim;
 mod error;
 mod follow;
 mod kubelet;
-mod logger;
 mod mark;
 mod messages;
 mod offer;
@@ -19,14 +18,16 @@ mod scan;
 mod selection;
 mod slices;
 
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Parser;
-use log::error;
+use log::{LevelFilter, error};
 use rdma_cni::Node;
+use rdma_cni::programs::plumbing::logger;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
@@ -121,7 +122,9 @@ fn run(args: Args) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    logger::start();
+    logger::start(LevelFilter::Info, |_, line| {
+        let _ = writeln!(io::stderr(), "rdma-dra: {line}");
+    });
     match run(Args::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

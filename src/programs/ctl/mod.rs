@@ -5,7 +5,6 @@ mod context;
 mod device;
 mod disguise;
 mod error;
-mod logger;
 mod output;
 mod probe;
 mod server;
@@ -25,6 +24,7 @@ use self::context::{Context, Filter, PodFilter};
 use self::error::{Error, Result};
 use self::output::terminal::Terminal;
 use self::system::node_root;
+use super::plumbing::logger;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -156,7 +156,7 @@ fn parse_arguments() -> Cli {
 }
 
 pub fn main() -> ExitCode {
-    logger::start();
+    logger::start(log::LevelFilter::Warn, |_, line| output::note(line));
     let Err(error) = run(parse_arguments()) else {
         return ExitCode::SUCCESS;
     };

@@ -6,7 +6,8 @@ use std::io::{self, IsTerminal, Read, Write};
 use std::process::ExitCode;
 use std::time::Instant;
 
-use super::{install, logger};
+use super::{install, log_file};
+use crate::programs::plumbing::logger;
 use crate::state::journal::{Entry, Journal};
 
 const USAGE: &str = "\
@@ -77,7 +78,7 @@ fn serve_call() -> ExitCode {
     let is_typed = is_version && io::stdin().is_terminal();
     let stdin = io::stdin().take(if is_typed { 0 } else { u64::MAX });
 
-    let reply = super::run(&|name| env::var_os(name), stdin, logger::start);
+    let reply = super::run(&|name| env::var_os(name), stdin, log_file::start);
     let is_printed = match reply.stdout {
         Some(json) => print(&(json + "\n")),
         None => true,

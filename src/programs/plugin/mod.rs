@@ -12,7 +12,7 @@ mod device_info;
 mod error;
 mod gc;
 mod install;
-mod logger;
+mod log_file;
 mod reply;
 mod status;
 mod summary;

@@ -1,4 +1,6 @@
 //! What several programs need, and that has nothing to do with RDMA. It is all that `rdma-dra` uses
 //! besides the library's public interface.
 
+pub mod logger;
+
 pub use crate::files::publish;

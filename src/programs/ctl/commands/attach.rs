@@ -6,8 +6,9 @@ use serde_json::json;
 
 use crate::programs::ctl::context::{Context, PodFilter};
 use crate::programs::ctl::error::{Error, Result};
-use crate::programs::ctl::{logger, output};
+use crate::programs::ctl::output;
 use crate::programs::plugin;
+use crate::programs::plumbing::logger;
 use crate::state::journal::{Entry, Journal};
 use crate::{AttachOptions, DetachOptions, DeviceName, DeviceRef, Node};
 

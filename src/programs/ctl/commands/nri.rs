@@ -10,10 +10,11 @@ use nix::sys::signal::{SigSet, Signal};
 use crate::pod::Library;
 use crate::programs::ctl::context::Context;
 use crate::programs::ctl::error::{Error, Result};
+use crate::programs::ctl::output;
 use crate::programs::ctl::probe::{self, Probe};
 use crate::programs::ctl::server::{self, Page};
-use crate::programs::ctl::{logger, output};
 use crate::programs::nri::{Options, Plugin};
+use crate::programs::plumbing::logger;
 
 /// clap would take a `Vec` for an option that is repeated.
 #[derive(Clone)]
@@ -93,7 +94,7 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
         stop.thread_block().map_err(failed)?;
     }
 
-    logger::write_in_the_background().map_err(Error::Start)?;
+    logger::show_in_the_background().map_err(Error::Start)?;
     let plugin = Plugin::start(node, options).map_err(Error::Start)?;
 
     let ended = answer_probes(args.probe_socket, &plugin).and_then(|()| match args.listen {
