@@ -25,8 +25,8 @@ use crate::messages::{
     Unprepared,
 };
 use crate::prepare::{CALL_TIMEOUT, Preparer};
-use crate::probe::Status;
 use crate::slices::DRIVER;
+use crate::status::Status;
 
 const GET_INFO: &str = "/pluginregistration.Registration/GetInfo";
 const NOTIFY: &str = "/pluginregistration.Registration/NotifyRegistrationStatus";

@@ -12,11 +12,11 @@ mod mark;
 mod messages;
 mod offer;
 mod prepare;
-mod probe;
 mod publish;
 mod scan;
 mod selection;
 mod slices;
+mod status;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -28,6 +28,7 @@ use clap::Parser;
 use log::{LevelFilter, error};
 use rdma_cni::Node;
 use rdma_cni::programs::plumbing::logger;
+use rdma_cni::programs::plumbing::probe::{self, Probe};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
@@ -35,9 +36,9 @@ use crate::error::{Error, Result};
 use crate::kubelet::Sockets;
 use crate::offer::Offering;
 use crate::prepare::Preparer;
-use crate::probe::{Probe, Status};
 use crate::publish::Publisher;
 use crate::selection::Selection;
+use crate::status::Status;
 
 /// Offer this node's RDMA devices to Kubernetes' scheduler, as a DRA driver
 #[derive(Parser)]
@@ -106,7 +107,9 @@ async fn serve(args: Args, node_name: String) -> Result<()> {
 
 fn run(args: Args) -> Result<()> {
     if let Some(probe) = args.probe {
-        return probe::ask(&kubelet::probe_socket(&args.kubelet_dir), probe);
+        let path = kubelet::probe_socket(&args.kubelet_dir);
+        let fault = probe::ask(&path, probe).map_err(|cause| Error::Socket { path, cause })?;
+        return fault.map_or(Ok(()), |fault| Err(Error::Probe(fault)));
     }
 
     let runtime = tokio::runtime::Builder::new_current_thread()

@@ -14,10 +14,10 @@ use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 
 use crate::error::{Error, Result};
 use crate::offer::{self, Offering};
-use crate::probe::Status;
 use crate::scan::{self, Scan};
 use crate::selection::Selection;
 use crate::slices::Slices;
+use crate::status::Status;
 
 const API_TIMEOUT: Duration = Duration::from_secs(30);
 

@@ -6,7 +6,6 @@ mod device;
 mod disguise;
 mod error;
 mod output;
-mod probe;
 mod server;
 mod system;
 

@@ -2,5 +2,7 @@
 //! besides the library's public interface.
 
 pub mod logger;
+#[cfg(any(feature = "cli", feature = "dra"))]
+pub mod probe;
 
 pub use crate::files::publish;

@@ -1,8 +1,11 @@
 //! `rdmactl nri`
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::os::unix::fs::FileTypeExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{fs, io, thread};
 
 use bytesize::ByteSize;
 use nix::sys::signal::{SigSet, Signal};
@@ -11,10 +14,10 @@ use crate::pod::Library;
 use crate::programs::ctl::context::Context;
 use crate::programs::ctl::error::{Error, Result};
 use crate::programs::ctl::output;
-use crate::programs::ctl::probe::{self, Probe};
 use crate::programs::ctl::server::{self, Page};
 use crate::programs::nri::{Options, Plugin};
 use crate::programs::plumbing::logger;
+use crate::programs::plumbing::probe::{self, Probe};
 
 /// clap would take a `Vec` for an option that is repeated.
 #[derive(Clone)]
@@ -71,7 +74,12 @@ fn limit(text: &str) -> Result<u64, &'static str> {
 /// Serves until SIGTERM or SIGINT.
 pub fn run(context: &Context, args: Args) -> Result<()> {
     if let (Some(probe), Some(socket)) = (args.probe, &args.probe_socket) {
-        return probe::ask(socket, probe);
+        let unreadable = |cause| Error::Read {
+            path: socket.clone(),
+            cause,
+        };
+        let fault = probe::ask(socket, probe).map_err(unreadable)?;
+        return fault.map_or(Ok(()), |fault| Err(Error::Probe(fault)));
     }
 
     context.need_kernel("nri")?;
@@ -111,7 +119,23 @@ fn answer_probes(socket: Option<PathBuf>, plugin: &Arc<Plugin>) -> Result<()> {
     let Some(path) = socket else {
         return Ok(());
     };
-    probe::answer(&path, plugin.clone()).map_err(|cause| Error::File { path, cause })
+    listen(&path, plugin.clone()).map_err(|cause| Error::File { path, cause })
+}
+
+/// Answers on a thread of its own. The socket of a copy that has ended is replaced.
+fn listen(socket: &Path, plugin: Arc<Plugin>) -> io::Result<()> {
+    let is_socket = fs::metadata(socket).is_ok_and(|status| status.file_type().is_socket());
+    if is_socket && UnixStream::connect(socket).is_err() {
+        fs::remove_file(socket)?;
+    }
+    let listener = UnixListener::bind(socket)?;
+
+    let answer_each = move || {
+        for client in listener.incoming().flatten() {
+            probe::answer(client, plugin.ensure_ready(), plugin.ensure_alive());
+        }
+    };
+    thread::Builder::new().spawn(answer_each).map(drop)
 }
 
 fn probes(plugin: Arc<Plugin>) -> Vec<Page> {
