@@ -14,7 +14,6 @@ mod offer;
 mod prepare;
 mod publish;
 mod scan;
-mod selection;
 mod slices;
 mod status;
 
@@ -28,6 +27,7 @@ use clap::Parser;
 use log::{LevelFilter, error};
 use rdma_cni::Node;
 use rdma_cni::programs::plumbing::logger;
+use rdma_cni::programs::plumbing::pattern::Pattern;
 use rdma_cni::programs::plumbing::probe::{self, Probe};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
@@ -37,7 +37,6 @@ use crate::kubelet::Sockets;
 use crate::offer::Offering;
 use crate::prepare::Preparer;
 use crate::publish::Publisher;
-use crate::selection::Selection;
 use crate::status::Status;
 
 /// Offer this node's RDMA devices to Kubernetes' scheduler, as a DRA driver
@@ -48,8 +47,8 @@ struct Args {
     #[arg(long, value_name = "NAME", required_unless_present = "probe", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     node: Option<String>,
     /// Publish the devices with these bus IDs, in which * and ? are wildcards [default: none]
-    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = selection::pattern)]
-    devices: Vec<String>,
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = Pattern::of_bus_ids)]
+    devices: Vec<Pattern>,
     /// In shared mode, let this many claims have one device
     #[arg(long, value_name = "N", default_value_t = 16, value_parser = clap::value_parser!(u8).range(1..=128))]
     shares: u8,
@@ -85,7 +84,7 @@ async fn serve(args: Args, node_name: String) -> Result<()> {
         client,
         node,
         node_name,
-        selection: Selection::new(&args.devices),
+        selection: args.devices,
         offering: Offering {
             shares: args.shares,
             resource_name: args.resource_name,

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::resource::v1::Device;
 use log::{info, warn};
+use rdma_cni::programs::plumbing::pattern::Pattern;
 use rdma_cni::{BusId, Node};
 use tokio::sync::{Notify, watch};
 use tokio::task::spawn_blocking;
@@ -15,7 +16,6 @@ use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 use crate::error::{Error, Result};
 use crate::offer::{self, Offering};
 use crate::scan::{self, Scan};
-use crate::selection::Selection;
 use crate::slices::Slices;
 use crate::status::Status;
 
@@ -28,7 +28,7 @@ pub struct Publisher {
     pub client: kube::Client,
     pub node: Node,
     pub node_name: String,
-    pub selection: Selection,
+    pub selection: Vec<Pattern>,
     pub offering: Offering,
     pub interval: Duration,
     pub buses: watch::Sender<Buses>,

@@ -1,13 +1,13 @@
-//! Reads each selected device, wherever it is. This blocks.
+//! Reads each device that the operator lets us publish, wherever it is. This blocks.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rdma_cni::programs::plumbing::pattern::Pattern;
 use rdma_cni::{
     BusId, DeviceName, LinkLayer, NamespaceMode, Node, NodeDevice, PciPlace, Port, Sysfs,
 };
 
 use crate::error::Result;
-use crate::selection::Selection;
 
 #[derive(Default)]
 pub struct Scan {
@@ -34,7 +34,7 @@ pub struct Facts {
     pub is_healthy: bool,
 }
 
-pub fn read(node: &Node, selection: &Selection) -> Result<Scan> {
+pub fn read(node: &Node, selection: &[Pattern]) -> Result<Scan> {
     // A claim that ends meanwhile still counts, since its pod may be seen to have the device.
     let mut scan = Scan::default();
     add_claimed(node, &mut scan)?;
@@ -46,12 +46,13 @@ pub fn read(node: &Node, selection: &Selection) -> Result<Scan> {
     };
     scan.is_shared = host.mode()? == NamespaceMode::Shared;
 
+    let is_selected = |bus: &BusId| selection.iter().any(|pattern| pattern.fits_bus_id(bus));
     let mut settled = BTreeSet::new();
     for device in devices {
         let Some(bus) = device
             .bus_id
             .clone()
-            .filter(|bus| selection.has(bus) && !settled.contains(bus))
+            .filter(|bus| is_selected(bus) && !settled.contains(bus))
         else {
             continue;
         };

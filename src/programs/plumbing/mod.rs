@@ -3,6 +3,8 @@
 
 pub mod logger;
 #[cfg(any(feature = "cli", feature = "dra"))]
+pub mod pattern;
+#[cfg(any(feature = "cli", feature = "dra"))]
 pub mod probe;
 
 pub use crate::files::publish;
