@@ -30,7 +30,7 @@ fn configuration(interface: &str) -> String {
         ip -br address show {interface} scope global | tr -s ' ' | cut -d' ' -f3-
         ip address show {interface} | grep -o -e 'fe80::77/64' -e 'altname .*'
         ip neighbour show dev {interface} nud permanent
-        ip route show table all dev {interface} | grep via"
+        ip route show table all dev {interface} | grep via | sed 's/linkdown //'"
     ))
 }
 
