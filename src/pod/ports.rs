@@ -3,7 +3,7 @@
 use super::Rail;
 use crate::error::Result;
 use crate::kernel::namespace::Namespace;
-use crate::kernel::sysfs::{Gid, LinkLayer, Sysfs};
+use crate::kernel::sysfs::{Gid, Sysfs};
 use crate::resolve::{self, Mapping, is_link_local};
 use crate::types::device::DeviceName;
 
@@ -39,7 +39,7 @@ pub(super) fn choose(namespace: &Namespace, devices: &[DeviceName]) -> Result<Ve
         rails.push(Rail {
             device: device.clone(),
             port,
-            is_roce: is_roce(sysfs, device, port)?,
+            is_roce: sysfs.is_roce(device, port)?,
             gid_index: gid.as_ref().map(|gid| gid.index),
             gid_is_link_local: gid.is_some_and(|gid| is_link_local(gid.gid)),
             tos: None,
@@ -78,12 +78,6 @@ fn likely_ports<'a>(sysfs: &Sysfs, device: &'a DeviceName) -> Result<Vec<(&'a De
         chosen.extend(all.first().map(|port| (device, *port)));
     }
     Ok(chosen)
-}
-
-/// iWARP runs on Ethernet as well, and its node type is RNIC.
-fn is_roce(sysfs: &Sysfs, device: &DeviceName, port: u32) -> Result<bool> {
-    let is_ethernet = sysfs.link_layer(device, port)? == Some(LinkLayer::Ethernet);
-    Ok(is_ethernet && sysfs.node_type(device)?.as_deref() != Some("RNIC"))
 }
 
 /// A port can carry several interfaces, such as a VF's and a VLAN on that. The first one with a

@@ -18,7 +18,7 @@ pub(crate) use self::traffic_class::Change;
 use crate::error::{Error, Result, Unless};
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::Device;
-use crate::kernel::sysfs::{LinkLayer, Sysfs};
+use crate::kernel::sysfs::Sysfs;
 use crate::types::device::DeviceName;
 use crate::types::qos::{PortQos, QosRequest};
 
@@ -109,7 +109,7 @@ pub(crate) fn roce_ports(namespace: &Namespace, device: &Device) -> Result<Vec<u
     let sysfs = namespace.sysfs()?;
     let mut ports = Vec::new();
     for port in sysfs.ports(&device.name)? {
-        if sysfs.link_layer(&device.name, port)? == Some(LinkLayer::Ethernet) {
+        if sysfs.is_roce(&device.name, port)? {
             ports.push(port);
         }
     }

@@ -8,7 +8,7 @@ use std::net::Ipv6Addr;
 use super::{Evidence, Location, Mapping};
 use crate::error::Result;
 use crate::kernel::namespace::Namespace;
-use crate::kernel::sysfs::{LinkLayer, Sysfs};
+use crate::kernel::sysfs::Sysfs;
 use crate::types::bus::BusId;
 use crate::types::device::DeviceName;
 use crate::types::link::Link;
@@ -79,7 +79,7 @@ fn ethernet_ports<'a>(
     let mut candidates = Vec::new();
     for device in devices {
         for port in sysfs.ports_unless_gone(device)? {
-            if sysfs.link_layer(device, port)? == Some(LinkLayer::Ethernet) {
+            if sysfs.is_roce(device, port)? {
                 candidates.push(Candidate {
                     device,
                     port,

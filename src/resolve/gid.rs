@@ -9,7 +9,7 @@ use std::net::Ipv6Addr;
 use super::{Location, Mapping};
 use crate::error::Result;
 use crate::kernel::namespace::Namespace;
-use crate::kernel::sysfs::{Gid, GidType, LinkLayer, Sysfs};
+use crate::kernel::sysfs::{Gid, GidType, Sysfs};
 use crate::types::device::DeviceName;
 use crate::types::link::Address;
 
@@ -30,7 +30,7 @@ pub fn roce_v2_gid(namespace: &Namespace, mapping: &Mapping) -> Result<Option<Gi
         Location::Elsewhere => return Ok(None),
     };
 
-    if sysfs.link_layer(&mapping.device, port)? != Some(LinkLayer::Ethernet) {
+    if !sysfs.is_roce(&mapping.device, port)? {
         return Ok(None);
     }
 

@@ -184,6 +184,12 @@ impl Sysfs {
         }
     }
 
+    /// iWARP runs on Ethernet as well, and its node type is RNIC.
+    pub(crate) fn is_roce(&self, device: &DeviceName, port: u32) -> Result<bool> {
+        let is_ethernet = self.link_layer(device, port)? == Some(LinkLayer::Ethernet);
+        Ok(is_ethernet && self.node_type(device)?.as_deref() != Some("RNIC"))
+    }
+
     pub(super) fn existing_port(&self, device: &DeviceName, port: u32) -> Result<String> {
         let directory = port_directory(device, port);
         if self.tree.exists(&directory)? {

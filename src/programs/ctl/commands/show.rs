@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::json;
 
+use crate::Sysfs;
 use crate::programs::ctl::context::{Context, Filter, PodFilter, Reading};
 use crate::programs::ctl::device::argument::DeviceArgument;
 use crate::programs::ctl::device::host_interface::{NamedPort, read_named_ports};
@@ -10,9 +11,7 @@ use crate::programs::ctl::device::mtu::Mtus;
 use crate::programs::ctl::error::{Error, Result};
 use crate::programs::ctl::output::describe::{device_json, owner};
 use crate::programs::ctl::output::{self, cell};
-use crate::{
-    CharDevice, DeviceInfo, DeviceName, Gid, LinkLayer, Namespace, NodeDevice, Place, Port,
-};
+use crate::{CharDevice, DeviceInfo, DeviceName, Gid, Namespace, NodeDevice, Place, Port};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -111,7 +110,7 @@ fn read_details(
             host_interface,
             lid: sysfs.lid(&device.name, port.port)?,
             mtus: Mtus::read(context, sysfs, device, &port, &info)?,
-            type_of_service: type_of_service(context, device, &port),
+            type_of_service: type_of_service(context, sysfs, device, port.port),
             traffic_class: crate::traffic_class(sysfs, &device.name, port.port)?,
             gids: device.gids(sysfs, port.port)?,
             port,
@@ -126,12 +125,11 @@ fn read_details(
 }
 
 /// It is unknown without root, and in a copied tree.
-fn type_of_service(context: &Context, device: &NodeDevice, port: &Port) -> Option<u8> {
-    if context.sysfs.is_some() || port.link_layer != Some(LinkLayer::Ethernet) {
+fn type_of_service(context: &Context, sysfs: &Sysfs, device: &NodeDevice, port: u32) -> Option<u8> {
+    if context.sysfs.is_some() || !sysfs.is_roce(&device.name, port).ok()? {
         return None;
     }
-    let values = device.type_of_service(&[port.port]).ok()?;
-    values.get(&port.port).copied()
+    device.type_of_service(&[port]).ok()?.get(&port).copied()
 }
 
 fn print_facts(device: &NodeDevice, details: &Details) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::kernel::namespace::Namespace;
-use crate::kernel::sysfs::{LinkLayer, Sysfs};
+use crate::kernel::sysfs::Sysfs;
 use crate::types::device::DeviceName;
 
 /// Whether a device that `sysfs` shows has a table of RoCE GIDs, and the pod sees no GID at all. A
@@ -15,8 +15,7 @@ pub fn lacks_gids(pod: &Namespace, sysfs: &Sysfs, device: &DeviceName) -> Result
                 return Ok(false);
             }
             // The ports of a PF's switch have none.
-            has_table |= sysfs.link_layer(device, port)? == Some(LinkLayer::Ethernet)
-                && sysfs.has_gid_slot(device, port, 0)?;
+            has_table |= sysfs.is_roce(device, port)? && sysfs.has_gid_slot(device, port, 0)?;
         }
         Ok(has_table)
     })

@@ -16,8 +16,7 @@ use crate::programs::ctl::error::Result;
 use crate::state::journal::Journal;
 use crate::state::presence::Presence;
 use crate::{
-    Counters, DeviceIndex, Inventory, LinkLayer, NamespaceMode, Netlink, NodeDevice, Place, Port,
-    PortCounters,
+    Counters, DeviceIndex, Inventory, NamespaceMode, Netlink, NodeDevice, Place, Port, PortCounters,
 };
 
 /// The standard counters that have metrics of their own.
@@ -184,7 +183,7 @@ impl Scrape {
             scrape.add_resources(netlink, index, device, pods);
         }
 
-        let mut ethernet_ports = Vec::new();
+        let mut roce_ports = Vec::new();
         for number in sysfs.ports(&device.name)? {
             let port = scrape.count_failure(device.port(sysfs, number));
             let labels = labels(device, port.as_ref()).and("port", Some(number));
@@ -199,20 +198,20 @@ impl Scrape {
             if let Some(counters) = counters_of_ports.iter().find(|found| found.port == number) {
                 scrape.add_counters(&labels, counters);
             }
-            if port.is_some_and(|port| port.link_layer == Some(LinkLayer::Ethernet)) {
+            if port.is_some() && sysfs.is_roce(&device.name, number)? {
                 let class = crate::traffic_class(sysfs, &device.name, number);
                 let class = scrape.count_failure(class).flatten();
                 scrape
                     .samples
                     .add(TRAFFIC_CLASS, labels.clone(), class.map(u64::from));
-                ethernet_ports.push((number, labels));
+                roce_ports.push((number, labels));
             }
         }
 
         // configfs works from the host, and an open namespace would keep a dead pod's device.
         drop(namespace);
-        if context.sysfs.is_none() && !ethernet_ports.is_empty() {
-            scrape.add_type_of_service(device, ethernet_ports);
+        if context.sysfs.is_none() && !roce_ports.is_empty() {
+            scrape.add_type_of_service(device, roce_ports);
         }
         Ok(scrape)
     }

@@ -8,7 +8,7 @@ use super::network::Network;
 use super::steps::{Outcome, failed};
 use super::waiting::despite_signals;
 use crate::programs::ctl::output::cell;
-use crate::{DeviceName, LinkLayer, Namespace, NodeDevice};
+use crate::{DeviceName, Namespace, NodeDevice};
 
 const REPORT_IT: &str = "send us this report, with the output of `rdmactl events`";
 
@@ -26,9 +26,11 @@ pub(super) struct Settings {
 impl Settings {
     pub fn read(namespace: &Namespace, name: &DeviceName) -> Outcome<Self> {
         let sysfs = namespace.sysfs()?;
-        let is_iwarp = sysfs.device(name)?.node_type.as_deref() == Some("RNIC");
-        let mut ports = namespace.sysfs()?.each_port(name)?.into_iter();
-        let roce = ports.find(|port| port.link_layer == Some(LinkLayer::Ethernet) && !is_iwarp);
+        let mut roce_ports = Vec::new();
+        for port in sysfs.ports(name)? {
+            roce_ports.extend(sysfs.is_roce(name, port)?.then_some(port));
+        }
+        let roce = roce_ports.first().copied();
 
         let mut settings = Self {
             name: name.clone(),
@@ -37,7 +39,7 @@ impl Settings {
             traffic_class: None,
             can_have_class: false,
         };
-        if let Some(port) = roce.map(|port| port.port) {
+        if let Some(port) = roce {
             settings.type_of_service = match crate::type_of_service(name, &[port]) {
                 Err(crate::Error::SharedName(_)) => None,
                 values => values?.get(&port).copied(),
