@@ -3,8 +3,8 @@
 use super::Rail;
 use crate::error::Result;
 use crate::kernel::namespace::Namespace;
-use crate::kernel::sysfs::{Gid, Sysfs};
-use crate::resolve::{self, Mapping, is_link_local};
+use crate::kernel::sysfs::Sysfs;
+use crate::resolve::{self, is_link_local};
 use crate::types::device::DeviceName;
 
 /// The ports behind the pod's interfaces, in the order of those. Each device that no interface
@@ -35,7 +35,7 @@ pub(super) fn choose(namespace: &Namespace, devices: &[DeviceName]) -> Result<Ve
         {
             continue;
         }
-        let gid = best_gid(namespace, &mappings, device, port)?;
+        let gid = resolve::gid_of_port(namespace, &mappings, device, port)?;
         rails.push(Rail {
             device: device.clone(),
             port,
@@ -78,21 +78,4 @@ fn likely_ports<'a>(sysfs: &Sysfs, device: &'a DeviceName) -> Result<Vec<(&'a De
         chosen.extend(all.first().map(|port| (device, *port)));
     }
     Ok(chosen)
-}
-
-/// A port can carry several interfaces, such as a VF's and a VLAN on that. The first one with a
-/// routable address counts.
-fn best_gid(
-    namespace: &Namespace,
-    mappings: &[Mapping],
-    device: &DeviceName,
-    port: u32,
-) -> Result<Option<Gid>> {
-    let mut gids = Vec::new();
-    for mapping in mappings {
-        if mapping.device == *device && mapping.port == Some(port) {
-            gids.extend(resolve::roce_v2_gid(namespace, mapping)?);
-        }
-    }
-    Ok(gids.into_iter().min_by_key(|gid| is_link_local(gid.gid)))
 }

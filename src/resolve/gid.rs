@@ -73,6 +73,29 @@ fn best_in_table(
     Ok(best.map(|(_, slot)| slot))
 }
 
+/// The best GID of any of the interfaces on one port, such as a VF's and a VLAN on that.
+pub(crate) fn gid_of_port(
+    namespace: &Namespace,
+    mappings: &[Mapping],
+    device: &DeviceName,
+    port: u32,
+) -> Result<Option<Gid>> {
+    let mut gids = Vec::new();
+    for mapping in mappings {
+        if mapping.device == *device && mapping.port == Some(port) {
+            gids.extend(roce_v2_gid(namespace, mapping)?);
+        }
+    }
+    Ok(best_gid(gids))
+}
+
+/// The RoCE v2 GID of the best kind, and of equals the first.
+pub(crate) fn best_gid(mut gids: Vec<Gid>) -> Option<Gid> {
+    gids.retain(|slot| slot.gid_type == Some(GidType::RoceV2));
+    gids.into_iter()
+        .min_by_key(|slot| Kind::of(slot.gid, is_link_local(slot.gid)))
+}
+
 /// The GIDs that a mapping's interface gives rise to and that its port's table lacks. `sysfs` is
 /// the view that shows the device. The table is read only until all are found.
 pub(crate) fn missing_gids(

@@ -20,7 +20,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 pub use self::gid::roce_v2_gid;
-pub(crate) use self::gid::{is_link_local, missing_gids};
+pub(crate) use self::gid::{best_gid, gid_of_port, is_link_local, missing_gids};
 pub(crate) use self::search::Search;
 use crate::backoff::Backoff;
 use crate::error::{Error, Result};

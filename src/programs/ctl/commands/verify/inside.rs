@@ -10,10 +10,7 @@ use super::traffic;
 use super::waiting::until;
 use crate::programs::ctl::output::cell;
 use crate::programs::ctl::system::child::Child;
-use crate::{
-    CharDeviceKind, DeviceName, Gid, GidType, Guid, LinkLayer, Namespace, NodeDevice, Port, Sysfs,
-    resolve,
-};
+use crate::{CharDeviceKind, Guid, LinkLayer, Namespace, NodeDevice, Port, resolve};
 
 const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -122,16 +119,6 @@ fn describe_port(port: &Port) -> String {
     }
 }
 
-/// The namespace's own interface on the device, if it has one.
-fn own_mapping(
-    namespace: &Namespace,
-    place: &Place<'_>,
-    port: u32,
-) -> Outcome<Option<resolve::Mapping>> {
-    let mut mappings = resolve::interfaces(namespace)?.into_iter();
-    Ok(mappings.find(|mapping| mapping.device == *place.device && mapping.port == Some(port)))
-}
-
 fn endpoint(place: &Place<'_>, port: Port, timeout: Duration) -> Outcome<Endpoint> {
     let namespace = Namespace::current();
     if port.link_layer != Some(LinkLayer::Ethernet) {
@@ -150,13 +137,18 @@ fn endpoint(place: &Place<'_>, port: Port, timeout: Duration) -> Outcome<Endpoin
 
     // The kernel adds a GID from a queue.
     let found = until(timeout, || {
-        let Some(mapping) = own_mapping(&namespace, place, port.port)? else {
-            let gid = best_of_table(namespace.sysfs()?, place.device, port.port)?;
+        let mappings = resolve::interfaces(&namespace)?;
+        let has_interface = mappings
+            .iter()
+            .any(|mapping| mapping.device == *place.device && mapping.port == Some(port.port));
+        if !has_interface {
+            // The port's interface is on the host.
+            let gid = resolve::best_gid(namespace.sysfs()?.gids(place.device, port.port)?);
             return Ok(gid
                 .filter(|_| !place.expects_address)
                 .map(|gid| (gid, None)));
-        };
-        let gid = resolve::roce_v2_gid(&namespace, &mapping)?;
+        }
+        let gid = resolve::gid_of_port(&namespace, &mappings, place.device, port.port)?;
         let address = gid
             .as_ref()
             .map(|gid| gid.gid)
@@ -177,20 +169,6 @@ fn endpoint(place: &Place<'_>, port: Port, timeout: Duration) -> Outcome<Endpoin
         gid: Some(gid),
         address,
     })
-}
-
-/// For a port whose interface is on the host: an IPv4 GID, or else a routable one, or else any.
-fn best_of_table(sysfs: &Sysfs, device: &DeviceName, port: u32) -> crate::Result<Option<Gid>> {
-    let mut gids = sysfs.gids(device, port)?;
-    gids.retain(|gid| gid.gid_type == Some(GidType::RoceV2));
-
-    let rank = |gid: &Gid| {
-        (
-            gid.gid.to_ipv4_mapped().is_none(),
-            gid.gid.is_unicast_link_local(),
-        )
-    };
-    Ok(gids.into_iter().min_by_key(rank))
 }
 
 /// This names no address, since a report is meant to be published.
