@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::{NodeDevice, Place};
+use super::{Availability, NodeDevice};
 use crate::error::Result;
 use crate::kernel::sysfs::{LinkLayer, PortState, Sysfs};
 use crate::types::bus::BusId;
@@ -60,8 +60,10 @@ impl NodeDevice {
     /// Reads the device's health, also while it is in a pod. `own` is the sysfs of its
     /// [`place`](Self::place), and `host` the host's.
     pub fn health(&self, own: &Sysfs, host: &Sysfs) -> Result<Health> {
-        let is_unused =
-            self.place == Place::Host && self.holders.iter().all(|holder| !holder.shared);
+        let is_unused = matches!(
+            self.availability(),
+            Availability::Free | Availability::Promised
+        );
 
         let mut ports = BTreeMap::new();
         let mut needs_guid = false;

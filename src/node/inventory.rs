@@ -60,7 +60,29 @@ pub struct NodeDevice {
     pub(super) patience: Patience,
 }
 
+/// Whether a new pod could have a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Availability {
+    /// It is on the host, and no pod has it.
+    Free,
+    /// Pods share it, and more could.
+    Shared,
+    /// It is on the host, but a claim or a record gives it to one pod.
+    Promised,
+    /// It is in another namespace.
+    Taken,
+}
+
 impl NodeDevice {
+    pub(crate) fn availability(&self) -> Availability {
+        match self.holders.as_slice() {
+            _ if self.place != Place::Host => Availability::Taken,
+            [] => Availability::Free,
+            holders if holders.iter().all(|holder| holder.shared) => Availability::Shared,
+            _ => Availability::Promised,
+        }
+    }
+
     pub(super) fn unheld(name: DeviceName, bus_id: Option<BusId>, place: Place) -> Self {
         Self {
             host_name: name.clone(),

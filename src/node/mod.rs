@@ -23,6 +23,7 @@ pub use self::detach::DetachOptions;
 pub use self::device_ref::DeviceRef;
 pub use self::health::{Health, PortHealth};
 pub use self::holder::{Holder, RecordedDevice};
+pub(crate) use self::inventory::Availability;
 pub use self::inventory::{Inventory, NodeDevice};
 pub use self::stuck_call::StuckCall;
 use crate::attach::{GcReport, gc};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use super::attach::public_error;
-use super::{DeviceRef, Holder, Node, NodeDevice, Place, PortHealth, pod};
+use super::{Availability, DeviceRef, Holder, Node, NodeDevice, Place, PortHealth, pod};
 use crate::attach::ensure_can_leave_host;
 use crate::backoff::Backoff;
 use crate::error::{Error, Refusal, Result};
@@ -25,8 +25,10 @@ impl Node {
     /// To find out whether the driver can move the device, this opens its `uverbsN` for a moment.
     pub fn ensure_can_serve(&self, device: &NodeDevice) -> Result<()> {
         let host = Host::open()?;
-        let holder = device.holders.iter().find(|holder| !holder.shared);
-        let (Place::Host, None, Some(index)) = (&device.place, holder, device.index) else {
+        let (Availability::Free | Availability::Shared, Some(index)) =
+            (device.availability(), device.index)
+        else {
+            let holder = device.holders.first();
             return Err(Error::Held {
                 device: format!("RDMA device {}", device.host_name),
                 holder: holder.map_or("another namespace".into(), Holder::describe),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::finding::{Check, Finding, Status};
 use super::hardware::Hardware;
-use super::ports::is_free;
+use crate::node::Availability;
 use crate::pod::Rail;
 use crate::programs::ctl::output::describe::holder_name;
 use crate::{NodeDevice, Sysfs};
@@ -39,7 +39,7 @@ pub(super) fn of_node(devices: &[(NodeDevice, Hardware)]) -> Finding {
             for holder in &device.holders {
                 note(of_pods.entry(holder_name(holder)).or_default());
             }
-            if is_free(device) && info.physical_function.is_none() {
+            if device.availability() == Availability::Free && info.physical_function.is_none() {
                 let link_layer = port.link_layer.map(|layer| layer as u8);
                 note(
                     of_free_ports

@@ -2,8 +2,9 @@
 
 use super::finding::{Check, Finding, Status, some_of};
 use super::hardware::Hardware;
+use crate::node::Availability;
 use crate::programs::ctl::output::describe::{holder_name, owner};
-use crate::{Inventory, NodeDevice, Place, PortHealth};
+use crate::{Inventory, NodeDevice, PortHealth};
 
 pub(super) const PORTS: Check = Check {
     name: "ports",
@@ -29,7 +30,7 @@ pub(super) fn check(inventory: &Inventory, devices: &[(NodeDevice, Hardware)]) -
         for (port, health) in &hardware.health.ports {
             let name = format!("{}/{port}", device.host_name);
             match health {
-                PortHealth::Down(state) if is_free(device) => {
+                PortHealth::Down(state) if device.availability() == Availability::Free => {
                     down.push(format!("{name} ({state})"))
                 }
                 PortHealth::Down(state) => {
@@ -57,10 +58,6 @@ pub(super) fn check(inventory: &Inventory, devices: &[(NodeDevice, Hardware)]) -
         Status::Warn
     };
     PORTS.blames(status, "port down", &down)
-}
-
-pub(super) fn is_free(device: &NodeDevice) -> bool {
-    device.place == Place::Host && device.holders.is_empty()
 }
 
 fn users_of(device: &NodeDevice) -> String {

@@ -8,6 +8,7 @@ use super::labels::{holder_labels, labels, with_own_series};
 use super::samples::{Labels, Samples};
 use super::selection::Selection;
 use super::{calls, nri};
+use crate::node::Availability;
 use crate::programs::ctl::context::Context;
 use crate::programs::ctl::device::mtu::Mtus;
 use crate::programs::ctl::device::nvswitches::counters_unless_nvswitch;
@@ -16,7 +17,7 @@ use crate::programs::ctl::error::Result;
 use crate::state::journal::Journal;
 use crate::state::presence::Presence;
 use crate::{
-    Counters, DeviceIndex, Inventory, NamespaceMode, Netlink, NodeDevice, Place, Port, PortCounters,
+    Counters, DeviceIndex, Inventory, NamespaceMode, Netlink, NodeDevice, Port, PortCounters,
 };
 
 /// The standard counters that have metrics of their own.
@@ -158,7 +159,7 @@ impl Scrape {
 
         let info = scrape.count_failure(sysfs.device(&device.name));
         if let Some(info) = info.clone() {
-            let is_free = device.place == Place::Host && device.holders.is_empty();
+            let is_free = device.availability() == Availability::Free;
             let is_free_vf = is_free && info.physical_function.is_some();
             scrape
                 .samples

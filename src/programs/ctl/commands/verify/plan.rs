@@ -6,11 +6,12 @@ use super::interface::SavedInterface;
 use super::network::Network;
 use super::setting::Setting;
 use super::steps::{Outcome, failed};
+use crate::node::Availability;
 use crate::programs::ctl::context::{Context, Filter};
 use crate::programs::ctl::device::argument::DeviceArgument;
 use crate::programs::ctl::error::{Error, Result};
 use crate::programs::ctl::output::describe::owner;
-use crate::{NodeDevice, Place, Sysfs};
+use crate::{NodeDevice, Sysfs};
 
 /// What the test of one device is going to do.
 pub(super) struct Plan {
@@ -70,9 +71,9 @@ impl Plan {
         let in_use =
             |reason: String| failed(reason, "test another device, or stop what uses this one");
 
-        let is_claimed = device.holders.iter().any(|holder| !holder.shared);
-        let is_on_host = device.place == Place::Host && !is_claimed;
-        let Some(index) = device.index.filter(|_| is_on_host) else {
+        let (Availability::Free | Availability::Shared, Some(index)) =
+            (device.availability(), device.index)
+        else {
             return Err(in_use(format!("it is held by {}", owner(device))));
         };
         if moves && let Some(users) = setting.context.node().users_on_host(index)? {
