@@ -20,6 +20,6 @@ pub(crate) use self::add::{Attached, attach};
 pub(crate) use self::del::{Outcome, Reason, detach, find_record};
 pub(crate) use self::error::{AttachError, WantedDevice};
 pub use self::gc::stale::GcReport;
-pub(crate) use self::guard::ensure_can_leave_host;
+pub(crate) use self::guard::ensure_may_leave_host;
 pub(crate) use self::open::{HostNetns, open_host_and_pod};
 pub(crate) use self::request::{AttachRequest, DetachRequest, DeviceId, Selector};

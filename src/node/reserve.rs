@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::attach::public_error;
 use super::{Availability, DeviceRef, Holder, Node, NodeDevice, Place, PortHealth, pod};
-use crate::attach::ensure_can_leave_host;
+use crate::attach::{Selector, ensure_may_leave_host};
 use crate::backoff::Backoff;
 use crate::error::{Error, Refusal, Result};
 use crate::state::presence;
@@ -68,8 +68,11 @@ impl Node {
         if host.is_shared() {
             return Ok(());
         }
-        ensure_can_leave_host(&host, &device.bus_id.clone().into(), &details)
-            .map_err(|error| public_error(error, &DeviceRef::Name(device.name.clone())))
+        let parent = device.bus_id.clone().into();
+        match ensure_may_leave_host(&host, &parent, &details, None, &Selector::default()) {
+            Ok(_) => Ok(()),
+            Err(error) => Err(public_error(error, &DeviceRef::Name(device.name.clone()))),
+        }
     }
 
     /// Promises devices to pods. Nothing moves now. A network with `claimedDevices` moves them into

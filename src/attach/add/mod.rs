@@ -162,7 +162,10 @@ impl Add<'_> {
         debug!("decided on {plan:?}");
         let mut losses = Vec::new();
         if plan.moves {
-            losses = guard::ensure_move_is_safe(host, pod, &request.selector, &facts.selected)?;
+            let Selected { parent, device, .. } = &facts.selected;
+            let users =
+                guard::ensure_may_leave_host(host, parent, device, Some(pod), &request.selector)?;
+            losses = guard::losses::warnings(host, device, &users)?;
         }
 
         let attached = apply::carry_out(&mut locked, pod, request, &facts, &plan, self.publish)?;

@@ -18,7 +18,7 @@ const HOLD_A_MOVE: [&str; 2] = ["ko2iblnd", "beegfs"];
 const MAX_NAMED: usize = 8;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum HostUser {
+pub(crate) enum HostUser {
     Manager(Managed),
     Module(String),
     /// The mounts from one server.
@@ -30,7 +30,7 @@ pub(super) enum HostUser {
 }
 
 #[derive(Default)]
-pub(super) struct HostUsers {
+pub(crate) struct HostUsers {
     pub all: BTreeSet<HostUser>,
     /// Why the queue pairs could not be listed. Then only the connection manager's users are known.
     pub unlisted: Option<Error>,

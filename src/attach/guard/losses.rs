@@ -8,7 +8,7 @@ use crate::kernel::netlink::nldev::Device;
 use crate::survey::Host;
 
 /// The warnings to give once the device has moved. `users` are those that it may cut off.
-pub(super) fn warnings(host: &Host, device: &Device, users: &HostUsers) -> Result<Vec<String>> {
+pub(crate) fn warnings(host: &Host, device: &Device, users: &HostUsers) -> Result<Vec<String>> {
     let name = &device.name;
 
     let mut losses = vec![("these users were cut off", describe(&users.all))];

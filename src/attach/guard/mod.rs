@@ -1,7 +1,7 @@
 //! Refuses a move that would do harm. This runs before anything is changed.
 
 pub(crate) mod host_users;
-mod losses;
+pub(super) mod losses;
 mod nfs;
 mod used_interfaces;
 
@@ -10,7 +10,7 @@ use std::path::Path;
 use self::host_users::{HostUsers, describe};
 use super::error::AttachError;
 use super::request::Selector;
-use super::select::{Selected, devices_behind};
+use super::select::devices_behind;
 use crate::error::Error;
 use crate::kernel::movable::can_move;
 use crate::kernel::moves::ensure_no_sub_device;
@@ -19,43 +19,43 @@ use crate::resolve::Location;
 use crate::survey::{Host, Pod};
 use crate::types::bus::Parent;
 
-/// Returns a warning for each loss to the host that is no reason to refuse.
-pub(super) fn ensure_move_is_safe(
-    host: &Host,
-    pod: &Pod,
-    selector: &Selector,
-    selected: &Selected,
-) -> Result<Vec<String>, AttachError> {
-    let Selected { parent, device, .. } = selected;
-
-    ensure_no_sub_device(device, parent, [&host.namespace, &pod.namespace])?;
-    ensure_pod_keeps_its_interfaces(host, pod, device)?;
-
-    let users = all_users(host, parent, device, Some(pod))?;
-    ensure_users_allow(selector, device, &users)?;
-    Ok(losses::warnings(host, device, &users)?)
-}
-
-/// Fails if an ADD for any pod would, unless its network may evict the host's users.
-pub(crate) fn ensure_can_leave_host(
+/// Fails if the device may not leave the host for this pod, or with `None` for any pod. Returns the
+/// users whom the selector allows the move to cut off.
+pub(crate) fn ensure_may_leave_host(
     host: &Host,
     parent: &Parent,
     device: &Device,
-) -> Result<(), AttachError> {
-    ensure_no_sub_device(device, parent, [&host.namespace; 2])?;
+    pod: Option<&Pod>,
+    selector: &Selector,
+) -> Result<HostUsers, AttachError> {
+    let destination = pod.map_or(&host.namespace, |pod| &pod.namespace);
+    ensure_no_sub_device(device, parent, [&host.namespace, destination])?;
+    match pod {
+        Some(pod) => ensure_pod_keeps_its_interfaces(host, pod, device)?,
+        // An ADD learns this from the move itself.
+        None => ensure_driver_can_move(host, device)?,
+    }
 
+    let mut users = HostUsers::read(host, device)?;
+    users
+        .all
+        .extend(used_interfaces::find(host, parent, device, pod)?);
+    ensure_users_allow(selector, device, &users)?;
+    Ok(users)
+}
+
+fn ensure_driver_can_move(host: &Host, device: &Device) -> Result<(), Error> {
     let driver = host.namespace.sysfs()?.device(&device.name)?.driver;
     let verbs_name = host.namespace.netlink()?.verbs_name(device.index)?;
     let verbs_file = verbs_name.map(|name| Path::new("/dev/infiniband").join(name));
-    if can_move(driver.as_deref(), verbs_file.as_deref()) == Some(false) {
-        return Err(Error::Immovable(device.name.to_string()).into());
-    }
 
-    let users = all_users(host, parent, device, None)?;
-    ensure_users_allow(&Selector::default(), device, &users)
+    match can_move(driver.as_deref(), verbs_file.as_deref()) {
+        Some(false) => Err(Error::Immovable(device.name.to_string())),
+        _ => Ok(()),
+    }
 }
 
-/// The part of [`ensure_move_is_safe`] that is about the host's connections, which can come while
+/// The part of [`ensure_may_leave_host`] that is about the host's connections, which can come while
 /// ADD waits for its turn.
 pub(super) fn ensure_no_new_connection(
     host: &Host,
@@ -63,18 +63,6 @@ pub(super) fn ensure_no_new_connection(
     device: &Device,
 ) -> Result<(), AttachError> {
     ensure_users_allow(selector, device, &HostUsers::of_resources(host, device)?)
-}
-
-fn all_users(
-    host: &Host,
-    parent: &Parent,
-    device: &Device,
-    pod: Option<&Pod>,
-) -> Result<HostUsers, Error> {
-    let mut users = HostUsers::read(host, device)?;
-    let interfaces = used_interfaces::find(host, parent, device, pod)?;
-    users.all.extend(interfaces);
-    Ok(users)
 }
 
 fn ensure_users_allow(

@@ -19,7 +19,8 @@ pub(super) fn find(
     let Some(bus) = parent.bus().filter(|_| device.may_have_ipoib()) else {
         return Ok(Vec::new());
     };
-    let on_host = ipoib_on_host(host, bus)?;
+    let names = host.namespace.sysfs()?.interfaces_on(bus)?;
+    let on_host = ipoib_on_host(host, &names)?;
 
     let mut users = Vec::new();
     for link in &on_host {
@@ -27,7 +28,7 @@ pub(super) fn find(
             users.push(format!("the IPoIB interface {} ({reason})", link.name));
         }
     }
-    if another_pod_has_a_port(host, bus, pod)? {
+    if another_pod_has_a_port(host, bus, names.len(), pod)? {
         users.push("an interface in another pod".into());
     }
     if let Some(netns) = pod_with_a_partition(host, device, &on_host)? {
@@ -39,9 +40,8 @@ pub(super) fn find(
     Ok(users.into_iter().map(HostUser::Interface).collect())
 }
 
-/// The host's IPoIB interfaces on a bus device, with their partitions.
-fn ipoib_on_host(host: &Host, bus: &BusId) -> Result<Vec<Link>> {
-    let names = host.namespace.sysfs()?.interfaces_on(bus)?;
+/// Those of these interfaces that are IPoIB's, with their partitions.
+fn ipoib_on_host(host: &Host, names: &[String]) -> Result<Vec<Link>> {
     let mut links = host.namespace.links()?;
 
     // sysfs puts a partition on no bus device if netlink has made it, so this goes by its port.
@@ -66,9 +66,14 @@ fn why_needed(host: &Host, link: &Link) -> Result<Option<&'static str>> {
     Ok(has_address.then_some("it has an IP address"))
 }
 
-fn another_pod_has_a_port(host: &Host, bus: &BusId, pod: Option<&Pod>) -> Result<bool> {
+/// `on_host` is how many of the bus device's interfaces the host has.
+fn another_pod_has_a_port(
+    host: &Host,
+    bus: &BusId,
+    on_host: usize,
+    pod: Option<&Pod>,
+) -> Result<bool> {
     let sysfs = host.namespace.sysfs()?;
-    let on_host = sysfs.interfaces_on(bus)?.len();
     let hidden = sysfs.count_interfaces_on(bus)?.saturating_sub(on_host);
 
     match pod {
