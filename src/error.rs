@@ -165,6 +165,14 @@ pub enum Refusal {
     Unhealthy,
     /// The NRI plugin is not connected, so containers would not get the device's files.
     NoNriPlugin,
+    /// The configuration and the pod's interface lead to no device.
+    NoDevice,
+    /// The pod's interface is only stacked on the device's, so the device is not the pod's alone.
+    Stacked,
+    /// The attachment's record is still in use for another device.
+    RecordInUse,
+    /// The device should be in the pod already, and is not.
+    NotInPod,
 }
 
 impl Error {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::error::Error;
+use crate::error::{Error, Refusal};
 use crate::state::record::Record;
 use crate::types::bus::{BusId, Parent};
 use crate::types::device::DeviceName;
@@ -82,6 +82,35 @@ pub(crate) enum AttachError {
     },
     #[error("{0} is not in the pod")]
     NotInPod(String),
+}
+
+/// Sorts an error into the kinds that the library's callers see, each of which has one CNI code.
+impl From<AttachError> for Error {
+    fn from(error: AttachError) -> Self {
+        use AttachError::*;
+        let message = error.to_string();
+
+        let reason = match error {
+            System(error) => return error,
+            Held { device, holder } => return Self::Held { device, holder },
+            Returning { device, holder } => return Self::NotBack { device, holder },
+            ForeignDeviceId { .. } => return Self::Refused(message),
+            UnknownDevice(_) | NoInterface(_) | NoDeviceBehind(_) => Refusal::NoDevice,
+            PodIsHost(_) => Refusal::HostNamespace,
+            Ambiguous { .. } => Refusal::Ambiguous,
+            Stacked { .. } => Refusal::Stacked,
+            Ipoib { .. } => Refusal::WouldDestroyInterface,
+            UsedByHost { .. } => Refusal::UsedByHost,
+            MoveWouldHang { .. } => Refusal::WouldHang,
+            NameClash { .. } | NameTakenInPod(_) => Refusal::NameTaken,
+            OutsideNode(_) | LeftNode(_) => Refusal::OutsideNode,
+            RecordInUse { .. } => Refusal::RecordInUse,
+            NoConnectionManager(_) => Refusal::NoConnectionManager,
+            NoGid { .. } => Refusal::Unhealthy,
+            NotInPod(_) => Refusal::NotInPod,
+        };
+        Self::CannotAttach { reason, message }
+    }
 }
 
 /// Why one try of ADD has not attached the device.

@@ -2,7 +2,7 @@
 
 use super::{DeviceRef, Node};
 use crate::attach::{self, AttachError, AttachRequest, DeviceId, Selector};
-use crate::error::{Error, Refusal, Result};
+use crate::error::{Error, Result};
 use crate::kernel::netns::Netns;
 use crate::state::attachment::Attachment;
 use crate::survey::{Host, Pod};
@@ -124,32 +124,18 @@ fn attach_request(
     })
 }
 
+/// As `Error::from`, with the remedies that suit a caller who has no network to change.
 pub(super) fn public_error(error: AttachError, wanted: &DeviceRef) -> Error {
-    let message = error.to_string();
-
-    let (reason, remedy) = match error {
-        AttachError::System(error) => return error,
+    let remedy = match error {
         AttachError::UnknownDevice(_) => return wanted.not_found(),
-        AttachError::Held { device, holder } => return Error::Held { device, holder },
-        AttachError::Returning { device, holder } => return Error::NotBack { device, holder },
-        AttachError::PodIsHost(_) => (Refusal::HostNamespace, ""),
-        AttachError::Ambiguous { .. } => (Refusal::Ambiguous, ""),
-        AttachError::NameClash { .. } | AttachError::NameTakenInPod(_) => (Refusal::NameTaken, ""),
-        AttachError::UsedByHost { .. } => (
-            Refusal::UsedByHost,
-            "; force it only if the host may lose them",
-        ),
-        AttachError::MoveWouldHang { .. } => (Refusal::WouldHang, ""),
-        AttachError::Ipoib { .. } => (Refusal::WouldDestroyInterface, ""),
-        AttachError::NoConnectionManager(_) => {
-            (Refusal::NoConnectionManager, "; run modprobe rdma_cm")
-        }
-        AttachError::OutsideNode(_) => (Refusal::OutsideNode, ""),
-        AttachError::NoGid { .. } => (Refusal::Unhealthy, ""),
-        _ => return Error::Refused(message),
+        AttachError::UsedByHost { .. } => "; force it only if the host may lose them",
+        AttachError::NoConnectionManager(_) => "; run modprobe rdma_cm",
+        _ => "",
     };
-    Error::CannotAttach {
-        reason,
-        message: message + remedy,
+
+    let mut error = error.into();
+    if let Error::CannotAttach { message, .. } = &mut error {
+        *message += remedy;
     }
+    error
 }

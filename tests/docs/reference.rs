@@ -102,7 +102,8 @@ fn the_documented_error_codes_are_the_plugins() {
         pieces.retain(|piece| piece.parse::<u32>().is_ok());
         pieces
     };
-    let in_code = numbers(pieces(&read("src/programs/plugin/error.rs"), "(", ","));
+    let source = read("src/programs/plugin/error.rs");
+    let in_code = numbers(&pieces(&source, "(", ",") | &pieces(&source, "=> ", ","));
     let documented = numbers(pieces(&read("docs/errors.md"), "\n| ", " "));
 
     assert!(in_code.contains("101"));

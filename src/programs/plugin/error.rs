@@ -9,8 +9,11 @@ use crate::kernel::sysfs::Sysfs;
 pub(super) enum CniError {
     #[error(transparent)]
     Config(#[from] ConfigError),
-    #[error(transparent)]
-    Attach(#[from] AttachError),
+    #[error("{message}")]
+    Attach {
+        message: String,
+        explanation: Explanation,
+    },
     #[error(
         "this node's NRI plugin rdma-cni is not connected to the container runtime, so the pod's \
          containers would start without their RDMA device files"
@@ -30,7 +33,18 @@ fn list_further(errors: &[Error]) -> String {
 
 impl From<Error> for CniError {
     fn from(error: Error) -> Self {
-        Self::Attach(error.into())
+        AttachError::System(error).into()
+    }
+}
+
+impl From<AttachError> for CniError {
+    fn from(error: AttachError) -> Self {
+        let (message, remedy) = (error.to_string(), remedy_for_attach(&error));
+        let explanation = (code_of(&error.into()), remedy);
+        Self::Attach {
+            message,
+            explanation,
+        }
     }
 }
 
@@ -44,17 +58,14 @@ impl CniError {
     pub fn explain(&self) -> Explanation {
         match self {
             Self::Config(error) => explain_config(error),
-            Self::Attach(error) => explain_attach(error),
+            Self::Attach { explanation, .. } => *explanation,
             Self::NriPluginAway => (
-                11,
+                code_of_refusal(Refusal::NoNriPlugin),
                 "Try again. If it lasts, read the log of the node's rdma-nri pod. If the node is no \
                  longer to run that, remove it and delete /var/lib/cni/rdma-nri/mark.",
             ),
-            Self::Several { first, .. } => explain_system(first),
-            Self::NotReady(error) => {
-                let (_, remedy) = explain_system(error);
-                (50, remedy)
-            }
+            Self::Several { first, .. } => (code_of(first), remedy_for_system(first)),
+            Self::NotReady(error) => (50, remedy_for_system(error)),
         }
     }
 }
@@ -71,99 +82,136 @@ fn explain_config(error: &ConfigError) -> Explanation {
     }
 }
 
-fn explain_attach(error: &AttachError) -> Explanation {
+/// The one table of codes, for the plugin's errors and for those of `Node::attach` and `Node::detach`.
+pub fn code_of(error: &Error) -> i32 {
     match error {
-        AttachError::System(error) => explain_system(error),
-        AttachError::ForeignDeviceId { .. } => (
-            7,
-            "That is runtimeConfig.deviceID. Remove the deviceID from the pod's annotation, or set it in \
-             the network.",
-        ),
-        AttachError::PodIsHost(_) => (
-            8,
-            "CNI_NETNS must be a namespace of the pod's own: a hostNetwork pod already has the devices.",
-        ),
-        AttachError::Returning { .. } => (
-            11,
-            "Try again. If it lasts, a process or descriptor keeps a dead pod's namespace alive: \
-             rdmactl doctor names it.",
-        ),
-        AttachError::NoGid { .. } => (
-            11,
-            "Try again. If it lasts, the kernel's log gives the driver's reason after \"unable to add \
-             gid\". Error -28 means that the port's GID table is full: give the port fewer addresses.",
-        ),
-        AttachError::UnknownDevice(_) => (
-            103,
-            "Compare with rdmactl list, and see that the RDMA driver is bound to the device.",
-        ),
-        AttachError::NoInterface(_) | AttachError::NoDeviceBehind(_) => (
-            103,
-            "Chain rdma after the plugin that gives the pod an RDMA-capable interface, or set \
-             pciBusID.",
-        ),
-        AttachError::Ambiguous { .. } => (104, "Choose one with rdmaDevice."),
-        AttachError::Stacked { .. } => (
-            105,
-            "Set \"moveParentDevice\": true if the host and all other pods may lose the device.",
-        ),
-        AttachError::Ipoib { .. } => (
-            106,
-            "Put rdma first in the chain, with pciBusID unless multus gives it a deviceID. If \
-             ib-sriov sets the VF's GUID, that cannot work: rdmactl validate says what does.",
-        ),
-        AttachError::UsedByHost { .. } => (
-            113,
-            "Give the pod another device, such as a VF, or stop those users if they can be \
-             stopped. Set \"evictHostUsers\": true only if they may lose the device.",
-        ),
-        AttachError::MoveWouldHang { .. } => (
-            113,
-            "Give the pod another device, such as a VF, or take this one out of the file system's \
-             configuration. No key overrides this.",
-        ),
-        AttachError::OutsideNode(_) | AttachError::LeftNode(_) => (
-            114,
-            "On the machine that runs this node, move the device into the node's namespace, with \
-             `rdma dev set DEVICE netns NODE` or rdmactl attach.",
-        ),
-        AttachError::Held { .. } => (
-            107,
-            "One device serves one pod. Delete that pod, or give this one another device.",
-        ),
-        AttachError::RecordInUse { .. } => (107, "Run DEL for that attachment first."),
-        AttachError::NameClash { .. } => (108, NAME_REMEDY),
-        AttachError::NameTakenInPod(_) => (
-            108,
-            "Each of a pod's devices needs its own name. Leave rdmaDeviceName out, or put {ifname} in it.",
-        ),
-        AttachError::NotInPod(_) => (109, "Find it with rdmactl list, and re-create the pod."),
-        AttachError::NoConnectionManager(_) => (
-            110,
-            "Run modprobe rdma_cm, or remove rdmaQoS.tos. Where rdma_cm is built in, the kernel \
-             also needs CONFIG_INFINIBAND_ADDR_TRANS_CONFIGFS.",
-        ),
+        Error::CannotAttach { reason, .. } => code_of_refusal(*reason),
+        Error::Invalid { .. } | Error::Refused(_) => 7,
+        Error::NoNamespace(_) | Error::NotANamespace(_) | Error::NotHost => 8,
+        Error::Busy(_) | Error::NotBack { .. } => 11,
+        Error::NoSubsystem => 100,
+        Error::SharedMode => 101,
+        Error::Immovable(_) => 102,
+        Error::NoDevice(_) => 103,
+        Error::Held { .. } => 107,
+        Error::NameTaken(_) => 108,
+        Error::Netlink { .. } => 111,
+        Error::HasSubDevice { .. } => 112,
+        _ => 5,
     }
 }
 
-/// The code that the plugin would have given for an error of `Node::attach` or `Node::detach`.
-pub fn code_of(error: &Error) -> i32 {
+fn code_of_refusal(reason: Refusal) -> i32 {
+    match reason {
+        Refusal::HostNamespace => 8,
+        Refusal::Unhealthy | Refusal::NoNriPlugin => 11,
+        Refusal::NoDevice => 103,
+        Refusal::Ambiguous => 104,
+        Refusal::Stacked => 105,
+        Refusal::WouldDestroyInterface => 106,
+        Refusal::RecordInUse => 107,
+        Refusal::NameTaken => 108,
+        Refusal::NotInPod => 109,
+        Refusal::NoConnectionManager => 110,
+        Refusal::UsedByHost | Refusal::WouldHang => 113,
+        Refusal::OutsideNode => 114,
+    }
+}
+
+fn remedy_for_attach(error: &AttachError) -> &'static str {
     match error {
-        Error::CannotAttach { reason, .. } => match reason {
-            Refusal::HostNamespace => 8,
-            Refusal::Ambiguous => 104,
-            Refusal::WouldDestroyInterface => 106,
-            Refusal::NameTaken => 108,
-            Refusal::NoConnectionManager => 110,
-            Refusal::UsedByHost | Refusal::WouldHang => 113,
-            Refusal::OutsideNode => 114,
-            Refusal::Unhealthy | Refusal::NoNriPlugin => 11,
-        },
-        Error::Invalid { .. } | Error::Refused(_) => 7,
-        Error::NotBack { .. } => 11,
-        Error::NoDevice(_) => 103,
-        Error::Held { .. } => 107,
-        _ => explain_system(error).0,
+        AttachError::System(error) => remedy_for_system(error),
+        AttachError::ForeignDeviceId { .. } => {
+            "That is runtimeConfig.deviceID. Remove the deviceID from the pod's annotation, or set it in \
+             the network."
+        }
+        AttachError::PodIsHost(_) => {
+            "CNI_NETNS must be a namespace of the pod's own: a hostNetwork pod already has the devices."
+        }
+        AttachError::Returning { .. } => {
+            "Try again. If it lasts, a process or descriptor keeps a dead pod's namespace alive: \
+             rdmactl doctor names it."
+        }
+        AttachError::NoGid { .. } => {
+            "Try again. If it lasts, the kernel's log gives the driver's reason after \"unable to add \
+             gid\". Error -28 means that the port's GID table is full: give the port fewer addresses."
+        }
+        AttachError::UnknownDevice(_) => {
+            "Compare with rdmactl list, and see that the RDMA driver is bound to the device."
+        }
+        AttachError::NoInterface(_) | AttachError::NoDeviceBehind(_) => {
+            "Chain rdma after the plugin that gives the pod an RDMA-capable interface, or set \
+             pciBusID."
+        }
+        AttachError::Ambiguous { .. } => "Choose one with rdmaDevice.",
+        AttachError::Stacked { .. } => {
+            "Set \"moveParentDevice\": true if the host and all other pods may lose the device."
+        }
+        AttachError::Ipoib { .. } => {
+            "Put rdma first in the chain, with pciBusID unless multus gives it a deviceID. If \
+             ib-sriov sets the VF's GUID, that cannot work: rdmactl validate says what does."
+        }
+        AttachError::UsedByHost { .. } => {
+            "Give the pod another device, such as a VF, or stop those users if they can be \
+             stopped. Set \"evictHostUsers\": true only if they may lose the device."
+        }
+        AttachError::MoveWouldHang { .. } => {
+            "Give the pod another device, such as a VF, or take this one out of the file system's \
+             configuration. No key overrides this."
+        }
+        AttachError::OutsideNode(_) | AttachError::LeftNode(_) => {
+            "On the machine that runs this node, move the device into the node's namespace, with \
+             `rdma dev set DEVICE netns NODE` or rdmactl attach."
+        }
+        AttachError::Held { .. } => {
+            "One device serves one pod. Delete that pod, or give this one another device."
+        }
+        AttachError::RecordInUse { .. } => "Run DEL for that attachment first.",
+        AttachError::NameClash { .. } => NAME_REMEDY,
+        AttachError::NameTakenInPod(_) => {
+            "Each of a pod's devices needs its own name. Leave rdmaDeviceName out, or put {ifname} in it."
+        }
+        AttachError::NotInPod(_) => "Find it with rdmactl list, and re-create the pod.",
+        AttachError::NoConnectionManager(_) => {
+            "Run modprobe rdma_cm, or remove rdmaQoS.tos. Where rdma_cm is built in, the kernel \
+             also needs CONFIG_INFINIBAND_ADDR_TRANS_CONFIGFS."
+        }
+    }
+}
+
+fn remedy_for_system(error: &Error) -> &'static str {
+    match error {
+        Error::NoNamespace(_) | Error::NotANamespace(_) => {
+            "CNI_NETNS must be the network namespace of a running pod, such as /run/netns/NAME."
+        }
+        Error::NotHost => "Call the plugin from the namespace that the runtime runs in.",
+        Error::Busy(_) => "Try again. If it lasts, rdmactl doctor names the call that is stuck.",
+        Error::NoSubsystem => {
+            "Load the adapter's RDMA driver, with `options ib_core netns_mode=0` in \
+             /etc/modprobe.d/ib_core.conf."
+        }
+        Error::SharedMode if is_built_in() => {
+            "ib_core is built into this kernel, so put `ib_core.netns_mode=0` on the kernel's \
+             command line and reboot; or set \"onSharedMode\": \"pass\" to let pods share devices."
+        }
+        Error::SharedMode => {
+            "Put `options ib_core netns_mode=0` in /etc/modprobe.d/ib_core.conf, rebuild the \
+             initramfs and reboot; or set \"onSharedMode\": \"pass\" to let pods share devices."
+        }
+        Error::Immovable(_) => {
+            "Drivers such as efa, qedr, cxgb4, hfi1 and siw cannot isolate a device, and on older \
+             kernels only mlx4, mlx5 and hns can. Use a later kernel, or run the node in shared \
+             mode with \"onSharedMode\": \"pass\"."
+        }
+        Error::HasSubDevice { .. } => {
+            "Delete the sub-device with `rdma dev delete NAME`, in its namespace, if the host \
+             does not need it to manage the fabric; or give the pod a VF instead."
+        }
+        Error::NameTaken(_) => NAME_REMEDY,
+        Error::Netlink { .. } => {
+            "Run the plugin as root, and see the kernel's log for the driver's reason."
+        }
+        _ => "Run the plugin as root, and see that the file system is writable and has room.",
     }
 }
 
@@ -171,56 +219,4 @@ pub fn code_of(error: &Error) -> i32 {
 fn is_built_in() -> bool {
     let answer = Sysfs::open("/sys").and_then(|sysfs| sysfs.is_built_in());
     answer.unwrap_or(false)
-}
-
-fn explain_system(error: &Error) -> Explanation {
-    match error {
-        Error::NoNamespace(_) | Error::NotANamespace(_) => (
-            8,
-            "CNI_NETNS must be the network namespace of a running pod, such as /run/netns/NAME.",
-        ),
-        Error::NotHost => (
-            8,
-            "Call the plugin from the namespace that the runtime runs in.",
-        ),
-        Error::Busy(_) => (
-            11,
-            "Try again. If it lasts, rdmactl doctor names the call that is stuck.",
-        ),
-        Error::NoSubsystem => (
-            100,
-            "Load the adapter's RDMA driver, with `options ib_core netns_mode=0` in \
-             /etc/modprobe.d/ib_core.conf.",
-        ),
-        Error::SharedMode if is_built_in() => (
-            101,
-            "ib_core is built into this kernel, so put `ib_core.netns_mode=0` on the kernel's \
-             command line and reboot; or set \"onSharedMode\": \"pass\" to let pods share devices.",
-        ),
-        Error::SharedMode => (
-            101,
-            "Put `options ib_core netns_mode=0` in /etc/modprobe.d/ib_core.conf, rebuild the \
-             initramfs and reboot; or set \"onSharedMode\": \"pass\" to let pods share devices.",
-        ),
-        Error::Immovable(_) => (
-            102,
-            "Drivers such as efa, qedr, cxgb4, hfi1 and siw cannot isolate a device, and on older \
-             kernels only mlx4, mlx5 and hns can. Use a later kernel, or run the node in shared \
-             mode with \"onSharedMode\": \"pass\".",
-        ),
-        Error::HasSubDevice { .. } => (
-            112,
-            "Delete the sub-device with `rdma dev delete NAME`, in its namespace, if the host \
-             does not need it to manage the fabric; or give the pod a VF instead.",
-        ),
-        Error::NameTaken(_) => (108, NAME_REMEDY),
-        Error::Netlink { .. } => (
-            111,
-            "Run the plugin as root, and see the kernel's log for the driver's reason.",
-        ),
-        _ => (
-            5,
-            "Run the plugin as root, and see that the file system is writable and has room.",
-        ),
-    }
 }
