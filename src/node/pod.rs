@@ -1,31 +1,14 @@
 //! From a pod's name to its network namespace.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
-
-use serde::Deserialize;
+use std::path::PathBuf;
 
 use super::Node;
-use super::container::by_control_group;
 use crate::error::{Error, Result};
-use crate::files;
 use crate::kernel::netns::Netns;
 use crate::state::record::Record;
 use crate::survey;
-use crate::types::pod::PodName;
-
-/// Where libcni keeps the result of each ADD that containerd or CRI-O has made.
-const RUNTIMES_CACHE: &str = "/var/lib/cni/results";
-
-/// What we need of one file there.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct CachedCall {
-    container_id: String,
-    cni_args: Vec<(String, String)>,
-    /// An older libcni does not keep it.
-    netns: Option<PathBuf>,
-}
+use crate::survey::runtime::{cached_calls, namespace_of};
 
 /// A running pod.
 struct Found {
@@ -114,35 +97,4 @@ pub(super) fn namespaces_by_uid(
         }
     }
     Ok(namespaces)
-}
-
-fn cached_calls() -> Result<Vec<(PodName, CachedCall)>> {
-    let mut calls = Vec::new();
-
-    for path in files::list(Path::new(RUNTIMES_CACHE))? {
-        let bytes = files::read(&path)?.unwrap_or_default();
-        let Ok(call) = serde_json::from_slice::<CachedCall>(&bytes) else {
-            continue;
-        };
-        let value_of = |key: &str| {
-            let pair = call.cni_args.iter().find(|(its_key, _)| its_key == key);
-            pair.map(|(_, value)| value.clone())
-        };
-        calls.push((PodName::from_arguments(value_of), call));
-    }
-    Ok(calls)
-}
-
-/// The cache can outlive a pod, and a path in `/proc` may then lead to another process.
-fn namespace_of(call: &CachedCall) -> Result<Option<Netns>> {
-    let mounted = call
-        .netns
-        .as_ref()
-        .filter(|path| !path.starts_with("/proc"));
-    if let Some(netns) = mounted.and_then(|path| Netns::open(path).ok()) {
-        return Ok(Some(netns));
-    }
-
-    let path = by_control_group(&call.container_id)?.remove(&call.container_id);
-    Ok(path.and_then(|path| Netns::open(path).ok()))
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use rustix::fs::{major, minor};
 
-use super::{Rail, ports};
+use super::ports::{self, Rail};
 use crate::backoff::Backoff;
 use crate::error::{Error, Result};
 use crate::files;

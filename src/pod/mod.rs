@@ -8,6 +8,7 @@ mod ports;
 mod variables;
 
 pub(crate) use self::devices::PodDevices;
+pub use self::ports::Rail;
 pub(crate) use self::variables::DEVICES;
 pub use self::variables::{Library, Variables};
 use crate::error::Result;
@@ -17,22 +18,6 @@ use crate::node::Node;
 use crate::qos;
 use crate::survey::{Host, Standing};
 use crate::types::device::DeviceName;
-
-/// One port of one of a pod's devices.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Rail {
-    pub device: DeviceName,
-    pub port: u32,
-    /// A GID index and a type of service mean something only for RoCE.
-    pub is_roce: bool,
-    /// That of the RoCE v2 GID of the pod's interface.
-    pub gid_index: Option<u32>,
-    pub gid_is_link_local: bool,
-    /// The type of service, if it is known.
-    tos: Option<u8>,
-    /// Whether the pod's network has asked for that, rather than left it to the host.
-    tos_is_the_networks: bool,
-}
 
 /// The rails of a pod, for a caller on the host.
 pub fn of_pod(node: &Node, netns: Netns) -> Result<Vec<Rail>> {

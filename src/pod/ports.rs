@@ -1,11 +1,26 @@
 //! Chooses the ports of a pod's devices, and puts them in order.
 
-use super::Rail;
 use crate::error::Result;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::sysfs::Sysfs;
 use crate::resolve::{self, is_link_local};
 use crate::types::device::DeviceName;
+
+/// One port of one of a pod's devices.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rail {
+    pub device: DeviceName,
+    pub port: u32,
+    /// A GID index and a type of service mean something only for RoCE.
+    pub is_roce: bool,
+    /// That of the RoCE v2 GID of the pod's interface.
+    pub gid_index: Option<u32>,
+    pub gid_is_link_local: bool,
+    /// The type of service, if it is known.
+    pub(super) tos: Option<u8>,
+    /// Whether the pod's network has asked for that, rather than left it to the host.
+    pub(super) tos_is_the_networks: bool,
+}
 
 /// The ports behind the pod's interfaces, in the order of those. Each device that no interface
 /// leads to follows, in the order of `devices`.

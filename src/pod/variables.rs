@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::Rail;
+use super::ports::Rail;
 use crate::error::{Error, Result};
 use crate::types::device::DeviceName;
 

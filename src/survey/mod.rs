@@ -9,6 +9,7 @@ mod matching;
 mod patience;
 mod place;
 mod pods;
+pub(crate) mod runtime;
 mod snapshot;
 #[cfg(test)]
 mod tests;

@@ -1,0 +1,119 @@
+//! What the container runtime leaves on the node that leads to a pod's namespace: its cache of CNI
+//! results, and its control groups.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use crate::error::Result;
+use crate::files;
+use crate::kernel::netns::{Netns, search};
+use crate::types::pod::PodName;
+
+/// Where libcni keeps the result of each ADD that containerd or CRI-O has made.
+const RUNTIMES_CACHE: &str = "/var/lib/cni/results";
+
+/// What we need of one file there.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct CachedCall {
+    pub container_id: String,
+    cni_args: Vec<(String, String)>,
+    /// An older libcni does not keep it.
+    netns: Option<PathBuf>,
+}
+
+pub(crate) fn cached_calls() -> Result<Vec<(PodName, CachedCall)>> {
+    let mut calls = Vec::new();
+
+    for path in files::list(Path::new(RUNTIMES_CACHE))? {
+        let bytes = files::read(&path)?.unwrap_or_default();
+        let Ok(call) = serde_json::from_slice::<CachedCall>(&bytes) else {
+            continue;
+        };
+        let value_of = |key: &str| {
+            let pair = call.cni_args.iter().find(|(its_key, _)| its_key == key);
+            pair.map(|(_, value)| value.clone())
+        };
+        calls.push((PodName::from_arguments(value_of), call));
+    }
+    Ok(calls)
+}
+
+/// The cache can outlive a pod, and a path in `/proc` may then lead to another process.
+pub(crate) fn namespace_of(call: &CachedCall) -> Result<Option<Netns>> {
+    let mounted = call
+        .netns
+        .as_ref()
+        .filter(|path| !path.starts_with("/proc"));
+    if let Some(netns) = mounted.and_then(|path| Netns::open(path).ok()) {
+        return Ok(Some(netns));
+    }
+
+    let path = by_control_group(&call.container_id)?.remove(&call.container_id);
+    Ok(path.and_then(|path| Netns::open(path).ok()))
+}
+
+pub(crate) fn by_control_group(prefix: &str) -> Result<BTreeMap<String, PathBuf>> {
+    let mut matches = BTreeMap::new();
+
+    for process in search::processes()? {
+        // The process may have ended since it was listed.
+        let groups = fs::read_to_string(process.join("cgroup")).unwrap_or_default();
+        if let Some(id) = groups.lines().find_map(container_id)
+            && id.starts_with(prefix)
+        {
+            matches
+                .entry(id.to_owned())
+                .or_insert(process.join("ns/net"));
+        }
+    }
+    Ok(matches)
+}
+
+/// The innermost container ID in a control group's path.
+fn container_id(group: &str) -> Option<&str> {
+    let is_id = |word: &&str| word.len() == 64 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+
+    for directory in group.rsplit('/') {
+        if let Some(id) = directory.split(['-', '.', ':']).find(is_id) {
+            // conmon's group bears its container's ID, but conmon runs on the host.
+            return if directory.contains("conmon") {
+                None
+            } else {
+                Some(id)
+            };
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn each_runtimes_control_group_gives_the_id() {
+        let id = "5f".repeat(32);
+        let found = |group: &str| super::container_id(&group.replace("ID", &id)).map(str::to_owned);
+        for group in [
+            "0::/system.slice/docker-ID.scope",
+            "4:memory:/docker/ID",
+            "0::/machine.slice/libpod-ID.scope/container",
+            "0::/libpod_parent/libpod-ID",
+            "0::/kubepods.slice/kubepods-pod1_2.slice/cri-containerd-ID.scope",
+            "0::/system.slice/containerd.service/kubepods-pod1.slice:cri-containerd:ID",
+            "0::/kubepods/besteffort/pod1-2/ID",
+            "0::/kubepods.slice/kubepods-pod1.slice/crio-ID.scope",
+        ] {
+            assert_eq!(found(group).as_ref(), Some(&id), "{group}");
+        }
+        for group in [
+            "0::/machine.slice/libpod-conmon-ID.scope",
+            "0::/crio-conmon-ID.scope",
+            "0::/init.scope",
+        ] {
+            assert_eq!(found(group), None, "{group}");
+        }
+    }
+}
