@@ -36,8 +36,8 @@
         clippy::panic
     )
 )]
-// The plugin is the only user of some crate-private items.
-#![cfg_attr(not(feature = "plugin"), allow(dead_code, unused_imports))]
+// Some helpers serve only rdmactl. Unused code is found by the build that has it.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod attach;
 mod backoff;

@@ -9,9 +9,13 @@ use crate::error::{Error, Result};
 use crate::kernel::namespace::Namespace;
 use crate::state::attachment::Attachment;
 use crate::state::record::{Record, Role};
+use crate::survey::claims::Claimant;
 use crate::types::bus::BusId;
 use crate::types::device::DeviceName;
 use crate::types::pod::PodName;
+
+/// What a claimant has in place of a network's name. No CNI network's starts with an underscore.
+const CLAIM: &str = "_claim";
 
 /// One attachment of a pod to a device. What the runtime or a Go plugin did not record is `None`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -83,6 +87,28 @@ impl Holder {
                 .identity()
                 .map(|identity| identity.netns_path.clone()),
         }
+    }
+
+    pub(super) fn of_claim(claimant: &Claimant, shared: bool) -> Self {
+        let (netns_path, netns) = match &claimant.place {
+            Place::Namespace { path, inode } => (Some(path.clone()), Some(*inode)),
+            // What the host's processes own is not the pod's.
+            Place::Host | Place::Unreachable => (None, None),
+        };
+        Self {
+            namespace: claimant.name.namespace.clone(),
+            pod: claimant.name.name.clone(),
+            container_id: None,
+            network: Some(CLAIM.into()),
+            interface: None,
+            shared,
+            netns,
+            netns_path,
+        }
+    }
+
+    pub(super) fn is_named(&self, pod: &PodName) -> bool {
+        self.pod.is_some() && (&self.namespace, &self.pod) == (&pod.namespace, &pod.name)
     }
 
     /// Opens the pod's network namespace. Returns `None` if that is unknown, or has left its path.

@@ -8,7 +8,8 @@ use crate::error::{Error, Result};
 use crate::kernel::namespace::Namespace;
 use crate::kernel::sysfs::{Sysfs, VerbsDevice};
 use crate::qos;
-use crate::survey::{Patience, Survey, SurveyedDevice};
+use crate::survey::claims::Claimant;
+use crate::survey::{Host, Patience, Survey, SurveyedDevice};
 use crate::types::bus::BusId;
 use crate::types::device::{DeviceIndex, DeviceName};
 use crate::types::qos::PortQos;
@@ -128,6 +129,25 @@ impl NodeDevice {
         }
     }
 
+    /// Makes each pod that has claimed it a holder while it is on the host, unless a record has.
+    fn add_claimants(&mut self, claimants: &[Claimant], is_shared: bool) {
+        let (Some(bus), Place::Host) = (&self.bus_id, &self.place) else {
+            return;
+        };
+        for claimant in claimants
+            .iter()
+            .filter(|claimant| claimant.devices.contains(bus))
+        {
+            if !self
+                .holders
+                .iter()
+                .any(|holder| holder.is_named(&claimant.name))
+            {
+                self.holders.push(Holder::of_claim(claimant, is_shared));
+            }
+        }
+    }
+
     /// As [`type_of_service`](crate::type_of_service), and also for a device whose name others have.
     ///
     /// The kernel cannot be asked about such a device. If a pod holds it, this gives what that
@@ -154,7 +174,7 @@ impl NodeDevice {
 }
 
 impl Inventory {
-    pub(super) fn of_survey(survey: Survey, patience: &Patience) -> Self {
+    pub(super) fn of_survey(host: &Host, survey: Survey, patience: &Patience) -> Self {
         let mut inventory = Self {
             missing_devices: survey.missing.iter().map(RecordedDevice::of).collect(),
             gaps: survey.gaps,
@@ -169,6 +189,9 @@ impl Inventory {
             inventory
                 .devices
                 .push(NodeDevice::of_survey(device, patience));
+        }
+        for device in &mut inventory.devices {
+            device.add_claimants(&survey.claimants, host.is_shared());
         }
         inventory
             .stale_records

@@ -1,11 +1,12 @@
 //! The library's ways to read the node. Each is a survey of some of its parents.
 
-use super::{DeviceRef, Holder, Inventory, Node, NodeDevice, Place, reserve};
+use super::{DeviceRef, Holder, Inventory, Node, NodeDevice, Place};
 use crate::error::{Error, Result};
 use crate::kernel::netns::{Netns, search};
 use crate::kernel::sysfs::Sysfs;
+use crate::pod::{Holdings, PodRef};
 use crate::state::lock;
-use crate::survey::{Host, Parents, Patience, Pod, Reach, Survey};
+use crate::survey::{Host, Parents, Patience, Reach, Survey};
 use crate::types::bus::Parent;
 
 /// How often to read a device that has moved again each time.
@@ -26,25 +27,54 @@ impl Node {
         )
     }
 
-    /// The devices of one namespace, or in shared mode those that its pod is attached to. This
-    /// looks into no other namespace.
+    /// The devices of one namespace, and those that its pod shares or has claimed. This looks into no
+    /// other namespace.
     pub fn inventory_of(&self, netns: &Netns) -> Result<Inventory> {
-        let host = Host::open()?;
+        self.inventory_of_pod(self.pod_in(netns.try_clone()?)?)
+    }
 
-        let mut inventory;
-        if netns.inode() == host.id.inode {
-            inventory = self.observe(&host, Parents::All, Reach::None, &Patience::default())?;
+    pub(crate) fn inventory_of_pod(&self, pod: PodRef) -> Result<Inventory> {
+        let (host, patience) = (Host::open()?, Patience::default());
+        if pod.is_the_host() {
+            let mut inventory = self.observe(&host, Parents::All, Reach::None, &patience)?;
             inventory
                 .devices
                 .retain(|device| device.place == Place::Host);
-        } else {
-            inventory = self.pod_inventory(&host, &Pod::of(netns.try_clone()?)?)?;
+            (inventory.stale_records, inventory.missing_devices) = Default::default();
+            return Ok(inventory);
         }
+
+        let name = pod.name.clone();
+        let holdings = Holdings::read(&host, &self.store, pod)?;
+        let reach = holdings.pod.as_ref().map_or(Reach::None, Reach::Only);
+        let mut inventory = self.observe(
+            &host,
+            Parents::Only(holdings.parents(&host)?),
+            reach,
+            &patience,
+        )?;
+
+        let recorded = Vec::from_iter(holdings.own.iter().map(Holder::of));
+        inventory.devices.retain_mut(|device| {
+            if matches!(device.place, Place::Namespace { .. }) {
+                return true;
+            }
+            let is_claimed = device
+                .bus_id
+                .as_ref()
+                .is_some_and(|bus| holdings.claimed.contains(bus));
+            let is_the_pods = |holder: &Holder| {
+                (host.is_shared() && recorded.contains(holder))
+                    || (is_claimed && holder.is_named(&name))
+            };
+            device.holders.retain(is_the_pods);
+            device.place == Place::Host && !device.holders.is_empty()
+        });
 
         inventory.stale_records.clear();
         inventory
             .missing_devices
-            .retain(|missing| missing.holder.netns == Some(netns.inode()));
+            .retain(|missing| recorded.contains(&missing.holder));
         Ok(inventory)
     }
 
@@ -81,36 +111,6 @@ impl Node {
         inventory
             .missing_devices
             .retain(|missing| wanted.fits(missing.bus_id.as_ref(), [&missing.host_name; 2]));
-        Ok(inventory)
-    }
-
-    fn pod_inventory(&self, host: &Host, pod: &Pod) -> Result<Inventory> {
-        // Only a record knows the parent of a device that the pod shares, or has lost.
-        let records = self.store.load();
-        let (mut parents, mut holders) = (Vec::new(), Vec::new());
-        for (record, _) in records.of_pod(&host.boot_id, pod.id) {
-            parents.push(record.parent.clone());
-            holders.push(Holder::of(record));
-        }
-        if !host.is_shared() {
-            for device in pod.namespace.netlink()?.devices()? {
-                parents.push(pod.namespace.sysfs()?.parent_of(&device.name)?);
-            }
-        }
-
-        let mut inventory = self.observe(
-            host,
-            Parents::Only(parents),
-            Reach::Only(pod),
-            &Patience::default(),
-        )?;
-        inventory.devices.retain_mut(|device| {
-            if host.is_shared() {
-                device.holders.retain(|holder| holders.contains(holder));
-                return !device.holders.is_empty();
-            }
-            matches!(device.place, Place::Namespace { .. })
-        });
         Ok(inventory)
     }
 
@@ -172,12 +172,9 @@ impl Node {
         reach: Reach<'_>,
         patience: &Patience,
     ) -> Result<Inventory> {
-        let survey = Survey::take(host, &self.store, parents, reach, patience)?;
-        let mut inventory = Inventory::of_survey(survey, patience);
-        if let Err(error) = reserve::add_holders(host, &mut inventory.devices) {
-            inventory.gaps.push(error);
-        }
-        Ok(inventory)
+        let mut survey = Survey::take(host, &self.store, parents, reach, patience)?;
+        survey.add_claimants(host);
+        Ok(Inventory::of_survey(host, survey, patience))
     }
 }
 

@@ -1,10 +1,9 @@
 //! Promises devices to pods that do not exist yet, as a DRA driver does.
 
-use std::collections::BTreeMap;
 use std::time::Instant;
 
 use super::attach::public_error;
-use super::{Availability, DeviceRef, Holder, Node, NodeDevice, Place, PortHealth, pod};
+use super::{Availability, DeviceRef, Holder, Node, NodeDevice, Place, PortHealth};
 use crate::attach::{Selector, ensure_may_leave_host};
 use crate::backoff::Backoff;
 use crate::error::{Error, Refusal, Result};
@@ -12,9 +11,6 @@ use crate::state::presence;
 use crate::state::reservation::{self, Draft, Reservation};
 use crate::survey::Host;
 use crate::types::bus::{BusId, Parent};
-
-/// What a holder has in place of a network's name. No CNI network's starts with an underscore.
-const NETWORK: &str = "_claim";
 
 impl Node {
     /// Fails unless a new pod could be given this device of an inventory now. The error is the
@@ -159,57 +155,6 @@ fn await_nri_plugin(deadline: Instant) -> Result<()> {
             });
         }
         backoff.pause();
-    }
-    Ok(())
-}
-
-/// Makes each pod a holder of its reserved devices that are on the host, unless a record has.
-pub(super) fn add_holders(host: &Host, devices: &mut [NodeDevice]) -> Result<()> {
-    let reservations = reservation::all()?;
-
-    // A pod that only shares a claimed device has no record, but may have an interface on the device.
-    let mut namespaces = BTreeMap::new();
-    if host.is_shared() && !reservations.is_empty() {
-        let uids = reservations
-            .iter()
-            .flat_map(|reservation| reservation.pods.keys());
-        namespaces = pod::namespaces_by_uid(&uids.collect())?;
-    }
-
-    for reservation in reservations {
-        for device in devices
-            .iter_mut()
-            .filter(|device| device.place == Place::Host)
-        {
-            if !reservation
-                .devices
-                .values()
-                .any(|bus| Some(bus) == device.bus_id.as_ref())
-            {
-                continue;
-            }
-
-            for (uid, pod) in &reservation.pods {
-                let (netns_path, netns) = namespaces.get(uid).cloned().unzip();
-                let (namespace, pod) = (Some(pod.namespace.clone()), Some(pod.name.clone()));
-                if !device
-                    .holders
-                    .iter()
-                    .any(|holder| holder.namespace == namespace && holder.pod == pod)
-                {
-                    device.holders.push(Holder {
-                        namespace,
-                        pod,
-                        container_id: None,
-                        network: Some(NETWORK.into()),
-                        interface: None,
-                        shared: host.is_shared(),
-                        netns,
-                        netns_path,
-                    });
-                }
-            }
-        }
     }
     Ok(())
 }

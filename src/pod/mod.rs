@@ -1,33 +1,35 @@
-//! A pod's *rails*, which are the ports that its applications should use, and the environment
-//! variables that name them.
+//! What a pod has: its devices, its *rails*, which are the ports that its applications should use, and
+//! the environment variables that name those.
 //!
 //! Nothing here takes a lock, or waits for another pod's ADD or DEL.
 
 mod devices;
+mod holdings;
 mod ports;
 mod variables;
 
-pub(crate) use self::devices::PodDevices;
+use self::devices::PodDevices;
+pub(crate) use self::holdings::{Holdings, PodNetwork, PodRef};
 pub use self::ports::Rail;
 pub(crate) use self::variables::DEVICES;
 pub use self::variables::{Library, Variables};
 use crate::error::Result;
 use crate::kernel::namespace::Namespace;
-use crate::kernel::netns::{Netns, is_in_initial_namespace};
-use crate::node::Node;
+use crate::kernel::netns::is_in_initial_namespace;
 use crate::qos;
+use crate::state::store::Store;
 use crate::survey::{Host, Standing};
 use crate::types::device::DeviceName;
 
 /// The rails of a pod, for a caller on the host.
-pub fn of_pod(node: &Node, netns: Netns) -> Result<Vec<Rail>> {
-    let host = Host::open()?;
-    if netns.inode() == host.id.inode {
-        return of_caller(node);
+pub(crate) fn rails_of(store: &Store, pod: PodRef) -> Result<Vec<Rail>> {
+    if pod.is_the_host() {
+        return rails_of_caller(store);
     }
-
-    let devices = PodDevices::read(&host, node.store(), Namespace::of(netns), None)?;
-    let mut rails = devices.rails(&host)?;
+    let host = Host::open()?;
+    let mut rails = Holdings::read(&host, store, pod)?
+        .into_devices(&host, None)?
+        .rails()?;
 
     // Where no record of ours has the type of service, the kernel may be able to say.
     for rail in &mut rails {
@@ -43,15 +45,16 @@ pub fn of_pod(node: &Node, netns: Netns) -> Result<Vec<Rail>> {
 
 /// The rails of the caller's own namespace. This needs no privilege. What only the host knows is
 /// taken from the variables that the NRI plugin has set, if it has.
-pub fn of_caller(node: &Node) -> Result<Vec<Rail>> {
+pub(crate) fn rails_of_caller(store: &Store) -> Result<Vec<Rail>> {
     let own = Host::open()?;
     let listed = variables::inherited_devices()?;
 
-    let devices = PodDevices::of_caller(&own, node.store(), listed)?;
-    let mut rails = devices.rails(&own)?;
+    let records = store.load();
+    let devices = PodDevices::of_caller(&own, &records, listed)?;
+    let mut rails = devices.rails()?;
 
     // The host's network has every free device, and not only those that the caller was given.
-    if is_in_initial_namespace()? || own.standing(&devices.records.all)? == Standing::Recorded {
+    if is_in_initial_namespace()? || own.standing(&records.all)? == Standing::Recorded {
         rails = ports::active(&devices.namespace, rails)?;
         rails = with_open_files(&devices.namespace, rails)?;
     }
@@ -66,7 +69,7 @@ pub fn of_caller(node: &Node) -> Result<Vec<Rail>> {
 /// The rails of a container that has got its files from somebody else. `is_listed` says whether it
 /// has a `uverbsN`, and `pod` is `None` for one on the host's network.
 #[cfg(feature = "nri")]
-pub(crate) fn of_files(
+pub(crate) fn rails_of_files(
     host: &Host,
     pod: Option<&Namespace>,
     is_listed: impl Fn(&crate::CharDevice) -> bool,
@@ -83,7 +86,11 @@ pub(crate) fn of_files(
             names.push(name);
         }
     }
-    let rails = ports::choose(namespace, &names)?;
+    let rails = ports::choose(
+        namespace,
+        &names,
+        &crate::resolve::interfaces_on(namespace, &names)?,
+    )?;
     match pod {
         Some(_) => Ok(rails),
         None => ports::active(namespace, rails),

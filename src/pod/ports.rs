@@ -3,6 +3,7 @@
 use crate::error::Result;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::sysfs::Sysfs;
+use crate::resolve::Mapping;
 use crate::resolve::{self, is_link_local};
 use crate::types::device::DeviceName;
 
@@ -24,13 +25,15 @@ pub struct Rail {
 
 /// The ports behind the pod's interfaces, in the order of those. Each device that no interface
 /// leads to follows, in the order of `devices`.
-pub(super) fn choose(namespace: &Namespace, devices: &[DeviceName]) -> Result<Vec<Rail>> {
+pub(super) fn choose(
+    namespace: &Namespace,
+    devices: &[DeviceName],
+    mappings: &[Mapping],
+) -> Result<Vec<Rail>> {
     let sysfs = namespace.sysfs()?;
-    // A device that is moving is not the pod's, so it is not worth waiting for.
-    let mappings = resolve::interfaces_on(namespace, devices)?;
 
     let mut ports = Vec::new();
-    for mapping in &mappings {
+    for mapping in mappings {
         match mapping.port {
             Some(port) => ports.push((&mapping.device, port)),
             None => ports.extend(likely_ports(sysfs, &mapping.device)?),
@@ -50,7 +53,7 @@ pub(super) fn choose(namespace: &Namespace, devices: &[DeviceName]) -> Result<Ve
         {
             continue;
         }
-        let gid = resolve::gid_of_port(namespace, &mappings, device, port)?;
+        let gid = resolve::gid_of_port(namespace, mappings, device, port)?;
         rails.push(Rail {
             device: device.clone(),
             port,

@@ -3,6 +3,7 @@
 //! It takes no lock. `snapshot` reads once and notices what moved meanwhile, `matching` ties the
 //! records to the devices, and [`Survey::take`] reads again each parent that was not at rest.
 
+pub(crate) mod claims;
 mod host;
 pub(crate) mod locate;
 mod matching;
@@ -17,6 +18,7 @@ mod verdict;
 
 use std::time::Duration;
 
+use self::claims::Claimant;
 pub(crate) use self::host::{Host, Standing};
 pub(crate) use self::matching::SurveyedDevice;
 pub(crate) use self::patience::Patience;
@@ -51,6 +53,8 @@ pub(crate) struct Survey {
     pub stuck: Vec<(Parent, Progress)>,
     /// Whether a device was in no namespace that was looked into, or was moving.
     pub lacks_a_device: bool,
+    /// The pods of the reservations, once [`Self::add_claimants`] has read those.
+    pub claimants: Vec<Claimant>,
     /// What could not be seen.
     pub gaps: Vec<Error>,
 }
@@ -91,6 +95,21 @@ impl Survey {
             Reach::All,
             &Patience::none(),
         )
+    }
+
+    /// Reads the reservations too. A call has no use for them, since they hold no device.
+    pub fn add_claimants(&mut self, host: &Host) {
+        let read = claims::all().and_then(|mut claimants| {
+            // Only a pod that shares a device can have an interface on it while the host has it.
+            if host.is_shared() {
+                claims::locate(host, &mut claimants)?;
+            }
+            Ok(claimants)
+        });
+        match read {
+            Ok(claimants) => self.claimants = claimants,
+            Err(error) => self.gaps.push(error),
+        }
     }
 
     /// Adds each parent that is not worth reading again, and returns the others.

@@ -1,7 +1,7 @@
 //! What the container runtime leaves on the node that leads to a pod's namespace: its cache of CNI
 //! results, and its control groups.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -42,12 +42,17 @@ pub(crate) fn cached_calls() -> Result<Vec<(PodName, CachedCall)>> {
     Ok(calls)
 }
 
-/// The cache can outlive a pod, and a path in `/proc` may then lead to another process.
+impl CachedCall {
+    /// The cache can outlive a pod, and a path in `/proc` may then lead to another process.
+    fn mounted_namespace(&self) -> Option<&PathBuf> {
+        self.netns
+            .as_ref()
+            .filter(|path| !path.starts_with("/proc"))
+    }
+}
+
 pub(crate) fn namespace_of(call: &CachedCall) -> Result<Option<Netns>> {
-    let mounted = call
-        .netns
-        .as_ref()
-        .filter(|path| !path.starts_with("/proc"));
+    let mounted = call.mounted_namespace();
     if let Some(netns) = mounted.and_then(|path| Netns::open(path).ok()) {
         return Ok(Some(netns));
     }
@@ -56,21 +61,66 @@ pub(crate) fn namespace_of(call: &CachedCall) -> Result<Option<Netns>> {
     Ok(path.and_then(|path| Netns::open(path).ok()))
 }
 
+/// The path and the inode number of the namespace of each of these pods that runs, by its UID.
+pub(super) fn places_of_pods(
+    mut uids: BTreeSet<String>,
+) -> Result<BTreeMap<String, (PathBuf, u64)>> {
+    let mut places = BTreeMap::new();
+    let mut note = |uids: &mut BTreeSet<String>, uid: &str, path: PathBuf| {
+        // The pod may have ended, or be out of our reach.
+        if let Ok(netns) = Netns::open(&path) {
+            places.extend(uids.take(uid).map(|uid| (uid, (path, netns.inode()))));
+        }
+    };
+
+    if !uids.is_empty() {
+        for (pod, call) in cached_calls()? {
+            if let (Some(uid), Some(path)) = (pod.uid, call.mounted_namespace())
+                && uids.contains(&uid)
+            {
+                note(&mut uids, &uid, path.clone());
+            }
+        }
+    }
+    // A pod on the host's network has had no ADD.
+    if !uids.is_empty() {
+        for (group, path) in containers()? {
+            if let Some(uid) = pod_uid(&group).filter(|uid| uids.contains(uid)) {
+                note(&mut uids, &uid, path);
+            }
+        }
+    }
+    Ok(places)
+}
+
+/// A path to the namespace of each container whose ID starts with `prefix`, by that ID.
 pub(crate) fn by_control_group(prefix: &str) -> Result<BTreeMap<String, PathBuf>> {
     let mut matches = BTreeMap::new();
-
-    for process in search::processes()? {
-        // The process may have ended since it was listed.
-        let groups = fs::read_to_string(process.join("cgroup")).unwrap_or_default();
-        if let Some(id) = groups.lines().find_map(container_id)
-            && id.starts_with(prefix)
-        {
-            matches
-                .entry(id.to_owned())
-                .or_insert(process.join("ns/net"));
+    for (group, path) in containers()? {
+        if let Some(id) = container_id(&group).filter(|id| id.starts_with(prefix)) {
+            matches.entry(id.to_owned()).or_insert(path);
         }
     }
     Ok(matches)
+}
+
+/// The control group of each process that is in a container, and a path to its network namespace.
+fn containers() -> Result<Vec<(String, PathBuf)>> {
+    let mut found = Vec::new();
+    for process in search::processes()? {
+        // The process may have ended since it was listed.
+        let groups = fs::read_to_string(process.join("cgroup")).unwrap_or_default();
+        let group = groups.lines().find(|group| container_id(group).is_some());
+        found.extend(group.map(|group| (group.to_owned(), process.join("ns/net"))));
+    }
+    Ok(found)
+}
+
+/// kubelet names a pod's group `pod<UID>`, or under systemd `kubepods-...-pod<UID>.slice` with
+/// underscores for the UID's hyphens.
+fn pod_uid(group: &str) -> Option<String> {
+    let (_, rest) = group.rsplit_once("/pod").or(group.rsplit_once("-pod"))?;
+    Some(rest.split(['/', '.']).next()?.replace('_', "-"))
 }
 
 /// The innermost container ID in a control group's path.
@@ -92,6 +142,18 @@ fn container_id(group: &str) -> Option<&str> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn each_of_kubelets_control_groups_gives_the_uid() {
+        for group in [
+            "0::/kubepods/besteffort/pod1-2/5f",
+            "0::/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod1_2.slice/crio-5f.scope",
+            "0::/system.slice/containerd.service/kubepods-pod1_2.slice:cri-containerd:5f",
+        ] {
+            assert_eq!(super::pod_uid(group).unwrap(), "1-2", "{group}");
+        }
+        assert_eq!(super::pod_uid("0::/machine.slice/libpod-5f.scope"), None);
+    }
+
     #[test]
     fn each_runtimes_control_group_gives_the_id() {
         let id = "5f".repeat(32);

@@ -1,7 +1,5 @@
 //! Choosing a pod by its name and a device by its bus ID, and what `show` says of that device.
 
-use std::fs;
-
 use crate::fixture::*;
 
 fn names(arguments: &str) -> Vec<Value> {
@@ -73,10 +71,7 @@ fn a_re_created_pod_is_found_while_its_namesake_is_stranded() {
 fn a_pod_without_a_record_is_found_in_the_runtimes_cache() {
     fresh_node(1);
     let pod = Pod::new("a");
-    let arguments = [["K8S_POD_NAMESPACE", "team"], ["K8S_POD_NAME", "a"]];
-    let cached = json!({"kind": "cniCacheV1", "containerId": pod.id, "netns": pod.path, "cniArgs": arguments});
-    fs::create_dir("/var/lib/cni/results").unwrap();
-    fs::write("/var/lib/cni/results/cluster-a-eth0", cached.to_string()).unwrap();
+    pod.cache_result();
 
     run("rdmactl attach mlx5_0 --pod team/a");
     assert_eq!(pod.devices(), ["mlx5_0"]);

@@ -117,8 +117,6 @@ fn doctor_names_a_roce_device_whose_interface_is_in_another_pod() {
 }
 
 mod shared_mode {
-    use std::fs;
-
     use super::*;
     use crate::dra::driver::{Driver, slot};
     use crate::nri::runtime::Runtime;
@@ -147,10 +145,7 @@ mod shared_mode {
         driver.give(&pod, &share);
 
         // Only the runtime's cache knows such a pod's namespace.
-        let arguments = [["K8S_POD_NAME", "a"], ["K8S_POD_UID", &pod.uid()]];
-        let cached = json!({"containerId": pod.id, "netns": pod.path, "cniArgs": arguments});
-        fs::create_dir("/var/lib/cni/results").unwrap();
-        fs::write("/var/lib/cni/results/cluster-a-eth0", cached.to_string()).unwrap();
+        pod.cache_result();
 
         assert_doctor_says_that_it_cannot_send(&pod);
     }

@@ -1,6 +1,5 @@
 //! The options that all commands share, and the devices that they select.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::device::argument::DeviceArgument;
@@ -8,6 +7,7 @@ use super::device::host_interface::read_named_ports;
 use super::error::{Error, Result};
 use super::output;
 use super::output::describe::holder_name;
+use crate::pod::PodRef;
 use crate::{DeviceRef, Inventory, Namespace, Netns, Node, NodeDevice, Place};
 
 pub const CNI_BIN_DIR: &str = "/opt/cni/bin";
@@ -78,21 +78,34 @@ impl Context {
         }
     }
 
-    /// The namespace that the filter names, if it names one.
+    /// The pod that the filter names, if it names one.
+    pub fn pod(&self, filter: &PodFilter) -> Result<Option<PodRef>> {
+        let node = self.node();
+        let pod = match (&filter.pod, &filter.container, &filter.netns) {
+            (Some(name), ..) => {
+                self.need_kernel("--pod")?;
+                node.pod_named(name)?
+            }
+            (_, Some(id), _) => {
+                self.need_kernel("--container")?;
+                node.pod_in(node.container(id)?)?
+            }
+            (.., Some(path)) => {
+                self.need_kernel("--netns")?;
+                node.pod_in(Netns::open(path)?)?
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some(pod))
+    }
+
+    /// The namespace of the pod that the filter names, which must run.
     pub fn netns(&self, filter: &PodFilter) -> Result<Option<Netns>> {
-        if let Some(name) = &filter.pod {
-            self.need_kernel("--pod")?;
-            return Ok(Some(self.node().pod(name)?));
-        }
-        if let Some(id) = &filter.container {
-            self.need_kernel("--container")?;
-            return Ok(Some(self.node().container(id)?));
-        }
-        if let Some(path) = &filter.netns {
-            self.need_kernel("--netns")?;
-            return Ok(Some(Netns::open(path)?));
-        }
-        Ok(None)
+        let Some(pod) = self.pod(filter)? else {
+            return Ok(None);
+        };
+        let not_running = || crate::Error::NoPod(filter.pod.clone().unwrap_or_default());
+        Ok(Some(pod.netns()?.ok_or_else(not_running)?))
     }
 
     pub fn inventory(&self) -> crate::Result<Inventory> {
@@ -117,47 +130,11 @@ impl Context {
         Ok(inventory)
     }
 
-    /// The devices of a pod that has a claim, which gives it devices without any record of its namespace.
-    fn inventory_of_claimant(&self, filter: &PodFilter) -> Result<Option<Inventory>> {
-        let Some(wanted) = filter.pod.as_ref().filter(|_| self.sysfs.is_none()) else {
-            return Ok(None);
-        };
-        let mut names = BTreeSet::new();
-        for pod in self
-            .node()
-            .reservations()?
-            .iter()
-            .flat_map(|reservation| reservation.pods.values())
-        {
-            let name = format!("{}/{}", pod.namespace, pod.name);
-            names.extend([&name, &pod.name].contains(&wanted).then_some(name));
-        }
-        if names.len() > 1 {
-            return Err(crate::Error::AmbiguousPod(Vec::from_iter(names)).into());
-        }
-        let Some(name) = names.pop_first() else {
-            return Ok(None);
-        };
-
-        let mut inventory = self.inventory()?;
-        inventory
-            .missing_devices
-            .retain(|missing| holder_name(&missing.holder) == name);
-        inventory.devices.retain_mut(|device| {
-            device.holders.retain(|holder| holder_name(holder) == name);
-            !device.holders.is_empty()
-        });
-        Ok(Some(inventory))
-    }
-
     /// The devices that the filter allows. What could not be seen goes to stderr.
     pub fn select(&self, filter: &Filter) -> Result<Vec<NodeDevice>> {
-        let inventory = match self.inventory_of_claimant(&filter.pod)? {
-            Some(inventory) => inventory,
-            None => match self.netns(&filter.pod)? {
-                Some(netns) => self.node().inventory_of(&netns)?,
-                None => self.inventory_around(filter.device.as_ref())?,
-            },
+        let inventory = match self.pod(&filter.pod)? {
+            Some(pod) => self.node().inventory_of_pod(pod)?,
+            None => self.inventory_around(filter.device.as_ref())?,
         };
         for gap in inventory.gaps {
             output::note(format_args!(

@@ -15,7 +15,7 @@ use crate::kernel::namespace::Namespace;
 use crate::kernel::netns::Netns;
 use crate::kernel::sysfs::{CharDevice, CharDeviceKind};
 use crate::node::Node;
-use crate::pod::{PodDevices, Rail};
+use crate::pod::{Holdings, PodNetwork, PodRef, Rail};
 use crate::state::reservation;
 use crate::survey::{Host, Pods};
 use crate::types::device::DeviceName;
@@ -182,25 +182,30 @@ fn run(question: &Question) -> Result<Option<Found>, LookupError> {
         Err(error) => return Err(error.into()),
     };
 
-    let mut devices = match open_pod(&host, question)? {
+    let network = match open_pod(&host, question)? {
         None if claimed.is_empty() => return Ok(by_own_files(&host, None, question)),
-        None => PodDevices::on_hosts_network(),
+        None => PodNetwork::Hosts,
         Some(namespace) => {
             // Netlink can answer where sysfs cannot, as under a security policy that forbids mounting it.
             if !host.is_shared() && !namespace.netlink()?.devices()?.is_empty() {
                 question.has_devices.store(true, Ordering::Relaxed);
             }
-            PodDevices::read(&host, store, namespace, Some(&question.pod.id))?
+            PodNetwork::Own(namespace)
         }
     };
-    devices.add_claimed(&claimed)?;
+    let pod = PodRef {
+        network,
+        claimed,
+        name: Default::default(),
+    };
+    let devices = Holdings::read(&host, store, pod)?.into_devices(&host, Some(&question.pod.id))?;
     if devices.names.is_empty() {
         return Ok(by_own_files(&host, Some(&devices.namespace), question));
     }
     question.has_devices.store(true, Ordering::Relaxed);
 
     let mut found = Found {
-        rails: devices.rails(&host)?,
+        rails: devices.rails()?,
         source: if devices.is_recorded {
             Source::OurRecord
         } else {
@@ -240,7 +245,7 @@ fn by_own_files(host: &Host, pod: Option<&Namespace>, question: &Question) -> Op
         source: Source::OwnFiles,
         ..Found::default()
     };
-    match pod::of_files(host, pod, is_listed) {
+    match pod::rails_of_files(host, pod, is_listed) {
         Ok(rails) => found.rails = rails,
         Err(error) => found
             .warnings

@@ -46,6 +46,63 @@ fn a_claim_gives_files_memory_and_variables_on_infiniband_efa_and_the_hosts_netw
 }
 
 #[test]
+fn every_command_knows_a_pod_that_has_only_a_claim() {
+    fresh_node(2);
+    ip("link set vf0 addrgenmode none; link set vf0 up; address add 10.9.0.1/24 dev vf0");
+    let (_runtime, driver) = (
+        Runtime::start(""),
+        Driver::start("--devices 00:10.0 --shares 4"),
+    );
+    driver.await_offer(&[0, 1, 2, 3].map(|number| share(0, number)));
+    let pods: [Pod; 4] = Pod::several();
+    for (number, pod) in pods.iter().enumerate() {
+        driver.give(pod, &[share(0, number)]);
+    }
+
+    // The last has not started.
+    let [with_interface, without, on_host, _] = &pods;
+    with_interface.stack_bare_on("vf0", "macvlan");
+    with_interface.address("net1", "10.1.0.5");
+    with_interface.await_gid("mlx5_0", "10.1.0.5");
+    with_interface.cache_result();
+    let _in_its_own = without.inside(|| without.start_container());
+    let _in_the_hosts = on_host.start_container();
+
+    for (pod, gid) in pods.iter().zip([Some(5), None, Some(3), None]) {
+        let ask = |command: &str| rdmactl(&format!("{command} --pod team/{}", pod.name));
+
+        for command in ["list", "stats", "res", "res qp"] {
+            assert_eq!(
+                column(&ask(command)["devices"], "name"),
+                ["mlx5_0"],
+                "{command}"
+            );
+        }
+        assert_eq!(
+            column(&ask("list")["devices"][0]["holders"], "pod"),
+            [json!(pod.name)]
+        );
+
+        let variables = ask("env");
+        assert_eq!(variables["RDMA_DEVICES"], "mlx5_0:1");
+        assert_eq!(
+            variables["RDMA_GID_INDEX"],
+            json!(gid.map(|gid: u32| gid.to_string()))
+        );
+
+        let matches = ask("resolve")["matches"].take();
+        assert_eq!(column(&matches, "device"), ["mlx5_0"]);
+        assert_eq!(matches[0]["gid_index"], json!(gid));
+    }
+
+    for pod in [with_interface, without] {
+        let ask = |command: &str| rdmactl(&format!("{command} --netns {}", pod.path));
+        assert_eq!(ask("env")["RDMA_DEVICES"], "mlx5_0:1");
+        assert_eq!(column(&ask("list")["devices"], "name"), ["mlx5_0"]);
+    }
+}
+
+#[test]
 fn a_claims_second_pod_is_served_though_kubelet_does_not_prepare_again() {
     fresh_node(0);
     add_adapter("infiniband");

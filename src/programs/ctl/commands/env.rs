@@ -21,11 +21,11 @@ pub struct ExecArgs {
 
 pub fn print(context: &Context, pod: &PodFilter) -> Result<()> {
     context.need_kernel("env")?;
-    let values = match context.netns(pod)? {
-        Some(netns) => variables_for(&pod::of_pod(&context.node(), netns)?)?.values,
+    let values = match context.pod(pod)? {
+        Some(pod) => variables_for(&pod::rails_of(context.node().store(), pod)?)?.values,
         None => {
             // A variable that is set already is printed too, since the NRI plugin's may be out of date.
-            let mut variables = variables_for(&pod::of_caller(&context.node())?)?;
+            let mut variables = variables_for(&pod::rails_of_caller(context.node().store())?)?;
             variables.avoid_conflicts(is_set);
             variables.values
         }
@@ -56,7 +56,7 @@ pub fn exec(context: &Context, args: ExecArgs) -> Result<()> {
     let mut command = Command::new(&program);
     command.args(words);
 
-    let mut variables = variables_for(&pod::of_caller(&context.node())?)?;
+    let mut variables = variables_for(&pod::rails_of_caller(context.node().store())?)?;
     variables.yield_to_user(is_set);
     command.envs(variables.values);
     Err(Error::Exec {

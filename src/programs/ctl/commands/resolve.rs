@@ -5,11 +5,12 @@ use std::net::Ipv6Addr;
 use serde::Serialize;
 use serde_json::json;
 
+use crate::pod::{PodNetwork, PodRef};
 use crate::programs::ctl::context::{Context, PodFilter};
 use crate::programs::ctl::error::{Error, Result};
 use crate::programs::ctl::output::{self, cell};
 use crate::resolve::{self, Evidence, Location, Mapping};
-use crate::{DeviceRef, Namespace, NamespaceMode, Sysfs};
+use crate::{DeviceRef, Namespace, NamespaceMode};
 
 const MAX_REPEATS: usize = 10;
 
@@ -31,28 +32,11 @@ struct Answer {
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<()> {
-    let namespace = match context.netns(&args.pod)? {
-        Some(netns) => Namespace::of(netns),
-        None => context.host()?,
-    };
-
     let subject = args.subject.as_deref();
-
-    // The device can move between finding it and reading its GIDs, so two answers have to agree.
-    let mut answers = find(&namespace, subject);
-    for _ in 0..MAX_REPEATS {
-        let again = find(&namespace, subject);
-        if again.as_ref().ok() == answers.as_ref().ok() {
-            break;
-        }
-        answers = again;
-    }
-    let mut answers = answers?;
-    if !args.pod.is_set() && context.sysfs.is_none() && is_shared(&namespace) {
-        answers
-            .iter_mut()
-            .try_for_each(|answer| ask_sharers(context, answer))?;
-    }
+    let answers = match context.pod(&args.pod)?.filter(|pod| !pod.is_the_host()) {
+        Some(pod) => answers_for_pod(pod, subject)?,
+        None => answers_for_host(context, subject)?,
+    };
 
     if answers.is_empty() {
         return Err(match subject {
@@ -68,6 +52,73 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
         Some(_) => print_one_subject(&answers),
         None => print_each_interface(&answers),
     }
+}
+
+fn answers_for_host(context: &Context, subject: Option<&str>) -> crate::Result<Vec<Answer>> {
+    let host = context.host()?;
+    let mut answers = find_at_rest(&host, subject)?;
+
+    if context.sysfs.is_none() && matches!(host.sysfs()?.mode(), Ok(NamespaceMode::Shared)) {
+        for answer in &mut answers {
+            ask_sharers(context, answer)?;
+        }
+    }
+    Ok(answers)
+}
+
+fn answers_for_pod(pod: PodRef, subject: Option<&str>) -> crate::Result<Vec<Answer>> {
+    let host = Namespace::current();
+    let is_claimed = |answer: &Answer| {
+        answer
+            .mapping
+            .bus_id
+            .as_ref()
+            .is_some_and(|bus| pod.claimed.contains(bus))
+    };
+
+    let (namespace, mut answers) = match &pod.network {
+        PodNetwork::Own(namespace) => (namespace, find_at_rest(namespace, subject)?),
+        PodNetwork::Hosts => {
+            let all = find_at_rest(&host, subject)?.into_iter();
+            (&host, all.filter(is_claimed).collect())
+        }
+        PodNetwork::Unknown => (&host, Vec::new()),
+    };
+
+    // A claimed device is the pod's even if none of its interfaces leads there.
+    for bus in pod.claimed.iter().filter(|_| subject.is_none()) {
+        if answers
+            .iter()
+            .all(|answer| answer.mapping.bus_id.as_ref() != Some(bus))
+        {
+            answers.extend(
+                resolve::bus(namespace, bus)?
+                    .into_iter()
+                    .map(|mapping| Answer {
+                        mapping: Mapping {
+                            interface: None,
+                            ..mapping
+                        },
+                        gid_index: None,
+                        gid: None,
+                    }),
+            );
+        }
+    }
+    Ok(answers)
+}
+
+/// The device can move between finding it and reading its GIDs, so two answers have to agree.
+fn find_at_rest(namespace: &Namespace, subject: Option<&str>) -> crate::Result<Vec<Answer>> {
+    let mut answers = find(namespace, subject);
+    for _ in 0..MAX_REPEATS {
+        let again = find(namespace, subject);
+        if again.as_ref().ok() == answers.as_ref().ok() {
+            break;
+        }
+        answers = again;
+    }
+    answers
 }
 
 fn print_one_subject(answers: &[Answer]) -> Result<()> {
@@ -132,13 +183,6 @@ fn find(namespace: &Namespace, subject: Option<&str>) -> crate::Result<Vec<Answe
         });
     }
     Ok(answers)
-}
-
-fn is_shared(namespace: &Namespace) -> bool {
-    matches!(
-        namespace.sysfs().and_then(Sysfs::mode),
-        Ok(NamespaceMode::Shared)
-    )
 }
 
 /// Completes the answer for a port that names no interface. On NVIDIA's driver it names none while a

@@ -44,7 +44,7 @@ const DEFAULT_LOCKED_MEMORY: u64 = 64 << 20;
 const CAP_IPC_LOCK: u32 = 14;
 
 pub(super) fn check(context: &Context) -> Result<Vec<Finding>> {
-    let rails = match pod::of_caller(&context.node()) {
+    let rails = match pod::rails_of_caller(context.node().store()) {
         Err(crate::Error::NoSubsystem) => Vec::new(),
         result => result?,
     };

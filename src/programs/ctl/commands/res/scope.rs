@@ -1,18 +1,25 @@
 //! Which devices and which of their resources a filter selects, and whose each resource is.
 
+use std::collections::BTreeSet;
+
 use crate::programs::ctl::context::{Context, Filter, PodFilter, successful};
 use crate::programs::ctl::device::argument::DeviceArgument;
 use crate::programs::ctl::device::pods::Pods;
 use crate::programs::ctl::error::Result;
 use crate::programs::ctl::output::cell;
 use crate::programs::ctl::output::describe::{self, holder_name};
-use crate::{DeviceIndex, Holder, NamespaceMode, Netlink, Netns, NodeDevice, Owner, Place};
+use crate::{BusId, DeviceIndex, Holder, NamespaceMode, Netlink, Netns, NodeDevice, Owner, Place};
+
+/// Stands for the namespace of a pod that has a claim and does not run, and so owns nothing.
+const NO_NETNS: u64 = 0;
 
 pub(super) struct Scope<'a> {
     pub context: &'a Context,
     /// In shared mode a pod can use any device, so a pod filter selects the resources of this
     /// namespace's processes, and not devices.
     pub only_netns: Option<u64>,
+    /// The bus devices that this pod has claimed.
+    claimed: BTreeSet<BusId>,
     filter: Filter,
     is_shared: bool,
     host_netns: u64,
@@ -28,6 +35,7 @@ impl<'a> Scope<'a> {
         let mut scope = Self {
             context,
             only_netns: None,
+            claimed: BTreeSet::new(),
             filter: Filter {
                 device,
                 pod: pod.clone(),
@@ -38,7 +46,10 @@ impl<'a> Scope<'a> {
         };
 
         if scope.is_shared {
-            scope.only_netns = context.netns(pod)?.map(|netns| netns.inode());
+            if let Some(pod) = context.pod(pod)? {
+                scope.only_netns = Some(pod.netns()?.map_or(NO_NETNS, |netns| netns.inode()));
+                scope.claimed = pod.claimed;
+            }
             scope.filter.pod = PodFilter::default();
             scope.pods = Pods::holding(&context.inventory()?.devices);
         }
@@ -64,7 +75,11 @@ impl<'a> Scope<'a> {
     /// Whether a device is worth listing even if the pod has nothing open on it.
     pub fn is_attached_to(&self, device: &NodeDevice) -> bool {
         let mut namespaces = device.holders.iter().map(|holder| holder.netns);
-        self.only_netns.is_none() || namespaces.any(|netns| netns == self.only_netns)
+        let is_claimed = device
+            .bus_id
+            .as_ref()
+            .is_some_and(|bus| self.claimed.contains(bus));
+        self.only_netns.is_none() || is_claimed || namespaces.any(|netns| netns == self.only_netns)
     }
 
     /// Without a process to go by, a resource is the pod's only if the whole device is.
@@ -89,6 +104,7 @@ impl<'a> Scope<'a> {
             (Some(holder), _) => holder_name(holder),
             (None, Place::Namespace { inode, .. }) if *inode == netns => describe::owner(device),
             _ if netns == self.host_netns => "(host)".into(),
+            _ if netns == NO_NETNS => describe::owner(device),
             // This is how lsns and /proc name a namespace.
             _ => format!("net:[{netns}]"),
         }

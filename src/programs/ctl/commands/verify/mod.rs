@@ -250,7 +250,7 @@ fn rails_of_pod(setting: &Setting<'_>, wanted: &[DeviceArgument]) -> Result<Vec<
     let visible = Inventory::of_sysfs("/sys")?.devices;
 
     let mut rails = Vec::new();
-    for rail in pod::of_caller(&setting.context.node())? {
+    for rail in pod::rails_of_caller(setting.context.node().store())? {
         let device = visible.iter().find(|device| device.name == rail.device);
         rails.extend(device.map(|device| Rail {
             device: device.clone(),
