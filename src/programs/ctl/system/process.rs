@@ -66,13 +66,15 @@ impl Process {
 
     /// The directory of the control group that decides which devices it may open.
     pub fn device_control_group(&self) -> Option<PathBuf> {
-        let table = self.text("cgroup");
+        let groups = self.details()?.cgroups().ok()?.0;
         let group_of = |controller: &str| {
-            let mut paths = table
-                .lines()
-                .filter_map(|line| line.split_once(':')?.1.split_once(':'));
-            let (_, path) = paths.find(|(name, _)| *name == controller)?;
-            Some(PathBuf::from(format!("/sys/fs/cgroup/{controller}{path}")))
+            let group = groups
+                .iter()
+                .find(|group| group.controllers.concat() == controller)?;
+            Some(PathBuf::from(format!(
+                "/sys/fs/cgroup/{controller}{}",
+                group.pathname
+            )))
         };
         // Version 2 has one hierarchy, without a name.
         group_of("devices")
@@ -82,10 +84,13 @@ impl Process {
 
     /// Its state in the kernel's words, such as `stopped` or `disk sleep`.
     pub fn state(&self) -> Option<String> {
-        let status = self.text("status");
-        let line = status.lines().find(|line| line.starts_with("State:"))?;
-        let (_, words) = line.strip_suffix(')')?.split_once('(')?;
+        let state = self.details()?.status().ok()?.state;
+        let (_letter, words) = state.strip_suffix(')')?.split_once('(')?;
         Some(words.to_owned())
+    }
+
+    fn details(&self) -> Option<procfs::process::Process> {
+        procfs::process::Process::new(self.pid.try_into().ok()?).ok()
     }
 }
 

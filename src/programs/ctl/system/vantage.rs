@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::Path;
 
+use procfs::process::MountInfo;
+
 use super::process::id_of;
 use crate::error::Result;
 use crate::kernel::netns::is_in_initial_namespace;
@@ -85,14 +87,12 @@ pub fn is_in_a_container() -> bool {
 }
 
 /// The file system of a process's root directory, and the directory in that. Anybody may read this.
-fn root_of(pid: &str) -> Option<String> {
+fn root_of(pid: &str) -> Option<(String, String)> {
+    // procfs would give up on the whole table for one path that is not UTF-8.
     let table = fs::read(format!("/proc/{pid}/mountinfo")).ok()?;
-    let table = String::from_utf8_lossy(&table);
-
-    let mut mounts = table
+    let root = String::from_utf8_lossy(&table)
         .lines()
-        .map(|line| Vec::from_iter(line.split(' ').skip(2).take(3)));
-    mounts
-        .rfind(|fields| fields.last() == Some(&"/"))
-        .map(|fields| fields.join(" "))
+        .flat_map(MountInfo::from_line)
+        .rfind(|mount| mount.mount_point == Path::new("/"))?;
+    Some((root.majmin, root.root))
 }

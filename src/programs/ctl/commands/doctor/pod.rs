@@ -6,6 +6,7 @@ use std::path::Path;
 
 use bytesize::ByteSize;
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
+use procfs::process::Process;
 
 use super::device_files::fault_under;
 use super::finding::{Check, Finding, Status, some_of};
@@ -136,12 +137,10 @@ fn locked_memory() -> Finding {
 
 /// The capability counts only in the machine's own user namespace, which maps every user ID.
 fn has_ipc_lock() -> bool {
-    let read = |name: &str| fs::read_to_string(format!("/proc/self/{name}")).unwrap_or_default();
-    let status = read("status");
-    let effective = status.lines().find_map(|line| line.strip_prefix("CapEff:"));
-    let bits = u64::from_str_radix(effective.unwrap_or_default().trim(), 16).unwrap_or(0);
+    let status = Process::myself().and_then(|process| process.status());
+    let bits = status.map_or(0, |status| status.capeff);
 
-    let user_ids = read("uid_map");
+    let user_ids = fs::read_to_string("/proc/self/uid_map").unwrap_or_default();
     let is_initial = user_ids.is_empty() || user_ids.contains(&u32::MAX.to_string());
     is_initial && bits & (1 << CAP_IPC_LOCK) != 0
 }

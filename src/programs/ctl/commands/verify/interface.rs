@@ -1,11 +1,12 @@
 //! An interface of the host's that a test borrows, or that a move destroys, and how to put it back.
 
 use std::fs;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use nix::errno::Errno;
+use procfs::net::{TcpNetEntry, TcpState};
 use serde::{Deserialize, Serialize};
 
 use super::configure::Configuration;
@@ -80,9 +81,10 @@ impl SavedInterface {
             .read(&format!("{directory}/device/sriov_numvfs"))
             .unless(Errno::ENOENT)?;
         let own = host.route()?.addresses(link.index)?;
-        let is_its = |ip: IpAddr| {
-            own.iter()
-                .any(|own| IpAddr::from(own.gid).to_canonical() == ip)
+        let is_its_connection = |socket: &TcpNetEntry| {
+            let local = socket.local_address.ip().to_canonical();
+            socket.state == TcpState::Established
+                && own.iter().any(|own| own.gid.to_canonical() == local)
         };
         let sockets = tcp_sockets()?;
         let is_its_partition = |other: &Link| other.is_partition() && other.is_on_port(&link);
@@ -110,12 +112,7 @@ impl SavedInterface {
                 !link.is_ipoib && link.is_up && vfs.is_some_and(|count| count != "0"),
                 "gives its VFs their link",
             ),
-            (
-                sockets
-                    .iter()
-                    .any(|socket| socket.is_connected && is_its(socket.local.ip())),
-                "has TCP connections",
-            ),
+            (sockets.iter().any(is_its_connection), "has TCP connections"),
         ];
         Ok(reasons
             .into_iter()

@@ -3,6 +3,8 @@
 use std::net::{IpAddr, Ipv4Addr, TcpListener, TcpStream};
 use std::time::Duration;
 
+use procfs::net::TcpState;
+
 use super::counters::{self, Payload};
 use super::peer::{Link, Meeting, Offer};
 use super::place::{Endpoint, Place};
@@ -238,7 +240,9 @@ impl Run<'_> {
     fn is_listened_on(&self, port: u16) -> crate::Result<bool> {
         if !self.tool.uses_cm() {
             let mut sockets = tcp_sockets()?.into_iter();
-            return Ok(sockets.any(|socket| socket.is_listening && socket.local.port() == port));
+            return Ok(sockets.any(|socket| {
+                socket.state == TcpState::Listen && socket.local_address.port() == port
+            }));
         }
 
         let namespace = Namespace::current();
