@@ -98,19 +98,23 @@ impl Mark {
     }
 
     fn has_lapsed(&self) -> Result<bool> {
-        let is_of_this_boot = self.boot_id == boot::id()?;
-        let mut absence = boot::uptime();
+        Ok(self.has_lapsed_at(&boot::id()?, boot::uptime(), self.node_has_its_pod()?))
+    }
+
+    fn has_lapsed_at(&self, boot_id: &str, uptime: Duration, has_pod: Option<bool>) -> bool {
+        let is_of_this_boot = self.boot_id == boot_id;
+        let mut absence = uptime;
         if is_of_this_boot {
             absence = absence.saturating_sub(self.uptime);
         }
 
-        Ok(match self.node_has_its_pod()? {
+        match has_pod {
             Some(true) => false,
             Some(false) if is_of_this_boot => absence >= LAPSE_WITHOUT_POD,
             // It has crashed, and nothing shows that it has been removed.
             None if self.was_not_stopped => false,
             _ => absence >= LAPSE,
-        })
+        }
     }
 
     /// `None` if it runs in no pod, or kubelet's directory is out of sight.
@@ -254,5 +258,49 @@ impl Announcer {
     pub fn stop(&mut self, report: Report) -> Result<()> {
         self.has_stopped = true;
         self.announce(false, report)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const WRITTEN_AT: u64 = 1000;
+
+    /// The first second of a boot's uptime at which the mark has lapsed, within a day.
+    fn lapse(boot_id: &str, was_not_stopped: bool, has_pod: Option<bool>) -> Option<u64> {
+        let mark = Mark {
+            boot_id: "first".into(),
+            uptime: Duration::from_secs(WRITTEN_AT),
+            was_not_stopped,
+            ..Mark::default()
+        };
+        (0..86_400)
+            .find(|uptime| mark.has_lapsed_at(boot_id, Duration::from_secs(*uptime), has_pod))
+    }
+
+    #[test]
+    fn a_node_expects_the_plugin_for_as_long_as_it_has_its_pod() {
+        assert_eq!(lapse("first", false, Some(true)), None);
+        assert_eq!(lapse("second", true, Some(true)), None);
+    }
+
+    #[test]
+    fn a_plugin_whose_pod_has_gone_is_expected_for_a_minute() {
+        assert_eq!(lapse("first", false, Some(false)), Some(WRITTEN_AT + 60));
+        assert_eq!(lapse("first", true, Some(false)), Some(WRITTEN_AT + 60));
+    }
+
+    #[test]
+    fn a_new_boot_has_ten_minutes_to_start_the_plugin() {
+        assert_eq!(lapse("second", true, Some(false)), Some(600));
+        assert_eq!(lapse("second", false, None), Some(600));
+    }
+
+    #[test]
+    fn a_plugin_outside_a_pod_lapses_only_if_it_was_stopped() {
+        assert_eq!(lapse("first", false, None), Some(WRITTEN_AT + 600));
+        assert_eq!(lapse("first", true, None), None);
+        assert_eq!(lapse("second", true, None), None);
     }
 }

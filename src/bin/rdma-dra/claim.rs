@@ -104,3 +104,94 @@ fn our_results(claim: &ResourceClaim) -> impl Iterator<Item = &DeviceRequestAllo
         .flatten()
         .filter(|result| result.driver == DRIVER)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn result(device: &str) -> Value {
+        json!({"request": "rdma", "driver": DRIVER, "pool": "node-1", "device": device})
+    }
+
+    fn claim_with(devices: Value) -> ResourceClaim {
+        let claim = json!({
+            "metadata": {"namespace": "team", "name": "rails", "uid": "claim-uid"},
+            "spec": {},
+            "status": {
+                "allocation": {"devices": devices},
+                "reservedFor": [
+                    {"resource": "pods", "name": "a", "uid": "pod-uid"},
+                    {"resource": "podgroups", "name": "group", "uid": "group-uid"},
+                ],
+            },
+        });
+        serde_json::from_value(claim).unwrap()
+    }
+
+    /// What prepare does, on a node that has every device whose name starts with `pci`.
+    fn reserve(claim: &ResourceClaim) -> Result<Reservation> {
+        let bus_of = |name: &str| {
+            name.starts_with("pci")
+                .then(|| "0000:3b:00.0".parse().unwrap())
+        };
+        let mut reservation = pods_of(claim);
+        reservation.devices = devices_of(claim, "node-1", bus_of)?;
+        ensure_can_be_served(claim, &reservation)?;
+        Ok(reservation)
+    }
+
+    #[test]
+    fn a_reservation_has_the_claims_pods_and_our_devices_on_this_node() {
+        let (mut elsewhere, mut gpu) = (result("pci-b"), result("gpu-0"));
+        elsewhere["pool"] = "node-2".into();
+        gpu["driver"] = "gpu.example.com".into();
+        let claim = claim_with(json!({
+            "results": [result("pci-a"), elsewhere, gpu],
+            "config": [{"source": "FromClaim", "opaque": {"driver": "gpu.example.com", "parameters": {}}}],
+        }));
+
+        let reservation = reserve(&claim).unwrap();
+        assert_eq!(reservation.key, "claim-uid");
+        assert_eq!(reservation.name, "team/rails");
+        assert_eq!(Vec::from_iter(reservation.pods.keys()), ["pod-uid"]);
+        assert_eq!(Vec::from_iter(reservation.devices.keys()), ["pci-a"]);
+    }
+
+    #[test]
+    fn a_claim_that_would_not_get_what_it_asks_for_is_refused() {
+        let mut admin = result("pci-a");
+        admin["adminAccess"] = true.into();
+        let shares = [result("pci-a-share-0"), result("pci-a-share-1")];
+        let config =
+            json!([{"source": "FromClaim", "opaque": {"driver": DRIVER, "parameters": {}}}]);
+
+        for (devices, reason) in [
+            (json!({"results": []}), "has no RDMA device on this node"),
+            (
+                json!({"results": [result("aux-a")]}),
+                "which this node lacks",
+            ),
+            (json!({"results": [admin]}), "asks for adminAccess"),
+            (json!({"results": shares}), "two shares of one device"),
+            (
+                json!({"results": [result("pci-a")], "config": config}),
+                "has parameters",
+            ),
+        ] {
+            let error = reserve(&claim_with(devices)).unwrap_err().to_string();
+            assert!(error.contains(reason), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_claim_of_a_group_alone_is_refused() {
+        let mut claim = claim_with(json!({"results": [result("pci-a")]}));
+        let status = claim.status.as_mut().unwrap();
+        status.reserved_for.as_mut().unwrap().remove(0);
+
+        let error = reserve(&claim).unwrap_err().to_string();
+        assert!(error.contains("is reserved for no pod"), "{error}");
+    }
+}

@@ -160,3 +160,86 @@ fn flag(value: bool) -> Option<DeviceAttribute> {
         ..DeviceAttribute::default()
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FIRST: &str = "0000:3b:00.0";
+    const SECOND: &str = "0000:3b:00.1";
+
+    fn scan_of(buses: &[&str]) -> Scan {
+        let scanned = |bus: &&str| (bus.parse().unwrap(), Scanned::default());
+        Scan {
+            devices: buses.iter().map(scanned).collect(),
+            ..Scan::default()
+        }
+    }
+
+    fn offer(scan: &Scan) -> Vec<Device> {
+        let offering = Offering {
+            shares: 2,
+            resource_name: "example.com/rdma".into(),
+        };
+        offering.devices(scan)
+    }
+
+    fn names(scan: &Scan) -> Vec<String> {
+        offer(scan).into_iter().map(|device| device.name).collect()
+    }
+
+    #[test]
+    fn a_device_that_cannot_serve_is_listed_only_while_it_is_claimed() {
+        let mut scan = scan_of(&[FIRST, SECOND]);
+        let first: BusId = FIRST.parse().unwrap();
+        scan.devices.get_mut(&first).unwrap().obstacle = Some("its port is down".into());
+        assert_eq!(names(&scan), ["pci-0000-3b-00-1"]);
+
+        scan.claimed.insert(name_of(&first), first);
+        assert_eq!(names(&scan), ["pci-0000-3b-00-0", "pci-0000-3b-00-1"]);
+    }
+
+    #[test]
+    fn a_claimed_device_that_has_been_removed_is_listed_as_unhealthy() {
+        let mut scan = Scan::default();
+        scan.claimed
+            .insert("pci-0000-3b-00-0".into(), FIRST.parse().unwrap());
+
+        let attributes = offer(&scan).remove(0).attributes.unwrap();
+        assert_eq!(attributes["healthy"].bool, Some(false));
+        assert_eq!(attributes["busID"].string.as_deref(), Some(FIRST));
+    }
+
+    #[test]
+    fn every_first_share_comes_before_any_second() {
+        let mut scan = scan_of(&[FIRST, SECOND]);
+        scan.is_shared = true;
+        assert_eq!(
+            names(&scan),
+            [
+                "pci-0000-3b-00-0-share-0",
+                "pci-0000-3b-00-1-share-0",
+                "pci-0000-3b-00-0-share-1",
+                "pci-0000-3b-00-1-share-1"
+            ]
+        );
+    }
+
+    #[test]
+    fn a_scalable_function_has_a_dns_label_and_no_pci_address() {
+        let device = offer(&scan_of(&["mlx5_core.sf.2"])).remove(0);
+        assert_eq!(device.name, "aux-mlx5-core-sf-2");
+        assert!(
+            !device
+                .attributes
+                .unwrap()
+                .contains_key("resource.kubernetes.io/pciBusID")
+        );
+    }
+
+    #[test]
+    fn a_text_that_would_spoil_the_slice_is_left_out() {
+        assert!(text(Some("x".repeat(64))).is_some());
+        assert!(text(Some("x".repeat(65))).is_none());
+    }
+}
