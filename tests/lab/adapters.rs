@@ -98,6 +98,7 @@ fn a_bond_of_several_devices_lists_them() {
 }
 
 #[test]
+#[ignore = "not on 5.10: the kernel has no auxiliary bus"]
 fn a_scalable_function_never_resolves_to_its_parents_device() {
     fresh_node(1);
     add_adapter("name=sf4 sf=4 netdev=sf4");

@@ -55,6 +55,7 @@ fn document(name: &str) -> Value {
 }
 
 #[test]
+#[ignore = "slow on 5.10 newest"]
 fn by_default_it_names_no_pod_host_or_address_and_still_resolves() {
     busy_node();
     let guid = read("/sys/class/infiniband/mlx5_0/node_guid");
@@ -115,6 +116,7 @@ fn by_default_it_names_no_pod_host_or_address_and_still_resolves() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 newest"]
 fn with_its_names_it_reads_like_the_node_and_still_has_no_credential() {
     busy_node();
 

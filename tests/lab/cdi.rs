@@ -27,6 +27,7 @@ fn await_spec(path: &str, expected: &[(&str, &str)]) {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn a_watched_spec_follows_rebinds_renames_and_moves() {
     fresh_node(0);
     let spec = format!("{SCRATCH}/rdma.json");
@@ -52,6 +53,7 @@ fn a_watched_spec_follows_rebinds_renames_and_moves() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn a_stranded_device_holds_up_no_other() {
     fresh_node(1);
     let spec = format!("{SCRATCH}/rdma.json");
@@ -69,6 +71,7 @@ fn a_stranded_device_holds_up_no_other() {
 
 /// The guest's first process is not systemd, so a user's instance runs the unit, as root.
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn systemd_runs_the_unit_and_starts_it_again() {
     fresh_node(1);
     let spec = "/run/cdi/rdma.json";

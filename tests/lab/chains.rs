@@ -65,6 +65,7 @@ fn macvlan_then_rdma_carries_rc_traffic() {
 }
 
 #[test]
+#[ignore = "not on 5.10: UD fails on a Soft-RoCE device that has moved"]
 fn macvlan_then_rdma_carries_ud_traffic() {
     assert_macvlan_chain_carries("ud");
 }

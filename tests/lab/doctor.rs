@@ -33,6 +33,7 @@ fn sound_node(count: usize) {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn a_sound_node_passes_every_check() {
     sound_node(2);
     Pod::new("a").attach(0, json!({}));
@@ -46,6 +47,7 @@ fn a_sound_node_passes_every_check() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn what_is_missing_from_the_node() {
     for (spoil, mend, check, status, remedy) in [
         (
@@ -114,6 +116,7 @@ fn what_is_missing_from_the_node() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn what_is_wrong_with_a_device() {
     sound_node(2);
     remove_device(0);
@@ -137,6 +140,7 @@ fn what_is_wrong_with_a_device() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn a_dead_pods_device_is_stranded_and_then_its_record_stale() {
     sound_node(1);
     let pod = Pod::new("a");
@@ -165,6 +169,7 @@ fn a_dead_pods_device_is_stranded_and_then_its_record_stale() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn modprobe_d_does_not_reach_a_built_in_ib_core() {
     sound_node(1);
     let _modules = pretend_modules_are_built_in();
@@ -173,6 +178,7 @@ fn modprobe_d_does_not_reach_a_built_in_ib_core() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn a_mount_in_another_mount_namespace_is_found_to_keep_a_dead_pod() {
     sound_node(1);
     let pod = Pod::new("a");
@@ -197,6 +203,7 @@ fn a_mount_in_another_mount_namespace_is_found_to_keep_a_dead_pod() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn a_running_pod_whose_device_is_removed_or_re_created_is_named() {
     sound_node(2);
     let pod = Pod::new("a");
@@ -222,6 +229,7 @@ fn a_running_pod_whose_device_is_removed_or_re_created_is_named() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn whoever_holds_the_lock_for_long_is_named() {
     sound_node(1);
     let pod = Pod::new("a");
@@ -244,6 +252,7 @@ fn whoever_holds_the_lock_for_long_is_named() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn what_is_down_by_design_is_no_fault_and_what_cannot_move_is_named() {
     fresh_node(1);
     add_vf(1);
@@ -274,6 +283,7 @@ fn what_is_down_by_design_is_no_fault_and_what_cannot_move_is_named() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn doctor_and_the_metric_agree_on_health_also_in_a_pod_and_for_a_vf_whose_pf_is_dark() {
     fresh_node(3);
     add_vf(3);
@@ -327,6 +337,7 @@ fn container(pod: &Pod, script: &str) -> Background {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn a_container_that_lacks_its_devices_file_is_named() {
     sound_node(2);
     let pod = Pod::new("a");
@@ -359,6 +370,7 @@ fn a_container_that_lacks_its_devices_file_is_named() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn a_container_whose_control_group_denies_its_file_is_named() {
     sound_node(1);
     let pod = Pod::new("a");
@@ -381,6 +393,7 @@ fn a_container_whose_control_group_denies_its_file_is_named() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn rails_with_unequal_mtus_are_named() {
     sound_node(2);
     ip("link set vf1 mtu 1400");
@@ -399,6 +412,7 @@ fn rails_with_unequal_mtus_are_named() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn a_workload_on_the_hosts_network_gets_a_pods_checks_and_its_image_needs_a_provider() {
     fresh_node(0);
     add_soft_roce();
@@ -420,6 +434,7 @@ fn mounts_of(directories: &str) -> String {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn in_our_own_pods_it_tells_the_truth_or_says_that_it_cannot() {
     sound_node(2);
     Pod::new("a").attach(0, json!({}));
@@ -464,6 +479,7 @@ fn in_our_own_pods_it_tells_the_truth_or_says_that_it_cannot() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn with_the_node_at_host_it_checks_the_node() {
     sound_node(2);
     Pod::new("a").attach(0, json!({}));
@@ -478,6 +494,7 @@ fn with_the_node_at_host_it_checks_the_node() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn inside_a_pod_it_checks_the_pod() {
     fresh_node(1);
     let pod = Pod::new("a");

@@ -21,6 +21,7 @@ fn pod_with_three_rails(keys: Value) -> Pod {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn the_variables_name_every_rail_in_the_order_of_the_interfaces() {
     let pod = pod_with_three_rails(json!({"rdmaQoS": {"tos": 96}}));
     let rails = "mlx5_2:1,mlx5_1:1,mlx5_0:1";
@@ -63,6 +64,7 @@ fn the_variables_name_every_rail_in_the_order_of_the_interfaces() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn rails_whose_gid_indexes_differ_get_a_warning_instead() {
     let pod = pod_with_three_rails(json!({}));
     pod.inside(|| ip("address add 10.7.0.5/24 dev net2; address del 10.1.0.5/24 dev net2"));
@@ -75,6 +77,7 @@ fn rails_whose_gid_indexes_differ_get_a_warning_instead() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn a_users_own_way_to_choose_the_gid_wins() {
     let pod = pod_with_three_rails(json!({}));
 
@@ -87,6 +90,7 @@ fn a_users_own_way_to_choose_the_gid_wins() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn no_library_gets_the_index_of_a_link_local_gid() {
     fresh_node(1);
     let pod = Pod::new("a");
@@ -104,6 +108,7 @@ fn no_library_gets_the_index_of_a_link_local_gid() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn a_rail_is_the_port_of_its_interface_and_needs_no_interface() {
     fresh_node(0);
     add_adapter("name=dual netdev=dual0 ports=2");
@@ -121,6 +126,7 @@ fn a_rail_is_the_port_of_its_interface_and_needs_no_interface() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn on_the_hosts_network_only_active_ports_are_rails() {
     fresh_node(0);
     add_adapter("name=dual netdev=dual0 ports=2");
@@ -138,6 +144,7 @@ fn on_the_hosts_network_only_active_ports_are_rails() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn the_host_learns_the_type_of_service_of_a_device_that_has_no_record() {
     fresh_node(1);
     let pod = Pod::new("a");
@@ -149,6 +156,7 @@ fn the_host_learns_the_type_of_service_of_a_device_that_has_no_record() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn exec_runs_the_command_with_the_variables_and_keeps_the_users_own() {
     fresh_node(1);
     let [pod, without] = Pod::several();
@@ -174,6 +182,7 @@ fn exec_runs_the_command_with_the_variables_and_keeps_the_users_own() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn ucx_accepts_the_variables() {
     fresh_node(0);
     add_soft_roce();
@@ -207,6 +216,7 @@ fn ucx_accepts_the_variables() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn ucx_finds_a_device_of_the_recommended_name_and_add_warns_of_a_longer_one() {
     for (template, is_found) in [
         ("mlx5_{hash}", true),

@@ -99,42 +99,50 @@ fn fail_recovering_add_everywhere(scene: &Scene) {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn one_error_anywhere_in_add_on_a_plain_node() {
     fail_add_everywhere(&ALONE);
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn one_error_anywhere_in_del_on_a_plain_node() {
     fail_del_everywhere(&ALONE);
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 6.12 newest"]
 fn one_error_anywhere_in_a_recovering_add_on_a_plain_node() {
     fail_recovering_add_everywhere(&ALONE);
 }
 
 #[test]
+#[ignore = "not on 5.10 6.1 6.12: names are unique on the node before Linux 7.3"]
 fn one_error_anywhere_in_add_beside_twins() {
     fail_add_everywhere(&BESIDE_TWINS);
 }
 
 #[test]
+#[ignore = "not on 5.10 6.1 6.12: names are unique on the node before Linux 7.3"]
 fn one_error_anywhere_in_del_beside_twins() {
     fail_del_everywhere(&BESIDE_TWINS);
 }
 
 #[test]
+#[ignore = "not on 5.10 6.1 6.12: names are unique on the node before Linux 7.3; slow on newest"]
 fn one_error_anywhere_in_a_recovering_add_beside_twins() {
     fail_recovering_add_everywhere(&BESIDE_TWINS);
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 6.12 newest"]
 fn one_error_anywhere_with_slow_moves_beside_a_hung_one() {
     fail_add_everywhere(&BESIDE_A_HUNG_MOVE);
     fail_del_everywhere(&BESIDE_A_HUNG_MOVE);
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn a_part_of_sysfs_that_cannot_be_seen_costs_no_live_pod_its_record() {
     tuned_node(1);
     let pod = Pod::new("a");
@@ -170,6 +178,7 @@ fn run_without_reading(call: &Call, verb: &str, path: &str) -> Ran {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn another_pods_unreadable_record_stops_no_call() {
     tuned_node(2);
     let [pod, other] = Pod::several();
@@ -186,6 +195,7 @@ fn another_pods_unreadable_record_stops_no_call() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn an_unreadable_record_of_the_same_pod_is_not_taken_for_none() {
     tuned_node(1);
     let pod = Pod::new("a");

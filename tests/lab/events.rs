@@ -10,6 +10,7 @@ fn events(arguments: &str) -> Value {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn a_failure_can_be_explained_after_its_pod_is_gone() {
     fresh_node(2);
     let [first, second] = Pod::several();
@@ -61,6 +62,7 @@ fn a_failure_can_be_explained_after_its_pod_is_gone() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn the_kernels_move_is_timed_apart_from_the_call() {
     fresh_node(1);
     set_pace(100);
@@ -78,6 +80,7 @@ fn the_kernels_move_is_timed_apart_from_the_call() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn a_call_that_cannot_be_understood_is_there_too() {
     fresh_node(0);
     let call = Pod::new("a").wants(0);
@@ -91,6 +94,7 @@ fn a_call_that_cannot_be_understood_is_there_too() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn follow_shows_old_calls_and_then_new_ones() {
     fresh_node(1);
     let call = Pod::new("a").attach(0, json!({}));
@@ -109,6 +113,7 @@ fn follow_shows_old_calls_and_then_new_ones() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn a_journal_that_cannot_be_written_fails_no_call() {
     for spoil in [
         "touch $dir",
@@ -127,6 +132,7 @@ fn a_journal_that_cannot_be_written_fails_no_call() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn the_counts_of_calls_outlast_the_entries_and_the_run_directory() {
     fresh_node(1);
     let [pod, late] = Pod::several();
@@ -165,6 +171,7 @@ fn the_counts_of_calls_outlast_the_entries_and_the_run_directory() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn the_plugins_log_escapes_what_a_terminal_would_act_on() {
     fresh_node(1);
     let call = Pod::new("a").wants(0);

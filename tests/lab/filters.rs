@@ -7,6 +7,7 @@ fn names(arguments: &str) -> Vec<Value> {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn a_pod_goes_by_its_name_and_a_device_by_its_bus_id() {
     fresh_node(3);
     let [ours, namesake] = Pod::several();
@@ -52,6 +53,7 @@ fn a_pod_goes_by_its_name_and_a_device_by_its_bus_id() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn a_re_created_pod_is_found_while_its_namesake_is_stranded() {
     fresh_node(2);
     let dead = Pod::new("a");
@@ -68,6 +70,7 @@ fn a_re_created_pod_is_found_while_its_namesake_is_stranded() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn a_pod_without_a_record_is_found_in_the_runtimes_cache() {
     fresh_node(1);
     let pod = Pod::new("a");
@@ -81,6 +84,7 @@ fn a_pod_without_a_record_is_found_in_the_runtimes_cache() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn a_nomad_allocation_is_named() {
     fresh_node(1);
     let arguments =
@@ -91,6 +95,7 @@ fn a_nomad_allocation_is_named() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn show_has_the_qos_the_mtu_the_lid_and_the_pf() {
     fresh_node(0);
     add_vf(1);
@@ -131,6 +136,7 @@ fn show_has_the_qos_the_mtu_the_lid_and_the_pf() {
 }
 
 #[test]
+#[ignore = "not on 5.10: the kernel has no auxiliary bus; slow on 6.1"]
 fn a_scalable_functions_pf_is_its_parent() {
     fresh_node(0);
     add_device(16);

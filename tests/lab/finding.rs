@@ -66,6 +66,7 @@ fn each_key_names_the_device() {
 }
 
 #[test]
+#[ignore = "not on 5.10: the kernel has no auxiliary bus"]
 fn a_scalable_functions_id_names_its_device() {
     fresh_node(0);
     add_device(16);

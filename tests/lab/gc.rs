@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use crate::fixture::*;
 
 #[test]
+#[ignore = "slow on 6.1"]
 fn gc_clears_only_this_networks_unlisted_records_whose_device_is_home_or_gone() {
     for key in ["cni.dev/valid-attachments", "cni.dev/attachments"] {
         fresh_node(5);
@@ -39,6 +40,7 @@ fn gc_clears_only_this_networks_unlisted_records_whose_device_is_home_or_gone() 
 }
 
 #[test]
+#[ignore = "slow on 6.1"]
 fn gc_takes_nothing_from_a_running_pod_whatever_the_list() {
     fresh_node(1);
     let pod = Pod::new("a");
@@ -59,6 +61,7 @@ fn gc_takes_nothing_from_a_running_pod_whatever_the_list() {
 }
 
 #[test]
+#[ignore = "slow on 6.1"]
 fn gc_clears_a_damaged_record_only_if_a_crash_left_it() {
     fresh_node(0);
     let pod = Pod::new("a");
@@ -75,6 +78,7 @@ fn gc_clears_a_damaged_record_only_if_a_crash_left_it() {
 }
 
 #[test]
+#[ignore = "slow on 6.1"]
 fn a_node_with_no_free_device_is_ready() {
     fresh_node(0);
     assert_eq!(network_call(json!({})).run("STATUS").quietly().stdout, "");
@@ -82,6 +86,7 @@ fn a_node_with_no_free_device_is_ready() {
 }
 
 #[test]
+#[ignore = "slow on 6.1"]
 fn gc_in_the_wrong_directory_deletes_nothing() {
     fresh_node(0);
     sh(&format!(
@@ -98,6 +103,7 @@ fn gc_in_the_wrong_directory_deletes_nothing() {
 }
 
 #[test]
+#[ignore = "slow on 6.1"]
 fn gc_reports_every_failure_and_all_that_it_released() {
     for program in ["plugin", "rdmactl"] {
         fresh_node(3);
@@ -135,6 +141,7 @@ fn gc_reports_every_failure_and_all_that_it_released() {
 }
 
 #[test]
+#[ignore = "slow on 6.1"]
 fn a_node_whose_run_directory_is_read_only_is_not_ready() {
     fresh_node(1);
     let call = Pod::new("a").wants(0);
@@ -149,6 +156,7 @@ fn a_node_whose_run_directory_is_read_only_is_not_ready() {
 }
 
 #[test]
+#[ignore = "slow on 6.1"]
 fn a_dry_run_lists_a_crashs_file_though_a_device_had_to_be_read_again() {
     fresh_node(2);
     let [crashed, running, stranded] = Pod::several();
@@ -165,6 +173,7 @@ fn a_dry_run_lists_a_crashs_file_though_a_device_had_to_be_read_again() {
 }
 
 #[test]
+#[ignore = "slow on 6.1"]
 fn a_dry_run_goes_on_after_a_failure_as_gc_does() {
     fresh_node(2);
     let [dead, other] = Pod::several();

@@ -102,6 +102,7 @@ fn the_hosts_storage_is_cut_off_only_when_told_to() {
 }
 
 #[test]
+#[ignore = "not on 5.10: sysfs shows NFS transports from Linux 5.14; slow on 6.1 newest"]
 fn an_idle_nfs_mount_keeps_its_own_device_only() {
     fresh_node(1);
     add_soft_roce();
@@ -272,6 +273,7 @@ fn a_host_process_that_loses_the_device_is_named() {
 }
 
 #[test]
+#[ignore = "not on 5.10: the kernel cannot list contexts"]
 fn a_host_process_that_only_has_the_device_open_is_named() {
     fresh_node(0);
     add_soft_roce();

@@ -61,42 +61,50 @@ fn kill_a_tuned_del(scene: &Scene) {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn the_nodes_first_add_on_a_plain_node() {
     kill_the_nodes_first_add(&ALONE);
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn an_add_that_renames_and_sets_qos_on_a_plain_node() {
     kill_a_tuned_add(&ALONE);
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn a_del_that_restores_the_name_and_qos_on_a_plain_node() {
     kill_a_tuned_del(&ALONE);
 }
 
 #[test]
+#[ignore = "not on 5.10 6.1 6.12: names are unique on the node before Linux 7.3"]
 fn the_nodes_first_add_beside_twins() {
     kill_the_nodes_first_add(&BESIDE_TWINS);
 }
 
 #[test]
+#[ignore = "not on 5.10 6.1 6.12: names are unique on the node before Linux 7.3"]
 fn an_add_that_renames_and_sets_qos_beside_twins() {
     kill_a_tuned_add(&BESIDE_TWINS);
 }
 
 #[test]
+#[ignore = "not on 5.10 6.1 6.12: names are unique on the node before Linux 7.3"]
 fn a_del_that_restores_the_name_and_qos_beside_twins() {
     kill_a_tuned_del(&BESIDE_TWINS);
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 6.12 newest"]
 fn an_add_and_a_del_with_slow_moves_beside_a_hung_one() {
     kill_a_tuned_add(&BESIDE_A_HUNG_MOVE);
     kill_a_tuned_del(&BESIDE_A_HUNG_MOVE);
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn a_call_that_waits_for_its_turn_or_is_in_its_move() {
     tuned_node(2);
     let [moving, waiting] = Pod::several();

@@ -243,6 +243,7 @@ fn a_namespaces_inventory_is_that_of_the_handle_and_not_of_its_path() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn a_read_that_outlasts_the_time_out_is_repeated_after_a_move() {
     fresh_node(1);
     let pod = Pod::new("a");

@@ -51,6 +51,7 @@ fn the_host_name_comes_back_though_no_del_came() {
 }
 
 #[test]
+#[ignore = "not on newest: names are unique only in a namespace, and twins:: has its counterpart"]
 fn a_name_that_is_taken_fails_the_add_and_changes_nothing() {
     fresh_node(4);
     let [holder, stranger, pod] = Pod::several();
@@ -84,6 +85,7 @@ fn a_name_that_is_taken_fails_the_add_and_changes_nothing() {
 }
 
 #[test]
+#[ignore = "not on newest: names are unique only in a namespace"]
 fn the_remedy_for_a_taken_name_works_in_every_pod() {
     fresh_node(3);
     let [first, second] = Pod::several();
@@ -109,6 +111,7 @@ fn a_name_can_hold_the_pods_and_the_networks() {
 }
 
 #[test]
+#[ignore = "not on newest: names are unique only in a namespace, so the host's are not in the way"]
 fn a_name_that_only_a_dead_pods_device_bears_is_freed() {
     for pod_chose_it in [false, true] {
         fresh_node(2);
@@ -213,6 +216,7 @@ fn a_failed_second_attachment_leaves_the_pods_device_as_it_was() {
 }
 
 #[test]
+#[ignore = "not on newest: names are unique only in a namespace, so no other pod is in the way"]
 fn a_pod_is_not_blamed_for_a_name_that_its_device_no_longer_has() {
     fresh_node(2);
     let holder = Pod::new("a");
@@ -225,6 +229,7 @@ fn a_pod_is_not_blamed_for_a_name_that_its_device_no_longer_has() {
 }
 
 #[test]
+#[ignore = "not on newest: names are unique only in a namespace, so no other pod is in the way"]
 fn a_dead_pod_whose_device_is_gone_is_not_blamed_for_a_name() {
     fresh_node(2);
     let [dead, pod] = Pod::several();
@@ -239,6 +244,7 @@ fn a_dead_pod_whose_device_is_gone_is_not_blamed_for_a_name() {
 }
 
 #[test]
+#[ignore = "not on newest: names are unique only in a namespace"]
 fn a_host_name_that_another_pod_has_taken_comes_back_once_it_is_free() {
     for ending in ["DEL", "death", "next pod"] {
         tuned_node(2);

@@ -3,6 +3,7 @@
 use crate::fixture::*;
 
 #[test]
+#[ignore = "not on linux: it is about NVIDIA's driver"]
 fn a_gid_shows_and_serves_only_in_the_namespace_of_its_interface() {
     fresh_node(0);
     add_soft_roce();
@@ -39,6 +40,7 @@ fn a_gid_shows_and_serves_only_in_the_namespace_of_its_interface() {
 }
 
 #[test]
+#[ignore = "not on linux: it is about NVIDIA's driver"]
 fn a_move_makes_the_ipoib_interface_in_the_pod() {
     fresh_node(0);
     add_adapter("infiniband");
@@ -50,6 +52,7 @@ fn a_move_makes_the_ipoib_interface_in_the_pod() {
 }
 
 #[test]
+#[ignore = "not on linux: it is about NVIDIA's driver"]
 fn a_bundle_and_a_report_have_the_drivers_version() {
     fresh_node(1);
     let version = read("/sys/module/mlx5_core/version");
@@ -92,6 +95,7 @@ fn assert_doctor_says_that_it_cannot_send(pod: &Pod) {
 }
 
 #[test]
+#[ignore = "not on linux: it is about NVIDIA's driver"]
 fn doctor_names_a_roce_device_whose_pod_has_no_interface_on_it() {
     fresh_node(1);
     add_adapter(&format!("infiniband pci={}", pci(1)));
@@ -104,6 +108,7 @@ fn doctor_names_a_roce_device_whose_pod_has_no_interface_on_it() {
 }
 
 #[test]
+#[ignore = "not on linux: it is about NVIDIA's driver"]
 fn doctor_names_a_roce_device_whose_interface_is_in_another_pod() {
     fresh_node(1);
     Pod::new("other").take("vf0", "net1");
@@ -122,6 +127,7 @@ mod shared_mode {
     use crate::nri::runtime::Runtime;
 
     #[test]
+    #[ignore = "not on linux: it is about NVIDIA's driver"]
     fn doctor_names_a_sharer_that_has_no_interface_on_its_roce_device() {
         fresh_node(1);
         ip("link set vf0 up");
@@ -134,6 +140,7 @@ mod shared_mode {
     }
 
     #[test]
+    #[ignore = "not on linux: it is about NVIDIA's driver"]
     fn doctor_names_a_pod_that_has_only_claimed_its_roce_device() {
         fresh_node(1);
         ip("link set vf0 up");

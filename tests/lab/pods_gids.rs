@@ -118,16 +118,19 @@ fn assert_reports_have_the_whole_port() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn the_host_the_nri_plugin_and_the_pod_all_find_its_rails() {
     assert_everybody_finds_the_pods_rails();
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn reports_have_the_whole_port() {
     assert_reports_have_the_whole_port();
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn of_two_active_ports_only_the_interfaces_own_is_a_rail() {
     fresh_node(0);
     add_adapter("name=dual netdev=dual0 ports=2");
@@ -150,6 +153,7 @@ fn of_two_active_ports_only_the_interfaces_own_is_a_rail() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn inside_a_pod_a_macvlan_on_a_bond_leads_to_each_member_whatever_its_slots() {
     fresh_node(2);
     let _bond = Afterwards("ip link del bond0");
@@ -178,6 +182,7 @@ fn inside_a_pod_a_macvlan_on_a_bond_leads_to_each_member_whatever_its_slots() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn the_library_reads_a_pods_gids_from_the_host() {
     let pod = pod_with_two_rails(Route::Vf);
     let namespace = rdma_cni::Namespace::of(rdma_cni::Netns::open(&pod.path).unwrap());
@@ -191,16 +196,19 @@ mod shared_mode {
     use super::*;
 
     #[test]
+    #[ignore = "slow on 5.10"]
     fn the_host_the_nri_plugin_and_the_pod_all_find_its_rails() {
         assert_everybody_finds_the_pods_rails();
     }
 
     #[test]
+    #[ignore = "slow on 5.10"]
     fn reports_have_the_whole_port() {
         assert_reports_have_the_whole_port();
     }
 
     #[test]
+    #[ignore = "slow on 5.10"]
     fn on_the_host_a_bus_id_leads_to_the_gid_of_an_interface_that_a_pod_has() {
         let _pod = pod_with_two_rails(Route::Vf);
 

@@ -210,6 +210,7 @@ fn resolve_and_a_filter_read_no_more_than_they_need() {
 }
 
 #[test]
+#[ignore = "not on 5.10: UD fails on a Soft-RoCE device that has moved"]
 fn a_pods_counters_rise_by_what_a_pingpong_sent() {
     fresh_node(1);
     add_soft_roce();

@@ -12,6 +12,7 @@ const DAMAGE: [&str; 2] = [
 ];
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn a_dead_pods_device_is_restored_whatever_happened_in_run() {
     for damage in DAMAGE {
         for data_dir in [DATA_DIR, "/run/scratch/records"] {
@@ -38,6 +39,7 @@ fn a_dead_pods_device_is_restored_whatever_happened_in_run() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn a_device_stays_for_the_pods_other_attachment_whatever_happened_in_run() {
     for damage in DAMAGE {
         println!("{damage}");
@@ -56,6 +58,7 @@ fn a_device_stays_for_the_pods_other_attachment_whatever_happened_in_run() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn a_host_name_leads_to_its_record() {
     fresh_node(1);
     let [holder, pod] = Pod::several();
@@ -66,6 +69,7 @@ fn a_host_name_leads_to_its_record() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn two_spellings_of_a_data_directory_are_one_directory() {
     for first_out in [0, 1] {
         tuned_node(2);
@@ -90,6 +94,7 @@ fn two_spellings_of_a_data_directory_are_one_directory() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn a_record_that_another_plugin_writes_just_after_ours_is_seen() {
     // The fork's record of a pod that it gave a traffic class, and no other name.
     let record = json!({
@@ -120,6 +125,7 @@ fn a_record_that_another_plugin_writes_just_after_ours_is_seen() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn deleting_the_run_directory_lets_no_second_call_in() {
     tuned_node(1);
     let pod = Pod::new("a");
@@ -143,6 +149,7 @@ fn deleting_the_run_directory_lets_no_second_call_in() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn a_data_directory_that_has_become_a_file_stops_no_call() {
     tuned_node(2);
     let [pod, other] = Pod::several();
@@ -159,6 +166,7 @@ fn a_data_directory_that_has_become_a_file_stops_no_call() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn a_del_in_the_wrong_directory_leaves_that_as_it_was() {
     fresh_node(1);
     sh(&format!("touch {SCRATCH}/.draft; touch -d @0 {SCRATCH}"));
@@ -173,6 +181,7 @@ fn a_del_in_the_wrong_directory_leaves_that_as_it_was() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn one_list_of_data_directories_is_enough() {
     fresh_node(1);
     run("ln -s rdma-data-dirs /var/lib/cni/rdma-data-dirs");

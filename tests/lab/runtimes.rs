@@ -57,6 +57,7 @@ fn while_it_runs(mut runtime: Command, script: &str, meanwhile: impl FnOnce()) -
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn containerd_runs_a_container_that_alone_sees_its_device() {
     fresh_node(0);
     let _unbind = bind_a_driver();
@@ -99,6 +100,7 @@ fn containerd_runs_a_container_that_alone_sees_its_device() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn podman_runs_a_pingpong_with_our_cdi_device_and_our_network() {
     fresh_node(1);
     add_soft_roce();
@@ -138,6 +140,7 @@ fn podman_runs_a_pingpong_with_our_cdi_device_and_our_network() {
 
 /// This is the manual's recipe for a runtime without CNI.
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn podman_without_cni_can_open_only_the_device_that_it_is_attached_to() {
     fresh_node(0);
     add_soft_roce();

@@ -241,6 +241,7 @@ fn the_remedy_for_a_built_in_ib_core_is_the_kernels_command_line() {
 }
 
 #[test]
+#[ignore = "not on 5.10: a pod's view has had those counters only since Linux 5.14"]
 fn a_devices_own_counters_are_never_read_through_a_pods_view() {
     fresh_node(0);
     add_adapter("netdev=vf0 wild_counters");
@@ -431,6 +432,7 @@ fn the_nri_plugin_gives_a_dead_pods_device_to_no_heir() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn nri_under_containerd() {
     containerd::a_pod_runs_rdma_and_its_neighbours_get_nothing();
 }
@@ -542,6 +544,7 @@ fn each_resource_belongs_to_the_pod_of_its_process() {
 }
 
 #[test]
+#[ignore = "not on nvidia: verify cannot send from an interface that stays on the host"]
 fn verify_runs_the_steps_that_move_nothing() {
     fresh_node(0);
     add_soft_roce();

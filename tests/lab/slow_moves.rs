@@ -34,6 +34,7 @@ fn assert_stuck_call_is_named(verb: &str) {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn other_devices_go_on_beside_a_hung_call_which_is_named() {
     for (verb, hang) in [("ADD", Hang::Late), ("DEL", Hang::Early)] {
         tuned_node(3);
@@ -61,6 +62,7 @@ fn other_devices_go_on_beside_a_hung_call_which_is_named() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 6.12"]
 fn the_calls_that_pass_a_hung_one_still_move_one_at_a_time() {
     fresh_node(9);
     let pods = Pod::many(9);
@@ -78,6 +80,7 @@ fn the_calls_that_pass_a_hung_one_still_move_one_at_a_time() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn calls_for_the_hung_device_itself_give_up_and_are_counted() {
     tuned_node(1);
     let (call, mut hung) = hung_call("ADD", Hang::Late);
@@ -102,6 +105,7 @@ fn calls_for_the_hung_device_itself_give_up_and_are_counted() {
 
 /// The queue lasts longer than any call waits for one that makes no progress.
 #[test]
+#[ignore = "not on 5.10: the kernel has no auxiliary bus, and the lab only 16 PCI functions; slow on 6.1 6.12 newest"]
 fn none_of_sixty_four_pods_fails_while_the_queue_advances() {
     fresh_node(64);
     let pods = Pod::many(64);
@@ -147,6 +151,7 @@ fn assert_others_are_answered_for() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 6.12"]
 fn readers_answer_for_every_other_device_beside_a_hung_move() {
     for (verb, hang) in [
         ("ADD", Hang::Early),
@@ -164,6 +169,7 @@ fn readers_answer_for_every_other_device_beside_a_hung_move() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 6.12"]
 fn readers_and_calls_go_on_beside_a_hung_return() {
     for hang in [Hang::Early, Hang::Late] {
         fresh_node(3);

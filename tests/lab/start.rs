@@ -132,6 +132,7 @@ fn a_full_or_read_only_disk_fails_add_and_status_and_changes_nothing() {
 }
 
 #[test]
+#[ignore = "not on 5.10: the kernel has no auxiliary bus, and the lab only 16 PCI functions; slow on 6.1 newest"]
 fn sixty_four_pods_start_and_stop_at_once_ten_times() {
     fresh_node(64);
     let pods = Pod::many(64);

@@ -11,6 +11,7 @@ fn adapter_with_sub_device() {
 }
 
 #[test]
+#[ignore = "not on 5.10 6.1: sub-devices came with Linux 6.11"]
 fn add_refuses_before_anything_changes() {
     adapter_with_sub_device();
     let pod = Pod::new("a");
@@ -29,6 +30,7 @@ fn add_refuses_before_anything_changes() {
 }
 
 #[test]
+#[ignore = "not on 5.10 6.1: sub-devices came with Linux 6.11"]
 fn one_that_is_made_while_add_waits_for_its_turn_counts_too() {
     fresh_node(0);
     add_adapter("infiniband");
@@ -44,6 +46,7 @@ fn one_that_is_made_while_add_waits_for_its_turn_counts_too() {
 }
 
 #[test]
+#[ignore = "not on 5.10 6.1: sub-devices came with Linux 6.11"]
 fn a_sub_device_in_another_namespace_counts_too() {
     adapter_with_sub_device();
     let [pod, other] = Pod::several();
@@ -56,6 +59,7 @@ fn a_sub_device_in_another_namespace_counts_too() {
 }
 
 #[test]
+#[ignore = "not on 5.10 6.1: sub-devices came with Linux 6.11"]
 fn another_devices_sub_device_is_no_reason() {
     adapter_with_sub_device();
     add_adapter("infiniband");
@@ -68,6 +72,7 @@ fn another_devices_sub_device_is_no_reason() {
 }
 
 #[test]
+#[ignore = "not on 5.10 6.1: sub-devices came with Linux 6.11"]
 fn move_device_refuses_too() {
     adapter_with_sub_device();
     let pod = Pod::new("a");
@@ -80,6 +85,7 @@ fn move_device_refuses_too() {
 }
 
 #[test]
+#[ignore = "not on 5.10 6.1: sub-devices came with Linux 6.11"]
 fn del_deletes_a_sub_device_that_the_pod_made() {
     for dies_first in [false, true] {
         fresh_node(0);
@@ -107,6 +113,7 @@ fn del_deletes_a_sub_device_that_the_pod_made() {
 }
 
 #[test]
+#[ignore = "not on 5.10 6.1: sub-devices came with Linux 6.11"]
 fn a_late_del_spares_the_next_pods_sub_device() {
     fresh_node(0);
     add_adapter("infiniband");
@@ -123,6 +130,7 @@ fn a_late_del_spares_the_next_pods_sub_device() {
 }
 
 #[test]
+#[ignore = "not on 5.10 6.1: sub-devices came with Linux 6.11"]
 fn doctor_names_the_sub_device_that_keeps_a_device_on_the_host() {
     fresh_node(0);
     add_adapter("infiniband");

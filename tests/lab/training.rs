@@ -65,6 +65,7 @@ fn assert_only_its_own_interface_serves(pod: &Pod, rail: usize, address: &str) {
 
 /// Soft-RoCE works in two namespaces only from Linux 7.3.
 #[test]
+#[ignore = "not on 5.10 6.1 6.12: Soft-RoCE works in only one namespace before Linux 7.3"]
 fn each_rail_carries_traffic_between_two_namespaces() {
     fresh_node(0);
     let pods: [Pod; 2] = Pod::several();

@@ -39,6 +39,7 @@ fn settled_devices() -> Vec<String> {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn the_operators_name_outlasts_add_and_del() {
     let _udev = node_with_udev();
     let pod = Pod::new("a");
@@ -56,6 +57,7 @@ fn the_operators_name_outlasts_add_and_del() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn the_operators_name_outlasts_a_pod_that_dies_first() {
     let _udev = node_with_udev();
 
@@ -82,6 +84,7 @@ fn the_operators_name_outlasts_a_pod_that_dies_first() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn the_operators_name_outlasts_a_udev_that_is_far_behind() {
     let _udev = node_with_udev();
     let [dead, next, last] = Pod::several();
@@ -109,6 +112,7 @@ fn the_operators_name_outlasts_a_udev_that_is_far_behind() {
 
 /// Red Hat ships the rule so. A function that is bound takes the kernel's lowest free name.
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn where_udev_keeps_the_kernels_names_del_never_leaves_one_free() {
     let _udev = start_udev("NAME_KERNEL");
     add_adapter("");

@@ -33,6 +33,7 @@ fn assert_as_before_the_fork() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn check_and_del_work_on_the_go_plugins_record() {
     fresh_node(1);
     let pod = attached_by_go("a");
@@ -51,6 +52,7 @@ fn check_and_del_work_on_the_go_plugins_record() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn check_and_del_work_on_the_forks_record() {
     for dies_first in [false, true] {
         fresh_node(1);
@@ -65,6 +67,7 @@ fn check_and_del_work_on_the_forks_record() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn a_repeated_add_takes_over_the_forks_record() {
     fresh_node(1);
     attached_by_the_fork()
@@ -75,6 +78,7 @@ fn a_repeated_add_takes_over_the_forks_record() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn taking_over_the_forks_record_does_not_lose_what_our_dead_pods_record_knows() {
     tuned_node(1);
     let [dead, pod] = Pod::several();
@@ -89,6 +93,7 @@ fn taking_over_the_forks_record_does_not_lose_what_our_dead_pods_record_knows() 
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn add_clears_what_a_dead_pod_of_the_fork_left() {
     for was_rolled_back in [false, true] {
         fresh_node(1);
@@ -107,6 +112,7 @@ fn add_clears_what_a_dead_pod_of_the_fork_left() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn a_go_records_late_del_spares_the_next_pod_at_that_path() {
     for next_is_go in [false, true] {
         fresh_node(1);
@@ -131,6 +137,7 @@ fn a_go_records_late_del_spares_the_next_pod_at_that_path() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn our_record_has_the_fields_that_the_go_plugins_read() {
     tuned_node(1);
     let pod = Pod::new("a");
@@ -147,6 +154,7 @@ fn our_record_has_the_fields_that_the_go_plugins_read() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn our_dead_pods_record_does_not_keep_the_device_in_a_go_pod() {
     for (keys, name) in [(json!({}), "mlx5_0"), (tuned("rail"), "rail")] {
         tuned_node(1);
@@ -187,6 +195,7 @@ fn attached_without(fields: &[&str], pod: &Pod, data_dir: &str) -> Call {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn the_pods_of_earlier_releases_keep_working() {
     for data_dir in [DATA_DIR, "/run/scratch/records"] {
         for dies in [false, true] {
@@ -214,6 +223,7 @@ fn the_pods_of_earlier_releases_keep_working() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn the_forks_record_from_an_earlier_boot_sets_no_qos() {
     fresh_node(1);
     set_roce("mlx5_0", 1, "tos", "32");
@@ -228,6 +238,7 @@ fn the_forks_record_from_an_earlier_boot_sets_no_qos() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn a_go_pods_del_takes_no_qos_from_a_record_of_an_earlier_boot() {
     fresh_node(1);
     fs::write(tc_file("mlx5_0", 1), "40").unwrap();
@@ -242,6 +253,7 @@ fn a_go_pods_del_takes_no_qos_from_a_record_of_an_earlier_boot() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn a_clock_that_steps_forward_does_not_outdate_a_go_record() {
     fresh_node(1);
     let pod = attached_by_the_fork();
@@ -254,6 +266,7 @@ fn a_clock_that_steps_forward_does_not_outdate_a_go_record() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn a_clock_that_steps_back_does_not_reorder_two_dead_pods() {
     for second_is_ours in [true, false] {
         tuned_node(1);

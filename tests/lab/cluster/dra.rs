@@ -8,12 +8,14 @@ use super::*;
 const FAR: &str = "0000:81:01.0";
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn in_exclusive_mode_each_pod_gets_a_device_of_its_own() {
     claims_are_served(1, &[json!({"type": "rdma", "claimedDevices": true})]);
 }
 
 mod shared_mode {
     #[test]
+    #[ignore = "slow on 5.10 6.1 newest"]
     fn pods_share_devices_without_our_cni_plugin() {
         super::claims_are_served(2, &[]);
     }

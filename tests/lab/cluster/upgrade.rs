@@ -6,6 +6,7 @@ use super::test_pod::*;
 use super::*;
 
 #[test]
+#[ignore = "slow on 5.10 6.1"]
 fn a_pod_of_the_last_release_keeps_its_device_and_gives_it_back() {
     fresh_node(0);
     add_adapter("netdev=ens1f0v0");

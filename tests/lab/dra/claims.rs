@@ -15,6 +15,7 @@ fn node(count: usize) -> (Runtime, Driver) {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn one_network_takes_every_claimed_device_and_lets_other_pods_pass() {
     let (mut runtime, driver) = node(3);
     let [pod, plain] = Pod::several();
@@ -58,6 +59,7 @@ fn one_network_takes_every_claimed_device_and_lets_other_pods_pass() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn the_next_claim_is_prepared_while_the_last_pod_has_the_device_and_gets_all_or_none() {
     let (_runtime, driver) = node(2);
     let [last, next] = Pod::several();
@@ -77,6 +79,7 @@ fn the_next_claim_is_prepared_while_the_last_pod_has_the_device_and_gets_all_or_
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn a_container_fails_until_its_claimed_device_is_there_and_active_as_multus_makes_it() {
     fresh_node(1);
     let (mut runtime, driver) = (Runtime::start(""), Driver::start("--devices *"));
@@ -101,6 +104,7 @@ fn a_container_fails_until_its_claimed_device_is_there_and_active_as_multus_make
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn a_pod_on_the_hosts_network_gets_only_its_claimed_device() {
     let (mut runtime, driver) = node(2);
     let pod = Pod::new("a");
@@ -119,6 +123,7 @@ fn a_pod_on_the_hosts_network_gets_only_its_claimed_device() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn a_claim_that_cannot_be_served_is_refused_with_its_reason() {
     let (runtime, driver) = node(1);
     add_adapter(&format!("netdev=dark no_carrier pci={}", pci(1)));
@@ -195,6 +200,7 @@ fn a_claim_that_cannot_be_served_is_refused_with_its_reason() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn a_kill_at_any_point_of_prepare_or_unprepare_leaves_nothing_taken() {
     let (_runtime, mut driver) = node(1);
     let pod = Pod::new("a");

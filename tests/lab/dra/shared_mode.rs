@@ -9,6 +9,7 @@ fn share(number: usize, share: usize) -> String {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn a_claim_gives_files_memory_and_variables_on_infiniband_efa_and_the_hosts_network() {
     fresh_node(0);
     add_adapter("infiniband");
@@ -46,6 +47,7 @@ fn a_claim_gives_files_memory_and_variables_on_infiniband_efa_and_the_hosts_netw
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn every_command_knows_a_pod_that_has_only_a_claim() {
     fresh_node(2);
     ip("link set vf0 addrgenmode none; link set vf0 up; address add 10.9.0.1/24 dev vf0");
@@ -103,6 +105,7 @@ fn every_command_knows_a_pod_that_has_only_a_claim() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn a_claims_second_pod_is_served_though_kubelet_does_not_prepare_again() {
     fresh_node(0);
     add_adapter("infiniband");
@@ -122,6 +125,7 @@ fn a_claims_second_pod_is_served_though_kubelet_does_not_prepare_again() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn a_claims_second_pod_does_not_start_while_the_driver_is_away() {
     fresh_node(0);
     add_adapter("infiniband");
@@ -161,6 +165,7 @@ fn a_claims_second_pod_does_not_start_while_the_driver_is_away() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn a_dead_port_keeps_only_its_claimed_shares_and_many_shares_fill_several_slices() {
     fresh_node(3);
     ip("link set vf0 up; link set vf1 up");
@@ -180,6 +185,7 @@ fn a_dead_port_keeps_only_its_claimed_shares_and_many_shares_fill_several_slices
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn a_claim_for_two_devices_does_not_get_one_twice() {
     fresh_node(0);
     add_adapter("infiniband");

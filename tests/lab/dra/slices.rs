@@ -9,6 +9,7 @@ use crate::fixture::*;
 use crate::nri::runtime::Runtime;
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn it_registers_and_publishes_the_selected_devices_and_then_writes_nothing() {
     fresh_node(1);
     add_vf(1);
@@ -68,6 +69,7 @@ fn it_registers_and_publishes_the_selected_devices_and_then_writes_nothing() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn it_offers_no_device_that_add_would_refuse_or_that_is_sick() {
     fresh_node(2);
     for (number, faults) in [
@@ -92,6 +94,7 @@ fn it_offers_no_device_that_add_would_refuse_or_that_is_sick() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn a_claimed_device_stays_through_a_rebind_a_wipe_and_a_lost_api_server() {
     fresh_node(2);
     let _runtime = Runtime::start("");

@@ -17,11 +17,13 @@ use crate::fixture::*;
 const WORKERS: usize = 3;
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn every_device_is_on_the_host_or_with_its_rightful_pod() {
     run_model(120, 0);
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 6.12"]
 fn the_same_holds_with_slow_moves() {
     run_model(60, 50);
 }

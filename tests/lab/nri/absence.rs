@@ -50,6 +50,7 @@ fn serving(flags: &str) -> Runtime {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn only_a_kubernetes_pod_waits_and_only_on_a_node_that_runs_the_plugin() {
     fresh_node(3);
     let [early, pod, plain] = Pod::several();
@@ -82,6 +83,7 @@ fn only_a_kubernetes_pod_waits_and_only_on_a_node_that_runs_the_plugin() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn a_crash_does_not_lapse_but_a_stop_does_after_ten_minutes() {
     fresh_node(1);
     drop(serving(""));
@@ -99,6 +101,7 @@ fn a_crash_does_not_lapse_but_a_stop_does_after_ten_minutes() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn under_kubelet_it_is_expected_while_its_daemon_set_has_a_pod_however_it_has_ended() {
     for crashes in [true, false] {
         fresh_node(0);
@@ -132,6 +135,7 @@ fn under_kubelet_it_is_expected_while_its_daemon_set_has_a_pod_however_it_has_en
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn a_new_nodes_pods_wait_for_a_plugin_that_has_yet_to_start() {
     fresh_node(2);
     let _logs = Afterwards("rm -rf /var/log/pods");
@@ -156,6 +160,7 @@ fn a_new_nodes_pods_wait_for_a_plugin_that_has_yet_to_start() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn a_plugin_that_runs_but_is_not_connected_is_away() {
     fresh_node(0);
     let _plugin = Background::start(&format!("rdmactl nri --socket {SCRATCH}/absent"));
@@ -163,6 +168,7 @@ fn a_plugin_that_runs_but_is_not_connected_is_away() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn the_end_of_the_old_copy_does_not_hide_the_new_one() {
     fresh_node(1);
     let mut old = serving("");

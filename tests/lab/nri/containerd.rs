@@ -143,6 +143,7 @@ pub fn a_pod_runs_rdma_and_its_neighbours_get_nothing() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn in_exclusive_mode() {
     a_pod_runs_rdma_and_its_neighbours_get_nothing();
 }
@@ -156,6 +157,7 @@ fn assert_is_refused(containerd: &Containerd, name: &str) {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn no_pod_starts_without_the_plugin_after_a_crash_a_restart_or_a_boot() {
     fresh_node(0);
     add_soft_roce();

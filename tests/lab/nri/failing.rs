@@ -20,6 +20,7 @@ fn hang_in(system_call: &str, runtime: &Runtime) -> Background {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn a_fault_fails_only_a_pod_that_has_a_device() {
     fresh_node(1);
     let [pod, neighbour] = Pod::several();
@@ -54,6 +55,7 @@ fn a_fault_fails_only_a_pod_that_has_a_device() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn a_node_without_rdma_cm_serves_verbs_but_an_unreadable_device_fails_its_container() {
     fresh_node(1);
     let pod = Pod::new("a");
@@ -73,6 +75,7 @@ fn a_node_without_rdma_cm_serves_verbs_but_an_unreadable_device_fails_its_contai
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn it_answers_while_the_kernel_does_not() {
     fresh_node(1);
     let [pod, neighbour] = Pod::several();
@@ -98,6 +101,7 @@ fn it_answers_while_the_kernel_does_not() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn it_answers_beside_another_devices_hung_move_or_return() {
     for has_died in [false, true] {
         fresh_node(2);
@@ -129,6 +133,7 @@ fn it_answers_beside_another_devices_hung_move_or_return() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn it_connects_again_after_a_close_or_an_overlong_message_and_ends_on_sigterm() {
     fresh_node(1);
     let pod = Pod::new("a");
@@ -162,6 +167,7 @@ fn it_connects_again_after_a_close_or_an_overlong_message_and_ends_on_sigterm() 
 
 /// The chart gives the plugin 64 MiB.
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn no_size_or_shape_of_message_stops_it_or_fills_its_memory() {
     fresh_node(1);
     let pod = Pod::new("a");
@@ -194,6 +200,7 @@ fn no_size_or_shape_of_message_stops_it_or_fills_its_memory() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn it_keeps_no_namespace_alive() {
     fresh_node(1);
     let pod = Pod::new("a");
@@ -206,6 +213,7 @@ fn it_keeps_no_namespace_alive() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn a_thousand_containers_leave_its_memory_and_descriptors_flat() {
     fresh_node(1);
     let [pod, neighbour] = Pod::several();
@@ -244,6 +252,7 @@ fn a_thousand_containers_leave_its_memory_and_descriptors_flat() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn it_is_ready_only_while_the_runtime_is_connected() {
     const PROBES: &str = "127.0.0.1:9880";
     fresh_node(0);

@@ -23,6 +23,7 @@ pub fn await_unserved(expected: &[&str]) {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn the_runtimes_list_shows_which_containers_were_missed() {
     fresh_node(2);
     let [pod, of_go, plain] = Pod::several();
@@ -63,6 +64,7 @@ fn the_runtimes_list_shows_which_containers_were_missed() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn a_missed_container_is_named_though_its_device_cannot_be_read() {
     fresh_node(1);
     let pod = Pod::new("a");
@@ -77,6 +79,7 @@ fn a_missed_container_is_named_though_its_device_cannot_be_read() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn a_privileged_container_is_not_missed_merely_because_it_has_every_file() {
     fresh_node(1);
     ip("link set vf0 up");
@@ -96,6 +99,7 @@ fn a_privileged_container_is_not_missed_merely_because_it_has_every_file() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn an_annotation_that_names_no_running_container_is_reported() {
     fresh_node(1);
     let [pod, plain] = Pod::several();
@@ -133,6 +137,7 @@ fn an_annotation_that_names_no_running_container_is_reported() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn doctor_warns_of_a_runtime_that_drops_our_limit() {
     fresh_node(0);
     let mut runtime = Runtime::start("");

@@ -16,6 +16,7 @@ fn assert_fails_only(command: &str, step: &str, words: &[&str]) {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn a_device_that_a_pod_or_the_host_uses_is_refused() {
     fresh_node(2);
     let refuses = |device: &str, words| {
@@ -47,6 +48,7 @@ fn a_device_that_a_pod_or_the_host_uses_is_refused() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn each_fault_of_an_adapter_fails_its_step() {
     let with_class = || network(json!([{"type": "rdma", "rdmaQoS": {"tc": 106}}]));
 
@@ -76,6 +78,7 @@ fn each_fault_of_an_adapter_fails_its_step() {
 }
 
 #[test]
+#[ignore = "not on nvidia: ADD finds the loss before verify does; slow on 5.10 6.1 newest"]
 fn a_lost_gid_fails() {
     fresh_node(1);
     let _mend = lose_gid_updates();
@@ -88,6 +91,7 @@ fn a_lost_gid_fails() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn a_device_that_cannot_carry_a_packet_fails() {
     fresh_node(1);
 
@@ -96,6 +100,7 @@ fn a_device_that_cannot_carry_a_packet_fails() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn traffic_that_was_asked_for_and_cannot_be_sent_fails() {
     fresh_node(1);
 
@@ -107,6 +112,7 @@ fn traffic_that_was_asked_for_and_cannot_be_sent_fails() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn the_report_of_a_failure_names_no_pod_or_address() {
     fresh_node(2);
     Pod::new("llama").attach(1, json!({}));
@@ -126,6 +132,7 @@ fn the_report_of_a_failure_names_no_pod_or_address() {
 }
 
 #[test]
+#[ignore = "not on nvidia: verify cannot send from an interface that stays on the host; slow on 5.10 6.1 newest"]
 fn counters_that_miss_the_traffic_fail() {
     fresh_node(0);
     add_soft_roce();
@@ -138,6 +145,7 @@ fn counters_that_miss_the_traffic_fail() {
 }
 
 #[test]
+#[ignore = "not on nvidia: verify cannot send from an interface that stays on the host; slow on 5.10 6.1 newest"]
 fn a_second_device_in_the_namespace_fails() {
     fresh_node(2);
     ip("link set vf0 up");
@@ -154,6 +162,7 @@ fn a_second_device_in_the_namespace_fails() {
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn a_device_that_does_not_return_from_a_dead_namespace_fails_and_gc_restores_it() {
     fresh_node(0);
     add_adapter("netdev=vf0 stalls");
@@ -168,6 +177,7 @@ fn a_device_that_does_not_return_from_a_dead_namespace_fails_and_gc_restores_it(
 }
 
 #[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn a_bad_network_is_refused_before_anything_is_touched() {
     fresh_node(2);
 

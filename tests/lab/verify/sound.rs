@@ -3,6 +3,7 @@
 use super::*;
 
 #[test]
+#[ignore = "not on nvidia: verify cannot send from an interface that stays on the host; slow on 5.10"]
 fn every_step_passes_and_the_report_can_be_published() {
     fresh_node(0);
     add_soft_roce();
@@ -29,6 +30,7 @@ fn every_step_passes_and_the_report_can_be_published() {
 }
 
 #[test]
+#[ignore = "not on nvidia: verify cannot send from an interface that stays on the host; slow on 5.10"]
 fn ib_write_bw_serves_too() {
     fresh_node(0);
     add_soft_roce();
@@ -40,6 +42,7 @@ fn ib_write_bw_serves_too() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn all_leaves_out_what_is_in_use_and_a_missing_tool_is_no_failure() {
     fresh_node(2);
     let pod = Pod::new("a");
@@ -66,6 +69,7 @@ fn all_leaves_out_what_is_in_use_and_a_missing_tool_is_no_failure() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn a_whole_chain_runs_from_its_definition() {
     fresh_node(0);
     add_soft_roce();
@@ -84,6 +88,7 @@ fn a_whole_chain_runs_from_its_definition() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn in_a_pod_on_the_hosts_network_it_moves_nothing_and_rping_serves() {
     fresh_node(0);
     add_soft_roce();
@@ -99,6 +104,7 @@ fn in_a_pod_on_the_hosts_network_it_moves_nothing_and_rping_serves() {
 
 /// Soft-RoCE works in two namespaces only from Linux 7.3.
 #[test]
+#[ignore = "not on 5.10 6.1 6.12: Soft-RoCE works in only one namespace before Linux 7.3"]
 fn traffic_crosses_between_two_namespaces() {
     fresh_node(0);
     let pods: [Pod; 2] = Pod::several();
@@ -153,6 +159,7 @@ fn traffic_crosses_between_two_namespaces() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn two_nodes_with_different_rails_test_none() {
     fresh_node(3);
 

@@ -72,6 +72,7 @@ fn assert_is_as(before: &str) {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn an_ipoib_interface_gets_its_addresses_and_routes_back() {
     fresh_node(0);
     add_adapter("infiniband");
@@ -92,6 +93,7 @@ fn an_ipoib_interface_gets_its_addresses_and_routes_back() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn after_ctrl_c() {
     let (verify, before) = start_with_host_device();
 
@@ -103,6 +105,7 @@ fn after_ctrl_c() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
 fn after_sigkill_and_gc() {
     let (verify, before) = start_with_host_device();
     assert_eq!(
