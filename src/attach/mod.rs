@@ -17,7 +17,7 @@ mod request;
 mod select;
 
 pub(crate) use self::add::{Attached, attach};
-pub(crate) use self::del::{Outcome, Reason, detach, find_record};
+pub(crate) use self::del::{NothingToRestore, Outcome, detach, find_record};
 pub(crate) use self::error::{AttachError, WantedDevice};
 pub use self::gc::stale::GcReport;
 pub(crate) use self::guard::ensure_may_leave_host;

@@ -7,7 +7,7 @@ use super::Node;
 use crate::error::{Error, Result};
 use crate::kernel::netns::Netns;
 use crate::state::record::Record;
-use crate::survey::Pods;
+use crate::survey::PodFinder;
 use crate::survey::runtime::by_control_group;
 
 impl Node {
@@ -47,7 +47,7 @@ impl Node {
 
 /// A path to the namespace of each container whose ID starts with `prefix`, by that ID.
 fn by_record(records: &[Record], prefix: &str) -> Result<BTreeMap<String, PathBuf>> {
-    let mut pods = Pods::default();
+    let mut pods = PodFinder::default();
     let mut matches = BTreeMap::new();
 
     for identity in records.iter().filter_map(Record::identity) {

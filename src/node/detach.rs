@@ -25,14 +25,14 @@ pub struct DetachOptions {
 }
 
 /// The same, as it can be compared with a record.
-struct Scope {
+struct DetachScope {
     path: Option<PathBuf>,
     /// That of the namespace which is at the path now.
     inode: Option<u64>,
     pod: Option<String>,
 }
 
-impl Scope {
+impl DetachScope {
     fn of(options: &DetachOptions) -> Result<Self> {
         let mut scope = Self {
             path: None,
@@ -78,7 +78,7 @@ impl Node {
         device: &DeviceRef,
         options: &DetachOptions,
     ) -> Result<Option<DeviceName>> {
-        let scope = Scope::of(options)?;
+        let scope = DetachScope::of(options)?;
         let mut records = self.store.load();
         let own = direct_records(&records.all, device, &scope)?;
         if own.is_empty() {
@@ -96,7 +96,7 @@ impl Node {
 
     /// The devices that [`Self::detach`] would find attached with these options, each once.
     pub fn attached(&self, options: &DetachOptions) -> Result<Vec<DeviceRef>> {
-        let scope = Scope::of(options)?;
+        let scope = DetachScope::of(options)?;
         let mut records = self.store.load();
         records.ensure_complete()?;
 
@@ -139,7 +139,7 @@ impl Node {
 
     /// For a device that has no direct attachment in the scope: fails if it is unknown, or is in
     /// the scope by other means.
-    fn ensure_is_not_held(&self, wanted: &DeviceRef, scope: &Scope) -> Result<()> {
+    fn ensure_is_not_held(&self, wanted: &DeviceRef, scope: &DetachScope) -> Result<()> {
         let mut devices = self.inventory()?.devices;
         devices.retain(|device| {
             wanted.fits(device.bus_id.as_ref(), [&device.host_name, &device.name])
@@ -179,7 +179,7 @@ impl Node {
 fn direct_records<'a>(
     records: &'a [Record],
     device: &DeviceRef,
-    scope: &Scope,
+    scope: &DetachScope,
 ) -> Result<Vec<(&'a Record, &'a Identity)>> {
     let mut found = Vec::new();
     for record in records {

@@ -104,7 +104,7 @@ fn ensure_is_one_pod(running: &RunningPods, claimants: &[Claimant]) -> Result<()
 
 /// A deleted pod of the same name may still have a namespace, which a process keeps.
 fn by_records(records: &[Record], name: &str) -> Result<RunningPods> {
-    let mut finder = survey::Pods::default();
+    let mut finder = survey::PodFinder::default();
     let mut pods = RunningPods::new();
 
     for identity in records.iter().filter_map(Record::identity) {

@@ -34,7 +34,7 @@ pub enum Library {
 }
 
 /// What a library calls its variables.
-struct Names {
+struct LibraryNames {
     devices: &'static str,
     /// What comes before the list of devices.
     devices_prefix: &'static str,
@@ -69,22 +69,22 @@ impl Library {
         Ok(libraries)
     }
 
-    fn names(self) -> Names {
+    fn names(self) -> LibraryNames {
         match self {
-            Self::Nccl => Names {
+            Self::Nccl => LibraryNames {
                 devices: "NCCL_IB_HCA",
                 // Without this, NCCL takes mlx5_1 for a prefix, which mlx5_10 has too.
                 devices_prefix: "=",
                 gid_index: "NCCL_IB_GID_INDEX",
                 traffic_class: "NCCL_IB_TC",
             },
-            Self::Ucx => Names {
+            Self::Ucx => LibraryNames {
                 devices: "UCX_NET_DEVICES",
                 devices_prefix: "",
                 gid_index: "UCX_IB_GID_INDEX",
                 traffic_class: "UCX_IB_TRAFFIC_CLASS",
             },
-            Self::Nvshmem => Names {
+            Self::Nvshmem => LibraryNames {
                 devices: NVSHMEM_DEVICES,
                 devices_prefix: "",
                 gid_index: "NVSHMEM_IB_GID_INDEX",

@@ -51,7 +51,7 @@ fn best_in_table(
     // The best GID has the rank 0, and one that is not the interface's has none.
     let rank_of = |gid: Ipv6Addr| match expected {
         Some(gids) => gids.iter().position(|other| *other == gid),
-        None => Some(Kind::of(gid, is_link_local(gid)) as usize),
+        None => Some(AddressKind::of(gid, is_link_local(gid)) as usize),
     };
 
     let mut candidates = Vec::new();
@@ -93,7 +93,7 @@ pub(crate) fn gid_of_port(
 pub(crate) fn best_gid(mut gids: Vec<Gid>) -> Option<Gid> {
     gids.retain(|slot| slot.gid_type == Some(GidType::RoceV2));
     gids.into_iter()
-        .min_by_key(|slot| Kind::of(slot.gid, is_link_local(slot.gid)))
+        .min_by_key(|slot| AddressKind::of(slot.gid, is_link_local(slot.gid)))
 }
 
 /// The GIDs that a mapping's interface gives rise to and that its port's table lacks. `sysfs` is
@@ -154,7 +154,7 @@ fn best_first(mut addresses: Vec<Address>) -> Vec<Ipv6Addr> {
     addresses.retain(|address| address.has_gid);
     addresses.sort_by_key(|address| {
         let is_local = address.has_local_scope || is_link_local(address.gid);
-        (Kind::of(address.gid, is_local), !address.is_primary)
+        (AddressKind::of(address.gid, is_local), !address.is_primary)
     });
     addresses.iter().map(|address| address.gid).collect()
 }
@@ -169,14 +169,14 @@ pub(crate) fn is_link_local(gid: Ipv6Addr) -> bool {
 
 /// The kinds of address, the best first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Kind {
+enum AddressKind {
     RoutableIpv4,
     RoutableIpv6,
     LocalIpv4,
     LocalIpv6,
 }
 
-impl Kind {
+impl AddressKind {
     fn of(gid: Ipv6Addr, is_local: bool) -> Self {
         match (gid.to_ipv4_mapped(), is_local) {
             (Some(_), false) => Self::RoutableIpv4,

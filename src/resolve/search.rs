@@ -15,12 +15,12 @@ use crate::types::link::Link;
 const MAX_DEPTH: usize = 8;
 
 /// A namespace in which devices are looked for.
-type Scope<'a> = (&'a Namespace, Location);
+type SearchedNamespace<'a> = (&'a Namespace, Location);
 
 pub(crate) struct Search<'a> {
     asked: &'a Namespace,
     host: Option<&'a Namespace>,
-    scopes: Vec<Scope<'a>>,
+    scopes: Vec<SearchedNamespace<'a>>,
     /// The only devices whose GID tables are worth a search, if the caller knows that.
     among: Option<&'a [DeviceName]>,
     saw_a_move: Cell<bool>,

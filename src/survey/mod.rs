@@ -23,7 +23,7 @@ pub(crate) use self::host::{Host, Standing};
 pub(crate) use self::matching::SurveyedDevice;
 pub(crate) use self::patience::Patience;
 pub use self::place::Place;
-pub(crate) use self::pods::{Pod, Pods};
+pub(crate) use self::pods::{Pod, PodFinder};
 use self::snapshot::Snapshot;
 pub(crate) use self::snapshot::{Parents, Reach};
 use self::verdict::Judge;

@@ -50,12 +50,12 @@ type Paths = BTreeMap<u64, PathBuf>;
 
 /// Finds the pods of records. It reads the table of mounts, and the processes, once at most.
 #[derive(Default)]
-pub(crate) struct Pods {
+pub(crate) struct PodFinder {
     mounted: Option<Paths>,
     of_processes: Option<Paths>,
 }
 
-impl Pods {
+impl PodFinder {
     /// The pod, if it runs: its namespace is at the recorded path or is mounted at another, as it
     /// can be in a container. The runtime removes the mount with the pod.
     pub fn running(&mut self, identity: &Identity) -> Result<Option<Pod>> {

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use super::host::Host;
 use super::locate::{ParentDevices, count_devices};
 use super::place::Place;
-use super::pods::{Pod, Pods};
+use super::pods::{Pod, PodFinder};
 use crate::error::{Error, Result};
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::Device;
@@ -232,7 +232,7 @@ impl Snapshot {
                 .extend(records.filter_map(|record| record.identity_in(&host.boot_id).cloned()));
         }
 
-        let mut pods = Pods::default();
+        let mut pods = PodFinder::default();
         for identity in identities {
             if !is_wanted(identity.netns) || self.visited.contains(&identity.netns.inode) {
                 continue;

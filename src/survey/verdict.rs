@@ -4,7 +4,7 @@ use super::host::Host;
 use super::locate::{DeviceLocation, Located};
 use super::matching::{self, SurveyedDevice};
 use super::place::Place;
-use super::pods::Pods;
+use super::pods::PodFinder;
 use super::snapshot::{NodeSnapshot, ParentSnapshot};
 use crate::error::{Error, Result};
 use crate::files;
@@ -28,12 +28,12 @@ pub(super) struct Verdict {
 pub(super) struct Judge<'a> {
     host: &'a Host,
     node: &'a NodeSnapshot,
-    pods: Pods,
+    pods: PodFinder,
 }
 
 impl<'a> Judge<'a> {
     pub fn new(host: &'a Host, node: &'a NodeSnapshot) -> Self {
-        let pods = Pods::default();
+        let pods = PodFinder::default();
         Self { host, node, pods }
     }
 

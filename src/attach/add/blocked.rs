@@ -3,14 +3,14 @@
 //! That decides whether ADD waits, since a dead pod's device comes back and a running pod's does
 //! not. It can take a look into every namespace, so it is done without the lock.
 
-use crate::attach::change::locked::Call;
+use crate::attach::change::locked::Operation;
 use crate::attach::error::{AttachError, Obstacle, WantedDevice};
 use crate::attach::select::devices_behind;
 use crate::error::{Error, Result};
 use crate::kernel::sysfs::VerbsDevice;
 use crate::resolve;
 use crate::survey::locate::{DeviceLocation, locate_alone};
-use crate::survey::{Host, Place, Pod, Pods, Survey, SurveyedDevice};
+use crate::survey::{Host, Place, Pod, PodFinder, Survey, SurveyedDevice};
 use crate::types::bus::Parent;
 use crate::types::device::DeviceName;
 
@@ -23,7 +23,7 @@ pub(super) struct Explanation {
 }
 
 impl Explanation {
-    pub fn find(call: &Call<'_>, pod: &Pod, obstacle: Obstacle) -> Result<Self> {
+    pub fn find(call: &Operation<'_>, pod: &Pod, obstacle: Obstacle) -> Result<Self> {
         let device = match &obstacle {
             Obstacle::Elsewhere(wanted) | Obstacle::NameReserved(wanted) => {
                 find(call, vec![wanted.parent.clone()], |device| {
@@ -67,7 +67,7 @@ impl Explanation {
 
 /// Of several devices that fit, one on the host is the least likely to be in the way.
 fn find(
-    call: &Call<'_>,
+    call: &Operation<'_>,
     parents: Vec<Parent>,
     fits: impl Fn(&SurveyedDevice) -> bool,
 ) -> Result<Option<SurveyedDevice>> {
@@ -181,14 +181,14 @@ fn explain_taken_name(name: &DeviceName, device: Option<&SurveyedDevice>) -> Att
 
 /// The interface may have a device all the same. The host sees nothing of a software device that is
 /// in a pod, nor of any device in mid-move.
-fn explain_bare_interface(call: &Call<'_>, pod: &Pod, ifname: &str) -> Result<AttachError> {
+fn explain_bare_interface(call: &Operation<'_>, pod: &Pod, ifname: &str) -> Result<AttachError> {
     let host = call.host;
     let mut error = AttachError::NoDeviceBehind(ifname.into());
     let Some(link) = pod.namespace.link(ifname)? else {
         return Ok(error);
     };
 
-    let mut pods = Pods::default();
+    let mut pods = PodFinder::default();
     for record in call.store.load().all {
         let Some(identity) = record.identity_in(&host.boot_id) else {
             continue;

@@ -2,10 +2,10 @@
 
 use log::warn;
 
-use crate::attach::change::locked::{Call, LockedParent};
+use crate::attach::change::locked::{LockedParent, Operation};
 use crate::attach::change::release;
 use crate::attach::error::{Leftovers, NotDone};
-use crate::attach::gc::stale::{self, GcReport, Scope};
+use crate::attach::gc::stale::{self, GcReport, GcScope};
 use crate::attach::request::AttachRequest;
 use crate::attach::select::Selected;
 use crate::error::Result;
@@ -14,7 +14,7 @@ use crate::kernel::netns::search::inode_at;
 use crate::state::record::Record;
 use crate::state::record_file::Content;
 use crate::survey::locate::{DeviceLocation, Located, ParentState, locate_alone};
-use crate::survey::{Pod, Pods};
+use crate::survey::{Pod, PodFinder};
 
 /// Whether ADD has just released other parents' records. Any that are left then cannot be released.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,10 +24,10 @@ pub(super) enum Clearing {
 }
 
 /// The caller must hold no lock.
-pub(super) fn release_leftovers(call: &Call<'_>, leftovers: &Leftovers) -> Result<()> {
+pub(super) fn release_leftovers(call: &Operation<'_>, leftovers: &Leftovers) -> Result<()> {
     let mut report = GcReport::default();
     match leftovers {
-        Leftovers::On(parent) => stale::release_on(call, parent, Scope::ALL, &mut report),
+        Leftovers::On(parent) => stale::release_on(call, parent, GcScope::ALL, &mut report),
         Leftovers::WithName(name) => stale::hand_over(call, name, &mut report)?,
     }
     report.finish()
@@ -40,9 +40,9 @@ pub(super) fn release_own(
     request: &AttachRequest,
     clearing: Clearing,
 ) -> Result<ParentState, NotDone> {
-    let scope = Scope {
+    let scope = GcScope {
         needs_host_name: &|_, host_name| request.selector.host_name.as_ref() == Some(host_name),
-        ..Scope::ALL
+        ..GcScope::ALL
     };
     let mut state = locked.locate(Some(pod))?;
     let mut report = GcReport::default();
@@ -143,7 +143,7 @@ pub(super) fn of_other_parents(
 
 /// Removes the records of a shared device's dead pods. They are in no pod's way, but would pile up.
 pub(super) fn release_dead_sharers(locked: &mut LockedParent<'_>, records: &[Located]) {
-    let mut pods = Pods::default();
+    let mut pods = PodFinder::default();
 
     for Located { record, .. } in records {
         let Some(identity) = record.identity() else {

@@ -17,7 +17,7 @@ use self::blocked::Explanation;
 use self::in_the_way::Clearing;
 use self::plan::Facts;
 use super::change::ipoib::IpoibInterfaces;
-use super::change::locked::{Call, LockedParent};
+use super::change::locked::{LockedParent, Operation};
 use super::error::{AttachError, AttachFailure, NotDone, WantedDevice};
 use super::guard;
 use super::request::AttachRequest;
@@ -42,7 +42,7 @@ type Publish<'a> = &'a dyn Fn(&Attached) -> Result<()>;
 
 /// One ADD.
 struct Add<'a> {
-    call: Call<'a>,
+    call: Operation<'a>,
     pod: &'a Pod,
     request: &'a AttachRequest,
     publish: Publish<'a>,
@@ -62,7 +62,7 @@ pub(crate) fn attach(
     let container_id = &request.attachment.container_id;
     let caller = Caller::new("ADD", request.pod_name.clone(), Some(container_id));
     let mut add = Add {
-        call: Call {
+        call: Operation {
             host,
             store,
             caller,

@@ -15,7 +15,7 @@ use crate::types::bus::Parent;
 use crate::types::device::DeviceName;
 
 /// What the steps of one call have in common.
-pub(crate) struct Call<'a> {
+pub(crate) struct Operation<'a> {
     pub host: &'a Host,
     pub store: &'a Store,
     pub caller: Caller,
@@ -32,7 +32,7 @@ pub(crate) struct LockedParent<'a> {
 }
 
 impl<'a> LockedParent<'a> {
-    pub fn open(call: &Call<'a>, parent: &Parent) -> Result<Self> {
+    pub fn open(call: &Operation<'a>, parent: &Parent) -> Result<Self> {
         let lock = ParentLock::acquire(parent, &call.caller)?;
         if let Err(error) = qos::remove_leftover(&lock) {
             warn!("{error}");

@@ -11,9 +11,9 @@ use std::time::Duration;
 
 use log::{debug, warn};
 
-pub(crate) use self::plan::Reason;
-use self::plan::{Sighting, Step};
-use super::change::locked::{Call, LockedParent};
+pub(crate) use self::plan::NothingToRestore;
+use self::plan::{DetachStep, Sighting};
+use super::change::locked::{LockedParent, Operation};
 use super::change::release::{self, Release};
 use super::change::{moves, names};
 use super::gc::stale::{self, GcReport};
@@ -27,7 +27,7 @@ use crate::state::record::{Origin, Record, Role};
 use crate::state::record_file::Content;
 use crate::state::store::Store;
 use crate::survey::locate::{DeviceLocation, Located};
-use crate::survey::{Host, Place, Pod, Pods, Standing, Survey};
+use crate::survey::{Host, Place, Pod, PodFinder, Standing, Survey};
 use crate::types::device::DeviceName;
 
 /// A device that is not back by then is worth a look into every namespace.
@@ -47,7 +47,7 @@ pub(crate) enum Outcome {
     /// The device is restored, and left in the pod for an earlier plugin. The record is removed.
     RestoredInPod,
     /// The record is removed, and the device was not touched.
-    RecordRemoved(Reason),
+    RecordRemoved(NothingToRestore),
     /// A newer pod has the device. The record stays, to restore the device after that pod.
     RecordKept,
     /// The node is itself a namespace, and the kernel returns the device to the machine's. The record
@@ -96,13 +96,13 @@ pub(crate) fn detach(
         // Without the RDMA subsystem every device is gone, and no call can be at work on one.
         Err(Error::NoSubsystem) => {
             store.remove(&record.path)?;
-            return Ok(Outcome::RecordRemoved(Reason::Gone));
+            return Ok(Outcome::RecordRemoved(NothingToRestore::Gone));
         }
         Err(error) => return Err(error),
     };
     let caller = Caller::new("DEL", record.pod(), Some(container_id));
     let del = Del {
-        call: Call {
+        call: Operation {
             host: &host,
             store,
             caller,
@@ -117,7 +117,7 @@ pub(crate) fn detach(
     // The caller's path may be empty or gone while a mount or a process keeps the namespace.
     if outcome == Outcome::NotBack
         && let Some(identity) = record.identity()
-        && let Some(pod) = Pods::default().running_or_kept(identity)?
+        && let Some(pod) = PodFinder::default().running_or_kept(identity)?
     {
         outcome = del.try_once(Some(pod), &Sighting::None)?;
     }
@@ -148,7 +148,7 @@ fn open_pod(path: Option<&Path>) -> Result<Option<Pod>> {
 }
 
 /// Looks into every namespace for a device that DEL has waited for in vain.
-fn look_everywhere(call: &Call<'_>, record: &Record) -> Result<Sighting> {
+fn look_everywhere(call: &Operation<'_>, record: &Record) -> Result<Sighting> {
     let survey = Survey::at_once(call.host, call.store, vec![record.parent.clone()])?;
     let in_reach = Vec::from_iter(
         survey
@@ -193,7 +193,7 @@ fn look_everywhere(call: &Call<'_>, record: &Record) -> Result<Sighting> {
 
 /// One DEL.
 struct Del<'a> {
-    call: Call<'a>,
+    call: Operation<'a>,
     /// The record as it was before the lock.
     record: &'a Record,
     container_id: &'a str,
@@ -212,7 +212,7 @@ impl Del<'_> {
         // In shared mode nothing was moved or changed.
         if record.role() == Role::Shared {
             locked.remove(&record)?;
-            return Ok(Outcome::RecordRemoved(Reason::Shared));
+            return Ok(Outcome::RecordRemoved(NothingToRestore::Shared));
         }
 
         let state = locked.locate(pod.as_ref())?;
@@ -230,14 +230,14 @@ impl Del<'_> {
 
         let step = plan::decide(&own, self.container_id, &others, sighting);
         debug!("decided on {step:?}");
-        if let Step::MoveToHost(device) | Step::RestoreInPod(device) = &step {
+        if let DetachStep::MoveToHost(device) | DetachStep::RestoreInPod(device) = &step {
             sub_devices::delete(locked.host, &locked.parent, |name| *name == device.name)?;
         }
         let mut records = vec![&own.record];
         records.extend(others.iter().map(|other| &other.record));
 
         match (step, &pod) {
-            (Step::MoveToHost(mut device), Some(pod)) => {
+            (DetachStep::MoveToHost(mut device), Some(pod)) => {
                 let former_name = device.name.clone();
                 let move_time = moves::to_host(&locked, pod, &mut device)?;
                 if move_time.is_none() {
@@ -248,7 +248,7 @@ impl Del<'_> {
                 let name = self.release(locked, device, &records, &host_name, &former_name)?;
                 Ok(Outcome::Released { name, move_time })
             }
-            (Step::RestoreOnHost(device), _) => {
+            (DetachStep::RestoreOnHost(device), _) => {
                 let host_name = history::host_name_whoever_renamed(&records, &device.name);
                 let former_name = device.name.clone();
                 let name = self.release(locked, device, &records, &host_name, &former_name)?;
@@ -257,7 +257,7 @@ impl Del<'_> {
                     move_time: None,
                 })
             }
-            (Step::RestoreInPod(mut device), Some(pod)) => {
+            (DetachStep::RestoreInPod(mut device), Some(pod)) => {
                 release::restore_for_good(
                     &locked,
                     &pod.namespace,
@@ -267,10 +267,10 @@ impl Del<'_> {
                 locked.remove(&own.record)?;
                 Ok(Outcome::RestoredInPod)
             }
-            (Step::RemoveRecord(reason), _) => {
+            (DetachStep::RemoveRecord(reason), _) => {
                 // A killed ADD of this attachment may have left the device under a private name.
                 if let (DeviceLocation::Pod(mut device), Some(pod)) = (own.location.clone(), &pod)
-                    && reason == Reason::StillInUse
+                    && reason == NothingToRestore::StillInUse
                     && device.name.is_private()
                 {
                     names::rename_or_make_neutral(
@@ -282,10 +282,11 @@ impl Del<'_> {
                 locked.remove(&own.record)?;
                 Ok(Outcome::RecordRemoved(reason))
             }
-            (Step::GiveUp, _) => Ok(Outcome::LeftNode),
-            (Step::KeepRecord, _) => Ok(Outcome::RecordKept),
+            (DetachStep::GiveUp, _) => Ok(Outcome::LeftNode),
+            (DetachStep::KeepRecord, _) => Ok(Outcome::RecordKept),
             // Without a pod, no device is ever located in one.
-            (Step::Wait, _) | (Step::MoveToHost(_) | Step::RestoreInPod(_), None) => {
+            (DetachStep::Wait, _)
+            | (DetachStep::MoveToHost(_) | DetachStep::RestoreInPod(_), None) => {
                 Ok(Outcome::NotBack)
             }
         }

@@ -18,7 +18,7 @@ pub(super) enum Sighting {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Step {
+pub(super) enum DetachStep {
     /// Move the device out of the pod, restore it, and remove the record.
     MoveToHost(Device),
     /// Restore the device where it is, and remove the record.
@@ -26,7 +26,7 @@ pub(super) enum Step {
     /// The same, for a device that an earlier plugin moved in and expects to find there.
     RestoreInPod(Device),
     /// Remove the record, and leave the device alone.
-    RemoveRecord(Reason),
+    RemoveRecord(NothingToRestore),
     /// A newer pod has the device. The record stays until the device is on the host, because it
     /// knows a name or QoS that has to be restored then.
     KeepRecord,
@@ -38,7 +38,7 @@ pub(super) enum Step {
 
 /// Why a record can go although DEL restores nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reason {
+pub(crate) enum NothingToRestore {
     /// The device no longer exists.
     Gone,
     /// In shared mode nothing was changed.
@@ -55,21 +55,26 @@ pub(super) fn decide(
     container_id: &str,
     others: &[Located],
     sighting: &Sighting,
-) -> Step {
+) -> DetachStep {
     match &own.location {
-        DeviceLocation::Gone => Step::RemoveRecord(Reason::Gone),
-        DeviceLocation::Host(device) => Step::RestoreOnHost(device.clone()),
+        DeviceLocation::Gone => DetachStep::RemoveRecord(NothingToRestore::Gone),
+        DeviceLocation::Host(device) => DetachStep::RestoreOnHost(device.clone()),
         DeviceLocation::Pod(device) => decide_in_pod(&own.record, container_id, others, device),
         DeviceLocation::Elsewhere => decide_elsewhere(&own.record, container_id, others, sighting),
     }
 }
 
-fn decide_in_pod(own: &Record, container_id: &str, others: &[Located], device: &Device) -> Step {
+fn decide_in_pod(
+    own: &Record,
+    container_id: &str,
+    others: &[Located],
+    device: &Device,
+) -> DetachStep {
     if others
         .iter()
         .any(|other| is_of_same_pod(other, own, container_id))
     {
-        return Step::RemoveRecord(Reason::StillInUse);
+        return DetachStep::RemoveRecord(NothingToRestore::StillInUse);
     }
 
     // Without proof that the namespace is the record's own, any sign of a newer owner wins. If the
@@ -79,8 +84,8 @@ fn decide_in_pod(own: &Record, container_id: &str, others: &[Located], device: &
     }
 
     match own.role() {
-        Role::Found => Step::RestoreInPod(device.clone()),
-        Role::Moved | Role::Shared => Step::MoveToHost(device.clone()),
+        Role::Found => DetachStep::RestoreInPod(device.clone()),
+        Role::Moved | Role::Shared => DetachStep::MoveToHost(device.clone()),
     }
 }
 
@@ -90,7 +95,7 @@ fn decide_elsewhere(
     container_id: &str,
     others: &[Located],
     sighting: &Sighting,
-) -> Step {
+) -> DetachStep {
     // A record that names its namespace can be checked against the kernel. For any other, only
     // another container's newer record shows that the device has moved on.
     let has_moved_on =
@@ -98,13 +103,13 @@ fn decide_elsewhere(
     let is_superseded = own.identity().is_none() && others.iter().any(has_moved_on);
 
     match sighting {
-        Sighting::Gone => Step::RemoveRecord(Reason::Gone),
+        Sighting::Gone => DetachStep::RemoveRecord(NothingToRestore::Gone),
         Sighting::InAnotherNamespace(name) if name == own.host_name() => leave_to_newer_owner(own),
         // Our pod may have renamed the device itself, and then only this record has the host name.
-        Sighting::InAnotherNamespace(_) => Step::KeepRecord,
+        Sighting::InAnotherNamespace(_) => DetachStep::KeepRecord,
         _ if is_superseded => leave_to_newer_owner(own),
-        Sighting::OutsideNode => Step::GiveUp,
-        Sighting::None => Step::Wait,
+        Sighting::OutsideNode => DetachStep::GiveUp,
+        Sighting::None => DetachStep::Wait,
     }
 }
 
@@ -130,10 +135,10 @@ fn is_newer_owner(other: &Located, own: &Record) -> bool {
     is_in_this_pod && (other.record.proves_its_namespace() || own_is_damaged)
 }
 
-fn leave_to_newer_owner(record: &Record) -> Step {
+fn leave_to_newer_owner(record: &Record) -> DetachStep {
     if record.has_nothing_to_restore() {
-        Step::RemoveRecord(Reason::NewerOwner)
+        DetachStep::RemoveRecord(NothingToRestore::NewerOwner)
     } else {
-        Step::KeepRecord
+        DetachStep::KeepRecord
     }
 }

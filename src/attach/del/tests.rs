@@ -1,13 +1,13 @@
-use super::plan::{Reason, Sighting, Step, decide};
+use super::plan::{DetachStep, NothingToRestore, Sighting, decide};
 use crate::attach::fixture::*;
 use crate::state::record::{Record, Role};
 use crate::survey::locate::{DeviceLocation, Located};
 
-const STILL_IN_USE: Step = Step::RemoveRecord(Reason::StillInUse);
-const LEFT_TO_NEWER_OWNER: Step = Step::RemoveRecord(Reason::NewerOwner);
+const STILL_IN_USE: DetachStep = DetachStep::RemoveRecord(NothingToRestore::StillInUse);
+const LEFT_TO_NEWER_OWNER: DetachStep = DetachStep::RemoveRecord(NothingToRestore::NewerOwner);
 
-fn take_back() -> Step {
-    Step::MoveToHost(device("mlx5_0"))
+fn take_back() -> DetachStep {
+    DetachStep::MoveToHost(device("mlx5_0"))
 }
 
 /// The record of another container.
@@ -21,7 +21,7 @@ fn sibling() -> Record {
 }
 
 #[track_caller]
-fn assert_steps<const N: usize>(rows: [(Located, Option<Located>, Step); N]) {
+fn assert_steps<const N: usize>(rows: [(Located, Option<Located>, DetachStep); N]) {
     for (own, other, expected) in rows {
         let step = decide(&own, "c1", other.as_slice(), &Sighting::None);
         assert_eq!(step, expected, "for {own:#?} beside {other:#?}");
@@ -38,24 +38,28 @@ fn a_record_alone_goes_by_where_its_device_is() {
         (record().by_go().in_pod(), None, take_back()),
         (record().damaged().in_pod(), None, take_back()),
         (record().without_cookie().in_pod(), None, take_back()),
-        (found().in_pod(), None, Step::RestoreInPod(device("mlx5_0"))),
+        (
+            found().in_pod(),
+            None,
+            DetachStep::RestoreInPod(device("mlx5_0")),
+        ),
         (
             found().at(on_host.clone()),
             None,
-            Step::RestoreOnHost(device("mlx5_0")),
+            DetachStep::RestoreOnHost(device("mlx5_0")),
         ),
         (
             record().at(on_host),
             None,
-            Step::RestoreOnHost(device("mlx5_0")),
+            DetachStep::RestoreOnHost(device("mlx5_0")),
         ),
         (
             record().at(DeviceLocation::Gone),
             None,
-            Step::RemoveRecord(Reason::Gone),
+            DetachStep::RemoveRecord(NothingToRestore::Gone),
         ),
-        (record().elsewhere(), None, Step::Wait),
-        (record().by_go().elsewhere(), None, Step::Wait),
+        (record().elsewhere(), None, DetachStep::Wait),
+        (record().by_go().elsewhere(), None, DetachStep::Wait),
     ]);
 }
 
@@ -113,7 +117,7 @@ fn a_record_that_proves_its_namespace_ignores_other_pods_records() {
         (
             record().elsewhere(),
             Some(other().by_go().newer().elsewhere()),
-            Step::Wait,
+            DetachStep::Wait,
         ),
     ]);
 }
@@ -175,13 +179,21 @@ fn a_record_with_something_to_restore_outlives_a_newer_owner() {
     let go = || record().by_go();
 
     assert_steps([
-        (go().renamed("rail").in_pod(), newer(), Step::KeepRecord),
+        (
+            go().renamed("rail").in_pod(),
+            newer(),
+            DetachStep::KeepRecord,
+        ),
         (
             go().with_qos(None, Some(8)).in_pod(),
             newer(),
-            Step::KeepRecord,
+            DetachStep::KeepRecord,
         ),
-        (go().with_host_tos(106).in_pod(), newer(), Step::KeepRecord),
+        (
+            go().with_host_tos(106).in_pod(),
+            newer(),
+            DetachStep::KeepRecord,
+        ),
         // The move to the newer pod has undone this already.
         (
             go().with_qos(Some(96), None).in_pod(),
@@ -196,14 +208,22 @@ fn a_look_into_all_namespaces_ends_the_wait() {
     let seen_as = |text| Sighting::InAnotherNamespace(name(text));
 
     for (record, sighting, expected) in [
-        (record(), Sighting::Gone, Step::RemoveRecord(Reason::Gone)),
-        (record(), Sighting::OutsideNode, Step::GiveUp),
+        (
+            record(),
+            Sighting::Gone,
+            DetachStep::RemoveRecord(NothingToRestore::Gone),
+        ),
+        (record(), Sighting::OutsideNode, DetachStep::GiveUp),
         (record(), seen_as("mlx5_0"), LEFT_TO_NEWER_OWNER),
-        (record(), seen_as("chosen-by-the-pod"), Step::KeepRecord),
+        (
+            record(),
+            seen_as("chosen-by-the-pod"),
+            DetachStep::KeepRecord,
+        ),
         (
             record().with_host_tos(106),
             seen_as("mlx5_0"),
-            Step::KeepRecord,
+            DetachStep::KeepRecord,
         ),
     ] {
         let step = decide(&record.elsewhere(), "c1", &[], &sighting);

@@ -7,8 +7,8 @@ pub(super) mod stale;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use self::stale::{GcReport, Scope};
-use super::change::locked::{Call, LockedParent};
+use self::stale::{GcReport, GcScope};
+use super::change::locked::{LockedParent, Operation};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::kernel::boot;
@@ -89,7 +89,7 @@ pub(crate) fn collect(store: &Store, is_wanted: Wanted<'_>) -> Result<GcReport> 
     garbage.narrow_to(is_wanted);
 
     let caller = Caller::new("GC", PodName::default(), None);
-    let call = Call {
+    let call = Operation {
         host: &host,
         store,
         caller,
@@ -126,7 +126,7 @@ pub(crate) fn collect(store: &Store, is_wanted: Wanted<'_>) -> Result<GcReport> 
 
 /// Releases those of a parent's records that are still stale under its lock.
 fn collect_on(
-    call: &Call<'_>,
+    call: &Operation<'_>,
     parent: &Parent,
     stale: &[Record],
     report: &mut GcReport,
@@ -140,11 +140,11 @@ fn collect_on(
         }
     }
 
-    let scope = Scope {
+    let scope = GcScope {
         includes: &|record| {
             record.role() != Role::Shared && stale.iter().any(|listed| listed.path == record.path)
         },
-        ..Scope::ALL
+        ..GcScope::ALL
     };
     let mut state = locked.locate(None)?;
     stale::release(&mut locked, &mut state, scope, report);

@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 
 use log::info;
 
-use crate::attach::change::locked::{Call, LockedParent};
+use crate::attach::change::locked::{LockedParent, Operation};
 use crate::attach::change::release::{self, Release};
 use crate::error::{Error, Result};
 use crate::state::record::Record;
 use crate::state::{history, lock};
-use crate::survey::Pods;
+use crate::survey::PodFinder;
 use crate::survey::locate::{DeviceLocation, Located, ParentState};
 use crate::types::bus::Parent;
 use crate::types::device::DeviceName;
@@ -48,7 +48,7 @@ impl GcReport {
 
 /// Which stale records to release.
 #[derive(Clone, Copy)]
-pub(crate) struct Scope<'a> {
+pub(crate) struct GcScope<'a> {
     /// If this holds for one record of a device, all of that device's are released. They have to be
     /// undone in order, and none of them can belong to a pod that still has the device.
     pub includes: &'a dyn Fn(&Record) -> bool,
@@ -57,7 +57,7 @@ pub(crate) struct Scope<'a> {
     pub needs_host_name: &'a dyn Fn(&DeviceName, &DeviceName) -> bool,
 }
 
-impl Scope<'_> {
+impl GcScope<'_> {
     pub const ALL: Self = Self {
         includes: &|_| true,
         needs_host_name: &|_, _| false,
@@ -68,13 +68,13 @@ impl Scope<'_> {
 pub(crate) fn release(
     locked: &mut LockedParent<'_>,
     state: &mut ParentState,
-    scope: Scope<'_>,
+    scope: GcScope<'_>,
     report: &mut GcReport,
 ) {
     let mut stale = state.records.clone();
     stale.retain(Located::is_stale);
 
-    let mut pods = Pods::default();
+    let mut pods = PodFinder::default();
     for Located { record, location } in &stale {
         if *location != DeviceLocation::Gone || !(scope.includes)(record) {
             continue;
@@ -120,9 +120,9 @@ pub(crate) fn release(
 
 /// Locks a parent, and releases its stale records. The caller must hold no lock.
 pub(crate) fn release_on(
-    call: &Call<'_>,
+    call: &Operation<'_>,
     parent: &Parent,
-    scope: Scope<'_>,
+    scope: GcScope<'_>,
     report: &mut GcReport,
 ) {
     let located = LockedParent::open(call, parent).and_then(|locked| {
@@ -138,7 +138,11 @@ pub(crate) fn release_on(
 
 /// Takes a name from the dead pod's device that has it, and gives it to the device that waits for
 /// it, as far as there are such. The caller must hold no lock.
-pub(crate) fn hand_over(call: &Call<'_>, name: &DeviceName, report: &mut GcReport) -> Result<()> {
+pub(crate) fn hand_over(
+    call: &Operation<'_>,
+    name: &DeviceName,
+    report: &mut GcReport,
+) -> Result<()> {
     let sysfs = call.host.namespace.sysfs()?;
     let mut bearer = None;
     if sysfs.has_device(name)? {
@@ -147,9 +151,9 @@ pub(crate) fn hand_over(call: &Call<'_>, name: &DeviceName, report: &mut GcRepor
     let waiting = call.store.load_with_host_name(name);
     let waiting = waiting.iter().map(|record| &record.parent);
 
-    let scope = Scope {
+    let scope = GcScope {
         needs_host_name: &|current, _| current == name,
-        ..Scope::ALL
+        ..GcScope::ALL
     };
     // The two may have each other's names, so the bearer comes again at the end.
     for parent in bearer.iter().chain(waiting).chain(&bearer) {

@@ -17,20 +17,20 @@ use tokio::time::{MissedTickBehavior, interval};
 use crate::error::{Error, Result};
 use crate::offer::without_share;
 use crate::publish::Buses;
-use crate::{claim, mark};
+use crate::{cdi, claim};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(10);
 
 /// The claims in the API server, and their reservations on this node.
 #[derive(Clone)]
-pub struct Claims {
+pub struct ClaimFollower {
     pub client: kube::Client,
     pub node: Node,
     pub node_name: String,
     pub buses: watch::Receiver<Buses>,
 }
 
-impl Claims {
+impl ClaimFollower {
     pub fn in_namespace(&self, namespace: &str) -> Api<ResourceClaim> {
         Api::namespaced(self.client.clone(), namespace)
     }
@@ -57,7 +57,7 @@ impl Claims {
     /// Removes the claim's reservation and its CDI spec.
     pub fn release(&self, key: &str) -> Result<()> {
         self.node.unreserve(key)?;
-        mark::remove(key)
+        cdi::remove(key)
     }
 
     /// Returns when the reservation has ended. That is kubelet's to do, unless the claim is gone.
@@ -69,8 +69,8 @@ impl Claims {
         loop {
             ticks.tick().await;
             match self.follow_for_a_while(&reservation).await {
-                Ok(Reserved::Still) => {}
-                Ok(Reserved::NoLonger) => return,
+                Ok(ReservedClaim::Still) => {}
+                Ok(ReservedClaim::NoLonger) => return,
                 Err(error) => warn!("cannot follow the claim {}: {error}", reservation.name),
             }
         }
@@ -79,7 +79,7 @@ impl Claims {
     async fn follow_for_a_while(
         &self,
         Reservation { key, name, .. }: &Reservation,
-    ) -> Result<Reserved> {
+    ) -> Result<ReservedClaim> {
         let (namespace, own_name) = name.split_once('/').unwrap_or_default();
         let api = self.in_namespace(namespace);
 
@@ -95,23 +95,23 @@ impl Claims {
             let Some(claim) = claim.filter(|claim| claim.uid().as_ref() == Some(key)) else {
                 self.release(key)?;
                 info!("released the claim {name}, which no longer exists");
-                return Ok(Reserved::NoLonger);
+                return Ok(ReservedClaim::NoLonger);
             };
             let reservation = self.reservation_of(&claim).await?;
             if !self.node.update_reservation(&reservation)? {
-                return Ok(Reserved::NoLonger);
+                return Ok(ReservedClaim::NoLonger);
             }
 
             match events.try_next().await? {
                 Some(WatchEvent::Error(status)) => return Err(kube::Error::Api(status).into()),
                 Some(_) => {}
-                None => return Ok(Reserved::Still),
+                None => return Ok(ReservedClaim::Still),
             }
         }
     }
 }
 
-enum Reserved {
+enum ReservedClaim {
     Still,
     NoLonger,
 }

@@ -26,7 +26,7 @@ use crate::messages::{
 };
 use crate::prepare::{CALL_TIMEOUT, Preparer};
 use crate::slices::DRIVER;
-use crate::status::Status;
+use crate::status::DriverStatus;
 
 const GET_INFO: &str = "/pluginregistration.Registration/GetInfo";
 const NOTIFY: &str = "/pluginregistration.Registration/NotifyRegistrationStatus";
@@ -42,12 +42,12 @@ pub fn probe_socket(kubelet_dir: &Path) -> PathBuf {
 }
 
 /// It is removed when this is dropped, by which kubelet knows that we have gone.
-struct Socket {
+struct SocketFile {
     path: PathBuf,
     listener: UnixListener,
 }
 
-impl Socket {
+impl SocketFile {
     /// Replaces the socket of a copy that was killed.
     fn bind(path: PathBuf) -> Result<Self> {
         let bind = || {
@@ -74,29 +74,29 @@ impl Socket {
     }
 }
 
-impl Drop for Socket {
+impl Drop for SocketFile {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.path);
     }
 }
 
 pub struct Sockets {
-    probe: Socket,
-    service: Socket,
+    probe: SocketFile,
+    service: SocketFile,
     /// kubelet calls as soon as it sees this one, so it is made last.
-    registration: Socket,
+    registration: SocketFile,
 }
 
 impl Sockets {
     pub fn bind(kubelet_dir: &Path) -> Result<Self> {
         Ok(Self {
-            probe: Socket::bind(probe_socket(kubelet_dir))?,
-            service: Socket::bind(kubelet_dir.join(format!("plugins/{DRIVER}/dra.sock")))?,
-            registration: Socket::bind(kubelet_dir.join(REGISTRATION_SOCKET))?,
+            probe: SocketFile::bind(probe_socket(kubelet_dir))?,
+            service: SocketFile::bind(kubelet_dir.join(format!("plugins/{DRIVER}/dra.sock")))?,
+            registration: SocketFile::bind(kubelet_dir.join(REGISTRATION_SOCKET))?,
         })
     }
 
-    pub async fn serve(&self, preparer: Preparer, status: Arc<Status>) {
+    pub async fn serve(&self, preparer: Preparer, status: Arc<DriverStatus>) {
         let endpoint = self.service.path.display().to_string();
         let server = Arc::new(Server {
             endpoint,
@@ -116,7 +116,7 @@ impl Sockets {
 struct Server {
     endpoint: String,
     preparer: Preparer,
-    status: Arc<Status>,
+    status: Arc<DriverStatus>,
 }
 
 impl Server {

@@ -4,11 +4,11 @@
 //! `scan` reads the node, `offer` makes the slices' devices from that, and `publish` keeps the API
 //! server in step. `kubelet` serves the gRPC calls, which `prepare` carries out.
 
+mod cdi;
 mod claim;
 mod error;
 mod follow;
 mod kubelet;
-mod mark;
 mod messages;
 mod offer;
 mod prepare;
@@ -37,7 +37,7 @@ use crate::kubelet::Sockets;
 use crate::offer::Offering;
 use crate::prepare::Preparer;
 use crate::publish::Publisher;
-use crate::status::Status;
+use crate::status::DriverStatus;
 
 /// Offer this node's RDMA devices to Kubernetes' scheduler, as a DRA driver
 #[derive(Parser)]
@@ -76,7 +76,7 @@ async fn serve(args: Args, node_name: String) -> Result<()> {
 
     let client = kube::Client::try_default().await?;
     let node = args.data_dir.map_or_else(Node::default, Node::new);
-    let status = Arc::new(Status::default());
+    let status = Arc::new(DriverStatus::default());
     let (buses, known_buses) = watch::channel(None);
 
     let preparer = Preparer::start(client.clone(), node.clone(), node_name.clone(), known_buses)?;

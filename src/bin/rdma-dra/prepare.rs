@@ -13,9 +13,9 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::timeout_at;
 
 use crate::error::{Error, Result};
-use crate::follow::Claims;
+use crate::follow::ClaimFollower;
 use crate::publish::Buses;
-use crate::{claim, mark, messages};
+use crate::{cdi, claim, messages};
 
 /// kubelet gives a call 45 seconds, and shows our reason only if we answer within them.
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(30);
@@ -24,7 +24,7 @@ const API_TIMEOUT: Duration = Duration::from_secs(10);
 const RESERVE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Preparer {
-    claims: Claims,
+    claims: ClaimFollower,
     /// The task that follows each prepared claim, by the claim's UID.
     followers: Mutex<HashMap<String, JoinHandle<()>>>,
 }
@@ -38,7 +38,7 @@ impl Preparer {
         buses: watch::Receiver<Buses>,
     ) -> Result<Self> {
         let preparer = Self {
-            claims: Claims {
+            claims: ClaimFollower {
                 client,
                 node,
                 node_name,
@@ -75,7 +75,7 @@ impl Preparer {
         };
 
         let reservation = self.reserve(reservation, deadline).await?;
-        let mark = mark::write(&reservation.key)?;
+        let cdi_device = cdi::write(&reservation.key)?;
 
         let names = Vec::from_iter(reservation.devices.keys().cloned());
         info!(
@@ -88,7 +88,7 @@ impl Preparer {
         let devices = names.into_iter().map(|device_name| messages::Device {
             pool_name: self.claims.node_name.clone(),
             device_name,
-            cdi_device_ids: vec![mark.clone()],
+            cdi_device_ids: vec![cdi_device.clone()],
         });
         Ok(devices.collect())
     }

@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::offer::{self, Offering};
 use crate::scan::{self, Scan};
 use crate::slices::Slices;
-use crate::status::Status;
+use crate::status::DriverStatus;
 
 const API_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -32,7 +32,7 @@ pub struct Publisher {
     pub offering: Offering,
     pub interval: Duration,
     pub buses: watch::Sender<Buses>,
-    pub status: Arc<Status>,
+    pub status: Arc<DriverStatus>,
 }
 
 impl Publisher {

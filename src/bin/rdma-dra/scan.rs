@@ -21,12 +21,12 @@ pub struct Scan {
 pub struct Scanned {
     pub place: Option<PciPlace>,
     /// `None` if the device cannot be read just now.
-    pub facts: Option<Facts>,
+    pub facts: Option<DeviceFacts>,
     /// Why no new pod can have it.
     pub obstacle: Option<String>,
 }
 
-pub struct Facts {
+pub struct DeviceFacts {
     pub host_name: DeviceName,
     pub driver: Option<String>,
     pub link_layer: Option<LinkLayer>,
@@ -99,7 +99,7 @@ fn read_device(node: &Node, host: &Sysfs, device: &NodeDevice) -> Scanned {
     }
 }
 
-fn read_facts(host: &Sysfs, device: &NodeDevice) -> rdma_cni::Result<Option<Facts>> {
+fn read_facts(host: &Sysfs, device: &NodeDevice) -> rdma_cni::Result<Option<DeviceFacts>> {
     let Some(namespace) = device.place.open()? else {
         return Ok(None);
     };
@@ -115,7 +115,7 @@ fn read_facts(host: &Sysfs, device: &NodeDevice) -> rdma_cni::Result<Option<Fact
     {
         ports = host.each_port(name)?;
     }
-    Ok(Some(Facts {
+    Ok(Some(DeviceFacts {
         host_name: device.host_name.clone(),
         driver: info.driver,
         link_layer,

@@ -8,17 +8,17 @@ use rdma_cni::programs::plumbing::probe;
 /// This is well above the longest interval.
 const SCAN_TIMEOUT: Duration = Duration::from_secs(300);
 
-pub struct Status(Mutex<State>);
+pub struct DriverStatus(Mutex<DriverState>);
 
-struct State {
+struct DriverState {
     is_registered: bool,
     is_published: bool,
     last_scan: Instant,
 }
 
-impl Default for Status {
+impl Default for DriverStatus {
     fn default() -> Self {
-        Self(Mutex::new(State {
+        Self(Mutex::new(DriverState {
             is_registered: false,
             is_published: false,
             last_scan: Instant::now(),
@@ -26,8 +26,8 @@ impl Default for Status {
     }
 }
 
-impl Status {
-    fn state(&self) -> MutexGuard<'_, State> {
+impl DriverStatus {
+    fn state(&self) -> MutexGuard<'_, DriverState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

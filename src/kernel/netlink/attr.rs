@@ -36,13 +36,13 @@ pub(crate) fn body(header: &[u8], attributes: &[DefaultNla]) -> io::Result<Vec<u
 }
 
 /// What an attribute can hold.
-pub(crate) trait Value<'a>: Sized {
+pub(crate) trait AttrValue<'a>: Sized {
     fn decode(bytes: &'a [u8]) -> Option<Self>;
 }
 
 macro_rules! integers {
     ($($integer:ty),*) => {$(
-        impl Value<'_> for $integer {
+        impl AttrValue<'_> for $integer {
             fn decode(bytes: &[u8]) -> Option<Self> {
                 bytes.try_into().ok().map(Self::from_ne_bytes)
             }
@@ -51,7 +51,7 @@ macro_rules! integers {
 }
 integers!(u8, u32, u64);
 
-impl Value<'_> for String {
+impl AttrValue<'_> for String {
     fn decode(bytes: &[u8]) -> Option<Self> {
         bytes
             .split(|byte| *byte == 0)
@@ -60,13 +60,13 @@ impl Value<'_> for String {
     }
 }
 
-impl<'a> Value<'a> for &'a [u8] {
+impl<'a> AttrValue<'a> for &'a [u8] {
     fn decode(bytes: &'a [u8]) -> Option<Self> {
         Some(bytes)
     }
 }
 
-impl<'a> Value<'a> for Attrs<'a> {
+impl<'a> AttrValue<'a> for Attrs<'a> {
     fn decode(bytes: &'a [u8]) -> Option<Self> {
         Self::new(bytes).ok()
     }
@@ -82,7 +82,10 @@ impl<'a> Attrs<'a> {
     }
 
     /// Decodes each attribute that has this key.
-    pub fn each<T: Value<'a>>(self, Key(kind, name): Key) -> impl Iterator<Item = io::Result<T>> {
+    pub fn each<T: AttrValue<'a>>(
+        self,
+        Key(kind, name): Key,
+    ) -> impl Iterator<Item = io::Result<T>> {
         let matching = self
             .0
             .filter(move |attribute| attribute.kind_bare() == kind);
@@ -92,11 +95,11 @@ impl<'a> Attrs<'a> {
         })
     }
 
-    pub fn optional<T: Value<'a>>(self, key: Key) -> io::Result<Option<T>> {
+    pub fn optional<T: AttrValue<'a>>(self, key: Key) -> io::Result<Option<T>> {
         self.each(key).next().transpose()
     }
 
-    pub fn required<T: Value<'a>>(self, key: Key) -> io::Result<T> {
+    pub fn required<T: AttrValue<'a>>(self, key: Key) -> io::Result<T> {
         self.optional(key)?
             .ok_or_else(|| malformed(format!("{} is missing", key.1)))
     }

@@ -105,7 +105,7 @@ async fn listen(address: SocketAddr, pages: Pages) -> io::Result<()> {
 }
 
 /// A client, and the task that serves it.
-struct Connection {
+struct ServedClient {
     task: JoinHandle<()>,
     /// Otherwise it is the client that we wait for, to send its request or to read its answer.
     awaits_page: Arc<AtomicBool>,
@@ -113,7 +113,7 @@ struct Connection {
 
 async fn accept(listener: TcpListener, pages: Pages) {
     let worker = Arc::new(Mutex::new(()));
-    let mut connections: Vec<Connection> = Vec::new();
+    let mut connections: Vec<ServedClient> = Vec::new();
 
     loop {
         let Ok((stream, _)) = listener.accept().await else {
@@ -125,7 +125,7 @@ async fn accept(listener: TcpListener, pages: Pages) {
         // The oldest idle client makes room, so that no number of them keeps a probe waiting.
         connections.retain(|connection| !connection.task.is_finished());
         if connections.len() == MAX_CONNECTIONS {
-            let is_idle = |connection: &Connection| !connection.awaits_page.load(Relaxed);
+            let is_idle = |connection: &ServedClient| !connection.awaits_page.load(Relaxed);
             let oldest = connections.iter().position(is_idle).unwrap_or(0);
             connections.remove(oldest).task.abort();
         }
@@ -137,7 +137,7 @@ async fn accept(listener: TcpListener, pages: Pages) {
             awaits_page: awaits_page.clone(),
         };
         let task = tokio::spawn(serve_connection(stream, client));
-        connections.push(Connection { task, awaits_page });
+        connections.push(ServedClient { task, awaits_page });
 
         // This client's request is read before the next one can take its place.
         yield_now().await;

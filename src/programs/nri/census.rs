@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use log::{info, warn};
 
 use super::fields::Fields;
-use super::lookup::{self, Found, Question, Source};
+use super::lookup::{self, Evidence, Found, Question};
 use super::options::Options;
 use super::roster::{MAX_CONTAINERS, Roster};
 use super::status::Status;
@@ -62,9 +62,9 @@ impl Census {
                 let question = Question::new(&node, &options, pod, container);
                 let verdict = judge(question, container, &workers);
                 status.change(|state| match verdict {
-                    Verdict::NeedsNothing => state.roster.remove(container),
-                    Verdict::Served => {}
-                    Verdict::Lacks(reason) => state.roster.note_lack(container, reason),
+                    Judgement::NeedsNothing => state.roster.remove(container),
+                    Judgement::Served => {}
+                    Judgement::Lacks(reason) => state.roster.note_lack(container, reason),
                 });
             }
         };
@@ -79,26 +79,26 @@ impl Census {
     }
 }
 
-enum Verdict {
+enum Judgement {
     NeedsNothing,
     Served,
     Lacks(Reason),
 }
 
-fn judge(question: Question, container: &Container, workers: &Workers) -> Verdict {
+fn judge(question: Question, container: &Container, workers: &Workers) -> Judgement {
     let (pod, node) = (question.pod.clone(), question.node.clone());
     let has_devices = question.has_devices.clone();
     let subject = pod.describe(container);
 
     let deadline = Instant::now() + LOOKUP_TIMEOUT;
     let was_missed = match lookup::run_until(deadline, workers, question) {
-        Ok(None) => return Verdict::NeedsNothing,
+        Ok(None) => return Judgement::NeedsNothing,
         Ok(Some(found)) => was_missed(container, &found),
         // Early in a boot, for example, a device can still lack its files.
         Err(problem) => {
             warn!("cannot read the devices of {subject}: {problem}");
             if !has_devices.load(Ordering::Relaxed) && !node.store().has_file_of(&pod.id) {
-                return Verdict::NeedsNothing;
+                return Judgement::NeedsNothing;
             }
             !container.variables.contains(DEVICES)
         }
@@ -106,13 +106,13 @@ fn judge(question: Question, container: &Container, workers: &Workers) -> Verdic
 
     if !pod.allows(container) {
         info!("{subject} has no RDMA, because {CONTAINERS} leaves it out");
-        return Verdict::Lacks(Reason::LeftOut);
+        return Judgement::Lacks(Reason::LeftOut);
     }
     if was_missed {
         warn!("{subject} was created while we were away, and lacks its RDMA until it restarts");
-        return Verdict::Lacks(Reason::Missed);
+        return Judgement::Lacks(Reason::Missed);
     }
-    Verdict::Served
+    Judgement::Served
 }
 
 /// A device plugin can have given a container its files, so our first variable is the other sign.
@@ -123,11 +123,11 @@ fn was_missed(container: &Container, found: &Found) -> bool {
     let would_get_variables = !Variables::of(&found.rails, &[]).values.is_empty();
     let lacks_variables = would_get_variables && !container.variables.contains(DEVICES);
     let relies_on_us = match found.source {
-        Source::OurRecord => true,
+        Evidence::OurRecord => true,
         // Such a pod can be from before our time, as one of the Go plugin's is.
-        Source::Namespace => false,
+        Evidence::Namespace => false,
         // A privileged container has the files whether or not it uses RDMA.
-        Source::OwnFiles => !container.is_privileged,
+        Evidence::OwnFiles => !container.is_privileged,
     };
     lacks_a_device || (lacks_variables && relies_on_us)
 }

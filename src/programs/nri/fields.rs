@@ -9,7 +9,7 @@ use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_f
 #[derive(Clone, Copy, Default)]
 pub(super) struct Fields<'a>(pub &'a [u8]);
 
-enum Value<'a> {
+enum FieldValue<'a> {
     Number(u64),
     Bytes(&'a [u8]),
     Other,
@@ -19,8 +19,8 @@ impl<'a> Fields<'a> {
     /// Each value of a field that holds text or a message.
     pub fn all(self, tag: u32) -> impl Iterator<Item = Self> {
         self.values(tag).filter_map(|value| match value {
-            Value::Bytes(bytes) => Some(Self(bytes)),
-            Value::Number(_) | Value::Other => None,
+            FieldValue::Bytes(bytes) => Some(Self(bytes)),
+            FieldValue::Number(_) | FieldValue::Other => None,
         })
     }
 
@@ -36,7 +36,7 @@ impl<'a> Fields<'a> {
 
     pub fn number(self, tag: u32) -> u64 {
         match self.values(tag).last() {
-            Some(Value::Number(number)) => number,
+            Some(FieldValue::Number(number)) => number,
             _ => 0,
         }
     }
@@ -46,25 +46,25 @@ impl<'a> Fields<'a> {
         self.all(tag).find(|entry| entry.get(1).0 == key.as_bytes())
     }
 
-    fn values(self, wanted: u32) -> impl Iterator<Item = Value<'a>> {
+    fn values(self, wanted: u32) -> impl Iterator<Item = FieldValue<'a>> {
         let mut rest = self.0;
         std::iter::from_fn(move || take_field(&mut rest))
             .filter_map(move |(tag, value)| (tag == wanted).then_some(value))
     }
 }
 
-fn take_field<'a>(rest: &mut &'a [u8]) -> Option<(u32, Value<'a>)> {
+fn take_field<'a>(rest: &mut &'a [u8]) -> Option<(u32, FieldValue<'a>)> {
     let (tag, wire_type) = decode_key(rest).ok()?;
 
     let value = match wire_type {
-        WireType::Varint => Value::Number(decode_varint(rest).ok()?),
+        WireType::Varint => FieldValue::Number(decode_varint(rest).ok()?),
         WireType::LengthDelimited => {
             let length = decode_varint(rest).ok()?.try_into().ok()?;
-            Value::Bytes(rest.split_off(..length)?)
+            FieldValue::Bytes(rest.split_off(..length)?)
         }
         _ => {
             skip_field(wire_type, tag, rest, DecodeContext::default()).ok()?;
-            Value::Other
+            FieldValue::Other
         }
     };
     Some((tag, value))

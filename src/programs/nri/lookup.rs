@@ -17,7 +17,7 @@ use crate::kernel::sysfs::{CharDevice, CharDeviceKind};
 use crate::node::Node;
 use crate::pod::{Holdings, PodNetwork, PodRef, Rail};
 use crate::state::reservation;
-use crate::survey::{Host, Pods};
+use crate::survey::{Host, PodFinder};
 use crate::types::device::DeviceName;
 use crate::{files, pod};
 
@@ -54,13 +54,13 @@ pub(super) struct Found {
     pub devices: Vec<DeviceName>,
     pub files: Vec<DeviceFile>,
     pub rails: Vec<Rail>,
-    pub source: Source,
+    pub source: Evidence,
     pub warnings: Vec<String>,
 }
 
 /// What shows that the devices are the container's.
 #[derive(Default)]
-pub(super) enum Source {
+pub(super) enum Evidence {
     /// Our CNI plugin has recorded them, or the pod has claimed them.
     OurRecord,
     /// Somebody else has moved them into the pod.
@@ -207,9 +207,9 @@ fn run(question: &Question) -> Result<Option<Found>, LookupError> {
     let mut found = Found {
         rails: devices.rails()?,
         source: if devices.is_recorded {
-            Source::OurRecord
+            Evidence::OurRecord
         } else {
-            Source::Namespace
+            Evidence::Namespace
         },
         ..Found::default()
     };
@@ -242,7 +242,7 @@ fn by_own_files(host: &Host, pod: Option<&Namespace>, question: &Question) -> Op
     };
 
     let mut found = Found {
-        source: Source::OwnFiles,
+        source: Evidence::OwnFiles,
         ..Found::default()
     };
     match pod::rails_of_files(host, pod, is_listed) {
@@ -282,7 +282,7 @@ fn open_recorded_pod(host: &Host, question: &Question) -> Result<Option<Namespac
             && record.is_of_container(&question.pod.id)
             && !identity.netns.is_same_as(host.id)
         {
-            return match Pods::default().running(identity)? {
+            return match PodFinder::default().running(identity)? {
                 Some(pod) => Ok(Some(pod.namespace)),
                 None => Err(Error::NoNamespace(identity.netns_path.clone())),
             };

@@ -16,13 +16,13 @@ pub(super) struct Request {
 #[derive(Message)]
 pub(super) struct Response {
     #[prost(message, optional, tag = "1")]
-    pub status: Option<Status>,
+    pub status: Option<RpcStatus>,
     #[prost(bytes, tag = "2")]
     pub payload: Vec<u8>,
 }
 
 #[derive(Message)]
-pub(super) struct Status {
+pub(super) struct RpcStatus {
     /// A gRPC status code, of which 0 is success.
     #[prost(int32, tag = "1")]
     pub code: i32,

@@ -14,8 +14,8 @@ use prost::Message as _;
 use super::census::Census;
 use super::fields::Fields;
 use super::messages::{
-    ConfigureResponse, CreateContainerResponse, RegisterPluginRequest, Request, Response, Status,
-    SynchronizeResponse,
+    ConfigureResponse, CreateContainerResponse, RegisterPluginRequest, Request, Response,
+    RpcStatus, SynchronizeResponse,
 };
 use super::options::Options;
 use super::plugin::Plugin;
@@ -222,7 +222,7 @@ fn ensure_accepted(reply: &Message) -> Result<(), SessionError> {
 
 fn success(payload: &impl prost::Message) -> Response {
     Response {
-        status: Some(Status::default()),
+        status: Some(RpcStatus::default()),
         payload: payload.encode_to_vec(),
     }
 }
@@ -230,7 +230,7 @@ fn success(payload: &impl prost::Message) -> Response {
 fn failure(code: i32, message: &str) -> Response {
     let message = format!("{PLUGIN_NAME}: {message}");
     Response {
-        status: Some(Status { code, message }),
+        status: Some(RpcStatus { code, message }),
         payload: Vec::new(),
     }
 }

@@ -7,7 +7,7 @@ use log::warn;
 use super::call::Call;
 use super::device_info;
 use super::error::CniError;
-use crate::attach::{self, AttachError, DetachRequest, Outcome, Reason, WantedDevice};
+use crate::attach::{self, AttachError, DetachRequest, NothingToRestore, Outcome, WantedDevice};
 use crate::state::journal::{Entry, microseconds};
 use crate::state::store::Store;
 
@@ -78,16 +78,16 @@ fn detach(
                 "DEL restored {device}, and left it in {pod} for the plugin that moved it there"
             )
         }
-        Outcome::RecordRemoved(Reason::Gone) => {
+        Outcome::RecordRemoved(NothingToRestore::Gone) => {
             format!("DEL removed the record of {pod}, whose device no longer exists")
         }
-        Outcome::RecordRemoved(Reason::Shared) => {
+        Outcome::RecordRemoved(NothingToRestore::Shared) => {
             format!("DEL removed the record of {pod}, which shared {device}")
         }
-        Outcome::RecordRemoved(Reason::StillInUse) => {
+        Outcome::RecordRemoved(NothingToRestore::StillInUse) => {
             format!("DEL left {device} in {pod}, where another attachment uses it")
         }
-        Outcome::RecordRemoved(Reason::NewerOwner) => {
+        Outcome::RecordRemoved(NothingToRestore::NewerOwner) => {
             format!("DEL of {pod} left {device} with a newer pod")
         }
         Outcome::RecordKept => format!(

@@ -12,7 +12,7 @@ pub(super) enum CniError {
     #[error("{message}")]
     Attach {
         message: String,
-        explanation: Explanation,
+        explanation: CodeAndAdvice,
     },
     #[error(
         "this node's NRI plugin rdma-cni is not connected to the container runtime, so the pod's \
@@ -49,13 +49,13 @@ impl From<AttachError> for CniError {
 }
 
 /// A CNI error code, and what to do about the error.
-pub(super) type Explanation = (i32, &'static str);
+pub(super) type CodeAndAdvice = (i32, &'static str);
 
 const NAME_REMEDY: &str = "On this kernel a device's name must be unique on the whole node. Leave \
                            rdmaDeviceName out, or put {hash} in it, as in \"mlx5_{hash}\".";
 
 impl CniError {
-    pub fn explain(&self) -> Explanation {
+    pub fn explain(&self) -> CodeAndAdvice {
         match self {
             Self::Config(error) => explain_config(error),
             Self::Attach { explanation, .. } => *explanation,
@@ -70,7 +70,7 @@ impl CniError {
     }
 }
 
-fn explain_config(error: &ConfigError) -> Explanation {
+fn explain_config(error: &ConfigError) -> CodeAndAdvice {
     match error {
         ConfigError::Version(_) => (
             1,

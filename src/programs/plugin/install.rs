@@ -40,7 +40,7 @@ impl Error {
     }
 }
 
-struct Options {
+struct InstallOptions {
     directory: PathBuf,
     program: PathBuf,
     rdmactl_directory: Option<PathBuf>,
@@ -56,7 +56,7 @@ pub struct Installed {
     target: PathBuf,
 }
 
-impl Options {
+impl InstallOptions {
     fn parse(arguments: &[OsString]) -> Result<Self, lexopt::Error> {
         let mut options = Self {
             directory: "/host/opt/cni/bin".into(),
@@ -113,7 +113,7 @@ fn path(parser: &mut lexopt::Parser) -> Result<PathBuf, lexopt::Error> {
 }
 
 pub fn run(arguments: &[OsString]) -> Result<(), Error> {
-    let options = Options::parse(arguments)?;
+    let options = InstallOptions::parse(arguments)?;
     if options.only_check {
         return check(&options);
     }
@@ -160,7 +160,7 @@ fn copy(Installed { source, target }: &Installed) -> io::Result<()> {
 }
 
 /// Fails if a program has been deleted, or replaced by another installer.
-fn check(options: &Options) -> Result<(), Error> {
+fn check(options: &InstallOptions) -> Result<(), Error> {
     for file in options.files() {
         if let Err(cause) = ensure_is_installed(&file) {
             return Err(Error::Outdated { file, cause });

@@ -38,11 +38,11 @@ pub struct Reply {
 }
 
 /// Looks up an environment variable.
-pub type Variables<'a> = &'a dyn Fn(&str) -> Option<OsString>;
+pub type GetEnv<'a> = &'a dyn Fn(&str) -> Option<OsString>;
 
 /// Serves one call, from any thread. `start_log` is called once the configuration has said how to
 /// log.
-pub fn run(variables: Variables<'_>, stdin: impl Read, start_log: impl FnOnce(Logging)) -> Reply {
+pub fn run(variables: GetEnv<'_>, stdin: impl Read, start_log: impl FnOnce(Logging)) -> Reply {
     let environment = Environment(variables);
     let verb = environment.verb().ok();
     if verb == Some(Verb::Version) {

@@ -36,7 +36,7 @@ const COLUMNS: [Column; 7] = [
 ];
 
 #[derive(Default, Serialize)]
-struct Details {
+struct ListedDetails {
     ports: Vec<NamedPort>,
     manages: Option<Managed>,
 }
@@ -45,15 +45,15 @@ fn read_details(
     context: &Context,
     namespace: &Namespace,
     device: &NodeDevice,
-) -> crate::Result<Details> {
-    Ok(Details {
+) -> crate::Result<ListedDetails> {
+    Ok(ListedDetails {
         ports: read_named_ports(&context.host()?, namespace, device)?,
         manages: namespace.sysfs()?.manages(&device.name)?,
     })
 }
 
 /// A device whose ports cannot be read is listed all the same.
-fn read_all(context: &Context, filter: &Filter) -> Result<Vec<(NodeDevice, Details)>> {
+fn read_all(context: &Context, filter: &Filter) -> Result<Vec<(NodeDevice, ListedDetails)>> {
     let mut devices = Vec::new();
     for (device, details) in context.read_each(filter, |namespace, device| {
         read_details(context, namespace, device)
@@ -64,7 +64,7 @@ fn read_all(context: &Context, filter: &Filter) -> Result<Vec<(NodeDevice, Detai
                 if !device.stranded {
                     output::note(error);
                 }
-                devices.push((device, Details::default()));
+                devices.push((device, ListedDetails::default()));
             }
         }
     }
@@ -75,7 +75,7 @@ pub fn as_json(context: &Context) -> Result<Value> {
     to_json(context, &read_all(context, &Filter::default())?)
 }
 
-fn to_json(context: &Context, devices: &[(NodeDevice, Details)]) -> Result<Value> {
+fn to_json(context: &Context, devices: &[(NodeDevice, ListedDetails)]) -> Result<Value> {
     let host = context.host()?;
 
     let mut objects = Vec::new();
@@ -157,7 +157,7 @@ fn explain_stranded<'a>(devices: impl Iterator<Item = &'a NodeDevice>) -> Result
     Ok(())
 }
 
-fn row(device: &NodeDevice, details: &Details, holder: Option<&Holder>) -> [String; 8] {
+fn row(device: &NodeDevice, details: &ListedDetails, holder: Option<&Holder>) -> [String; 8] {
     let ports = &details.ports;
     let mut name = device.name.to_string();
     if device.name != device.host_name {

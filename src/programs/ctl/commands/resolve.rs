@@ -24,7 +24,7 @@ pub struct Args {
 }
 
 #[derive(PartialEq, Serialize)]
-struct Answer {
+struct Resolution {
     #[serde(flatten)]
     mapping: Mapping,
     gid_index: Option<u32>,
@@ -54,7 +54,7 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
     }
 }
 
-fn answers_for_host(context: &Context, subject: Option<&str>) -> crate::Result<Vec<Answer>> {
+fn answers_for_host(context: &Context, subject: Option<&str>) -> crate::Result<Vec<Resolution>> {
     let host = context.host()?;
     let mut answers = find_at_rest(&host, subject)?;
 
@@ -66,9 +66,9 @@ fn answers_for_host(context: &Context, subject: Option<&str>) -> crate::Result<V
     Ok(answers)
 }
 
-fn answers_for_pod(pod: PodRef, subject: Option<&str>) -> crate::Result<Vec<Answer>> {
+fn answers_for_pod(pod: PodRef, subject: Option<&str>) -> crate::Result<Vec<Resolution>> {
     let host = Namespace::current();
-    let is_claimed = |answer: &Answer| {
+    let is_claimed = |answer: &Resolution| {
         answer
             .mapping
             .bus_id
@@ -94,7 +94,7 @@ fn answers_for_pod(pod: PodRef, subject: Option<&str>) -> crate::Result<Vec<Answ
             answers.extend(
                 resolve::bus(namespace, bus)?
                     .into_iter()
-                    .map(|mapping| Answer {
+                    .map(|mapping| Resolution {
                         mapping: Mapping {
                             interface: None,
                             ..mapping
@@ -109,7 +109,7 @@ fn answers_for_pod(pod: PodRef, subject: Option<&str>) -> crate::Result<Vec<Answ
 }
 
 /// The device can move between finding it and reading its GIDs, so two answers have to agree.
-fn find_at_rest(namespace: &Namespace, subject: Option<&str>) -> crate::Result<Vec<Answer>> {
+fn find_at_rest(namespace: &Namespace, subject: Option<&str>) -> crate::Result<Vec<Resolution>> {
     let mut answers = find(namespace, subject);
     for _ in 0..MAX_REPEATS {
         let again = find(namespace, subject);
@@ -121,12 +121,12 @@ fn find_at_rest(namespace: &Namespace, subject: Option<&str>) -> crate::Result<V
     answers
 }
 
-fn print_one_subject(answers: &[Answer]) -> Result<()> {
+fn print_one_subject(answers: &[Resolution]) -> Result<()> {
     let header = ["DEVICE", "PORT", "GID-INDEX", "GID", "FOUND-BY"];
     output::table(header, answers.iter().map(cells))
 }
 
-fn print_each_interface(answers: &[Answer]) -> Result<()> {
+fn print_each_interface(answers: &[Resolution]) -> Result<()> {
     let mut rows = Vec::new();
     for answer in answers {
         let interface = cell(answer.mapping.interface.as_ref());
@@ -145,7 +145,7 @@ fn print_each_interface(answers: &[Answer]) -> Result<()> {
     output::table(header, rows)
 }
 
-fn cells(answer: &Answer) -> [String; 5] {
+fn cells(answer: &Resolution) -> [String; 5] {
     [
         answer.mapping.device.to_string(),
         cell(answer.mapping.port),
@@ -172,11 +172,11 @@ fn mappings_of(namespace: &Namespace, subject: Option<&str>) -> crate::Result<Ve
     }
 }
 
-fn find(namespace: &Namespace, subject: Option<&str>) -> crate::Result<Vec<Answer>> {
+fn find(namespace: &Namespace, subject: Option<&str>) -> crate::Result<Vec<Resolution>> {
     let mut answers = Vec::new();
     for mapping in mappings_of(namespace, subject)? {
         let gid = resolve::roce_v2_gid(namespace, &mapping)?;
-        answers.push(Answer {
+        answers.push(Resolution {
             mapping,
             gid_index: gid.as_ref().map(|gid| gid.index),
             gid: gid.map(|gid| gid.gid),
@@ -187,13 +187,13 @@ fn find(namespace: &Namespace, subject: Option<&str>) -> crate::Result<Vec<Answe
 
 /// Completes the answer for a port that names no interface. On NVIDIA's driver it names none while a
 /// pod that shares the device has that.
-fn ask_sharers(context: &Context, answer: &mut Answer) -> crate::Result<()> {
+fn ask_sharers(context: &Context, answer: &mut Resolution) -> crate::Result<()> {
     let mapping = &answer.mapping;
     let (Some(bus), None, Location::Here) = (&mapping.bus_id, &mapping.interface, mapping.location)
     else {
         return Ok(());
     };
-    let is_complete = |other: &Answer| {
+    let is_complete = |other: &Resolution| {
         let other = &other.mapping;
         other.device == mapping.device && other.port == mapping.port && other.interface.is_some()
     };

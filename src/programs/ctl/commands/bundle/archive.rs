@@ -19,12 +19,12 @@ const ROOT: &str = "rdma-bundle";
 
 /// Each by its path in the bundle.
 #[derive(Default)]
-pub(super) struct Contents {
+pub(super) struct BundleFiles {
     pub documents: BTreeMap<String, Value>,
     pub trees: BTreeMap<String, SysfsCopy>,
 }
 
-impl Contents {
+impl BundleFiles {
     pub fn disguise(&mut self, mut disguise: Disguise) {
         for document in self.documents.values_mut() {
             disguise.apply_to_json(document);

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use self::archive::Contents;
+use self::archive::BundleFiles;
 use super::{doctor, events, list};
 use crate::programs::ctl::context::{Context, Filter};
 use crate::programs::ctl::disguise::Disguise;
@@ -83,8 +83,8 @@ fn create_privately(path: &Path) -> io::Result<File> {
 }
 
 /// A bundle is most needed from a node where much fails, so a part that cannot be read is only named.
-fn gather(context: &Context, args: &Args) -> Contents {
-    let mut contents = Contents::default();
+fn gather(context: &Context, args: &Args) -> BundleFiles {
+    let mut contents = BundleFiles::default();
     let mut missed = Vec::new();
 
     for (name, document) in [
@@ -127,7 +127,11 @@ fn gather(context: &Context, args: &Args) -> Contents {
 }
 
 /// The host's sysfs lacks the devices that are in pods, so each of those gets a tree of its own.
-fn copy_sysfs(context: &Context, contents: &mut Contents, missed: &mut Vec<String>) -> Result<()> {
+fn copy_sysfs(
+    context: &Context,
+    contents: &mut BundleFiles,
+    missed: &mut Vec<String>,
+) -> Result<()> {
     let hosts = contents.trees.entry("sys".into()).or_default();
     hosts.add_node(context.host()?.sysfs()?);
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use rustix::fs::{major, minor};
 
-use super::finding::{Check, Finding, Status};
+use super::finding::{Check, Finding, Grade};
 use crate::programs::ctl::commands::helper;
 use crate::programs::ctl::output::describe::holder_name;
 use crate::programs::ctl::system::child::Child;
@@ -75,9 +75,9 @@ pub(super) fn check(devices: &[(&NodeDevice, &VerbsFile)], keepers: &Keepers) ->
     }
 
     let status = if faults.is_empty() {
-        Status::Warn
+        Grade::Warn
     } else {
-        Status::Fail
+        Grade::Fail
     };
     faults.extend(unserved);
     DEVICE_FILES.blames(status, "missing device file", &faults)

@@ -2,7 +2,7 @@
 
 use super::device_files::{self, DEVICE_FILES};
 use super::examination::Examination;
-use super::finding::{Check, Finding, Status, some_of};
+use super::finding::{Check, Finding, Grade, some_of};
 use super::hardware::Hardware;
 use super::{interfaces, mtus, ports};
 use crate::kernel::movable::can_move;
@@ -53,8 +53,8 @@ pub(super) fn check(examination: &Examination<'_>, inventory: &Inventory) -> Vec
     }
 
     for finding in &mut findings {
-        if finding.status == Status::Ok && !unreadable.is_empty() {
-            finding.status = Status::Unknown;
+        if finding.status == Grade::Ok && !unreadable.is_empty() {
+            finding.status = Grade::Unknown;
             finding.message += &format!(", but could not read {}", some_of(&unreadable));
         }
     }
@@ -87,7 +87,7 @@ fn check_guids(devices: &[(NodeDevice, Hardware)]) -> Finding {
         remedy,
     };
     check.blames(
-        Status::Fail,
+        Grade::Fail,
         "node GUID that is all zeros or all ones",
         &at_fault,
     )
@@ -95,7 +95,7 @@ fn check_guids(devices: &[(NodeDevice, Hardware)]) -> Finding {
 
 fn check_files(examination: &Examination<'_>, devices: &[(NodeDevice, Hardware)]) -> Finding {
     let Some(keepers) = &examination.keepers else {
-        return DEVICE_FILES.finds(Status::Unknown, examination.blindness().unwrap_or_default());
+        return DEVICE_FILES.finds(Grade::Unknown, examination.blindness().unwrap_or_default());
     };
 
     let mut with_files = Vec::new();
@@ -107,7 +107,7 @@ fn check_files(examination: &Examination<'_>, devices: &[(NodeDevice, Hardware)]
             remedy: "run `modprobe ib_uverbs`, and add it to /etc/modules-load.d",
             ..DEVICE_FILES
         };
-        return check.finds(Status::Fail, "no device has a uverbsN");
+        return check.finds(Grade::Fail, "no device has a uverbsN");
     }
     device_files::check(&with_files, keepers)
 }
@@ -147,13 +147,9 @@ fn check_movable(examination: &Examination<'_>, devices: &[(NodeDevice, Hardware
 
     if at_fault.is_empty() && !unprobed.is_empty() {
         let message = format!("cannot open the uverbsN of {}", some_of(&unprobed));
-        return MOVABLE.finds(Status::Unknown, message);
+        return MOVABLE.finds(Grade::Unknown, message);
     }
-    MOVABLE.blames(
-        Status::Warn,
-        "device that cannot move into a pod",
-        &at_fault,
-    )
+    MOVABLE.blames(Grade::Warn, "device that cannot move into a pod", &at_fault)
 }
 
 /// The name of each sub-device on the host, after that of its device. A sysfs tree shows none.

@@ -7,7 +7,7 @@ const MAX_NAMED: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Status {
+pub(super) enum Grade {
     Ok,
     /// It could not be checked.
     Unknown,
@@ -19,7 +19,7 @@ pub(super) enum Status {
 #[derive(Serialize)]
 pub(super) struct Finding {
     pub check: &'static str,
-    pub status: Status,
+    pub status: Grade,
     pub message: String,
     pub remedy: Option<String>,
 }
@@ -30,8 +30,8 @@ pub(super) struct Check<'a> {
 }
 
 impl Check<'_> {
-    pub fn finds(&self, status: Status, message: impl ToString) -> Finding {
-        let needs_remedy = matches!(status, Status::Warn | Status::Fail);
+    pub fn finds(&self, status: Grade, message: impl ToString) -> Finding {
+        let needs_remedy = matches!(status, Grade::Warn | Grade::Fail);
 
         Finding {
             check: self.name,
@@ -42,9 +42,9 @@ impl Check<'_> {
     }
 
     /// Lists what has this `fault`, under `status`. If nothing has it, the check is ok.
-    pub fn blames(&self, status: Status, fault: &str, at_fault: &[String]) -> Finding {
+    pub fn blames(&self, status: Grade, fault: &str, at_fault: &[String]) -> Finding {
         match at_fault {
-            [] => self.finds(Status::Ok, format!("no {fault}")),
+            [] => self.finds(Grade::Ok, format!("no {fault}")),
             _ => self.finds(status, format!("{fault}: {}", some_of(at_fault))),
         }
     }

@@ -1,7 +1,7 @@
 //! Checks that each pod sees a GID of its RoCE device. On NVIDIA's driver that takes an interface on
 //! the device.
 
-use super::finding::{Check, Finding, Status};
+use super::finding::{Check, Finding, Grade};
 use super::sight::lacks_gids;
 use crate::programs::ctl::context::Context;
 use crate::programs::ctl::output::describe::{holder_name, owner};
@@ -44,7 +44,7 @@ pub(super) fn check<'a>(
     devices: impl Iterator<Item = (&'a NodeDevice, &'a Vec<String>)>,
 ) -> Finding {
     if context.sysfs.is_some() {
-        return INTERFACES.finds(Status::Unknown, "a sysfs tree does not show this");
+        return INTERFACES.finds(Grade::Unknown, "a sysfs tree does not show this");
     }
 
     let mut at_fault = Vec::new();
@@ -55,7 +55,7 @@ pub(super) fn check<'a>(
         );
     }
     INTERFACES.blames(
-        Status::Fail,
+        Grade::Fail,
         "RoCE device whose GIDs are all hidden from its pod",
         &at_fault,
     )

@@ -2,7 +2,7 @@
 //! lost.
 
 use super::examination::Examination;
-use super::finding::{Check, Finding, Status, some_of};
+use super::finding::{Check, Finding, Grade, some_of};
 use crate::programs::ctl::commands::verify::killed_tests;
 use crate::programs::ctl::error::Error;
 use crate::programs::ctl::output::describe::{holder_name, owner, why_stranded};
@@ -32,7 +32,7 @@ pub(super) fn check(examination: &Examination<'_>, inventory: Inventory) -> Vec<
     if let Some(reason) = examination.blindness().filter(|_| !has_records) {
         let checks = [MISSING, STALE, STRANDED];
         return checks
-            .map(|check| check.finds(Status::Unknown, reason))
+            .map(|check| check.finds(Grade::Unknown, reason))
             .into();
     }
 
@@ -60,19 +60,19 @@ pub(super) fn check(examination: &Examination<'_>, inventory: Inventory) -> Vec<
     let gap = inventory.gaps.into_iter().next();
     let doubt = gap.map(|gap| Error::from(gap).to_string());
     let judge = |check: Check<'_>, status, fault, at_fault: &[String]| match &doubt {
-        Some(doubt) if at_fault.is_empty() => check.finds(Status::Unknown, doubt),
+        Some(doubt) if at_fault.is_empty() => check.finds(Grade::Unknown, doubt),
         _ => check.blames(status, fault, at_fault),
     };
 
     let mut findings = vec![
         judge(
             MISSING,
-            Status::Fail,
+            Grade::Fail,
             "device that a running pod has lost",
             &missing,
         ),
-        judge(STALE, Status::Warn, "stale record", &stale),
-        judge(STRANDED, Status::Fail, "stranded device", &stranded),
+        judge(STALE, Grade::Warn, "stale record", &stale),
+        judge(STRANDED, Grade::Fail, "stranded device", &stranded),
     ];
     if examination.is_nested() && doubt.is_none() {
         findings.push(reach(&inventory.devices));
@@ -91,7 +91,7 @@ fn reach(devices: &[NodeDevice]) -> Finding {
 
     if outside.is_empty() {
         return REACH.finds(
-            Status::Ok,
+            Grade::Ok,
             "this node is itself a namespace, and has every device",
         );
     }
@@ -99,5 +99,5 @@ fn reach(devices: &[NodeDevice]) -> Finding {
         "this node is itself a namespace, and these devices are outside its reach: {}",
         some_of(&outside)
     );
-    REACH.finds(Status::Warn, message)
+    REACH.finds(Grade::Warn, message)
 }

@@ -22,7 +22,7 @@ use serde_json::{Value, json};
 
 pub use self::examination::Args;
 use self::examination::{Checks, Examination};
-use self::finding::{Finding, Status};
+use self::finding::{Finding, Grade};
 use crate::programs::ctl::context::Context;
 use crate::programs::ctl::error::{Error, Result};
 use crate::programs::ctl::output;
@@ -56,7 +56,7 @@ fn to_json(findings: &[Finding]) -> Value {
 }
 
 fn failures_among(findings: &[Finding]) -> usize {
-    let has_failed = |finding: &&Finding| finding.status == Status::Fail;
+    let has_failed = |finding: &&Finding| finding.status == Grade::Fail;
     findings.iter().filter(has_failed).count()
 }
 
@@ -88,7 +88,7 @@ fn examine_node(examination: &Examination<'_>) -> Result<Vec<Finding>> {
     let sysfs = host.sysfs()?;
 
     let subsystem = node::subsystem(sysfs)?;
-    let is_loaded = subsystem.status == Status::Ok;
+    let is_loaded = subsystem.status == Grade::Ok;
     let mut findings = vec![subsystem];
 
     let mut stuck_calls = Vec::new();
@@ -115,10 +115,10 @@ fn print(findings: &[Finding]) -> Result<()> {
 
     for finding in findings {
         let status = match finding.status {
-            Status::Ok => "ok",
-            Status::Unknown => "unknown",
-            Status::Warn => "WARN",
-            Status::Fail => "FAIL",
+            Grade::Ok => "ok",
+            Grade::Unknown => "unknown",
+            Grade::Warn => "WARN",
+            Grade::Fail => "FAIL",
         };
         rows.push(vec![
             status.into(),

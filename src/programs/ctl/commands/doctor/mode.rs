@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::examination::Examination;
-use super::finding::{Check, Finding, Status, some_of};
-use super::modprobe::{self, Setting};
+use super::finding::{Check, Finding, Grade, some_of};
+use super::modprobe::{self, ModeSetting};
 use crate::programs::ctl::error::Result;
 use crate::programs::ctl::system::keepers::{Hold, Keeper};
 use crate::{NamespaceMode, Sysfs};
@@ -28,25 +28,25 @@ enum Loader {
 }
 
 /// What the node's files say of the mode.
-struct Configuration {
+struct ConfiguredMode {
     loader: Loader,
     /// In the order in which they apply.
-    settings: Vec<Setting>,
+    settings: Vec<ModeSetting>,
 }
 
 pub(super) fn check(examination: &Examination<'_>, sysfs: &Sysfs) -> Result<Vec<Finding>> {
     // A copied tree lacks the files, and a nested node's are not those of its machine.
     let mut configuration = None;
     if examination.blindness().is_none() && !examination.is_nested() {
-        configuration = Some(Configuration::read(sysfs)?);
+        configuration = Some(ConfiguredMode::read(sysfs)?);
     }
 
     let mut remedy = configuration
         .as_ref()
-        .map_or(EXCLUSIVE_MODULE.into(), Configuration::remedy);
+        .map_or(EXCLUSIVE_MODULE.into(), ConfiguredMode::remedy);
     let (status, message) = match sysfs.mode() {
-        Ok(NamespaceMode::Exclusive) => (Status::Ok, "exclusive".into()),
-        Ok(_) if examination.args.allow_shared => (Status::Ok, "shared".into()),
+        Ok(NamespaceMode::Exclusive) => (Grade::Ok, "exclusive".into()),
+        Ok(_) if examination.args.allow_shared => (Grade::Ok, "shared".into()),
         Ok(_) => {
             let mut message = "shared, so no device can move into a pod".to_owned();
             if let Some(configuration) = &configuration {
@@ -55,10 +55,10 @@ pub(super) fn check(examination: &Examination<'_>, sysfs: &Sysfs) -> Result<Vec<
                     remedy += &switch_without_reboot(examination)?;
                 }
             }
-            (Status::Fail, message)
+            (Grade::Fail, message)
         }
-        Err(crate::Error::NoSubsystem) => (Status::Unknown, "the tree lacks module/ib_core".into()),
-        Err(error) => (Status::Unknown, error.to_string()),
+        Err(crate::Error::NoSubsystem) => (Grade::Unknown, "the tree lacks module/ib_core".into()),
+        Err(error) => (Grade::Unknown, error.to_string()),
     };
 
     let check = Check {
@@ -74,7 +74,7 @@ pub(super) fn check(examination: &Examination<'_>, sysfs: &Sysfs) -> Result<Vec<
 
 fn after_reboot(
     examination: &Examination<'_>,
-    configuration: Option<&Configuration>,
+    configuration: Option<&ConfiguredMode>,
     remedy: &str,
 ) -> Finding {
     let check = Check {
@@ -85,14 +85,14 @@ fn after_reboot(
     match configuration {
         None => {
             let nested = "only the machine that runs this node can tell";
-            check.finds(Status::Unknown, examination.blindness().unwrap_or(nested))
+            check.finds(Grade::Unknown, examination.blindness().unwrap_or(nested))
         }
         Some(configuration) if configuration.lasts_exclusive() => check.finds(
-            Status::Ok,
+            Grade::Ok,
             format!("exclusive, because {}", configuration.describe()),
         ),
         Some(configuration) => check.finds(
-            Status::Warn,
+            Grade::Warn,
             format!("shared, because {}", configuration.describe()),
         ),
     }
@@ -123,7 +123,7 @@ fn switch_without_reboot(examination: &Examination<'_>) -> Result<String> {
     ))
 }
 
-impl Configuration {
+impl ConfiguredMode {
     fn read(sysfs: &Sysfs) -> Result<Self> {
         let (loader, settings) = if sysfs.is_built_in()? {
             (Loader::Kernel, modprobe::of_built_in())
@@ -136,7 +136,7 @@ impl Configuration {
     }
 
     fn is_exclusive(&self) -> bool {
-        self.settings.last().is_some_and(Setting::is_exclusive)
+        self.settings.last().is_some_and(ModeSetting::is_exclusive)
     }
 
     /// A reboot empties `/run`.
@@ -145,7 +145,7 @@ impl Configuration {
             .settings
             .iter()
             .filter(|setting| !setting.file.starts_with("/run"));
-        self.is_exclusive() && lasting.next_back().is_some_and(Setting::is_exclusive)
+        self.is_exclusive() && lasting.next_back().is_some_and(ModeSetting::is_exclusive)
     }
 
     /// Names the setting that wins, and any for exclusive mode that it overrides.

@@ -17,12 +17,12 @@ const DIRECTORIES: [&str; 5] = [
 
 /// One value that is given to `netns_mode`.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Setting {
+pub(super) struct ModeSetting {
     pub value: String,
     pub file: PathBuf,
 }
 
-impl Setting {
+impl ModeSetting {
     /// This is how the kernel reads a boolean parameter that is false.
     pub fn is_exclusive(&self) -> bool {
         let value = self.value.to_ascii_lowercase();
@@ -38,7 +38,7 @@ impl Setting {
 }
 
 /// The settings for the module, in the order in which the kernel applies them. The last one counts.
-pub(super) fn of_module() -> Vec<Setting> {
+pub(super) fn of_module() -> Vec<ModeSetting> {
     let mut settings = Vec::new();
     for file in configuration_files() {
         settings.extend(read(&file, values_in_file));
@@ -48,21 +48,21 @@ pub(super) fn of_module() -> Vec<Setting> {
 }
 
 /// That container loads `ib_core` anew, and sees only one of the host's files.
-pub(super) fn of_nvidias_container() -> Vec<Setting> {
+pub(super) fn of_nvidias_container() -> Vec<ModeSetting> {
     let mut settings = read(Path::new("/etc/modprobe.d/ib_core.conf"), values_in_file);
     settings.extend(of_built_in());
     settings
 }
 
 /// modprobe.d does not reach an `ib_core` that is built into the kernel.
-pub(super) fn of_built_in() -> Vec<Setting> {
+pub(super) fn of_built_in() -> Vec<ModeSetting> {
     read(Path::new(COMMAND_LINE), values_in_command_line)
 }
 
-fn read(file: &Path, values_in: fn(&str) -> Vec<String>) -> Vec<Setting> {
+fn read(file: &Path, values_in: fn(&str) -> Vec<String>) -> Vec<ModeSetting> {
     // A comment need not be UTF-8.
     let bytes = fs::read(file).unwrap_or_default();
-    let in_this_file = |value| Setting {
+    let in_this_file = |value| ModeSetting {
         value,
         file: file.into(),
     };

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use super::finding::{Check, Finding, Status};
+use super::finding::{Check, Finding, Grade};
 use super::hardware::Hardware;
 use crate::node::Availability;
 use crate::pod::Rail;
@@ -54,7 +54,7 @@ pub(super) fn of_node(devices: &[(NodeDevice, Hardware)]) -> Finding {
     for (pod, examples) in &of_pods {
         at_fault.extend(difference(examples).map(|words| format!("in {pod}, {words}")));
     }
-    MTU.blames(Status::Warn, FAULT, &at_fault)
+    MTU.blames(Grade::Warn, FAULT, &at_fault)
 }
 
 pub(super) fn of_pod(sysfs: &Sysfs, rails: &[Rail]) -> crate::Result<Finding> {
@@ -66,7 +66,7 @@ pub(super) fn of_pod(sysfs: &Sysfs, rails: &[Rail]) -> crate::Result<Finding> {
                 .or_insert(format!("{}/{}", rail.device, rail.port));
         }
     }
-    Ok(MTU.blames(Status::Warn, FAULT, difference(&examples).as_slice()))
+    Ok(MTU.blames(Grade::Warn, FAULT, difference(&examples).as_slice()))
 }
 
 fn difference(examples: &Examples) -> Option<String> {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use nix::unistd::geteuid;
 
 use super::examination::Examination;
-use super::finding::{Check, Finding, Status};
+use super::finding::{Check, Finding, Grade};
 use crate::programs::ctl::context::Context;
 use crate::programs::ctl::error::Result;
 use crate::programs::ctl::output::describe::{qualified_name, shortened_id};
@@ -38,15 +38,15 @@ const MOVE_TIMEOUT: Duration = Duration::from_secs(1);
 pub(super) fn subsystem(sysfs: &Sysfs) -> Result<Finding> {
     let has_no_mode = matches!(sysfs.mode(), Err(crate::Error::NoSubsystem));
     if has_no_mode && sysfs.devices()?.is_empty() {
-        return Ok(SUBSYSTEM.finds(Status::Fail, "ib_core is not loaded"));
+        return Ok(SUBSYSTEM.finds(Grade::Fail, "ib_core is not loaded"));
     }
-    Ok(SUBSYSTEM.finds(Status::Ok, "ib_core is loaded"))
+    Ok(SUBSYSTEM.finds(Grade::Ok, "ib_core is loaded"))
 }
 
 pub(super) fn connection_manager(examination: &Examination<'_>) -> Finding {
     let path = match &examination.context.sysfs {
         Some(root) if !root.join("class/misc").exists() => {
-            return RDMA_CM.finds(Status::Unknown, "the tree lacks class/misc");
+            return RDMA_CM.finds(Grade::Unknown, "the tree lacks class/misc");
         }
         Some(root) => root.join("class/misc/rdma_cm"),
         None if examination.blindness().is_some() => "/sys/class/misc/rdma_cm".into(),
@@ -54,10 +54,10 @@ pub(super) fn connection_manager(examination: &Examination<'_>) -> Finding {
     };
 
     if path.exists() {
-        return RDMA_CM.finds(Status::Ok, format!("{} exists", path.display()));
+        return RDMA_CM.finds(Grade::Ok, format!("{} exists", path.display()));
     }
     let message = format!("{} is missing, so pods cannot use RDMA CM", path.display());
-    RDMA_CM.finds(Status::Fail, message)
+    RDMA_CM.finds(Grade::Fail, message)
 }
 
 pub(super) fn verbs_numbers(context: &Context, sysfs: &Sysfs) -> Result<Finding> {
@@ -70,7 +70,7 @@ pub(super) fn verbs_numbers(context: &Context, sysfs: &Sysfs) -> Result<Finding>
         let gaps_now = gaps_in(&sysfs.verbs_numbers()?);
         gaps.retain(|gap| gaps_now.contains(gap));
     }
-    Ok(VERBS.blames(Status::Warn, "gap in the numbers", &gaps))
+    Ok(VERBS.blames(Grade::Warn, "gap in the numbers", &gaps))
 }
 
 /// The first few verbs devices that are missing below the highest of these sorted numbers.
@@ -85,15 +85,15 @@ fn gaps_in(numbers: &[u32]) -> Vec<String> {
 
 pub(super) fn lock(examination: &Examination<'_>, stuck_calls: &[StuckCall]) -> Finding {
     if let Some(reason) = examination.blindness_to(LOCK_DIRECTORY) {
-        return LOCK.finds(Status::Unknown, reason);
+        return LOCK.finds(Grade::Unknown, reason);
     }
     if !geteuid().is_root() {
-        return LOCK.finds(Status::Unknown, "only root can see who holds it");
+        return LOCK.finds(Grade::Unknown, "only root can see who holds it");
     }
 
     let describe = |call| describe_call(examination, call);
     let stuck: Vec<String> = stuck_calls.iter().map(describe).collect();
-    LOCK.blames(Status::Fail, "stuck call", &stuck)
+    LOCK.blames(Grade::Fail, "stuck call", &stuck)
 }
 
 fn describe_call(examination: &Examination<'_>, call: &StuckCall) -> String {

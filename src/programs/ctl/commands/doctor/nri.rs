@@ -1,7 +1,7 @@
 //! Checks that the NRI plugin serves, and has served every container.
 
 use super::examination::Examination;
-use super::finding::{Check, Finding, Status};
+use super::finding::{Check, Finding, Grade};
 use crate::programs::ctl::error::Error;
 use crate::state::presence::{self, Presence, Reason, Report};
 
@@ -19,18 +19,18 @@ const UNSERVED: Check = Check {
 pub(super) fn check(examination: &Examination<'_>) -> [Finding; 2] {
     let both = |status, message: &str| [NRI, UNSERVED].map(|check| check.finds(status, message));
     if let Some(reason) = examination.blindness_to(presence::DIRECTORY) {
-        return both(Status::Unknown, reason);
+        return both(Grade::Unknown, reason);
     }
 
     match Presence::read() {
-        Err(error) => both(Status::Unknown, &Error::from(error).to_string()),
-        Ok(Presence::NotExpected) => both(Status::Ok, "this node does not run the NRI plugin"),
+        Err(error) => both(Grade::Unknown, &Error::from(error).to_string()),
+        Ok(Presence::NotExpected) => both(Grade::Ok, "this node does not run the NRI plugin"),
         Ok(Presence::Away) => [
             NRI.finds(
-                Status::Fail,
+                Grade::Fail,
                 "the NRI plugin is not connected, so no Kubernetes pod gets a device",
             ),
-            UNSERVED.finds(Status::Unknown, "only the NRI plugin can tell"),
+            UNSERVED.finds(Grade::Unknown, "only the NRI plugin can tell"),
         ],
         Ok(Presence::Serving(report)) => [connected(&report), unserved(&report)],
     }
@@ -38,7 +38,7 @@ pub(super) fn check(examination: &Examination<'_>) -> [Finding; 2] {
 
 fn connected(report: &Report) -> Finding {
     let Some(runtime) = &report.old_runtime else {
-        return NRI.finds(Status::Ok, "the NRI plugin is connected");
+        return NRI.finds(Grade::Ok, "the NRI plugin is connected");
     };
 
     let check = Check {
@@ -46,18 +46,18 @@ fn connected(report: &Report) -> Finding {
         ..NRI
     };
     let message = format!("{runtime} drops the NRI plugin's limit on locked memory");
-    check.finds(Status::Warn, message)
+    check.finds(Grade::Warn, message)
 }
 
 /// An init container may rightly be the only one so far, so one that is left out is only a warning.
 fn unserved(report: &Report) -> Finding {
-    let mut status = Status::Warn;
+    let mut status = Grade::Warn;
     let mut containers = Vec::new();
 
     for unserved in &report.unserved {
         let why = match unserved.reason {
             Reason::Missed => {
-                status = Status::Fail;
+                status = Grade::Fail;
                 "created while the NRI plugin was away"
             }
             Reason::LeftOut => "left out, with all others of its pod",

@@ -8,7 +8,7 @@ use std::{fs, io};
 use serde_json::Value;
 
 use super::examination::Examination;
-use super::finding::{Check, Finding, Status, some_of};
+use super::finding::{Check, Finding, Grade, some_of};
 use crate::programs::ctl::commands::validate::network::Severity;
 use crate::programs::ctl::commands::validate::{self, Checked, Chosen};
 use crate::programs::ctl::error::{Error, Result};
@@ -28,18 +28,18 @@ const RUN_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) fn program(examination: &Examination<'_>) -> Finding {
     if let Some(reason) = examination.blindness() {
-        return PLUGIN.finds(Status::Unknown, reason);
+        return PLUGIN.finds(Grade::Unknown, reason);
     }
     let path = examination.args.cni_bin_dir.join("rdma");
     let shown = path.display();
     if !path.exists() {
-        return PLUGIN.finds(Status::Fail, format!("{shown} is missing"));
+        return PLUGIN.finds(Grade::Fail, format!("{shown} is missing"));
     }
 
     if let Err(cause) = ensure_speaks_cni(&path) {
-        return PLUGIN.finds(Status::Fail, format!("{shown} does not run: {cause}"));
+        return PLUGIN.finds(Grade::Fail, format!("{shown} does not run: {cause}"));
     }
-    PLUGIN.finds(Status::Ok, format!("{shown} is {}", version_of(&path)))
+    PLUGIN.finds(Grade::Ok, format!("{shown} is {}", version_of(&path)))
 }
 
 /// Makes the one call that is about no network, and changes nothing.
@@ -63,24 +63,24 @@ fn run(command: &mut Command) -> io::Result<String> {
 
 pub(super) fn networks(examination: &Examination<'_>) -> Finding {
     if let Some(reason) = examination.blindness() {
-        return NETWORKS.finds(Status::Unknown, reason);
+        return NETWORKS.finds(Grade::Unknown, reason);
     }
     let directory = &examination.args.cni_conf_dir;
     if !directory.is_dir() {
         let message = format!("there is no directory {}", directory.display());
-        return NETWORKS.finds(Status::Unknown, message);
+        return NETWORKS.finds(Grade::Unknown, message);
     }
     let networks = match networks_with_rdma(directory) {
         Ok(networks) => networks,
-        Err(error) => return NETWORKS.finds(Status::Unknown, error),
+        Err(error) => return NETWORKS.finds(Grade::Unknown, error),
     };
 
-    let mut status = Status::Warn;
+    let mut status = Grade::Warn;
     let mut problems = Vec::new();
     for network in &networks {
         for problem in &network.report.problems {
             if problem.severity == Severity::Error && !problem.is_harmless {
-                status = Status::Fail;
+                status = Grade::Fail;
             }
             problems.push(format!("{}: {}", network.place(), problem.message));
         }
@@ -93,9 +93,9 @@ pub(super) fn networks(examination: &Examination<'_>) -> Finding {
                 "no file in {} uses rdma; multus keeps its networks in the cluster",
                 directory.display()
             );
-            NETWORKS.finds(Status::Ok, message)
+            NETWORKS.finds(Grade::Ok, message)
         }
-        ([], _) => NETWORKS.finds(Status::Ok, format!("no mistake in {}", some_of(&places))),
+        ([], _) => NETWORKS.finds(Grade::Ok, format!("no mistake in {}", some_of(&places))),
         _ => NETWORKS.finds(status, some_of(&problems)),
     }
 }

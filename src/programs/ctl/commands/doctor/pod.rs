@@ -9,7 +9,7 @@ use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use procfs::process::Process;
 
 use super::device_files::fault_under;
-use super::finding::{Check, Finding, Status, some_of};
+use super::finding::{Check, Finding, Grade, some_of};
 use super::ports::PORTS;
 use super::{mtus, provider};
 use crate::pod::Rail;
@@ -51,14 +51,14 @@ pub(super) fn check(context: &Context) -> Result<Vec<Finding>> {
     };
     if rails.is_empty() {
         return Ok(vec![
-            DEVICES.finds(Status::Fail, "this pod has no RDMA device"),
+            DEVICES.finds(Grade::Fail, "this pod has no RDMA device"),
         ]);
     }
 
     let namespace = Namespace::current();
     let names: Vec<String> = rails.iter().map(name_of).collect();
     Ok(vec![
-        DEVICES.finds(Status::Ok, format!("this pod has {}", some_of(&names))),
+        DEVICES.finds(Grade::Ok, format!("this pod has {}", some_of(&names))),
         device_files(&namespace, &rails)?,
         locked_memory(),
         gids(&rails),
@@ -75,7 +75,7 @@ fn name_of(rail: &Rail) -> String {
 fn device_files(namespace: &Namespace, rails: &[Rail]) -> Result<Finding> {
     let mut faults = Vec::new();
     // Verbs work without RDMA CM, and NCCL needs no more.
-    let mut status = Status::Warn;
+    let mut status = Grade::Warn;
 
     for rail in rails {
         let files = namespace.char_devices(&rail.device)?;
@@ -91,7 +91,7 @@ fn device_files(namespace: &Namespace, rails: &[Rail]) -> Result<Finding> {
                 None => Some(absence.to_owned()),
             };
             if fault.is_some() && kind == CharDeviceKind::Uverbs {
-                status = Status::Fail;
+                status = Grade::Fail;
             }
             faults.extend(fault.filter(|fault| !faults.contains(fault)));
         }
@@ -115,19 +115,19 @@ fn fault_of(file: &CharDevice) -> Option<String> {
 fn locked_memory() -> Finding {
     let limit = match getrlimit(Resource::RLIMIT_MEMLOCK) {
         Ok((soft, _)) => soft,
-        Err(errno) => return LOCKED_MEMORY.finds(Status::Unknown, io::Error::from(errno)),
+        Err(errno) => return LOCKED_MEMORY.finds(Grade::Unknown, io::Error::from(errno)),
     };
     if limit == RLIM_INFINITY {
-        return LOCKED_MEMORY.finds(Status::Ok, "unlimited");
+        return LOCKED_MEMORY.finds(Grade::Ok, "unlimited");
     }
     if has_ipc_lock() {
-        return LOCKED_MEMORY.finds(Status::Ok, "unlimited, by the capability IPC_LOCK");
+        return LOCKED_MEMORY.finds(Grade::Ok, "unlimited, by the capability IPC_LOCK");
     }
 
     let status = if limit <= DEFAULT_LOCKED_MEMORY {
-        Status::Fail
+        Grade::Fail
     } else {
-        Status::Ok
+        Grade::Ok
     };
     LOCKED_MEMORY.finds(
         status,
@@ -146,7 +146,7 @@ fn has_ipc_lock() -> bool {
 }
 
 fn gids(rails: &[Rail]) -> Finding {
-    let mut status = Status::Ok;
+    let mut status = Grade::Ok;
     let mut words = Vec::new();
 
     for rail in rails {
@@ -155,13 +155,13 @@ fn gids(rails: &[Rail]) -> Finding {
             _ if !rail.is_roce => format!("{name} is not RoCE"),
             Some(index) if !rail.gid_is_link_local => format!("{name} has GID index {index}"),
             Some(index) => {
-                if status == Status::Ok {
-                    status = Status::Warn;
+                if status == Grade::Ok {
+                    status = Grade::Warn;
                 }
                 format!("{name} has only the link-local GID at index {index}")
             }
             None => {
-                status = Status::Fail;
+                status = Grade::Fail;
                 format!("{name} has no RoCE v2 GID of an interface in this pod")
             }
         });
@@ -177,5 +177,5 @@ fn ports(namespace: &Namespace, rails: &[Rail]) -> Result<Finding> {
             Some(state) => down.push(format!("{} ({state})", name_of(rail))),
         }
     }
-    Ok(PORTS.blames(Status::Fail, "port down", &down))
+    Ok(PORTS.blames(Grade::Fail, "port down", &down))
 }

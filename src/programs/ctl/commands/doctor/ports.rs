@@ -1,6 +1,6 @@
 //! Checks that each port is active, unless it is down by design.
 
-use super::finding::{Check, Finding, Status, some_of};
+use super::finding::{Check, Finding, Grade, some_of};
 use super::hardware::Hardware;
 use crate::node::Availability;
 use crate::programs::ctl::output::describe::{holder_name, owner};
@@ -17,7 +17,7 @@ pub(super) fn check(inventory: &Inventory, devices: &[(NodeDevice, Hardware)]) -
             remedy: "load the adapter's RDMA driver, such as mlx5_ib",
             ..PORTS
         };
-        return check.finds(Status::Warn, "this node has no RDMA device");
+        return check.finds(Grade::Warn, "this node has no RDMA device");
     }
 
     let mut down = Vec::new();
@@ -46,16 +46,16 @@ pub(super) fn check(inventory: &Inventory, devices: &[(NodeDevice, Hardware)]) -
     if down.is_empty() && !not_brought_up.is_empty() {
         let free = some_of(&not_brought_up);
         return PORTS.finds(
-            Status::Ok,
+            Grade::Ok,
             format!("no port down, except free ones that are not brought up: {free}"),
         );
     }
     // A spare port with no cable is common, and fails no pod.
     let has_hope = any_is_active || !not_brought_up.is_empty();
     let status = if a_pods_is_down || !has_hope {
-        Status::Fail
+        Grade::Fail
     } else {
-        Status::Warn
+        Grade::Warn
     };
     PORTS.blames(status, "port down", &down)
 }

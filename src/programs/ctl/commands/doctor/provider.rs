@@ -4,7 +4,7 @@ use std::env;
 use std::fs;
 use std::path::PathBuf;
 
-use super::finding::{Check, Finding, Status};
+use super::finding::{Check, Finding, Grade};
 use crate::Sysfs;
 use crate::pod::Rail;
 
@@ -35,7 +35,7 @@ const PROVIDERS: [(&str, &str); 14] = [
 pub(super) fn check(sysfs: &Sysfs, rails: &[Rail]) -> crate::Result<Finding> {
     let libraries = libraries();
     if libraries.is_empty() {
-        return Ok(PROVIDER.finds(Status::Unknown, "this image has no libraries"));
+        return Ok(PROVIDER.finds(Grade::Unknown, "this image has no libraries"));
     }
 
     let mut at_fault = Vec::new();
@@ -56,7 +56,7 @@ pub(super) fn check(sysfs: &Sysfs, rails: &[Rail]) -> crate::Result<Finding> {
     }
     at_fault.dedup();
     Ok(PROVIDER.blames(
-        Status::Warn,
+        Grade::Warn,
         "device whose provider library this image lacks",
         &at_fault,
     ))

@@ -15,7 +15,7 @@ pub(super) struct Traffic {
     pub congestion_notifications: Option<f64>,
 }
 
-type Quantity = fn(&PortCounters) -> Option<u64>;
+type TrafficColumn = fn(&PortCounters) -> Option<u64>;
 
 impl Traffic {
     pub fn totals(port: &PortCounters) -> Self {
@@ -27,7 +27,7 @@ impl Traffic {
         Self::of_each(|quantity| rate(quantity(before), quantity(after), seconds))
     }
 
-    fn of_each(value: impl Fn(Quantity) -> Option<f64>) -> Self {
+    fn of_each(value: impl Fn(TrafficColumn) -> Option<f64>) -> Self {
         Self {
             received_bytes: value(PortCounters::received_bytes),
             transmitted_bytes: value(PortCounters::transmitted_bytes),

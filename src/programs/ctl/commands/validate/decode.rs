@@ -4,7 +4,7 @@ use data_url::{DataUrl, forgiving_base64};
 use serde::de::IgnoredAny;
 use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 
-use super::tree::Node;
+use super::tree::Element;
 
 const COMMENT_MARKS: [&str; 3] = ["//", "/*", "#"];
 
@@ -18,7 +18,7 @@ pub(super) fn is_json(text: &str) -> bool {
     first.is_some_and(|line| line.starts_with(['{', '[']))
 }
 
-pub(super) fn json(text: &str) -> Result<Node, String> {
+pub(super) fn json(text: &str) -> Result<Element, String> {
     serde_json::from_str(text).map_err(|error| {
         let line = error.line();
         let cause = comment(text, &error).or_else(|| slip(text, line));
@@ -27,7 +27,7 @@ pub(super) fn json(text: &str) -> Result<Node, String> {
 }
 
 /// One value, or a list of several with commas between them, as `metaPlugins` has them.
-pub(super) fn json_values(text: &str) -> Result<Node, String> {
+pub(super) fn json_values(text: &str) -> Result<Element, String> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
     values.next();
 
@@ -39,7 +39,7 @@ pub(super) fn json_values(text: &str) -> Result<Node, String> {
 }
 
 /// The limits count what aliases expand to, so a small text cannot grow into a large tree.
-pub(super) fn yaml(text: &str) -> Result<Vec<Node>, String> {
+pub(super) fn yaml(text: &str) -> Result<Vec<Element>, String> {
     let options = serde_saphyr::options! {
         with_snippet: false,
         duplicate_keys: DuplicateKeyPolicy::PassThrough,

@@ -8,9 +8,9 @@ use encoding_rs::{Encoding, UTF_8};
 use serde_json::{Map, Value};
 
 use super::decode;
-use super::network::{Origin, Problem, Report};
-use super::search::Search;
-use super::tree::Node;
+use super::network::{NetworkOrigin, NetworkReport, Problem};
+use super::search::NetworkSearch;
+use super::tree::Element;
 
 /// The plugin's own limit on its input.
 const MAX_BYTES: usize = 4 << 20;
@@ -24,14 +24,14 @@ pub enum Chosen {
 }
 
 /// One report for each network. A file that has none still gets one.
-pub(super) fn check(path: &Path, chosen: Chosen) -> Vec<Report> {
+pub(super) fn check(path: &Path, chosen: Chosen) -> Vec<NetworkReport> {
     let reports = match read(path) {
         Ok(bytes) => check_bytes(&bytes, path, chosen),
         Err(cause) => Err(format!("the file cannot be read: {cause}")),
     };
 
     match reports {
-        Ok(reports) if reports.is_empty() => vec![Report::default()],
+        Ok(reports) if reports.is_empty() => vec![NetworkReport::default()],
         Ok(mut reports) => {
             for report in &mut reports {
                 report.problems.extend(wrong_ending(path, report));
@@ -50,7 +50,7 @@ pub fn only_network_in(path: &Path) -> Option<Value> {
     let mut documents = decode::yaml(&text)
         .or_else(|_| decode::json(&text).map(|node| vec![node]))
         .ok()?;
-    documents.retain(Node::is_collection);
+    documents.retain(Element::is_collection);
     let [document] = documents.as_slice() else {
         return None;
     };
@@ -74,7 +74,7 @@ pub fn only_network_in(path: &Path) -> Option<Value> {
 }
 
 /// A runtime decides by a file's ending whether it holds a list.
-fn wrong_ending(path: &Path, report: &Report) -> Option<Problem> {
+fn wrong_ending(path: &Path, report: &NetworkReport) -> Option<Problem> {
     let message = match (path.extension()?.to_str()?, report.is_list) {
         ("conf", true) => "the file holds a list, so its name must end in .conflist",
         ("conflist", false) => "the file's name ends in .conflist, but it has no list of plugins",
@@ -98,7 +98,7 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn check_bytes(bytes: &[u8], path: &Path, chosen: Chosen) -> Result<Vec<Report>, String> {
+fn check_bytes(bytes: &[u8], path: &Path, chosen: Chosen) -> Result<Vec<NetworkReport>, String> {
     // A byte order mark overrides UTF-8, as it does for kubectl.
     let (text, encoding, _) = UTF_8.decode(bytes);
     let text = text.trim_end();
@@ -110,8 +110,8 @@ fn check_bytes(bytes: &[u8], path: &Path, chosen: Chosen) -> Result<Vec<Report>,
     }
 
     let node = decode::json_values(text).map_err(|reason| format!("the file {reason}"))?;
-    let mut search = Search::new(text);
-    search.json(text, &node, Origin::File)?;
+    let mut search = NetworkSearch::new(text);
+    search.json(text, &node, NetworkOrigin::File)?;
     let mut reports = search.finish();
 
     if Encoding::for_bom(bytes).is_some() && !node.has("kind") {
@@ -127,13 +127,13 @@ fn check_bytes(bytes: &[u8], path: &Path, chosen: Chosen) -> Result<Vec<Report>,
     Ok(reports)
 }
 
-fn check_yaml(text: &str, chosen: Chosen) -> Result<Vec<Report>, String> {
+fn check_yaml(text: &str, chosen: Chosen) -> Result<Vec<NetworkReport>, String> {
     let documents = decode::yaml(text).map_err(|reason| format!("the file {reason}"))?;
-    if chosen == Chosen::ByName && !documents.iter().any(Node::is_collection) {
+    if chosen == Chosen::ByName && !documents.iter().any(Element::is_collection) {
         return Err("the file holds neither a JSON nor a YAML object".into());
     }
 
-    let mut search = Search::new(text);
+    let mut search = NetworkSearch::new(text);
     search.yaml(&documents)?;
     Ok(search.finish())
 }

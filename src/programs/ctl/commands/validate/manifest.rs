@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::network::{Origin, Problem, Report, shortened};
-use super::tree::Node;
+use super::network::{NetworkOrigin, NetworkReport, Problem, shortened};
+use super::tree::Element;
 use super::{decode, network};
 use crate::programs::ctl::output::describe::qualified_name;
 
@@ -14,7 +14,7 @@ enum Form {
     /// `spec.config` is the whole network.
     Definition,
     /// An operator puts this plugin before `spec.metaPlugins`.
-    After(&'static str, Origin),
+    After(&'static str, NetworkOrigin),
     /// An operator writes the whole network, and takes no further plugins.
     Closed,
 }
@@ -22,25 +22,31 @@ enum Form {
 /// The kinds of multus, of sriov-network-operator and of NVIDIA's network-operator.
 const KINDS: [(&str, Form); 7] = [
     ("NetworkAttachmentDefinition", Form::Definition),
-    ("SriovNetwork", Form::After("sriov", Origin::WithResource)),
+    (
+        "SriovNetwork",
+        Form::After("sriov", NetworkOrigin::WithResource),
+    ),
     (
         "SriovIBNetwork",
-        Form::After("ib-sriov", Origin::WithResource),
+        Form::After("ib-sriov", NetworkOrigin::WithResource),
     ),
-    ("OVSNetwork", Form::After("ovs", Origin::WithResource)),
+    (
+        "OVSNetwork",
+        Form::After("ovs", NetworkOrigin::WithResource),
+    ),
     (
         "HostDeviceNetwork",
-        Form::After("host-device", Origin::WithResource),
+        Form::After("host-device", NetworkOrigin::WithResource),
     ),
     (
         "MacvlanNetwork",
-        Form::After("macvlan", Origin::WithoutResource),
+        Form::After("macvlan", NetworkOrigin::WithoutResource),
     ),
     ("IPoIBNetwork", Form::Closed),
 ];
 
 /// The known kind that an object has, or has misspelt. A reference to an object has none.
-fn kind_of(object: &Node) -> Option<(&'static str, Form)> {
+fn kind_of(object: &Element) -> Option<(&'static str, Form)> {
     let kind = object.get("kind").text()?;
     if kind.len() > 64 || !(object.has("metadata") || object.has("spec")) {
         return None;
@@ -52,16 +58,16 @@ fn kind_of(object: &Node) -> Option<(&'static str, Form)> {
     KINDS.into_iter().find(|(known, _)| resembles(known))
 }
 
-pub(super) fn name_of(object: &Node) -> Option<String> {
+pub(super) fn name_of(object: &Element) -> Option<String> {
     let field = |key| object.get("metadata").get(key).text().map(shortened);
     let name = field("name").or_else(|| field("generateName"));
     qualified_name(&field("namespace"), &name.filter(|name| !name.is_empty()))
 }
 
 /// Checks the network of an object, if its kind is known.
-pub(super) fn check(object: &Node) -> Option<Report> {
+pub(super) fn check(object: &Element) -> Option<NetworkReport> {
     let (kind, form) = kind_of(object)?;
-    let mut report = check_form(object, kind, form).unwrap_or_else(Report::from);
+    let mut report = check_form(object, kind, form).unwrap_or_else(NetworkReport::from);
 
     match name_of(object) {
         Some(name) => report.network = Some(name),
@@ -75,7 +81,7 @@ pub(super) fn check(object: &Node) -> Option<Report> {
 }
 
 /// The error for an entry of ours in a field of a known object that does not count.
-pub(super) fn stray_entry(object: &Node) -> Option<Problem> {
+pub(super) fn stray_entry(object: &Element) -> Option<Problem> {
     let (kind, form) = kind_of(object)?;
     let advice = match form {
         Form::Definition => "the network belongs in spec.config",
@@ -87,7 +93,7 @@ pub(super) fn stray_entry(object: &Node) -> Option<Problem> {
     )))
 }
 
-fn check_form(object: &Node, kind: &str, form: Form) -> Result<Report, Problem> {
+fn check_form(object: &Element, kind: &str, form: Form) -> Result<NetworkReport, Problem> {
     if the_one(object, "kind")?.text() != Some(kind) {
         return Err(Problem::error(format!("the kind must be spelt {kind}")));
     }
@@ -96,14 +102,14 @@ fn check_form(object: &Node, kind: &str, form: Form) -> Result<Report, Problem> 
     match form {
         Form::Definition => check_definition(object, spec),
         Form::After(first_plugin, origin) => check_meta_plugins(spec, first_plugin, origin),
-        Form::Closed => Ok(Report::default()),
+        Form::Closed => Ok(NetworkReport::default()),
     }
 }
 
 /// A key's value, where a second one would hide a network.
-fn the_one<'a>(node: &'a Node, key: &str) -> Result<&'a Node, Problem> {
+fn the_one<'a>(node: &'a Element, key: &str) -> Result<&'a Element, Problem> {
     let last = node.get(key);
-    let differs = |(name, value): &(String, Node)| name == key && value != last;
+    let differs = |(name, value): &(String, Element)| name == key && value != last;
     if node.members().iter().any(differs) {
         return Err(Problem::error(format!(
             "the key {key} has two values. If these are two objects, put a line of --- between them"
@@ -113,35 +119,39 @@ fn the_one<'a>(node: &'a Node, key: &str) -> Result<&'a Node, Problem> {
 }
 
 /// A field of `spec` that holds JSON as text, unless it is absent or empty.
-fn embedded<'a>(spec: &'a Node, field: &str) -> Result<Option<&'a str>, Problem> {
+fn embedded<'a>(spec: &'a Element, field: &str) -> Result<Option<&'a str>, Problem> {
     match the_one(spec, field)? {
-        Node::Null => Ok(None),
-        Node::Text(text) if text.trim().is_empty() => Ok(None),
-        Node::Text(text) => Ok(Some(text)),
+        Element::Null => Ok(None),
+        Element::Text(text) if text.trim().is_empty() => Ok(None),
+        Element::Text(text) => Ok(Some(text)),
         _ => Err(Problem::error(format!(
             "spec.{field} must be a string that holds JSON; start it with `{field}: |`"
         ))),
     }
 }
 
-fn check_definition(object: &Node, spec: &Node) -> Result<Report, Problem> {
+fn check_definition(object: &Element, spec: &Element) -> Result<NetworkReport, Problem> {
     // Without a configuration, multus looks for a file on the node.
     let Some(config) = embedded(spec, "config")? else {
-        return Ok(Report::default());
+        return Ok(NetworkReport::default());
     };
     decode::json(config).map_err(|reason| Problem::error(format!("spec.config {reason}")))?;
 
     let annotations = object.get("metadata").get("annotations");
     let origin = match annotations.get(RESOURCE_ANNOTATION).text() {
-        Some(_) => Origin::WithResource,
-        None => Origin::WithoutResource,
+        Some(_) => NetworkOrigin::WithResource,
+        None => NetworkOrigin::WithoutResource,
     };
     Ok(network::check(config, origin))
 }
 
-fn check_meta_plugins(spec: &Node, first_plugin: &str, origin: Origin) -> Result<Report, Problem> {
+fn check_meta_plugins(
+    spec: &Element,
+    first_plugin: &str,
+    origin: NetworkOrigin,
+) -> Result<NetworkReport, Problem> {
     let Some(entries) = embedded(spec, "metaPlugins")? else {
-        return Ok(Report::default());
+        return Ok(NetworkReport::default());
     };
     let wrong = |reason: &str| {
         Problem::error(format!(
@@ -161,24 +171,27 @@ fn check_meta_plugins(spec: &Node, first_plugin: &str, origin: Origin) -> Result
 }
 
 /// Whether this is a SpiderMultusConfig for which Spiderpool writes our entry itself.
-pub(super) fn has_spiderpool_add_us(object: &Node) -> bool {
+pub(super) fn has_spiderpool_add_us(object: &Element) -> bool {
     object.get("kind").text() == Some("SpiderMultusConfig")
-        && *object.get("spec").get("sriov").get("rdmaIsolation") == Node::Flag(true)
+        && *object.get("spec").get("sriov").get("rdmaIsolation") == Element::Flag(true)
 }
 
-pub(super) fn check_spiderpools_entry() -> Report {
-    check_chain(r#"{"type":"sriov"},{"type":"rdma"}"#, Origin::WithResource)
+pub(super) fn check_spiderpools_entry() -> NetworkReport {
+    check_chain(
+        r#"{"type":"sriov"},{"type":"rdma"}"#,
+        NetworkOrigin::WithResource,
+    )
 }
 
 /// Checks entries that follow a plugin of which nothing is known.
-pub(super) fn check_bare_entries(entries: &[Node]) -> Report {
+pub(super) fn check_bare_entries(entries: &[Element]) -> NetworkReport {
     let mut chain = vec![json!({"type": "unknown"}).to_string()];
-    chain.extend(entries.iter().map(Node::to_json));
-    check_chain(&chain.join(","), Origin::Unknown)
+    chain.extend(entries.iter().map(Element::to_json));
+    check_chain(&chain.join(","), NetworkOrigin::Unknown)
 }
 
-fn check_chain(entries: &str, origin: Origin) -> Report {
-    Report {
+fn check_chain(entries: &str, origin: NetworkOrigin) -> NetworkReport {
+    NetworkReport {
         is_list: false,
         ..network::check(&format!(r#"{{"plugins":[{entries}]}}"#), origin)
     }

@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde_json::json;
 
 pub use self::file::{Chosen, only_network_in};
-use self::network::{Report, Severity};
+use self::network::{NetworkReport, Severity};
 use crate::programs::ctl::context::Context;
 use crate::programs::ctl::error::{Error, Result};
 use crate::programs::ctl::output;
@@ -34,7 +34,7 @@ pub struct Args {
 pub struct Checked {
     file: String,
     #[serde(flatten)]
-    pub report: Report,
+    pub report: NetworkReport,
 }
 
 impl Checked {

@@ -1,16 +1,16 @@
 //! Tells our entry from a label, a selector or another program's setting that reads `type: rdma`.
 
 use super::network::{OURS_ALONE, is_our_type};
-use super::tree::Node;
+use super::tree::Element;
 
 /// Whether a value's place alone says that it is a plugin's entry, or a list of those.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Place {
+pub(super) enum Position {
     ForPlugins,
     Elsewhere,
 }
 
-impl Place {
+impl Position {
     pub fn under(key: &str) -> Self {
         let key = key.to_ascii_lowercase();
         if key == "chain" || (key.contains("plugins") && !key.contains("device")) {
@@ -20,12 +20,14 @@ impl Place {
     }
 }
 
-fn has_our_type(node: &Node) -> bool {
-    node.values("type").filter_map(Node::text).any(is_our_type)
+fn has_our_type(node: &Element) -> bool {
+    node.values("type")
+        .filter_map(Element::text)
+        .any(is_our_type)
 }
 
 /// Whether a JSON document is meant for a runtime, whichever plugins it names.
-pub(super) fn is_for_cni(node: &Node) -> bool {
+pub(super) fn is_for_cni(node: &Element) -> bool {
     !node.has("kind")
         && ["cniVersion", "plugins", "type"]
             .iter()
@@ -33,10 +35,10 @@ pub(super) fn is_for_cni(node: &Node) -> bool {
 }
 
 /// Whether this is a list of plugins with ours in it, or our entry alone.
-pub(super) fn is_our_network(node: &Node, place: Place) -> bool {
+pub(super) fn is_our_network(node: &Element, place: Position) -> bool {
     if node
         .values("plugins")
-        .flat_map(Node::items)
+        .flat_map(Element::items)
         .any(has_our_type)
     {
         return true;
@@ -44,13 +46,13 @@ pub(super) fn is_our_network(node: &Node, place: Place) -> bool {
 
     let has_a_key_of_ours = OURS_ALONE.iter().any(|key| node.has(key));
     has_our_type(node)
-        && (place == Place::ForPlugins || node.has("cniVersion") || has_a_key_of_ours)
+        && (place == Position::ForPlugins || node.has("cniVersion") || has_a_key_of_ours)
 }
 
 /// Whether this is a part of a chain with our entry in it, and not a list of whole networks.
-pub(super) fn are_our_entries(node: &Node, place: Place) -> bool {
-    let is_our_entry = |item: &Node| has_our_type(item) && !item.has("cniVersion");
-    place == Place::ForPlugins && node.items().iter().any(is_our_entry)
+pub(super) fn are_our_entries(node: &Element, place: Position) -> bool {
+    let is_our_entry = |item: &Element| has_our_type(item) && !item.has("cniVersion");
+    place == Position::ForPlugins && node.items().iter().any(is_our_entry)
 }
 
 /// Whether a text that cannot be decoded has `type: rdma` in any quotes, and is more than prose.

@@ -1,8 +1,8 @@
 //! Finds every network that has our entry, at any depth of a document and of the texts in it.
 
-use super::network::{Origin, Problem, Report};
-use super::recognise::{self, Place};
-use super::tree::Node;
+use super::network::{NetworkOrigin, NetworkReport, Problem};
+use super::recognise::{self, Position};
+use super::tree::Element;
 use super::{decode, manifest, network};
 
 /// kubectl's copy of the object as it once was.
@@ -16,15 +16,15 @@ const MAX_FIELD_BYTES: usize = 200;
 /// Fails if the file is beyond a limit.
 type Result<T = ()> = std::result::Result<T, String>;
 
-pub(super) struct Search {
-    found: Vec<Report>,
+pub(super) struct NetworkSearch {
+    found: Vec<NetworkReport>,
     /// How many texts are around the current value.
     level: usize,
     /// How many more bytes of text may be decoded. Aliases can repeat a text at every level.
     room: usize,
 }
 
-impl Search {
+impl NetworkSearch {
     pub fn new(file: &str) -> Self {
         Self {
             found: Vec::new(),
@@ -33,7 +33,7 @@ impl Search {
         }
     }
 
-    pub fn finish(mut self) -> Vec<Report> {
+    pub fn finish(mut self) -> Vec<NetworkReport> {
         for report in &mut self.found {
             report.field.take_if(|field| field.is_empty());
         }
@@ -41,39 +41,39 @@ impl Search {
     }
 
     /// Searches a whole JSON text, which `node` was decoded from.
-    pub fn json(&mut self, text: &str, node: &Node, origin: Origin) -> Result {
+    pub fn json(&mut self, text: &str, node: &Element, origin: NetworkOrigin) -> Result {
         if !recognise::is_for_cni(node) {
-            return self.value(node, Place::ForPlugins);
+            return self.value(node, Position::ForPlugins);
         }
 
         // In a file of its own every network gets a report. Elsewhere only ours do.
         let report = network::check(text, origin);
-        let concerns_us = origin == Origin::File || recognise::seems_ours(text);
+        let concerns_us = origin == NetworkOrigin::File || recognise::seems_ours(text);
         if report.has_rdma || (concerns_us && !report.problems.is_empty()) {
             return self.add_embedded(report);
         }
 
         let start = self.found.len();
         self.children(node)?;
-        if self.found.len() == start && origin == Origin::File {
+        if self.found.len() == start && origin == NetworkOrigin::File {
             return self.add(report);
         }
         Ok(())
     }
 
-    pub fn yaml(&mut self, documents: &[Node]) -> Result {
+    pub fn yaml(&mut self, documents: &[Element]) -> Result {
         for document in documents {
-            self.value(document, Place::Elsewhere)?;
+            self.value(document, Position::Elsewhere)?;
         }
         Ok(())
     }
 
-    fn value(&mut self, node: &Node, place: Place) -> Result {
+    fn value(&mut self, node: &Element, place: Position) -> Result {
         if let Some(report) = manifest::check(node) {
             return self.known_object(node, report);
         }
         if recognise::is_our_network(node, place) {
-            return self.add_embedded(network::check(&node.to_json(), Origin::Unknown));
+            return self.add_embedded(network::check(&node.to_json(), NetworkOrigin::Unknown));
         }
         if recognise::are_our_entries(node, place) {
             return self.add_embedded(manifest::check_bare_entries(node.items()));
@@ -89,7 +89,7 @@ impl Search {
     }
 
     /// An object of a known kind may have our entry in another field than the one that counts.
-    fn known_object(&mut self, object: &Node, report: Report) -> Result {
+    fn known_object(&mut self, object: &Element, report: NetworkReport) -> Result {
         if report.has_rdma || !report.problems.is_empty() {
             return self.add(report);
         }
@@ -111,15 +111,15 @@ impl Search {
         Ok(())
     }
 
-    fn children(&mut self, node: &Node) -> Result {
+    fn children(&mut self, node: &Element) -> Result {
         for (index, item) in node.items().iter().enumerate() {
-            self.child(item, Place::Elsewhere, &format!("[{index}]"))?;
+            self.child(item, Position::Elsewhere, &format!("[{index}]"))?;
         }
 
         let start = self.found.len();
         for (key, value) in node.members() {
             if key != LAST_APPLIED {
-                self.child(value, Place::under(key), &format!("{key:.60}"))?;
+                self.child(value, Position::under(key), &format!("{key:.60}"))?;
             }
         }
 
@@ -131,7 +131,7 @@ impl Search {
     }
 
     /// Puts `step` before the path of whatever is found in `node`.
-    fn child(&mut self, node: &Node, place: Place, step: &str) -> Result {
+    fn child(&mut self, node: &Element, place: Position, step: &str) -> Result {
         let start = self.found.len();
         self.value(node, place)?;
 
@@ -167,12 +167,12 @@ impl Search {
     fn decode_and_search(&mut self, text: &str) -> Result {
         let problem = if decode::is_json(text) {
             match decode::json_values(text) {
-                Ok(node) => return self.json(text, &node, Origin::Unknown),
+                Ok(node) => return self.json(text, &node, NetworkOrigin::Unknown),
                 Err(reason) => Problem::error(reason),
             }
         } else {
             match decode::yaml(text) {
-                Ok(documents) if documents.iter().any(Node::is_collection) => {
+                Ok(documents) if documents.iter().any(Element::is_collection) => {
                     return self.yaml(&documents);
                 }
                 // It may be a script that writes a sound network.
@@ -189,19 +189,19 @@ impl Search {
         self.add_embedded(Problem { message, ..problem }.into())
     }
 
-    fn found_since(&mut self, start: usize) -> &mut [Report] {
+    fn found_since(&mut self, start: usize) -> &mut [NetworkReport] {
         self.found.get_mut(start..).unwrap_or_default()
     }
 
     /// Starts a path, which each value around the network then extends.
-    fn add_embedded(&mut self, report: Report) -> Result {
-        self.add(Report {
+    fn add_embedded(&mut self, report: NetworkReport) -> Result {
+        self.add(NetworkReport {
             field: Some(String::new()),
             ..report
         })
     }
 
-    fn add(&mut self, report: Report) -> Result {
+    fn add(&mut self, report: NetworkReport) -> Result {
         if self.found.len() == MAX_NETWORKS {
             return Err("the file has more than 10,000 networks".into());
         }

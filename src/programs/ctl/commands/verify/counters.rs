@@ -3,8 +3,8 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::place::{Endpoint, Place};
 use super::steps::{Outcome, failed, not_tested};
+use super::test_namespace::{Endpoint, TestNamespace};
 use super::waiting::until;
 use crate::PortCounters;
 
@@ -24,7 +24,7 @@ pub(super) struct Payload {
     pub is_all_there_was: bool,
 }
 
-type Quantity = fn(&PortCounters) -> Option<u64>;
+type CounterCheck = fn(&PortCounters) -> Option<u64>;
 
 /// One direction of the traffic.
 struct Count {
@@ -35,14 +35,14 @@ struct Count {
     expected: RangeInclusive<u64>,
 }
 
-pub(super) fn read(place: &Place<'_>, endpoint: &Endpoint) -> Outcome<PortCounters> {
+pub(super) fn read(place: &TestNamespace<'_>, endpoint: &Endpoint) -> Outcome<PortCounters> {
     Ok(place
         .counters
         .port_counters(place.device, endpoint.port.port)?)
 }
 
 pub(super) fn compare(
-    place: &Place<'_>,
+    place: &TestNamespace<'_>,
     endpoint: &Endpoint,
     before: &PortCounters,
     payload: &Payload,
@@ -89,8 +89,8 @@ pub(super) fn compare(
 
 /// Headers and acknowledgements add to the bytes. A driver that counts none has its packets checked.
 fn counts_between(before: &PortCounters, after: &PortCounters, payload: &Payload) -> Vec<Count> {
-    let rise = |quantity: Quantity| Some(quantity(after)?.saturating_sub(quantity(before)?));
-    let directions: [(&str, u64, Quantity, Quantity); 2] = [
+    let rise = |quantity: CounterCheck| Some(quantity(after)?.saturating_sub(quantity(before)?));
+    let directions: [(&str, u64, CounterCheck, CounterCheck); 2] = [
         (
             "sent",
             payload.sent,

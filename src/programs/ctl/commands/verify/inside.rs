@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::peer::Meeting;
-use super::place::{Endpoint, Place};
 use super::setting::Setting;
 use super::steps::{Outcome, Results, Step, failed, not_tested, progress};
+use super::test_namespace::{Endpoint, TestNamespace};
 use super::traffic;
 use super::waiting::until;
 use crate::programs::ctl::output::cell;
@@ -16,7 +16,7 @@ const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) fn run(
     setting: &Setting<'_>,
-    place: &Place<'_>,
+    place: &TestNamespace<'_>,
     device: &NodeDevice,
     meeting: &mut Meeting<'_>,
     results: &mut Results,
@@ -47,7 +47,7 @@ pub(super) fn run(
     }
 }
 
-fn open(place: &Place<'_>) -> Outcome {
+fn open(place: &TestNamespace<'_>) -> Outcome {
     let mut files = Namespace::current().char_devices(place.device)?.into_iter();
     let Some(file) = files.find(|file| file.kind == CharDeviceKind::Uverbs) else {
         return Err(failed(
@@ -78,7 +78,7 @@ fn open(place: &Place<'_>) -> Outcome {
 }
 
 /// A link takes some seconds to come up.
-fn active_port(place: &Place<'_>, timeout: Duration) -> Outcome<Port> {
+fn active_port(place: &TestNamespace<'_>, timeout: Duration) -> Outcome<Port> {
     let namespace = Namespace::current();
     let read = || {
         let mut ports = namespace.sysfs()?.each_port(place.device)?;
@@ -119,7 +119,7 @@ fn describe_port(port: &Port) -> String {
     }
 }
 
-fn endpoint(place: &Place<'_>, port: Port, timeout: Duration) -> Outcome<Endpoint> {
+fn endpoint(place: &TestNamespace<'_>, port: Port, timeout: Duration) -> Outcome<Endpoint> {
     let namespace = Namespace::current();
     if port.link_layer != Some(LinkLayer::Ethernet) {
         if port.guid.is_none_or(Guid::is_unset) {

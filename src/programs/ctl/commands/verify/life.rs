@@ -10,13 +10,13 @@ use super::inside;
 use super::interface::SavedInterface;
 use super::network::Network;
 use super::peer::Meeting;
-use super::place::Place;
-use super::plan::{Plan, test_address};
-use super::runtime::Attachment;
+use super::plan::{TestPlan, test_address};
+use super::runtime::TestAttachment;
 use super::sandbox::Sandbox;
 use super::setting::Setting;
-use super::state::{Settings, VerbsFiles};
+use super::state::{DeviceSettings, VerbsFiles};
 use super::steps::{Outcome, Results, Step, Times, failed, milliseconds, not_tested, progress};
+use super::test_namespace::TestNamespace;
 use super::undo::{Changes, UndoFile};
 use super::waiting::{despite_signals, is_interrupted};
 use crate::{Device, DeviceIndex, Namespace, NodeDevice, Sysfs};
@@ -29,7 +29,7 @@ struct Life<'a> {
     setting: &'a Setting<'a>,
     device: &'a NodeDevice,
     index: DeviceIndex,
-    before: Settings,
+    before: DeviceSettings,
     verbs_before: VerbsFiles,
     changes: Changes,
     /// The address of the interface that we lend.
@@ -62,7 +62,7 @@ pub(super) fn run(
     }
 
     // Other devices' tests may have taken minutes since the first look.
-    let plan = Plan::make(setting, device)?;
+    let plan = TestPlan::make(setting, device)?;
     let mut life = Life::new(setting, device, plan, meeting)?;
     undo.write(&life.changes)?;
     results.note(Step::Free, Ok("nothing uses what the test takes".into()));
@@ -107,7 +107,7 @@ fn own_network(
     setting: &Setting<'_>,
     device: &NodeDevice,
     index: DeviceIndex,
-    before: &Settings,
+    before: &DeviceSettings,
     saved: &[SavedInterface],
 ) -> Network {
     let data_dir = setting.context.data_dir.as_deref();
@@ -124,13 +124,13 @@ impl<'a> Life<'a> {
     fn new(
         setting: &'a Setting<'a>,
         device: &'a NodeDevice,
-        plan: Plan,
+        plan: TestPlan,
         meeting: &Meeting<'_>,
     ) -> Outcome<Self> {
         let index = device
             .index
             .ok_or_else(|| not_tested("it is out of reach"))?;
-        let before = Settings::read(&Namespace::current(), &device.name)?;
+        let before = DeviceSettings::read(&Namespace::current(), &device.name)?;
 
         let network = match &setting.network {
             Some(network) => network.allocated(device),
@@ -148,7 +148,7 @@ impl<'a> Life<'a> {
             address: lent.map(|_| test_address(meeting.rail, meeting.is_client())),
             is_left_down: plan.is_left_down,
             changes: Changes {
-                attachment: Attachment {
+                attachment: TestAttachment {
                     network,
                     cni_bin_dir: setting.cni_bin_dir.into(),
                     container_id: format!("verify-{index}-{}", now.as_millis()),
@@ -214,14 +214,14 @@ impl<'a> Life<'a> {
         if !self.setting.is_shared {
             results.note(Step::Isolation, self.isolation(&pod, &device));
             let network = &self.changes.attachment.network;
-            let outcome = Settings::read(&pod, &device.name)
+            let outcome = DeviceSettings::read(&pod, &device.name)
                 .and_then(|now| now.ensure_follow(network, &self.before));
             results.note(Step::Settings, outcome);
         }
 
         let has_ips = self.changes.attachment.result.pointer("/ips/0").is_some();
         let host_sysfs = Sysfs::open("/sys")?;
-        let place = Place {
+        let place = TestNamespace {
             sandbox: Some(sandbox),
             device: &device.name,
             port: None,
@@ -300,7 +300,7 @@ impl<'a> Life<'a> {
                 WRONG_PLUGIN,
             ));
         };
-        Settings::read(&Namespace::current(), &device.name)?.ensure_equal(&self.before)?;
+        DeviceSettings::read(&Namespace::current(), &device.name)?.ensure_equal(&self.before)?;
 
         let id = Some(&self.changes.attachment.container_id);
         let records = self.setting.context.node().records();

@@ -10,7 +10,6 @@ mod interface;
 mod life;
 mod network;
 mod peer;
-mod place;
 mod plan;
 mod report;
 mod runtime;
@@ -18,6 +17,7 @@ mod sandbox;
 mod setting;
 mod state;
 mod steps;
+mod test_namespace;
 mod tool;
 mod traffic;
 mod undo;
@@ -33,11 +33,11 @@ use nix::unistd::geteuid;
 
 use self::network::Network;
 use self::peer::{Meeting, Offer, Peer};
-use self::place::Place;
-use self::plan::Plan;
-use self::report::{Hardware, Tested};
+use self::plan::TestPlan;
+use self::report::{AdapterModel, Tested};
 use self::setting::Setting;
 use self::steps::{Miss, Results, Step};
+use self::test_namespace::TestNamespace;
 use self::tool::Tool;
 pub use self::undo::{killed_tests, undo_killed_tests};
 use crate::programs::ctl::context::{CNI_BIN_DIR, Context};
@@ -84,7 +84,7 @@ pub struct Args {
 }
 
 /// A device to test. In a pod each port is tested on its own.
-struct Rail {
+struct Subject {
     device: NodeDevice,
     port_in_pod: Option<u32>,
 }
@@ -170,7 +170,7 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
 }
 
 /// Says what their tests will disturb, and on a terminal asks whether to go on.
-fn rails_of_node(setting: &Setting<'_>, args: &Args) -> Result<Vec<Rail>> {
+fn rails_of_node(setting: &Setting<'_>, args: &Args) -> Result<Vec<Subject>> {
     if !geteuid().is_root() {
         return Err(Error::Verify("on a node, verify needs root".into()));
     }
@@ -188,7 +188,7 @@ fn rails_of_node(setting: &Setting<'_>, args: &Args) -> Result<Vec<Rail>> {
     let mut rails = Vec::new();
     let mut disturbs = false;
     for device in plan::choose(setting.context, &args.devices, setting.network.as_ref())? {
-        match Plan::make(setting, &device) {
+        match TestPlan::make(setting, &device) {
             Ok(ref plan)
                 if let Some(interface) = plan.addressed_interface().filter(|_| args.all) =>
             {
@@ -217,7 +217,7 @@ fn rails_of_node(setting: &Setting<'_>, args: &Args) -> Result<Vec<Rail>> {
             // Its test ends at the first step, which says why.
             Err(_) => {}
         }
-        rails.push(Rail {
+        rails.push(Subject {
             device,
             port_in_pod: None,
         });
@@ -243,7 +243,7 @@ fn is_confirmed() -> bool {
     answer.is_some_and(|answer| answer.trim_start().starts_with(['y', 'Y']))
 }
 
-fn rails_of_pod(setting: &Setting<'_>, wanted: &[DeviceArgument]) -> Result<Vec<Rail>> {
+fn rails_of_pod(setting: &Setting<'_>, wanted: &[DeviceArgument]) -> Result<Vec<Subject>> {
     if setting.network.is_some() {
         return Err(Error::NeedsNode("--network"));
     }
@@ -252,7 +252,7 @@ fn rails_of_pod(setting: &Setting<'_>, wanted: &[DeviceArgument]) -> Result<Vec<
     let mut rails = Vec::new();
     for rail in pod::rails_of_caller(setting.context.node().store())? {
         let device = visible.iter().find(|device| device.name == rail.device);
-        rails.extend(device.map(|device| Rail {
+        rails.extend(device.map(|device| Subject {
             device: device.clone(),
             port_in_pod: Some(rail.port),
         }));
@@ -301,13 +301,13 @@ fn meet_peer(args: &Args, rails: usize) -> Result<Option<Peer>> {
 
 fn test(
     setting: &Setting<'_>,
-    Rail {
+    Subject {
         device,
         port_in_pod,
-    }: Rail,
+    }: Subject,
     mut meeting: Meeting<'_>,
 ) -> Tested {
-    let hardware = Hardware::read(&device.name);
+    let hardware = AdapterModel::read(&device.name);
     let mut results = Results::default();
 
     let started = match port_in_pod {
@@ -342,7 +342,7 @@ fn test_in_pod(
 ) -> steps::Outcome<()> {
     use Step::{Add, DeadNamespace, Del, Free, Isolation, Settings};
 
-    let place = Place {
+    let place = TestNamespace {
         sandbox: None,
         device: &device.name,
         port: Some(port),

@@ -61,18 +61,18 @@ impl Peer {
     }
 
     /// Returns the connection, and the other end's offer.
-    pub fn meet(&mut self, offer: &Offer) -> Outcome<(Link, Offer)> {
+    pub fn meet(&mut self, offer: &Offer) -> Outcome<(PeerConnection, Offer)> {
         let met = until(MEETING_TIMEOUT, || {
             let Some(stream) = self.try_to_connect() else {
                 return Ok(None);
             };
             let Self::Client { address, .. } = self else {
-                return Link::exchange(stream, offer, MEETING_TIMEOUT).map(Some);
+                return PeerConnection::exchange(stream, offer, MEETING_TIMEOUT).map(Some);
             };
 
             // Whatever else connects to our port is passed over. A client speaks at once.
             let from = stream.peer_addr().ok().map(|from| from.ip());
-            let met = Link::exchange(stream, offer, CONNECT_TIMEOUT).ok();
+            let met = PeerConnection::exchange(stream, offer, CONNECT_TIMEOUT).ok();
             *address = address.or(from.filter(|_| met.is_some()));
             Ok(met)
         })?;
@@ -119,7 +119,7 @@ impl<'a> Meeting<'a> {
     }
 
     /// Returns `None` if there is no other node.
-    pub fn hold(&mut self, offer: Offer) -> Outcome<Option<(Link, Offer)>> {
+    pub fn hold(&mut self, offer: Offer) -> Outcome<Option<(PeerConnection, Offer)>> {
         let Some(peer) = self.peer.take() else {
             return Ok(None);
         };
@@ -135,9 +135,9 @@ impl<'a> Meeting<'a> {
 }
 
 /// A connection that never blocks.
-pub(super) struct Link(pub TcpStream);
+pub(super) struct PeerConnection(pub TcpStream);
 
-impl Link {
+impl PeerConnection {
     fn exchange(stream: TcpStream, offer: &Offer, timeout: Duration) -> Outcome<(Self, Offer)> {
         stream.set_nonblocking(true)?;
         let mut link = Self(stream);

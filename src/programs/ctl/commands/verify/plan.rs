@@ -14,7 +14,7 @@ use crate::programs::ctl::output::describe::owner;
 use crate::{NodeDevice, Sysfs};
 
 /// What the test of one device is going to do.
-pub(super) struct Plan {
+pub(super) struct TestPlan {
     /// The host's interfaces that it takes or destroys, as they are now.
     pub interfaces: Vec<SavedInterface>,
     /// Whether we put the first of those into the namespace, as a chain's first plugin would.
@@ -64,7 +64,7 @@ pub(super) fn choose(
     Ok(devices)
 }
 
-impl Plan {
+impl TestPlan {
     /// Fails if a pod or the host uses what the test would take.
     pub fn make(setting: &Setting<'_>, device: &NodeDevice) -> Outcome<Self> {
         let moves = !setting.is_shared;

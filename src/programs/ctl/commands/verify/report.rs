@@ -15,7 +15,7 @@ use crate::{DeviceName, NodeDevice, Sysfs};
 
 /// What an adapter is. Nothing here identifies the node.
 #[derive(Default, Serialize)]
-pub(super) struct Hardware {
+pub(super) struct AdapterModel {
     driver: Option<String>,
     /// Only an out-of-tree driver has one.
     driver_version: Option<String>,
@@ -26,7 +26,7 @@ pub(super) struct Hardware {
     is_vf: bool,
 }
 
-impl Hardware {
+impl AdapterModel {
     pub fn read(name: &DeviceName) -> Self {
         let Ok(info) = Sysfs::open("/sys").and_then(|sysfs| sysfs.device(name)) else {
             return Self::default();
@@ -54,7 +54,7 @@ impl Hardware {
 
 pub(super) struct Tested {
     pub device: NodeDevice,
-    pub hardware: Hardware,
+    pub hardware: AdapterModel,
     pub results: Results,
 }
 

@@ -25,7 +25,7 @@ const DEAD_NAMESPACE: &str = "/run/netns/rdmactl-verify-is-gone";
 
 /// One interface of one test's namespace on one network.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Attachment {
+pub(super) struct TestAttachment {
     pub network: Network,
     pub cni_bin_dir: PathBuf,
     pub container_id: String,
@@ -34,7 +34,7 @@ pub(super) struct Attachment {
     pub result: Value,
 }
 
-impl Attachment {
+impl TestAttachment {
     pub fn add(&mut self, netns: &Path) -> Outcome<Times> {
         let mut times = Times::default();
         for plugin in &self.network.plugins {

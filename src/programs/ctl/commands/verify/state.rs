@@ -14,7 +14,7 @@ const REPORT_IT: &str = "send us this report, with the output of `rdmactl events
 
 /// A device's name, and the QoS of its first RoCE port as far as the kernel tells it.
 #[derive(PartialEq, Eq)]
-pub(super) struct Settings {
+pub(super) struct DeviceSettings {
     name: DeviceName,
     pub is_roce: bool,
     pub type_of_service: Option<u8>,
@@ -23,7 +23,7 @@ pub(super) struct Settings {
     can_have_class: bool,
 }
 
-impl Settings {
+impl DeviceSettings {
     pub fn read(namespace: &Namespace, name: &DeviceName) -> Outcome<Self> {
         let sysfs = namespace.sysfs()?;
         let mut roce_ports = Vec::new();

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::place::Endpoint;
+use super::test_namespace::Endpoint;
 use crate::DeviceName;
 
 const MESSAGE_BYTES: u64 = 32 << 10;

@@ -6,10 +6,10 @@ use std::time::Duration;
 use procfs::net::TcpState;
 
 use super::counters::{self, Payload};
-use super::peer::{Link, Meeting, Offer};
-use super::place::{Endpoint, Place};
+use super::peer::{Meeting, Offer, PeerConnection};
 use super::setting::Setting;
 use super::steps::{Miss, Outcome, Results, Step, failed, not_tested};
+use super::test_namespace::{Endpoint, TestNamespace};
 use super::tool::{PAYLOAD_BYTES, Tool};
 use super::waiting::{is_interrupted, until};
 use crate::programs::ctl::device::mtu::Mtus;
@@ -23,7 +23,7 @@ const SHORTEST_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(super) fn run(
     setting: &Setting<'_>,
-    place: &Place<'_>,
+    place: &TestNamespace<'_>,
     device: &NodeDevice,
     endpoint: &Endpoint,
     meeting: &mut Meeting<'_>,
@@ -49,7 +49,7 @@ pub(super) fn run(
 
 fn send(
     setting: &Setting<'_>,
-    place: &Place<'_>,
+    place: &TestNamespace<'_>,
     device: &NodeDevice,
     endpoint: &Endpoint,
     meeting: &mut Meeting<'_>,
@@ -160,7 +160,7 @@ fn usable_tools(setting: &Setting<'_>, endpoint: &Endpoint) -> Outcome<Vec<Tool>
 
 /// One run of a program. Its methods are called inside the namespace.
 struct Run<'a> {
-    place: &'a Place<'a>,
+    place: &'a TestNamespace<'a>,
     endpoint: &'a Endpoint,
     tool: Tool,
     mtu: Option<u32>,
@@ -178,19 +178,19 @@ impl Run<'_> {
         self.finish(server, || {})
     }
 
-    fn server(&self, mut link: Link) -> Outcome<()> {
+    fn server(&self, mut link: PeerConnection) -> Outcome<()> {
         let (server, port) = self.start_server()?;
         link.say(&port.to_string())?;
         if self.tool.uses_cm() {
             return self.finish(server, || {});
         }
 
-        let mut local = Link(TcpStream::connect((LOCALHOST, port))?);
+        let mut local = PeerConnection(TcpStream::connect((LOCALHOST, port))?);
         local.0.set_nonblocking(true)?;
         self.finish(server, || relay(&mut local, &mut link))
     }
 
-    fn client(&self, mut link: Link, server: Option<IpAddr>) -> Outcome<()> {
+    fn client(&self, mut link: PeerConnection, server: Option<IpAddr>) -> Outcome<()> {
         let servers_port = link.hear()?.parse()?;
         if self.tool.uses_cm() {
             return self.finish(self.start(servers_port, server.or(Some(LOCALHOST)))?, || {});
@@ -207,7 +207,7 @@ impl Run<'_> {
                 let accepted = listener
                     .accept()
                     .and_then(|(stream, _)| stream.set_nonblocking(true).map(|()| stream));
-                local = accepted.ok().map(Link);
+                local = accepted.ok().map(PeerConnection);
             }
         })
     }
@@ -298,7 +298,7 @@ impl Run<'_> {
 const FABRIC: &str = "see the kernel's log. Between two nodes, check that both have their rails in \
                       the same order, and that the fabric connects each pair";
 
-fn relay(local: &mut Link, remote: &mut Link) {
+fn relay(local: &mut PeerConnection, remote: &mut PeerConnection) {
     local.pass_to(remote);
     remote.pass_to(local);
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::interface::SavedInterface;
-use super::runtime::Attachment;
+use super::runtime::TestAttachment;
 use super::steps::{Miss, Outcome, failed};
 use super::waiting::despite_signals;
 use crate::programs::ctl::error::{Error, Result};
@@ -23,7 +23,7 @@ const RETURN_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Changes {
-    pub attachment: Attachment,
+    pub attachment: TestAttachment,
     pub interfaces: Vec<SavedInterface>,
 }
 

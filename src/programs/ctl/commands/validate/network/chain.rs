@@ -1,6 +1,6 @@
 //! Warns about chains whose plugins work against each other.
 
-use super::plugin::{Origin, Plugin};
+use super::plugin::{ChainEntry, NetworkOrigin};
 use super::report::Problem;
 use crate::programs::plugin::config::OnSharedMode;
 
@@ -14,13 +14,13 @@ const WHERE_ISOLATION_WORKS: &str =
 
 /// Our entry, and the plugins on either side of it.
 struct Chain<'a> {
-    before: &'a [Plugin<'a>],
-    ours: &'a Plugin<'a>,
-    after: &'a [Plugin<'a>],
+    before: &'a [ChainEntry<'a>],
+    ours: &'a ChainEntry<'a>,
+    after: &'a [ChainEntry<'a>],
 }
 
-pub(super) fn check(plugins: &[Plugin<'_>], origin: Origin) -> Vec<Problem> {
-    let Some(position) = plugins.iter().position(Plugin::is_ours) else {
+pub(super) fn check(plugins: &[ChainEntry<'_>], origin: NetworkOrigin) -> Vec<Problem> {
+    let Some(position) = plugins.iter().position(ChainEntry::is_ours) else {
         return Vec::new();
     };
     let (before, [ours, after @ ..]) = plugins.split_at(position) else {
@@ -43,7 +43,7 @@ pub(super) fn check(plugins: &[Plugin<'_>], origin: Origin) -> Vec<Problem> {
     warnings.iter().flatten().map(Problem::warning).collect()
 }
 
-impl Plugin<'_> {
+impl ChainEntry<'_> {
     /// Whether this is an ib-sriov that moves the RDMA device itself.
     fn isolates_rdma(&self) -> bool {
         self.kind == "ib-sriov" && self.netconf.0.flag("rdmaIsolation") == Ok(true)
@@ -104,13 +104,13 @@ impl Chain<'_> {
 
     fn guid_is_set(&self) -> Option<String> {
         let leaves_the_move_to_us =
-            |plugin: &Plugin<'_>| plugin.sets_a_guid() && !plugin.isolates_rdma();
+            |plugin: &ChainEntry<'_>| plugin.sets_a_guid() && !plugin.isolates_rdma();
 
         let harm = if self.before.iter().any(leaves_the_move_to_us) {
             "ib-sriov gives the pod an IPoIB interface before rdma runs, so in exclusive mode ADD \
              fails with code 106. Nor can rdma come first, because ib-sriov rebinds the VF to set \
              its GUID"
-        } else if self.after.iter().any(Plugin::sets_a_guid) {
+        } else if self.after.iter().any(ChainEntry::sets_a_guid) {
             "ib-sriov comes after rdma and rebinds the VF to set its GUID, which replaces the \
              pod's device with a new one on the host"
         } else {
@@ -127,7 +127,7 @@ impl Chain<'_> {
 
     fn ipoib_comes_earlier(&self) -> Option<String> {
         let mut earlier = self.before.iter();
-        let Plugin { kind, .. } = earlier.find(|plugin| plugin.gives_an_ipoib_interface())?;
+        let ChainEntry { kind, .. } = earlier.find(|plugin| plugin.gives_an_ipoib_interface())?;
 
         Some(format!(
             "{kind} gives the pod an IPoIB interface before rdma runs. Moving the device would \
@@ -147,8 +147,8 @@ impl Chain<'_> {
     }
 
     fn takes_a_parent_unasked(&self) -> Option<String> {
-        let is_stacking = |plugin: &&Plugin<'_>| STACKING.contains(&plugin.kind.as_str());
-        let Plugin { kind, .. } = self.before.iter().find(is_stacking)?;
+        let is_stacking = |plugin: &&ChainEntry<'_>| STACKING.contains(&plugin.kind.as_str());
+        let ChainEntry { kind, .. } = self.before.iter().find(is_stacking)?;
 
         let netconf = &self.ours.netconf;
         let has_chosen = netconf.may_take_parent() == Ok(true)
@@ -164,8 +164,8 @@ impl Chain<'_> {
         ))
     }
 
-    fn has_no_way_to_a_device(&self, origin: Origin) -> Option<String> {
-        let may_be_told = matches!(origin, Origin::WithResource | Origin::Unknown);
+    fn has_no_way_to_a_device(&self, origin: NetworkOrigin) -> Option<String> {
+        let may_be_told = matches!(origin, NetworkOrigin::WithResource | NetworkOrigin::Unknown);
         if !self.before.is_empty() || self.names_a_device() || may_be_told {
             return None;
         }

@@ -1,6 +1,6 @@
 //! Checks one plugin's entry, without regard to its place in the chain.
 
-use super::plugin::{Origin, Plugin};
+use super::plugin::{ChainEntry, NetworkOrigin};
 use super::report::Problem;
 use crate::programs::plugin::config::{Netconf, Object, OnSharedMode};
 use crate::types::device::MAX_UCX_NAME_BYTES;
@@ -19,8 +19,8 @@ pub const OURS_ALONE: [&str; 7] = [
 
 const NAME_ADVICE: &str = "Leave the key out, or use \"mlx5_{hash}\"";
 
-pub(super) fn check(plugin: &Plugin<'_>, network: &str, origin: Origin) -> Vec<Problem> {
-    let Plugin { kind, netconf } = plugin;
+pub(super) fn check(plugin: &ChainEntry<'_>, network: &str, origin: NetworkOrigin) -> Vec<Problem> {
+    let ChainEntry { kind, netconf } = plugin;
     if !plugin.is_ours() {
         return misplaced_keys(&netconf.0, &format!("in the entry of {kind:.40}"));
     }
@@ -59,11 +59,11 @@ pub(super) fn misplaced_keys(object: &Object<'_>, place: &str) -> Vec<Problem> {
     problems
 }
 
-fn chosen_by_name(plugin: &Plugin<'_>, origin: Origin) -> Option<Problem> {
+fn chosen_by_name(plugin: &ChainEntry<'_>, origin: NetworkOrigin) -> Option<Problem> {
     let netconf = &plugin.netconf;
     let only_shares =
         netconf.on_shared_mode() == Ok(OnSharedMode::Pass) && netconf.may_take_parent() != Ok(true);
-    let has_bus_id = plugin.has_bus_id() || origin == Origin::WithResource;
+    let has_bus_id = plugin.has_bus_id() || origin == NetworkOrigin::WithResource;
     if !plugin.has("rdmaDevice") || has_bus_id || only_shares {
         return None;
     }

@@ -7,17 +7,17 @@ mod plugin;
 mod report;
 
 pub use self::entry::OURS_ALONE;
-use self::plugin::Plugin;
-pub use self::plugin::{Origin, is_our_type};
-pub use self::report::{Problem, Report, Severity, shortened};
+use self::plugin::ChainEntry;
+pub use self::plugin::{NetworkOrigin, is_our_type};
+pub use self::report::{NetworkReport, Problem, Severity, shortened};
 use crate::programs::plugin::config::{ConfigError, Netconf, Object, read_text};
 
 /// Stands in for a name that the network lacks, or that is wrong.
 const SOME_NAME: &str = "network";
 
 /// Checks a list, a single plugin's configuration, or one entry of a list.
-pub fn check(json: &str, origin: Origin) -> Report {
-    let mut report = Report::default();
+pub fn check(json: &str, origin: NetworkOrigin) -> NetworkReport {
+    let mut report = NetworkReport::default();
 
     match check_into(json, origin, &mut report) {
         Ok(()) => {}
@@ -32,7 +32,11 @@ pub fn check(json: &str, origin: Origin) -> Report {
 }
 
 /// Fails if the network is so wrong that the rest of it cannot be checked.
-fn check_into(json: &str, origin: Origin, report: &mut Report) -> Result<(), ConfigError> {
+fn check_into(
+    json: &str,
+    origin: NetworkOrigin,
+    report: &mut NetworkReport,
+) -> Result<(), ConfigError> {
     let text = read_text(json.as_bytes())?;
     let network = Netconf::parse(&text)?;
     if let Ok(name) = network.network() {
@@ -42,11 +46,14 @@ fn check_into(json: &str, origin: Origin, report: &mut Report) -> Result<(), Con
     let is_list = network.0.raw("plugins")?.is_some();
     report.is_list = is_list;
     let plugins = plugins_of(&network, &text)?;
-    report.has_rdma = plugins.iter().any(Plugin::is_ours);
+    report.has_rdma = plugins.iter().any(ChainEntry::is_ours);
 
     // An entry that was cut out of a list has neither a name nor a version, and no neighbours.
     let has_header = network.0.raw("name")?.is_some() || network.0.raw("cniVersion")?.is_some();
-    let is_a_definition = matches!(origin, Origin::WithoutResource | Origin::WithResource);
+    let is_a_definition = matches!(
+        origin,
+        NetworkOrigin::WithoutResource | NetworkOrigin::WithResource
+    );
     let is_whole = is_list || has_header || is_a_definition;
     if is_whole && report.has_rdma {
         report.problems.extend(check_header(&network, origin));
@@ -67,7 +74,10 @@ fn check_into(json: &str, origin: Origin, report: &mut Report) -> Result<(), Con
 }
 
 /// The entries of a list, or else the configuration itself, whose `text` that is.
-fn plugins_of<'a>(network: &Netconf<'a>, text: &'a str) -> Result<Vec<Plugin<'a>>, ConfigError> {
+fn plugins_of<'a>(
+    network: &Netconf<'a>,
+    text: &'a str,
+) -> Result<Vec<ChainEntry<'a>>, ConfigError> {
     let mut objects: Vec<Object<'a>> = Vec::new();
     match network.0.get("plugins", "a list of objects")? {
         Some(entries) => objects = entries,
@@ -82,7 +92,7 @@ fn plugins_of<'a>(network: &Netconf<'a>, text: &'a str) -> Result<Vec<Plugin<'a>
         let Some(kind) = object.get::<String>("type", "a string")? else {
             return Err(object.error("type", "is missing, so this names no plugin"));
         };
-        plugins.push(Plugin {
+        plugins.push(ChainEntry {
             kind,
             netconf: Netconf(object),
         });
@@ -91,7 +101,7 @@ fn plugins_of<'a>(network: &Netconf<'a>, text: &'a str) -> Result<Vec<Plugin<'a>
 }
 
 /// The runtime copies a list's name and version into each of its plugins.
-fn check_header(network: &Netconf<'_>, origin: Origin) -> Vec<Problem> {
+fn check_header(network: &Netconf<'_>, origin: NetworkOrigin) -> Vec<Problem> {
     let mut problems = Vec::new();
     if let Err(error) = network.version() {
         problems.push(Problem::error(error));
@@ -99,7 +109,8 @@ fn check_header(network: &Netconf<'_>, origin: Origin) -> Vec<Problem> {
 
     // multus gives a network a name, and a template fills in a parameter.
     let is_to_come = |name: Option<String>| name.is_none_or(|name| name.contains("${"));
-    let may_be_given = origin != Origin::File && network.0.text("name").is_ok_and(is_to_come);
+    let may_be_given =
+        origin != NetworkOrigin::File && network.0.text("name").is_ok_and(is_to_come);
     if let Err(error) = network.network()
         && !may_be_given
     {

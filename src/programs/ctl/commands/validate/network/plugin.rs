@@ -5,7 +5,7 @@ use crate::types::bus::BusId;
 
 /// Where a network comes from, which decides what is added to it before the plugin sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
+pub enum NetworkOrigin {
     /// A file that a runtime loads as it is.
     File,
     /// A NetworkAttachmentDefinition, whose name multus gives a network that has none.
@@ -17,13 +17,13 @@ pub enum Origin {
 }
 
 /// One plugin of a network.
-pub(super) struct Plugin<'a> {
+pub(super) struct ChainEntry<'a> {
     /// Its `type`.
     pub kind: String,
     pub netconf: Netconf<'a>,
 }
 
-impl Plugin<'_> {
+impl ChainEntry<'_> {
     pub(super) fn has(&self, key: &str) -> bool {
         matches!(self.netconf.0.raw(key), Ok(Some(_)))
     }

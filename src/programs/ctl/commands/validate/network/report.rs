@@ -48,7 +48,7 @@ impl Problem {
 
 /// What was found in one network.
 #[derive(Debug, Default, Serialize)]
-pub struct Report {
+pub struct NetworkReport {
     pub network: Option<String>,
     /// The path to the network in its document, unless the name says enough.
     pub field: Option<String>,
@@ -58,7 +58,7 @@ pub struct Report {
     pub problems: Vec<Problem>,
 }
 
-impl From<Problem> for Report {
+impl From<Problem> for NetworkReport {
     fn from(problem: Problem) -> Self {
         Self {
             problems: vec![problem],
@@ -67,7 +67,7 @@ impl From<Problem> for Report {
     }
 }
 
-impl Report {
+impl NetworkReport {
     /// Keeps the gravest problems, and one more that stands for the rest.
     pub(super) fn shorten(&mut self) {
         let problems = &mut self.problems;

@@ -8,7 +8,7 @@ use super::steps::Outcome;
 use crate::programs::ctl::commands::helper;
 use crate::{DeviceName, Gid, Port, Sysfs};
 
-pub(super) struct Place<'a> {
+pub(super) struct TestNamespace<'a> {
     /// `None` if we run in a pod ourselves.
     pub sandbox: Option<&'a Sandbox>,
     /// Its name there.
@@ -32,7 +32,7 @@ pub(super) struct Endpoint {
     pub address: Option<Ipv6Addr>,
 }
 
-impl Place<'_> {
+impl TestNamespace<'_> {
     pub fn enter<T: Send>(&self, work: impl FnOnce() -> Outcome<T> + Send) -> Outcome<T> {
         match self.sandbox {
             Some(sandbox) => sandbox.enter(work)?,

@@ -1,4 +1,4 @@
-//! Marks each container that has one of our claims, so that it cannot start without the devices.
+//! A claim's CDI device, which keeps its containers from starting without their RDMA devices.
 //!
 //! kubelet tells us nothing of a claim's second pod, but it does hand the claim's CDI devices to that
 //! pod's containers. Ours only sets a variable, which the NRI plugin sees.
