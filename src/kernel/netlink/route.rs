@@ -244,7 +244,7 @@ pub(super) fn decode_link(payload: &[u8]) -> io::Result<Link> {
 }
 
 /// The interface's index and the address, unless it is of another family than IP.
-pub(super) fn decode_address(payload: &[u8]) -> io::Result<Option<(u32, Address)>> {
+pub(crate) fn decode_address(payload: &[u8]) -> io::Result<Option<(u32, Address)>> {
     // An `ifaddrmsg` holds the family, the prefix length, the flags, the scope and the index.
     let ([_, _, flags, scope, index @ ..], attrs) = split::<8>(payload)?;
 

@@ -4,7 +4,7 @@
 //! request. So none of its attributes is lost.
 
 use std::io;
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::ops::Range;
 
 use netlink_packet_core::{DefaultNla, NLA_F_NESTED};
@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::Result;
 use crate::kernel::netlink::attr::{Attrs, Key, body, malformed};
 use crate::kernel::netlink::message::Expect;
-use crate::kernel::netlink::route::{ADDRESS, Route, link_header, split};
+use crate::kernel::netlink::route::{ADDRESS, Route, decode_address, link_header, split};
 use crate::types::link::Link;
 
 const PROP_LIST: Key = Key(52, "IFLA_PROP_LIST");
@@ -54,6 +54,15 @@ pub(crate) struct Configuration {
 }
 
 impl Configuration {
+    pub fn has_address(&self, ip: IpAddr) -> bool {
+        let mut addresses = self
+            .addresses
+            .iter()
+            .flat_map(|saved| decode_address(saved))
+            .flatten();
+        addresses.any(|(_, own)| own.gid.to_canonical() == ip.to_canonical())
+    }
+
     /// Any interface that is up has a link-local address, so that does not count.
     pub fn has_addresses(&self) -> bool {
         !self

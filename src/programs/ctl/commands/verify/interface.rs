@@ -80,11 +80,9 @@ impl SavedInterface {
         let vfs = tree
             .read(&format!("{directory}/device/sriov_numvfs"))
             .unless(Errno::ENOENT)?;
-        let own = host.route()?.addresses(link.index)?;
         let is_its_connection = |socket: &TcpNetEntry| {
-            let local = socket.local_address.ip().to_canonical();
             socket.state == TcpState::Established
-                && own.iter().any(|own| own.gid.to_canonical() == local)
+                && self.configuration.has_address(socket.local_address.ip())
         };
         let sockets = tcp_sockets()?;
         let is_its_partition = |other: &Link| other.is_partition() && other.is_on_port(&link);
