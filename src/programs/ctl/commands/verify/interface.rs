@@ -9,7 +9,7 @@ use nix::errno::Errno;
 use procfs::net::{TcpNetEntry, TcpState};
 use serde::{Deserialize, Serialize};
 
-use super::configure::Configuration;
+use super::configuration::Configuration;
 use crate::backoff::Backoff;
 use crate::error::{Error, Result, Unless};
 use crate::files;

@@ -3,6 +3,7 @@
 //! `plan` decides what a device's test may take, and `life` runs it. `inside` has the steps that
 //! move nothing, which are all that runs in a real pod.
 
+mod configuration;
 mod configure;
 mod counters;
 mod inside;
