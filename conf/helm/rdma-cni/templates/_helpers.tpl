@@ -3,6 +3,11 @@
 {{ .Release.Name | trimSuffix "-cni" }}
 {{- end }}
 
+{{/* The installer and the NRI plugin have to agree on this name. */}}
+{{- define "rdma-cni.nriName" -}}
+{{ include "rdma-cni.prefix" . }}-nri
+{{- end }}
+
 {{- define "rdma-cni.image" -}}
 {{- $advice := "Set image.repository to where you pushed the image that scripts/package builds." }}
 {{- $repository := required $advice .Values.image.repository }}

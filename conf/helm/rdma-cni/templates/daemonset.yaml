@@ -14,7 +14,7 @@
         - name: install
           {{- include "rdma-cni.container" $this | nindent 10 }}
           {{- if .Values.nri.enabled }}
-          args: {{ append $flags (printf "--nri-daemon-set=$(NAMESPACE)/%s-nri" (include "rdma-cni.prefix" .)) | toJson }}
+          args: {{ append $flags (printf "--nri-daemon-set=$(NAMESPACE)/%s" (include "rdma-cni.nriName" .)) | toJson }}
           env:
             - name: NAMESPACE
               valueFrom:

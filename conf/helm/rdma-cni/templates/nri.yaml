@@ -1,5 +1,5 @@
 {{- if .Values.nri.enabled }}
-{{- $name := print (include "rdma-cni.prefix" .) "-nri" }}
+{{- $name := include "rdma-cni.nriName" . }}
 {{- $this := dict "root" . "name" $name "values" .Values.nri "surges" true }}
 {{- $socket := "--probe-socket=/run/probes/nri.sock" -}}
 # Gives each container its pod's RDMA device files and locked memory. The runtime must have NRI enabled.
