@@ -1,5 +1,4 @@
-//! Makes text that a pod's author wrote safe to show. This serves the two programs, and is not a part
-//! of the public interface.
+//! Makes text that a pod's author wrote safe to show.
 
 /// No message of ours is nearly this long, unless it quotes a caller's value.
 const MAX_MESSAGE_BYTES: usize = 8 << 10;

@@ -1,5 +1,4 @@
-//! Whether the node has its NRI plugin. This serves the two programs, and neither it nor its files
-//! are a public interface.
+//! Whether the node has its NRI plugin.
 //!
 //! No runtime waits for an NRI plugin, so ADD does. The plugin holds a lock while it serves, and
 //! leaves a *mark* that outlives a boot and says that the node expects it.

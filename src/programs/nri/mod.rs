@@ -1,5 +1,4 @@
-//! The NRI plugin, which gives each container of a pod what it needs to use the pod's devices. This
-//! serves `rdmactl` alone, and is not a part of the public interface.
+//! The NRI plugin, which gives each container of a pod what it needs to use the pod's devices.
 //!
 //! `session` talks to the runtime, and passes each new container to `create`. That has `lookup`
 //! read the pod's devices, on a thread of `workers`, and `adjust` make the answer from them.

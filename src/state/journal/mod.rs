@@ -1,5 +1,4 @@
 //! The journal: one entry for each call of the plugin, so that a failure can be explained later.
-//! This serves the two programs, and neither it nor its files are a public interface.
 //!
 //! Entries are appended to the file `calls`, with no lock. A full file becomes `calls.N`, where N
 //! is its *generation*, and the one before that is deleted. Each new file starts with a header that

@@ -1,5 +1,5 @@
-//! Checks a network before any pod uses it, with the parser that ADD uses. This serves `rdmactl`,
-//! and needs neither root nor RDMA.
+//! Checks a network before any pod uses it, with the parser that ADD uses. This needs
+//! neither root nor RDMA.
 
 mod chain;
 mod entry;
