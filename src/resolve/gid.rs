@@ -9,7 +9,7 @@ use std::net::Ipv6Addr;
 use super::{Location, Mapping};
 use crate::error::Result;
 use crate::kernel::namespace::Namespace;
-use crate::kernel::sysfs::{Gid, GidType, Sysfs};
+use crate::kernel::sysfs::{Gid, GidType, LinkLayer, Sysfs};
 use crate::types::device::DeviceName;
 use crate::types::link::Address;
 
@@ -30,7 +30,8 @@ pub fn roce_v2_gid(namespace: &Namespace, mapping: &Mapping) -> Result<Option<Gi
         Location::Elsewhere => return Ok(None),
     };
 
-    if !sysfs.is_roce(&mapping.device, port)? {
+    // Such a table is not worth reading. A copy of sysfs may not say what a port is.
+    if sysfs.link_layer(&mapping.device, port)? == Some(LinkLayer::InfiniBand) {
         return Ok(None);
     }
 
