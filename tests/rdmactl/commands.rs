@@ -137,6 +137,7 @@ fn doctor_says_what_a_tree_cannot_show() {
         ("uverbs_numbers", "ok"),
         ("node_guid", "ok"),
         ("ports", "warn"),
+        ("interfaces", "unknown"),
         ("mtu", "ok"),
         ("device_files", "unknown"),
         ("movable", "ok"),
