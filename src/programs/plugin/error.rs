@@ -40,10 +40,13 @@ impl From<Error> for CniError {
 impl From<AttachError> for CniError {
     fn from(error: AttachError) -> Self {
         let (message, remedy) = (error.to_string(), remedy_for_attach(&error));
-        let explanation = (code_of(&error.into()), remedy);
+        let code = match error {
+            AttachError::System(error) => code_of_system(&error),
+            refusal => code_of(&refusal.into()),
+        };
         Self::Attach {
             message,
-            explanation,
+            explanation: (code, remedy),
         }
     }
 }
@@ -64,7 +67,7 @@ impl CniError {
                 "Try again. If it lasts, read the log of the node's rdma-nri pod. If the node is no \
                  longer to run that, remove it and delete /var/lib/cni/rdma-nri/mark.",
             ),
-            Self::Several { first, .. } => (code_of(first), remedy_for_system(first)),
+            Self::Several { first, .. } => (code_of_system(first), remedy_for_system(first)),
             Self::NotReady(error) => (50, remedy_for_system(error)),
         }
     }
@@ -98,6 +101,15 @@ pub fn code_of(error: &Error) -> i32 {
         Error::Netlink { .. } => 111,
         Error::HasSubDevice { .. } => 112,
         _ => 5,
+    }
+}
+
+/// In the middle of a call, a value that is invalid or a device that is missing is the kernel's doing.
+/// The network's configuration is not to blame.
+fn code_of_system(error: &Error) -> i32 {
+    match error {
+        Error::Invalid { .. } | Error::Refused(_) | Error::NoDevice(_) => 5,
+        _ => code_of(error),
     }
 }
 
@@ -219,4 +231,15 @@ fn remedy_for_system(error: &Error) -> &'static str {
 fn is_built_in() -> bool {
     let answer = Sysfs::open("/sys").and_then(|sysfs| sysfs.is_built_in());
     answer.unwrap_or(false)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_device_that_vanishes_during_a_call_is_not_the_networks_fault() {
+        let error = CniError::from(Error::NoDevice("mlx5_0".into()));
+        assert_eq!(error.explain().0, 5);
+    }
 }
