@@ -199,7 +199,9 @@ impl Scrape {
             if let Some(counters) = counters_of_ports.iter().find(|found| found.port == number) {
                 scrape.add_counters(&labels, counters);
             }
-            if port.is_some() && sysfs.is_roce(&device.name, number)? {
+            if port.is_some()
+                && scrape.count_failure(sysfs.is_roce(&device.name, number)) == Some(true)
+            {
                 let class = crate::traffic_class(sysfs, &device.name, number);
                 let class = scrape.count_failure(class).flatten();
                 scrape
