@@ -1,11 +1,14 @@
 //! The pods that the reservations name. Such a pod has devices without any record.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 use super::host::Host;
 use super::place::Place;
 use super::runtime;
 use crate::error::Result;
+use crate::kernel::netns::Netns;
 use crate::state::reservation;
 use crate::types::bus::BusId;
 use crate::types::pod::PodName;
@@ -40,23 +43,44 @@ pub(crate) fn all() -> Result<Vec<Claimant>> {
     Ok(by_uid.into_values().collect())
 }
 
-/// Finds the namespaces of those that run.
+/// Finds the namespaces of those that run. A pod on the host's network has had no ADD, so the
+/// runtime's cache lacks it.
 pub(crate) fn locate(host: &Host, claimants: &mut [Claimant]) -> Result<()> {
-    let uids = claimants
-        .iter()
-        .filter_map(|claimant| claimant.name.uid.clone());
-    let mut places = runtime::places_of_pods(uids.collect())?;
+    locate_by(runtime::cached_pods, host, claimants)?;
+    locate_by(runtime::running_pods, host, claimants)
+}
 
-    for claimant in claimants {
-        match claimant
-            .name
-            .uid
-            .as_ref()
-            .and_then(|uid| places.remove(uid))
+pub(super) fn locate_by(
+    list_pods: fn() -> Result<Vec<(String, PathBuf)>>,
+    host: &Host,
+    claimants: &mut [Claimant],
+) -> Result<()> {
+    let mut unfound = BTreeMap::new();
+    for claimant in claimants
+        .iter_mut()
+        .filter(|claimant| claimant.place == Place::Unreachable)
+    {
+        unfound.extend(
+            claimant
+                .name
+                .uid
+                .clone()
+                .map(|uid| (uid, &mut claimant.place)),
+        );
+    }
+    if unfound.is_empty() {
+        return Ok(());
+    }
+
+    for (uid, path) in list_pods()? {
+        // The pod may have ended, or be out of our reach.
+        if let Entry::Occupied(entry) = unfound.entry(uid)
+            && let Ok(netns) = Netns::open(&path)
         {
-            Some((_, inode)) if inode == host.id.inode => claimant.place = Place::Host,
-            Some((path, inode)) => claimant.place = Place::Namespace { path, inode },
-            None => {}
+            *entry.remove() = match netns.inode() {
+                inode if inode == host.id.inode => Place::Host,
+                inode => Place::Namespace { path, inode },
+            };
         }
     }
     Ok(())

@@ -102,7 +102,7 @@ impl Survey {
         let read = claims::all().and_then(|mut claimants| {
             // Only a pod that shares a device can have an interface on it while the host has it.
             if host.is_shared() {
-                claims::locate(host, &mut claimants)?;
+                claims::locate_by(runtime::cached_pods, host, &mut claimants)?;
             }
             Ok(claimants)
         });

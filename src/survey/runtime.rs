@@ -1,7 +1,7 @@
 //! What the container runtime leaves on the node that leads to a pod's namespace: its cache of CNI
 //! results, and its control groups.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -61,36 +61,20 @@ pub(crate) fn namespace_of(call: &CachedCall) -> Result<Option<Netns>> {
     Ok(path.and_then(|path| Netns::open(path).ok()))
 }
 
-/// The path and the inode number of the namespace of each of these pods that runs, by its UID.
-pub(super) fn places_of_pods(
-    mut uids: BTreeSet<String>,
-) -> Result<BTreeMap<String, (PathBuf, u64)>> {
-    let mut places = BTreeMap::new();
-    let mut note = |uids: &mut BTreeSet<String>, uid: &str, path: PathBuf| {
-        // The pod may have ended, or be out of our reach.
-        if let Ok(netns) = Netns::open(&path) {
-            places.extend(uids.take(uid).map(|uid| (uid, (path, netns.inode()))));
-        }
-    };
+/// The UID of each pod in the cache, and a path to its namespace.
+pub(super) fn cached_pods() -> Result<Vec<(String, PathBuf)>> {
+    let calls = cached_calls()?.into_iter();
+    Ok(calls
+        .filter_map(|(pod, call)| pod.uid.zip(call.mounted_namespace().cloned()))
+        .collect())
+}
 
-    if !uids.is_empty() {
-        for (pod, call) in cached_calls()? {
-            if let (Some(uid), Some(path)) = (pod.uid, call.mounted_namespace())
-                && uids.contains(&uid)
-            {
-                note(&mut uids, &uid, path.clone());
-            }
-        }
-    }
-    // A pod on the host's network has had no ADD.
-    if !uids.is_empty() {
-        for (group, path) in containers()? {
-            if let Some(uid) = pod_uid(&group).filter(|uid| uids.contains(uid)) {
-                note(&mut uids, &uid, path);
-            }
-        }
-    }
-    Ok(places)
+/// The same for each process of a pod. This reads a file of every process on the node.
+pub(super) fn running_pods() -> Result<Vec<(String, PathBuf)>> {
+    let containers = containers()?.into_iter();
+    Ok(containers
+        .filter_map(|(group, path)| Some((pod_uid(&group)?, path)))
+        .collect())
 }
 
 /// A path to the namespace of each container whose ID starts with `prefix`, by that ID.
