@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use log::warn;
+
 use super::Node;
 use crate::error::{Error, Result};
 use crate::kernel::netns::Netns;
@@ -15,8 +17,7 @@ use crate::survey::{Host, Place};
 use crate::types::pod::PodName;
 
 struct RunningPod {
-    /// Its Kubernetes namespace.
-    namespace: Option<String>,
+    name: PodName,
     description: String,
     path: PathBuf,
 }
@@ -29,63 +30,91 @@ impl Node {
     /// alone if only one pod has that.
     ///
     /// It goes by the plugin's records, or else by the runtime's cache of CNI results, which also
-    /// knows the pods that have no device yet or got theirs from a Go plugin, or else by the
-    /// reservations.
+    /// knows the pods that have no device yet or got theirs from a Go plugin.
     pub fn pod(&self, name: &str) -> Result<Netns> {
-        self.pod_named(name)?
-            .netns()?
-            .ok_or_else(|| Error::NoPod(name.to_owned()))
+        match self.running_pod(name, &[])? {
+            Some(pod) => Netns::open(pod.path),
+            None => Err(self.no_pod(name)),
+        }
     }
 
     /// As [`Self::pod`], with the pod's claims. One that has a claim need not run.
     pub(crate) fn pod_named(&self, name: &str) -> Result<PodRef> {
-        let mut records = self.store.load();
-        let mut running = by_records(&records.all, name)?;
-        if running.is_empty() || !name.contains('/') {
-            for (inode, pod) in by_runtimes_cache(name)? {
-                running.entry(inode).or_insert(pod);
-            }
-        }
-
-        let mut claimants = claims::all()?;
+        let mut claimants = readable(claims::all());
         claimants.retain(|claimant| claimant.name.is_named(name));
-        ensure_is_one_pod(&running, &claimants)?;
 
-        if let Some(pod) = running.into_values().next() {
+        // The reservation of a deleted pod of the same name may be left.
+        if let Some(pod) = self.running_pod(name, &claimants)? {
+            claimants
+                .retain(|claimant| pod.name.uid.is_none() || claimant.name.uid == pod.name.uid);
             return PodRef::new(Some(Netns::open(pod.path)?), claimants);
         }
         if claimants.is_empty() {
-            // Its record may be one that could not be read.
-            records.ensure_complete()?;
-            return Err(Error::NoPod(name.to_owned()));
+            return Err(self.no_pod(name));
         }
 
         claims::locate(&Host::open()?, &mut claimants)?;
-        let netns = claimants.iter().find_map(|claimant| match &claimant.place {
-            Place::Host => Some(Netns::current()),
-            Place::Namespace { path, .. } => Some(Netns::open(path)),
-            Place::Unreachable => None,
-        });
-        PodRef::new(netns.transpose()?, claimants)
+        for (position, claimant) in claimants.iter().enumerate() {
+            let netns = match &claimant.place {
+                Place::Host => Netns::current()?,
+                Place::Namespace { path, .. } => Netns::open(path)?,
+                Place::Unreachable => continue,
+            };
+            return PodRef::new(Some(netns), vec![claimants.swap_remove(position)]);
+        }
+        PodRef::new(None, claimants)
     }
 
     /// The pod that has this namespace, with its claims.
     pub(crate) fn pod_in(&self, netns: Netns) -> Result<PodRef> {
         let mut claimants = Vec::new();
         if netns.inode() != Netns::current()?.inode() {
-            claimants = claims::all()?;
+            claimants = readable(claimants_in(&netns));
         }
-        if !claimants.is_empty() {
-            claims::locate(&Host::open()?, &mut claimants)?;
-        }
-        claimants.retain(|claimant| matches!(claimant.place, Place::Namespace { inode, .. } if inode == netns.inode()));
         PodRef::new(Some(netns), claimants)
     }
+
+    /// Fails if the name fits several pods, of which these claimants can be some.
+    fn running_pod(&self, name: &str, claimants: &[Claimant]) -> Result<Option<RunningPod>> {
+        let mut running = by_records(&self.store.load().all, name)?;
+        if running.is_empty() || !name.contains('/') {
+            for (inode, pod) in by_runtimes_cache(name)? {
+                running.entry(inode).or_insert(pod);
+            }
+        }
+        ensure_is_one_pod(&running, claimants)?;
+        Ok(running.into_values().next())
+    }
+
+    /// The pod's record may be one that cannot be read, which is then the error.
+    fn no_pod(&self, name: &str) -> Error {
+        let unreadable = self.store.load().ensure_complete().err();
+        unreadable.unwrap_or_else(|| Error::NoPod(name.to_owned()))
+    }
+}
+
+fn claimants_in(netns: &Netns) -> Result<Vec<Claimant>> {
+    let mut claimants = claims::all()?;
+    if !claimants.is_empty() {
+        claims::locate(&Host::open()?, &mut claimants)?;
+    }
+    let is_there =
+        |place: &Place| matches!(place, Place::Namespace { inode, .. } if *inode == netns.inode());
+    claimants.retain(|claimant| is_there(&claimant.place));
+    Ok(claimants)
+}
+
+/// A reservation that cannot be read must not hide what else a pod has.
+fn readable(claimants: Result<Vec<Claimant>>) -> Vec<Claimant> {
+    claimants.unwrap_or_else(|error| {
+        warn!("the pod's claims are unknown: {error}");
+        Vec::new()
+    })
 }
 
 fn ensure_is_one_pod(running: &RunningPods, claimants: &[Claimant]) -> Result<()> {
     let mut descriptions = Vec::from_iter(running.values().map(|pod| pod.description.clone()));
-    let mut namespaces = BTreeSet::from_iter(running.values().map(|pod| &pod.namespace));
+    let mut namespaces = BTreeSet::from_iter(running.values().map(|pod| &pod.name.namespace));
 
     for PodName {
         namespace, name, ..
@@ -116,7 +145,7 @@ fn by_records(records: &[Record], name: &str) -> Result<RunningPods> {
             pods.insert(
                 identity.netns.inode,
                 RunningPod {
-                    namespace: identity.pod.namespace.clone(),
+                    name: identity.pod.clone(),
                     description,
                     path,
                 },
@@ -135,7 +164,7 @@ fn by_runtimes_cache(name: &str) -> Result<RunningPods> {
         {
             let found = RunningPod {
                 description: pod.describe(&call.container_id),
-                namespace: pod.namespace,
+                name: pod,
                 path: netns.path().into(),
             };
             pods.insert(netns.inode(), found);

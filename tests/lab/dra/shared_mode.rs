@@ -106,6 +106,39 @@ fn every_command_knows_a_pod_that_has_only_a_claim() {
 
 #[test]
 #[ignore = "slow on 5.10 6.1 newest"]
+fn a_pod_has_neither_its_namesakes_claim_nor_the_hosts_resources() {
+    fresh_node(2);
+    ip("link set vf0 up; link set vf1 up");
+    let (_runtime, driver) = (Runtime::start(""), Driver::start("--devices * --shares 2"));
+    driver.await_offer(&[share(0, 0), share(0, 1), share(1, 0), share(1, 1)]);
+    let deleted = Pod::new("a");
+    driver.give(&deleted, &[share(0, 0)]);
+    deleted.delete();
+
+    let pod = Pod::new("a");
+    driver.allocate("new", &[share(1, 0)], &[&pod]);
+    driver.prepare("new").unwrap();
+    let devices = || rdmactl("env --pod team/a")["RDMA_DEVICES"].take();
+    let container = pod.inside(|| pod.start_container());
+    assert_eq!(devices(), "mlx5_1:1");
+    drop(container);
+    pod.cache_result();
+    assert_eq!(devices(), "mlx5_1:1");
+
+    let on_host = Pod::new("b");
+    driver.give(&on_host, &[share(1, 1)]);
+    let _container = on_host.start_container();
+    add_soft_roce();
+    let _hosts_own = Background::start("ibv_rc_pingpong -d rxe0 -g 0");
+    eventually("the host's process has a queue pair", || {
+        run("rdma resource show qp").contains("ibv_rc_pingpong")
+    });
+    let devices = rdmactl("res qp --pod team/b")["devices"].take();
+    assert_eq!(column(&devices, "name"), ["mlx5_1"]);
+}
+
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn a_claims_second_pod_is_served_though_kubelet_does_not_prepare_again() {
     fresh_node(0);
     add_adapter("infiniband");

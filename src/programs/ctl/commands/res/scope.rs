@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::pod::PodNetwork;
 use crate::programs::ctl::context::{Context, Filter, PodFilter, successful};
 use crate::programs::ctl::device::argument::DeviceArgument;
 use crate::programs::ctl::device::pods::Pods;
@@ -10,7 +11,8 @@ use crate::programs::ctl::output::cell;
 use crate::programs::ctl::output::describe::{self, holder_name};
 use crate::{BusId, DeviceIndex, Holder, NamespaceMode, Netlink, Netns, NodeDevice, Owner, Place};
 
-/// Stands for the namespace of a pod that has a claim and does not run, and so owns nothing.
+/// Stands for the namespace of a pod that has only a claim and no namespace of its own. What the
+/// host's processes own is not that pod's.
 const NO_NETNS: u64 = 0;
 
 pub(super) struct Scope<'a> {
@@ -47,7 +49,10 @@ impl<'a> Scope<'a> {
 
         if scope.is_shared {
             if let Some(pod) = context.pod(pod)? {
-                scope.only_netns = Some(pod.netns()?.map_or(NO_NETNS, |netns| netns.inode()));
+                scope.only_netns = Some(match &pod.network {
+                    PodNetwork::Hosts if !pod.is_the_host() => NO_NETNS,
+                    _ => pod.netns()?.map_or(NO_NETNS, |netns| netns.inode()),
+                });
                 scope.claimed = pod.claimed;
             }
             scope.filter.pod = PodFilter::default();
