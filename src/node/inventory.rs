@@ -70,7 +70,7 @@ pub(crate) enum Availability {
     Shared,
     /// It is on the host, but a claim or a record gives it to one pod.
     Promised,
-    /// It is in another namespace.
+    /// It is in another namespace, or out of sight.
     Taken,
 }
 

@@ -18,7 +18,7 @@ use crate::types::link::Link;
 /// such a bond has to search if it knows its devices.
 const FURTHER_SLOTS: usize = 512;
 
-/// An Ethernet port that the interface may be stacked on.
+/// A RoCE port that the interface may be stacked on.
 struct Candidate<'a> {
     device: &'a DeviceName,
     port: u32,
@@ -42,7 +42,7 @@ pub(super) fn devices_of(
     }
 
     let sysfs = namespace.sysfs()?;
-    let mut candidates = ethernet_ports(sysfs, devices, &gids)?;
+    let mut candidates = roce_ports(sysfs, devices, &gids)?;
     read_tables(sysfs, &mut candidates, &link.name)?;
 
     candidates.retain(|candidate| candidate.missing.len() < gids.len());
@@ -71,7 +71,7 @@ pub(super) fn devices_of(
     Ok(found)
 }
 
-fn ethernet_ports<'a>(
+fn roce_ports<'a>(
     sysfs: &Sysfs,
     devices: &'a [DeviceName],
     gids: &[Ipv6Addr],

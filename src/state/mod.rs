@@ -1,4 +1,4 @@
-//! What we keep on the node: a record of each attachment, and the locks that guard them.
+//! What we keep on the node: records, reservations, locks, the journal and the NRI plugin's mark.
 
 pub(crate) mod attachment;
 mod data_dirs;

@@ -2,7 +2,7 @@
 //! beside it if that is asked for.
 
 use std::ffi::OsString;
-use std::fs::{self};
+use std::fs;
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-//! What several programs need, and that has nothing to do with RDMA. It is all that `rdma-dra` uses
+//! What several programs need, and the library does not. It is all that `rdma-dra` uses
 //! besides the library's public interface.
 
 pub mod logger;
