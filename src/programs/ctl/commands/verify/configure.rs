@@ -7,12 +7,10 @@ use netlink_packet_core::DefaultNla;
 use nix::libc::{AF_INET, IFF_UP, RTM_NEWADDR, RTM_SETLINK};
 
 use crate::error::Result;
-use crate::kernel::netlink::attr::{Key, body};
+use crate::kernel::netlink::attr::body;
 use crate::kernel::netlink::message::Expect;
-use crate::kernel::netlink::route::{ADDRESS, Route};
+use crate::kernel::netlink::route::{ADDRESS, IFA_LOCAL, Route};
 use crate::types::link::Link;
-
-const IFA_LOCAL: Key = Key(2, "IFA_LOCAL");
 
 impl Route {
     pub fn set_up(&self, link: &Link, is_up: bool) -> Result<()> {
