@@ -10,6 +10,7 @@ use crate::error::{Error, Result};
 use crate::kernel::netns::Netns;
 use crate::pod::PodRef;
 use crate::state::record::Record;
+use crate::state::records::Records;
 use crate::survey;
 use crate::survey::claims::{self, Claimant};
 use crate::survey::runtime::{cached_calls, namespace_of};
@@ -32,25 +33,27 @@ impl Node {
     /// It goes by the plugin's records, or else by the runtime's cache of CNI results, which also
     /// knows the pods that have no device yet or got theirs from a Go plugin.
     pub fn pod(&self, name: &str) -> Result<Netns> {
-        match self.running_pod(name, &[])? {
+        let records = self.store.load();
+        match running_pod(&records, name, &[])? {
             Some(pod) => Netns::open(pod.path),
-            None => Err(self.no_pod(name)),
+            None => Err(no_pod(records, name)),
         }
     }
 
     /// As [`Self::pod`], with the pod's claims. One that has a claim need not run.
     pub(crate) fn pod_named(&self, name: &str) -> Result<PodRef> {
+        let records = self.store.load();
         let mut claimants = readable(claims::all());
         claimants.retain(|claimant| claimant.name.is_named(name));
 
         // The reservation of a deleted pod of the same name may be left.
-        if let Some(pod) = self.running_pod(name, &claimants)? {
+        if let Some(pod) = running_pod(&records, name, &claimants)? {
             claimants
                 .retain(|claimant| pod.name.uid.is_none() || claimant.name.uid == pod.name.uid);
             return PodRef::new(Some(Netns::open(pod.path)?), claimants);
         }
         if claimants.is_empty() {
-            return Err(self.no_pod(name));
+            return Err(no_pod(records, name));
         }
 
         claims::locate(&Host::open()?, &mut claimants)?;
@@ -73,24 +76,28 @@ impl Node {
         }
         PodRef::new(Some(netns), claimants)
     }
+}
 
-    /// Fails if the name fits several pods, of which these claimants can be some.
-    fn running_pod(&self, name: &str, claimants: &[Claimant]) -> Result<Option<RunningPod>> {
-        let mut running = by_records(&self.store.load().all, name)?;
-        if running.is_empty() || !name.contains('/') {
-            for (inode, pod) in by_runtimes_cache(name)? {
-                running.entry(inode).or_insert(pod);
-            }
+/// Fails if the name fits several pods, of which these claimants can be some.
+fn running_pod(
+    records: &Records,
+    name: &str,
+    claimants: &[Claimant],
+) -> Result<Option<RunningPod>> {
+    let mut running = by_records(&records.all, name)?;
+    if running.is_empty() || !name.contains('/') {
+        for (inode, pod) in by_runtimes_cache(name)? {
+            running.entry(inode).or_insert(pod);
         }
-        ensure_is_one_pod(&running, claimants)?;
-        Ok(running.into_values().next())
     }
+    ensure_is_one_pod(&running, claimants)?;
+    Ok(running.into_values().next())
+}
 
-    /// The pod's record may be one that cannot be read, which is then the error.
-    fn no_pod(&self, name: &str) -> Error {
-        let unreadable = self.store.load().ensure_complete().err();
-        unreadable.unwrap_or_else(|| Error::NoPod(name.to_owned()))
-    }
+/// The pod's record may be one that cannot be read, which is then the error.
+fn no_pod(mut records: Records, name: &str) -> Error {
+    let unreadable = records.ensure_complete().err();
+    unreadable.unwrap_or_else(|| Error::NoPod(name.to_owned()))
 }
 
 fn claimants_in(netns: &Netns) -> Result<Vec<Claimant>> {

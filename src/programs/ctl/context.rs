@@ -80,32 +80,36 @@ impl Context {
 
     /// The pod that the filter names, if it names one.
     pub fn pod(&self, filter: &PodFilter) -> Result<Option<PodRef>> {
-        let node = self.node();
-        let pod = match (&filter.pod, &filter.container, &filter.netns) {
-            (Some(name), ..) => {
-                self.need_kernel("--pod")?;
-                node.pod_named(name)?
-            }
-            (_, Some(id), _) => {
-                self.need_kernel("--container")?;
-                node.pod_in(node.container(id)?)?
-            }
-            (.., Some(path)) => {
-                self.need_kernel("--netns")?;
-                node.pod_in(Netns::open(path)?)?
-            }
-            _ => return Ok(None),
-        };
-        Ok(Some(pod))
+        if let Some(name) = &filter.pod {
+            return self.pod_named(name).map(Some);
+        }
+        let pod = self.netns(filter)?.map(|netns| self.node().pod_in(netns));
+        Ok(pod.transpose()?)
     }
 
     /// The namespace of the pod that the filter names, which must run.
     pub fn netns(&self, filter: &PodFilter) -> Result<Option<Netns>> {
-        let Some(pod) = self.pod(filter)? else {
-            return Ok(None);
+        let netns = match (&filter.pod, &filter.container, &filter.netns) {
+            (Some(name), ..) => {
+                let netns = self.pod_named(name)?.netns()?;
+                netns.ok_or_else(|| crate::Error::NoPod(name.clone()))?
+            }
+            (_, Some(id), _) => {
+                self.need_kernel("--container")?;
+                self.node().container(id)?
+            }
+            (.., Some(path)) => {
+                self.need_kernel("--netns")?;
+                Netns::open(path)?
+            }
+            _ => return Ok(None),
         };
-        let not_running = || crate::Error::NoPod(filter.pod.clone().unwrap_or_default());
-        Ok(Some(pod.netns()?.ok_or_else(not_running)?))
+        Ok(Some(netns))
+    }
+
+    fn pod_named(&self, name: &str) -> Result<PodRef> {
+        self.need_kernel("--pod")?;
+        Ok(self.node().pod_named(name)?)
     }
 
     pub fn inventory(&self) -> crate::Result<Inventory> {
