@@ -40,7 +40,8 @@ impl Node {
             inventory
                 .devices
                 .retain(|device| device.place == Place::Host);
-            (inventory.stale_records, inventory.missing_devices) = Default::default();
+            inventory.stale_records.clear();
+            inventory.missing_devices.clear();
             return Ok(inventory);
         }
 

@@ -28,7 +28,7 @@ pub(crate) struct PodRef {
 
 pub(crate) enum PodNetwork {
     Own(Namespace),
-    Hosts,
+    HostNetwork,
     /// The pod has a claim, and has not started or is out of sight.
     Unknown,
 }
@@ -37,7 +37,7 @@ impl PodRef {
     /// `claimants` are all this pod.
     pub fn new(netns: Option<Netns>, claimants: Vec<Claimant>) -> Result<Self> {
         let network = match netns {
-            Some(netns) if netns.inode() == Netns::current()?.inode() => PodNetwork::Hosts,
+            Some(netns) if netns.inode() == Netns::current()?.inode() => PodNetwork::HostNetwork,
             Some(netns) => PodNetwork::Own(Namespace::of(netns)),
             None => PodNetwork::Unknown,
         };
@@ -56,13 +56,13 @@ impl PodRef {
 
     /// Whether it is nothing but the caller's own namespace.
     pub fn is_the_host(&self) -> bool {
-        matches!(self.network, PodNetwork::Hosts) && self.claimed.is_empty()
+        matches!(self.network, PodNetwork::HostNetwork) && self.claimed.is_empty()
     }
 
     pub fn netns(&self) -> Result<Option<Netns>> {
         match &self.network {
             PodNetwork::Own(namespace) => namespace.netns()?.try_clone().map(Some),
-            PodNetwork::Hosts => Netns::current().map(Some),
+            PodNetwork::HostNetwork => Netns::current().map(Some),
             PodNetwork::Unknown => Ok(None),
         }
     }

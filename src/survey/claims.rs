@@ -56,17 +56,10 @@ pub(super) fn locate_by(
     claimants: &mut [Claimant],
 ) -> Result<()> {
     let mut unfound = BTreeMap::new();
-    for claimant in claimants
-        .iter_mut()
-        .filter(|claimant| claimant.place == Place::Unreachable)
-    {
-        unfound.extend(
-            claimant
-                .name
-                .uid
-                .clone()
-                .map(|uid| (uid, &mut claimant.place)),
-        );
+    for claimant in claimants {
+        if let (Place::Unreachable, Some(uid)) = (&claimant.place, &claimant.name.uid) {
+            unfound.insert(uid.clone(), &mut claimant.place);
+        }
     }
     if unfound.is_empty() {
         return Ok(());

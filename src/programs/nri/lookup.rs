@@ -184,7 +184,7 @@ fn run(question: &Question) -> Result<Option<Found>, LookupError> {
 
     let network = match open_pod(&host, question)? {
         None if claimed.is_empty() => return Ok(by_own_files(&host, None, question)),
-        None => PodNetwork::Hosts,
+        None => PodNetwork::HostNetwork,
         Some(namespace) => {
             // Netlink can answer where sysfs cannot, as under a security policy that forbids mounting it.
             if !host.is_shared() && !namespace.netlink()?.devices()?.is_empty() {

@@ -78,31 +78,30 @@ fn answers_for_pod(pod: PodRef, subject: Option<&str>) -> crate::Result<Vec<Reso
 
     let (namespace, mut answers) = match &pod.network {
         PodNetwork::Own(namespace) => (namespace, find_at_rest(namespace, subject)?),
-        PodNetwork::Hosts => {
+        PodNetwork::HostNetwork => {
             let all = find_at_rest(&host, subject)?.into_iter();
             (&host, all.filter(is_claimed).collect())
         }
         PodNetwork::Unknown => (&host, Vec::new()),
     };
 
+    if subject.is_some() {
+        return Ok(answers);
+    }
+
     // A claimed device is the pod's even if none of its interfaces leads there.
-    for bus in pod.claimed.iter().filter(|_| subject.is_none()) {
-        if answers
-            .iter()
-            .all(|answer| answer.mapping.bus_id.as_ref() != Some(bus))
-        {
-            answers.extend(
-                resolve::bus(namespace, bus)?
-                    .into_iter()
-                    .map(|mapping| Resolution {
-                        mapping: Mapping {
-                            interface: None,
-                            ..mapping
-                        },
-                        gid_index: None,
-                        gid: None,
-                    }),
-            );
+    for bus in &pod.claimed {
+        let is_on_it = |answer: &Resolution| answer.mapping.bus_id.as_ref() == Some(bus);
+        if answers.iter().any(is_on_it) {
+            continue;
+        }
+        for mut mapping in resolve::bus(namespace, bus)? {
+            mapping.interface = None;
+            answers.push(Resolution {
+                mapping,
+                gid_index: None,
+                gid: None,
+            });
         }
     }
     Ok(answers)
@@ -198,16 +197,11 @@ fn ask_sharers(context: &Context, answer: &mut Resolution) -> crate::Result<()> 
         other.device == mapping.device && other.port == mapping.port && other.interface.is_some()
     };
 
-    for device in context
-        .node()
-        .inventory_of_device(&DeviceRef::Bus(bus.clone()))?
-        .devices
-    {
+    let wanted = DeviceRef::Bus(bus.clone());
+    for device in context.node().inventory_of_device(&wanted)?.devices {
         for pod in device.sharers() {
-            if let Some(complete) = find(&pod?, Some(bus.as_str()))?
-                .into_iter()
-                .find(is_complete)
-            {
+            let in_the_pod = find(&pod?, Some(bus.as_str()))?;
+            if let Some(complete) = in_the_pod.into_iter().find(is_complete) {
                 *answer = complete;
                 return Ok(());
             }

@@ -50,7 +50,7 @@ impl<'a> Scope<'a> {
         if scope.is_shared {
             if let Some(pod) = context.pod(pod)? {
                 scope.only_netns = Some(match &pod.network {
-                    PodNetwork::Hosts if !pod.is_the_host() => NO_NETNS,
+                    PodNetwork::HostNetwork if !pod.is_the_host() => NO_NETNS,
                     _ => pod.netns()?.map_or(NO_NETNS, |netns| netns.inode()),
                 });
                 scope.claimed = pod.claimed;
