@@ -11,7 +11,8 @@ use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 use serde_json::{Value, json};
 
-use super::catalogue::Metric;
+use super::catalogue::{Metric, READ_ERRORS};
+use crate::Counters;
 use crate::programs::ctl::output::printable;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -93,6 +94,30 @@ impl Samples {
                 .or_default();
             *total = total.saturating_add(value);
         }
+    }
+
+    /// Adds a series for each value, with the value's name as `label`.
+    pub fn add_each(
+        &mut self,
+        metric: Metric,
+        labels: &Labels,
+        label: &'static str,
+        values: &Counters,
+    ) {
+        for (name, value) in values {
+            self.add(metric, labels.and(label, Some(name)), Some(*value));
+        }
+    }
+
+    pub fn add_errors(&mut self, count: usize) {
+        self.add(READ_ERRORS, Labels::default(), Some(count as u64));
+    }
+
+    pub fn count_failure<T, E>(&mut self, result: Result<T, E>) -> Option<T> {
+        if result.is_err() {
+            self.add_errors(1);
+        }
+        result.ok()
     }
 
     pub fn add_histogram(&mut self, metric: Metric, labels: Labels, values: &Histogram) {
