@@ -11,7 +11,6 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use self::sample::Sample;
-use self::watch::View;
 use crate::programs::ctl::context::{Context, Filter, successful};
 use crate::programs::ctl::device::nvswitches::counters_unless_nvswitch;
 use crate::programs::ctl::error::{Error, Result};
@@ -43,19 +42,12 @@ fn interval(text: &str) -> Result<Duration, &'static str> {
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<()> {
-    let terminal = Terminal::on_stdout().filter(|_| !args.all);
-
     if args.filter.pod.is_set() {
         note_sharing(context, &args.filter)?;
     }
 
     if let Some(interval) = args.watch {
-        let view = match terminal {
-            _ if context.json => View::Json,
-            Some(terminal) => View::Screen(terminal),
-            None => View::Tables,
-        };
-        return watch::run(view, || read(context, &args.filter), interval, args.count);
+        return watch::run(context, args, interval);
     }
     let devices = read(context, &args.filter)?;
     note_saturation(&devices);
@@ -67,7 +59,7 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
             .collect();
         return output::json(&json!({"devices": devices}));
     }
-    if let Some(terminal) = terminal {
+    if let Some(terminal) = Terminal::on_stdout().filter(|_| !args.all) {
         return summary::print(&devices, terminal);
     }
 

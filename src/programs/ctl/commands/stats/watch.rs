@@ -5,44 +5,30 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::sample::{DeviceRates, Sample, rates_between};
-use super::screen;
+use super::sample::{DeviceRates, rates_between};
+use super::{Args, read, screen};
+use crate::programs::ctl::context::Context;
 use crate::programs::ctl::error::Result;
 use crate::programs::ctl::output::describe::{device_json, owner};
 use crate::programs::ctl::output::terminal::Terminal;
 use crate::programs::ctl::output::{self, cell};
 
-/// How each interval is shown.
-#[derive(Clone, Copy)]
-pub(super) enum View {
-    Json,
-    /// One table after another.
-    Tables,
-    /// One screen that is drawn again.
-    Screen(Terminal),
-}
-
-pub(super) fn run(
-    view: View,
-    take_sample: impl Fn() -> Result<Sample>,
-    interval: Duration,
-    count: Option<u64>,
-) -> Result<()> {
+pub(super) fn run(context: &Context, args: &Args, interval: Duration) -> Result<()> {
     let mut then = Instant::now();
-    let mut before = take_sample()?;
+    let mut before = read(context, &args.filter)?;
 
-    for _ in 0..count.unwrap_or(u64::MAX) {
+    for _ in 0..args.count.unwrap_or(u64::MAX) {
         sleep(interval.saturating_sub(then.elapsed()));
         let now = Instant::now();
-        let after = take_sample()?;
+        let after = read(context, &args.filter)?;
 
         let seconds = (now - then).as_secs_f64();
         let rates = rates_between(&before, &after, seconds);
-        match view {
-            View::Json => print_json(&rates, seconds)?,
-            View::Tables => print_table(&rates)?,
-            // The window may have changed its size.
-            View::Screen(first) => screen::draw(&rates, Terminal::on_stdout().unwrap_or(first))?,
+        // The window may have changed its size.
+        match Terminal::on_stdout() {
+            _ if context.json => print_json(&rates, seconds)?,
+            Some(terminal) if !args.all => screen::draw(&rates, terminal)?,
+            _ => print_table(&rates)?,
         }
 
         then = now;
@@ -68,8 +54,7 @@ fn print_json(all_rates: &[DeviceRates<'_>], seconds: f64) -> Result<()> {
     }
 
     // Each interval is one line.
-    let line = json!({"seconds": seconds, "devices": devices}).to_string();
-    output::print(&(output::printable(&line) + "\n"))
+    output::lines(&[json!({"seconds": seconds, "devices": devices}).to_string()])
 }
 
 fn print_table(all_rates: &[DeviceRates<'_>]) -> Result<()> {
