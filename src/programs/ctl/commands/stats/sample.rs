@@ -1,6 +1,6 @@
 //! What is read at one moment, and the rates between two of those.
 
-use super::traffic::Traffic;
+use super::traffic::Rates;
 use crate::{DeviceCounters, NodeDevice, PortCounters};
 
 /// Each device's counters at one moment.
@@ -8,11 +8,11 @@ pub(super) type Sample = Vec<(NodeDevice, DeviceCounters)>;
 
 pub(super) struct DeviceRates<'a> {
     pub device: &'a NodeDevice,
-    pub ports: Vec<(u32, Traffic)>,
+    pub ports: Vec<Rates<'a>>,
 }
 
 pub(super) fn rates_between<'a>(
-    before: &Sample,
+    before: &'a Sample,
     after: &'a Sample,
     seconds: f64,
 ) -> Vec<DeviceRates<'a>> {
@@ -21,11 +21,11 @@ pub(super) fn rates_between<'a>(
     for (device, counters) in after {
         let mut ports = Vec::new();
         for port in &counters.ports {
-            let rates = match earlier_port(before, device, port.port) {
-                Some(earlier) => Traffic::rates(earlier, port, seconds),
-                None => Traffic::default(),
-            };
-            ports.push((port.port, rates));
+            ports.push(Rates {
+                before: earlier_port(before, device, port.port),
+                after: port,
+                seconds,
+            });
         }
         devices.push(DeviceRates { device, ports });
     }

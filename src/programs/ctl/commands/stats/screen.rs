@@ -1,10 +1,12 @@
 //! What `rdmactl stats --watch` draws on a terminal: the pods, the busiest first.
 
 use std::collections::BTreeMap;
+use std::slice;
 
 use super::sample::DeviceRates;
 use super::summary::link;
-use super::traffic::{Traffic, short};
+use super::traffic::{Quantity, Rates, short};
+use crate::PortCounters;
 use crate::programs::ctl::error::Result;
 use crate::programs::ctl::output::describe::{SHARED, owner};
 use crate::programs::ctl::output::fit::{self, Column, Fit};
@@ -23,12 +25,8 @@ const COLUMNS: [Column; 7] = [
 /// The header, the total, the line below the table, and the cursor's line.
 const FIXED_ROWS: usize = 4;
 
-/// One holder's ports, by their names.
-struct Group {
-    holder: String,
-    ports: Vec<(String, Traffic)>,
-    sum: Traffic,
-}
+/// A port's name, and its rates.
+type Link<'a> = (String, &'a Rates<'a>);
 
 pub(super) fn draw(devices: &[DeviceRates<'_>], terminal: Terminal) -> Result<()> {
     let groups = by_holder(devices);
@@ -37,17 +35,17 @@ pub(super) fn draw(devices: &[DeviceRates<'_>], terminal: Terminal) -> Result<()
     // Every holder gets its row before any gets one for each port.
     let mut spare_rows = room.saturating_sub(groups.len());
     let mut rows = Vec::new();
-    for Group { holder, ports, sum } in groups.iter().take(room) {
-        rows.push(row(holder, sum));
-        if ports.len() <= spare_rows {
-            spare_rows -= ports.len();
-            for (link, traffic) in ports {
-                rows.push(row(&format!("  {link}"), traffic));
+    for (holder, links) in groups.iter().take(room) {
+        rows.push(row(holder, links));
+        if links.len() <= spare_rows {
+            spare_rows -= links.len();
+            for link @ (name, _) in links {
+                rows.push(row(&format!("  {name}"), slice::from_ref(link)));
             }
         }
     }
-    let total = Traffic::sum(groups.iter().map(|group| &group.sum));
-    rows.push(row("TOTAL", &total));
+    let all_links = Vec::from_iter(groups.iter().flat_map(|(_, links)| links.clone()));
+    rows.push(row("TOTAL", &all_links));
 
     // A line that filled its row would wrap.
     let mut text = fit::table(
@@ -58,42 +56,48 @@ pub(super) fn draw(devices: &[DeviceRates<'_>], terminal: Terminal) -> Result<()
     text += "Rates are per second.";
     if groups.len() > room {
         text += &format!(" The total includes {} more holders.", groups.len() - room);
-    } else if groups.iter().any(|group| group.holder == SHARED) {
+    } else if groups.iter().any(|(holder, _)| holder == SHARED) {
         text += " Shared devices count all their users together.";
     }
     terminal.redraw(&text)
 }
 
-fn by_holder(devices: &[DeviceRates<'_>]) -> Vec<Group> {
-    let mut all_ports: BTreeMap<String, Vec<(String, Traffic)>> = BTreeMap::new();
+/// Each holder's ports, the busiest holder first.
+fn by_holder<'a>(devices: &'a [DeviceRates<'a>]) -> Vec<(String, Vec<Link<'a>>)> {
+    let mut groups: BTreeMap<String, Vec<Link<'a>>> = BTreeMap::new();
     for DeviceRates { device, ports } in devices {
-        let named = ports
-            .iter()
-            .map(|(port, rates)| (link(device, *port), *rates));
-        all_ports.entry(owner(device)).or_default().extend(named);
+        let named = |rates: &'a Rates<'a>| (link(device, rates.after.port), rates);
+        let links = groups.entry(owner(device)).or_default();
+        links.extend(ports.iter().map(named));
     }
 
-    let mut groups = Vec::new();
-    for (holder, ports) in all_ports {
-        let sum = Traffic::sum(ports.iter().map(|(_, traffic)| traffic));
-        groups.push(Group { holder, ports, sum });
-    }
-    groups.sort_by(|a, b| b.sum.bytes().total_cmp(&a.sum.bytes()));
+    let bytes = |links: &[Link<'_>]| {
+        sum(links, PortCounters::received_bytes).unwrap_or(0.0)
+            + sum(links, PortCounters::transmitted_bytes).unwrap_or(0.0)
+    };
+    let mut groups = Vec::from_iter(groups);
+    groups.sort_by(|(_, a), (_, b)| bytes(b).total_cmp(&bytes(a)));
     groups
 }
 
-fn row(name: &str, rates: &Traffic) -> Vec<String> {
+/// It is `None` only if none of the ports has a rate.
+fn sum(links: &[Link<'_>], quantity: Quantity) -> Option<f64> {
+    let each = links.iter().filter_map(|(_, rates)| rates.of(quantity));
+    each.reduce(|a, b| a + b)
+}
+
+fn row(name: &str, links: &[Link<'_>]) -> Vec<String> {
     // The columns keep their width as the numbers change.
-    let bytes = |rate| format!("{:8}", short(rate, "B"));
-    let events = |rate| format!("{:6}", short(rate, ""));
+    let bytes = |quantity| format!("{:8}", short(sum(links, quantity), "B"));
+    let events = |quantity| format!("{:6}", short(sum(links, quantity), ""));
 
     vec![
         name.to_owned(),
-        bytes(rates.received_bytes),
-        bytes(rates.transmitted_bytes),
-        events(rates.retransmits),
-        events(rates.drops),
-        events(rates.errors),
-        events(rates.congestion_notifications),
+        bytes(PortCounters::received_bytes),
+        bytes(PortCounters::transmitted_bytes),
+        events(PortCounters::retransmits),
+        events(PortCounters::drops),
+        events(PortCounters::error_events),
+        events(PortCounters::congestion_notifications),
     ]
 }

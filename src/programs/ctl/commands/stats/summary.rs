@@ -3,7 +3,7 @@
 use comfy_table::ContentArrangement;
 
 use super::sample::Sample;
-use super::traffic::{Traffic, short};
+use super::traffic::short;
 use crate::programs::ctl::error::Result;
 use crate::programs::ctl::output;
 use crate::programs::ctl::output::describe::owner;
@@ -51,19 +51,20 @@ pub(super) fn print(sample: &Sample, terminal: Terminal) -> Result<()> {
 }
 
 fn print_traffic(sample: &Sample) -> Result<()> {
+    let total = |count: Option<u64>, unit| short(count.map(|count| count as f64), unit);
+
     let mut rows = Vec::new();
     for (device, counters) in sample {
         for port in &counters.ports {
-            let traffic = Traffic::totals(port);
             rows.push(vec![
                 link(device, port.port),
                 owner(device),
-                short(traffic.received_bytes, "B"),
-                short(traffic.transmitted_bytes, "B"),
-                short(traffic.received_packets, ""),
-                short(traffic.transmitted_packets, ""),
-                short(traffic.retransmits, ""),
-                short(traffic.drops, ""),
+                total(port.received_bytes(), "B"),
+                total(port.transmitted_bytes(), "B"),
+                total(port.received_packets(), ""),
+                total(port.transmitted_packets(), ""),
+                total(port.retransmits(), ""),
+                total(port.drops(), ""),
             ]);
         }
     }

@@ -1,65 +1,21 @@
-//! A port's traffic, as totals or as rates.
+//! A port's rates, and how amounts of traffic are written.
 
 use crate::PortCounters;
 
-/// What the driver does not count is `None`.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Traffic {
-    pub received_bytes: Option<f64>,
-    pub transmitted_bytes: Option<f64>,
-    pub received_packets: Option<f64>,
-    pub transmitted_packets: Option<f64>,
-    pub retransmits: Option<f64>,
-    pub drops: Option<f64>,
-    pub errors: Option<f64>,
-    pub congestion_notifications: Option<f64>,
+/// One thing that a port counts, such as [`PortCounters::drops`].
+pub(super) type Quantity = fn(&PortCounters) -> Option<u64>;
+
+/// A port's counters at both ends of an interval.
+pub(super) struct Rates<'a> {
+    pub before: Option<&'a PortCounters>,
+    pub after: &'a PortCounters,
+    pub seconds: f64,
 }
 
-type TrafficColumn = fn(&PortCounters) -> Option<u64>;
-
-impl Traffic {
-    pub fn totals(port: &PortCounters) -> Self {
-        Self::of_each(|quantity| Some(quantity(port)? as f64))
-    }
-
-    /// The change in each second. A counter that was reset has no rate.
-    pub fn rates(before: &PortCounters, after: &PortCounters, seconds: f64) -> Self {
-        Self::of_each(|quantity| rate(quantity(before), quantity(after), seconds))
-    }
-
-    fn of_each(value: impl Fn(TrafficColumn) -> Option<f64>) -> Self {
-        Self {
-            received_bytes: value(PortCounters::received_bytes),
-            transmitted_bytes: value(PortCounters::transmitted_bytes),
-            received_packets: value(PortCounters::received_packets),
-            transmitted_packets: value(PortCounters::transmitted_packets),
-            retransmits: value(PortCounters::retransmits),
-            drops: value(PortCounters::drops),
-            errors: value(PortCounters::error_events),
-            congestion_notifications: value(PortCounters::congestion_notifications),
-        }
-    }
-
-    /// A quantity is `None` only if none of the parts counts it.
-    pub fn sum<'a>(parts: impl Iterator<Item = &'a Self> + Clone) -> Self {
-        let add_up =
-            |field: fn(&Self) -> Option<f64>| parts.clone().filter_map(field).reduce(|a, b| a + b);
-
-        Self {
-            received_bytes: add_up(|part| part.received_bytes),
-            transmitted_bytes: add_up(|part| part.transmitted_bytes),
-            received_packets: add_up(|part| part.received_packets),
-            transmitted_packets: add_up(|part| part.transmitted_packets),
-            retransmits: add_up(|part| part.retransmits),
-            drops: add_up(|part| part.drops),
-            errors: add_up(|part| part.errors),
-            congestion_notifications: add_up(|part| part.congestion_notifications),
-        }
-    }
-
-    /// The bytes in both directions.
-    pub fn bytes(&self) -> f64 {
-        self.received_bytes.unwrap_or(0.0) + self.transmitted_bytes.unwrap_or(0.0)
+impl Rates<'_> {
+    /// The change in each second. A counter that was reset, or that the driver lacks, has no rate.
+    pub fn of(&self, quantity: Quantity) -> Option<f64> {
+        rate(quantity(self.before?), quantity(self.after), self.seconds)
     }
 }
 

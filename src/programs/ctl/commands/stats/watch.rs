@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::sample::{DeviceRates, rates_between};
 use super::{Args, read, screen};
+use crate::PortCounters;
 use crate::programs::ctl::context::Context;
 use crate::programs::ctl::error::Result;
 use crate::programs::ctl::output::describe::{device_json, owner};
@@ -41,13 +42,13 @@ fn print_json(all_rates: &[DeviceRates<'_>], seconds: f64) -> Result<()> {
     let mut devices = Vec::new();
     for rates in all_rates {
         let mut ports = Vec::new();
-        for (port, traffic) in &rates.ports {
+        for port in &rates.ports {
             ports.push(json!({
-                "port": port,
-                "received_bytes_per_second": traffic.received_bytes,
-                "transmitted_bytes_per_second": traffic.transmitted_bytes,
-                "received_packets_per_second": traffic.received_packets,
-                "transmitted_packets_per_second": traffic.transmitted_packets,
+                "port": port.after.port,
+                "received_bytes_per_second": port.of(PortCounters::received_bytes),
+                "transmitted_bytes_per_second": port.of(PortCounters::transmitted_bytes),
+                "received_packets_per_second": port.of(PortCounters::received_packets),
+                "transmitted_packets_per_second": port.of(PortCounters::transmitted_packets),
             }));
         }
         devices.push(device_json(rates.device, json!({"ports": ports})));
@@ -63,15 +64,15 @@ fn print_table(all_rates: &[DeviceRates<'_>]) -> Result<()> {
 
     let mut rows = Vec::new();
     for DeviceRates { device, ports } in all_rates {
-        for (port, traffic) in ports {
+        for port in ports {
             rows.push([
                 owner(device),
                 device.name.to_string(),
-                port.to_string(),
-                megabytes(traffic.received_bytes),
-                megabytes(traffic.transmitted_bytes),
-                rounded(traffic.received_packets),
-                rounded(traffic.transmitted_packets),
+                port.after.port.to_string(),
+                megabytes(port.of(PortCounters::received_bytes)),
+                megabytes(port.of(PortCounters::transmitted_bytes)),
+                rounded(port.of(PortCounters::received_packets)),
+                rounded(port.of(PortCounters::transmitted_packets)),
             ]);
         }
     }
