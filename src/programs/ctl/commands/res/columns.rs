@@ -4,19 +4,21 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::programs::ctl::output::cell;
-use crate::{CmId, DeviceIndex, MemoryRegion, Netlink, NodeDevice, Owner, QueuePair};
+use crate::{CmId, MemoryRegion, NodeDevice, Owner, QueuePair};
 
 pub(super) trait Resource: Serialize + Sized {
     /// The JSON field that holds a device's list.
-    const FIELD: &'static str;
-
-    fn list(netlink: &Netlink, index: DeviceIndex) -> crate::Result<Vec<Self>>;
+    const FIELD: &str;
+    /// The title of the first column, which says where the resource is.
+    const PLACE: &str;
+    /// The titles of the columns that only this kind has.
+    const TITLES: &[&str];
 
     fn owner(&self) -> &Owner;
 
-    fn header() -> Vec<&'static str>;
+    fn place(&self, device: &NodeDevice) -> String;
 
-    fn row(&self, device: &NodeDevice, holder: String) -> Vec<String>;
+    fn cells(&self) -> Vec<String>;
 
     /// Further JSON fields of a device that has these.
     fn totals(_: &[Self]) -> Value {
@@ -25,109 +27,68 @@ pub(super) trait Resource: Serialize + Sized {
 }
 
 impl Resource for CmId {
-    const FIELD: &'static str = "cm_ids";
-
-    fn list(netlink: &Netlink, index: DeviceIndex) -> crate::Result<Vec<Self>> {
-        netlink.cm_ids(index)
-    }
+    const FIELD: &str = "cm_ids";
+    const PLACE: &str = "LINK";
+    const TITLES: &[&str] = &["STATE", "SPACE", "SOURCE", "DESTINATION", "QP", "TYPE"];
 
     fn owner(&self) -> &Owner {
         &self.owner
     }
 
-    fn header() -> Vec<&'static str> {
-        vec![
-            "LINK",
-            "HOLDER",
-            "STATE",
-            "SPACE",
-            "SOURCE",
-            "DESTINATION",
-            "QP",
-            "TYPE",
-            "PID",
-            "COMMAND",
-        ]
+    fn place(&self, device: &NodeDevice) -> String {
+        link(device, self.port)
     }
 
-    fn row(&self, device: &NodeDevice, holder: String) -> Vec<String> {
+    fn cells(&self) -> Vec<String> {
         vec![
-            link(device, self.port),
-            holder,
             self.state.to_string(),
             self.port_space.to_string(),
             cell(self.source),
             cell(self.destination),
             cell(self.qp_number),
             cell(self.qp_type),
-            cell(self.owner.pid),
-            command(&self.owner),
         ]
     }
 }
 
 impl Resource for QueuePair {
-    const FIELD: &'static str = "qps";
-
-    fn list(netlink: &Netlink, index: DeviceIndex) -> crate::Result<Vec<Self>> {
-        netlink.queue_pairs(index)
-    }
+    const FIELD: &str = "qps";
+    const PLACE: &str = "LINK";
+    const TITLES: &[&str] = &["QP", "REMOTE-QP", "TYPE", "STATE"];
 
     fn owner(&self) -> &Owner {
         &self.owner
     }
 
-    fn header() -> Vec<&'static str> {
-        vec![
-            "LINK",
-            "HOLDER",
-            "QP",
-            "REMOTE-QP",
-            "TYPE",
-            "STATE",
-            "PID",
-            "COMMAND",
-        ]
+    fn place(&self, device: &NodeDevice) -> String {
+        link(device, self.port)
     }
 
-    fn row(&self, device: &NodeDevice, holder: String) -> Vec<String> {
+    fn cells(&self) -> Vec<String> {
         vec![
-            link(device, self.port),
-            holder,
             self.qp_number.to_string(),
             cell(self.remote_qp_number),
             self.driver_type.clone().unwrap_or(self.qp_type.to_string()),
             self.state.to_string(),
-            cell(self.owner.pid),
-            command(&self.owner),
         ]
     }
 }
 
 impl Resource for MemoryRegion {
-    const FIELD: &'static str = "mrs";
-
-    fn list(netlink: &Netlink, index: DeviceIndex) -> crate::Result<Vec<Self>> {
-        netlink.memory_regions(index)
-    }
+    const FIELD: &str = "mrs";
+    const PLACE: &str = "DEVICE";
+    const TITLES: &[&str] = &["MR", "PINNED-BYTES"];
 
     fn owner(&self) -> &Owner {
         &self.owner
     }
 
-    fn header() -> Vec<&'static str> {
-        vec!["DEVICE", "HOLDER", "MR", "PINNED-BYTES", "PID", "COMMAND"]
+    fn place(&self, device: &NodeDevice) -> String {
+        device.name.to_string()
     }
 
-    fn row(&self, device: &NodeDevice, holder: String) -> Vec<String> {
-        vec![
-            device.name.to_string(),
-            holder,
-            cell(self.id),
-            cell(pinned_bytes(self)),
-            cell(self.owner.pid),
-            command(&self.owner),
-        ]
+    fn cells(&self) -> Vec<String> {
+        vec![cell(self.id), cell(pinned_bytes(self))]
     }
 
     fn totals(regions: &[Self]) -> Value {
@@ -146,7 +107,7 @@ fn link(device: &NodeDevice, port: Option<u32>) -> String {
 }
 
 /// A process's name, or a kernel module's in brackets.
-fn command(owner: &Owner) -> String {
+pub(super) fn command(owner: &Owner) -> String {
     match (&owner.command, &owner.module) {
         (None, Some(module)) => format!("[{module}]"),
         (command, _) => cell(command.as_ref()),

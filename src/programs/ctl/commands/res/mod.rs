@@ -5,7 +5,7 @@ mod scope;
 
 use serde_json::{Value, json};
 
-use self::columns::Resource;
+use self::columns::{Resource, command};
 use self::scope::Scope;
 use crate::programs::ctl::context::{Context, Filter};
 use crate::programs::ctl::device::argument::DeviceArgument;
@@ -13,7 +13,7 @@ use crate::programs::ctl::device::pods::counts_by_namespace;
 use crate::programs::ctl::error::Result;
 use crate::programs::ctl::output::describe::{device_json, owner};
 use crate::programs::ctl::output::{self, cell};
-use crate::{Counters, NodeDevice};
+use crate::{Counters, DeviceIndex, Netlink, NodeDevice};
 
 const KINDS: [&str; 7] = ["pd", "cq", "qp", "cm_id", "mr", "ctx", "srq"];
 
@@ -52,9 +52,9 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
     };
     match &args.kind {
         None => show_counts(&scope_with(&OneDevice { device: None })?),
-        Some(Kind::CmId(device)) => show::<crate::CmId>(&scope_with(device)?),
-        Some(Kind::Qp(device)) => show::<crate::QueuePair>(&scope_with(device)?),
-        Some(Kind::Mr(device)) => show::<crate::MemoryRegion>(&scope_with(device)?),
+        Some(Kind::CmId(device)) => show(&scope_with(device)?, Netlink::cm_ids),
+        Some(Kind::Qp(device)) => show(&scope_with(device)?, Netlink::queue_pairs),
+        Some(Kind::Mr(device)) => show(&scope_with(device)?, Netlink::memory_regions),
     }
 }
 
@@ -91,8 +91,11 @@ fn show_counts(scope: &Scope<'_>) -> Result<()> {
     output::table(header, rows)
 }
 
-fn show<T: Resource>(scope: &Scope<'_>) -> Result<()> {
-    let mut devices = scope.ask_each(T::list)?;
+fn show<T: Resource>(
+    scope: &Scope<'_>,
+    list: fn(&Netlink, DeviceIndex) -> crate::Result<Vec<T>>,
+) -> Result<()> {
+    let mut devices = scope.ask_each(list)?;
     for (_, resources) in &mut devices {
         resources.retain(|resource| scope.includes(resource.owner()));
     }
@@ -106,11 +109,15 @@ fn show<T: Resource>(scope: &Scope<'_>) -> Result<()> {
     let mut rows = Vec::new();
     for (device, resources) in &devices {
         for resource in resources {
-            let holder = scope.describe_owner(resource.owner(), device);
-            rows.push(resource.row(device, holder));
+            let owner = resource.owner();
+            let mut row = vec![resource.place(device), scope.describe_owner(owner, device)];
+            row.extend(resource.cells());
+            row.extend([cell(owner.pid), command(owner)]);
+            rows.push(row);
         }
     }
-    output::table(T::header(), rows)
+    let header = [&[T::PLACE, "HOLDER"], T::TITLES, &["PID", "COMMAND"]].concat();
+    output::table(header, rows)
 }
 
 fn resources_json<T: Resource>(scope: &Scope<'_>, device: &NodeDevice, resources: &[T]) -> Value {
