@@ -10,9 +10,17 @@ use crate::programs::ctl::context::{Context, PodFilter};
 use crate::programs::ctl::error::{Error, Result};
 use crate::programs::ctl::output::{self, cell};
 use crate::resolve::{self, Evidence, Location, Mapping};
-use crate::{DeviceRef, Namespace, NamespaceMode};
+use crate::{BusId, DeviceRef, Namespace, NamespaceMode};
 
 const MAX_REPEATS: usize = 10;
+const HEADER: [&str; 6] = [
+    "INTERFACE",
+    "DEVICE",
+    "PORT",
+    "GID-INDEX",
+    "GID",
+    "FOUND-BY",
+];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,6 +37,12 @@ struct Resolution {
     mapping: Mapping,
     gid_index: Option<u32>,
     gid: Option<Ipv6Addr>,
+}
+
+impl Resolution {
+    fn is_on(&self, bus: &BusId) -> bool {
+        self.mapping.bus_id.as_ref() == Some(bus)
+    }
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<()> {
@@ -48,10 +62,12 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
         return output::json(&json!({"matches": answers}));
     }
 
-    match subject {
-        Some(_) => print_one_subject(&answers),
-        None => print_each_interface(&answers),
-    }
+    // One subject's answers need no column to tell them from another's.
+    let skipped = usize::from(subject.is_some());
+    let rows = answers
+        .iter()
+        .map(|answer| cells(answer).into_iter().skip(skipped));
+    output::table(HEADER.iter().skip(skipped), rows)
 }
 
 fn answers_for_host(context: &Context, subject: Option<&str>) -> crate::Result<Vec<Resolution>> {
@@ -68,13 +84,7 @@ fn answers_for_host(context: &Context, subject: Option<&str>) -> crate::Result<V
 
 fn answers_for_pod(pod: PodRef, subject: Option<&str>) -> crate::Result<Vec<Resolution>> {
     let host = Namespace::current();
-    let is_claimed = |answer: &Resolution| {
-        answer
-            .mapping
-            .bus_id
-            .as_ref()
-            .is_some_and(|bus| pod.claimed.contains(bus))
-    };
+    let is_claimed = |answer: &Resolution| pod.claimed.iter().any(|bus| answer.is_on(bus));
 
     let (namespace, mut answers) = match &pod.network {
         PodNetwork::Own(namespace) => (namespace, find_at_rest(namespace, subject)?),
@@ -91,8 +101,7 @@ fn answers_for_pod(pod: PodRef, subject: Option<&str>) -> crate::Result<Vec<Reso
 
     // A claimed device is the pod's even if none of its interfaces leads there.
     for bus in &pod.claimed {
-        let is_on_it = |answer: &Resolution| answer.mapping.bus_id.as_ref() == Some(bus);
-        if answers.iter().any(is_on_it) {
+        if answers.iter().any(|answer| answer.is_on(bus)) {
             continue;
         }
         for mut mapping in resolve::bus(namespace, bus)? {
@@ -120,32 +129,9 @@ fn find_at_rest(namespace: &Namespace, subject: Option<&str>) -> crate::Result<V
     answers
 }
 
-fn print_one_subject(answers: &[Resolution]) -> Result<()> {
-    let header = ["DEVICE", "PORT", "GID-INDEX", "GID", "FOUND-BY"];
-    output::table(header, answers.iter().map(cells))
-}
-
-fn print_each_interface(answers: &[Resolution]) -> Result<()> {
-    let mut rows = Vec::new();
-    for answer in answers {
-        let interface = cell(answer.mapping.interface.as_ref());
-        let [device, port, gid_index, gid, found_by] = cells(answer);
-        rows.push([interface, device, port, gid_index, gid, found_by]);
-    }
-
-    let header = [
-        "INTERFACE",
-        "DEVICE",
-        "PORT",
-        "GID-INDEX",
-        "GID",
-        "FOUND-BY",
-    ];
-    output::table(header, rows)
-}
-
-fn cells(answer: &Resolution) -> [String; 5] {
+fn cells(answer: &Resolution) -> [String; HEADER.len()] {
     [
+        cell(answer.mapping.interface.as_ref()),
         answer.mapping.device.to_string(),
         cell(answer.mapping.port),
         cell(answer.gid_index),
