@@ -13,18 +13,8 @@ use crate::programs::ctl::output::fit::{self, Column, Fit};
 use crate::programs::ctl::output::terminal::Terminal;
 use crate::programs::ctl::output::{self, cell};
 use crate::programs::ctl::system::keepers::Keepers;
-use crate::{Holder, Managed, Namespace, NodeDevice};
+use crate::{Holder, Managed, NodeDevice};
 
-const PIPED_HEADER: [&str; 8] = [
-    "DEVICE",
-    "BUS",
-    "STATE",
-    "INTERFACE",
-    "HOLDER",
-    "CONTAINER",
-    "NETWORK",
-    "HOST-INTERFACE",
-];
 const COLUMNS: [Column; 7] = [
     ("DEVICE", Fit::Name),
     ("BUS", Fit::Fixed),
@@ -41,32 +31,23 @@ struct ListedDetails {
     manages: Option<Managed>,
 }
 
-fn read_details(
-    context: &Context,
-    namespace: &Namespace,
-    device: &NodeDevice,
-) -> crate::Result<ListedDetails> {
-    Ok(ListedDetails {
-        ports: read_named_ports(&context.host()?, namespace, device)?,
-        manages: namespace.sysfs()?.manages(&device.name)?,
-    })
-}
-
 /// A device whose ports cannot be read is listed all the same.
 fn read_all(context: &Context, filter: &Filter) -> Result<Vec<(NodeDevice, ListedDetails)>> {
+    let readings = context.read_each(filter, |namespace, device| {
+        Ok(ListedDetails {
+            ports: read_named_ports(&context.host()?, namespace, device)?,
+            manages: namespace.sysfs()?.manages(&device.name)?,
+        })
+    })?;
+
     let mut devices = Vec::new();
-    for (device, details) in context.read_each(filter, |namespace, device| {
-        read_details(context, namespace, device)
-    })? {
-        match details {
-            Ok(details) => devices.push((device, details)),
-            Err(error) => {
-                if !device.stranded {
-                    output::note(error);
-                }
-                devices.push((device, ListedDetails::default()));
-            }
+    for (device, details) in readings {
+        if let Err(error) = &details
+            && !device.stranded
+        {
+            output::note(error);
         }
+        devices.push((device, details.unwrap_or_default()));
     }
     Ok(devices)
 }
@@ -115,33 +96,25 @@ pub fn run(context: &Context, filter: &Filter) -> Result<()> {
         }
     }
     if Terminal::on_stdout().is_none() {
-        return output::table(PIPED_HEADER, rows);
+        let titles = COLUMNS.map(|(title, _)| title);
+        return output::table(titles.iter().chain(&["HOST-INTERFACE"]), rows);
     }
     fit::print(&COLUMNS, rows.into_iter().map(for_a_terminal).collect())
 }
 
 /// Puts an interface's two names into one cell, and names a holder even if no container's ID is shown.
-fn for_a_terminal(row: [String; 8]) -> Vec<String> {
-    let [
-        device,
-        bus,
-        state,
-        mut interface,
-        mut holder,
-        container,
-        network,
-        on_host,
-    ] = row;
+fn for_a_terminal(mut row: [String; 8]) -> Vec<String> {
+    let [.., interface, holder, container, _network, on_host] = &mut row;
 
     if interface == "-" {
-        interface = on_host;
+        interface.clone_from(on_host);
     } else if interface != on_host && on_host != "-" {
-        interface += &format!(" ({on_host})");
+        *interface += &format!(" ({on_host})");
     }
     if holder == "-" {
-        holder = container.clone();
+        holder.clone_from(container);
     }
-    vec![device, bus, state, interface, holder, container, network]
+    row.into_iter().take(COLUMNS.len()).collect()
 }
 
 fn explain_stranded<'a>(devices: impl Iterator<Item = &'a NodeDevice>) -> Result<()> {
