@@ -7,10 +7,10 @@ use std::path::Path;
 use encoding_rs::{Encoding, UTF_8};
 use serde_json::{Map, Value};
 
-use super::decode;
 use super::network::{NetworkOrigin, NetworkReport, Problem};
 use super::search::NetworkSearch;
 use super::tree::Element;
+use super::{Checked, decode};
 
 /// The plugin's own limit on its input.
 const MAX_BYTES: usize = 4 << 20;
@@ -24,22 +24,22 @@ pub enum Chosen {
 }
 
 /// One report for each network. A file that has none still gets one.
-pub(super) fn check(path: &Path, chosen: Chosen) -> Vec<NetworkReport> {
-    let reports = match read(path) {
-        Ok(bytes) => check_bytes(&bytes, path, chosen),
-        Err(cause) => Err(format!("the file cannot be read: {cause}")),
-    };
-
-    match reports {
-        Ok(reports) if reports.is_empty() => vec![NetworkReport::default()],
-        Ok(mut reports) => {
-            for report in &mut reports {
-                report.problems.extend(wrong_ending(path, report));
-            }
-            reports
-        }
-        Err(reason) => vec![Problem::error(reason).into()],
+pub fn check_file(path: &Path, chosen: Chosen) -> Vec<Checked> {
+    let mut reports = read(path)
+        .map_err(|cause| format!("the file cannot be read: {cause}"))
+        .and_then(|bytes| check_bytes(&bytes, path, chosen))
+        .unwrap_or_else(|reason| vec![Problem::error(reason).into()]);
+    if reports.is_empty() {
+        reports.push(NetworkReport::default());
     }
+
+    let mut checked = Vec::new();
+    for mut report in reports {
+        report.problems.extend(wrong_ending(path, &report));
+        let file = path.display().to_string();
+        checked.push(Checked { file, report });
+    }
+    checked
 }
 
 /// The configuration in a file that holds a conflist, a single configuration or one

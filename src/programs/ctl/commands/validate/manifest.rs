@@ -170,17 +170,12 @@ fn check_meta_plugins(
     Ok(check_chain(&format!("{first},{entries}"), origin))
 }
 
-/// Whether this is a SpiderMultusConfig for which Spiderpool writes our entry itself.
-pub(super) fn has_spiderpool_add_us(object: &Element) -> bool {
-    object.get("kind").text() == Some("SpiderMultusConfig")
-        && *object.get("spec").get("sriov").get("rdmaIsolation") == Element::Flag(true)
-}
-
-pub(super) fn check_spiderpools_entry() -> NetworkReport {
-    check_chain(
-        r#"{"type":"sriov"},{"type":"rdma"}"#,
-        NetworkOrigin::WithResource,
-    )
+/// Checks the entry that Spiderpool writes itself, if this is a SpiderMultusConfig that asks for it.
+pub(super) fn check_spiderpools_entry(object: &Element) -> Option<NetworkReport> {
+    let adds_us = object.get("kind").text() == Some("SpiderMultusConfig")
+        && *object.get("spec").get("sriov").get("rdmaIsolation") == Element::Flag(true);
+    let entries = r#"{"type":"sriov"},{"type":"rdma"}"#;
+    adds_us.then(|| check_chain(entries, NetworkOrigin::WithResource))
 }
 
 /// Checks entries that follow a plugin of which nothing is known.

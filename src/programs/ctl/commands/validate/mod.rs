@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde_json::json;
 
-pub use self::file::{Chosen, only_network_in};
+pub use self::file::{Chosen, check_file, only_network_in};
 use self::network::{NetworkReport, Severity};
 use crate::programs::ctl::context::Context;
 use crate::programs::ctl::error::{Error, Result};
@@ -99,17 +99,6 @@ pub fn files_in(path: &Path) -> Result<Vec<PathBuf>> {
     }
     files.sort();
     Ok(files)
-}
-
-pub fn check_file(path: &Path, chosen: Chosen) -> Vec<Checked> {
-    let in_this_file = |report| Checked {
-        file: path.display().to_string(),
-        report,
-    };
-    file::check(path, chosen)
-        .into_iter()
-        .map(in_this_file)
-        .collect()
 }
 
 fn print(all: &[Checked]) -> Result<()> {

@@ -79,8 +79,8 @@ impl NetworkSearch {
             return self.add_embedded(manifest::check_bare_entries(node.items()));
         }
 
-        if manifest::has_spiderpool_add_us(node) {
-            self.add_embedded(manifest::check_spiderpools_entry())?;
+        if let Some(report) = manifest::check_spiderpools_entry(node) {
+            self.add_embedded(report)?;
         }
         match node.text() {
             Some(text) => self.text(decode::encoded_file(text).as_deref().unwrap_or(text)),
