@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use serde_json::Map;
+use serde_json::Value;
 
 use crate::pod;
 use crate::pod::{Library, Rail, Variables};
@@ -32,11 +32,7 @@ pub fn print(context: &Context, pod: &PodFilter) -> Result<()> {
     };
 
     if context.json {
-        let mut object = Map::new();
-        for (name, value) in values {
-            object.insert(name.into(), value.into());
-        }
-        return output::json(&object.into());
+        return output::json(&Value::from_iter(values));
     }
 
     // Of a value's characters only a leading `=` means anything to a shell, and only to zsh.

@@ -19,15 +19,12 @@ use crate::programs::nri::{Options, Plugin};
 use crate::programs::plumbing::logger;
 use crate::programs::plumbing::probe::{self, Probe};
 
-/// clap would take a `Vec` for an option that is repeated.
-#[derive(Clone)]
-struct Libraries(Vec<Library>);
-
 #[derive(clap::Args)]
 pub struct Args {
     /// Also set these libraries' variables: any of nccl, ucx and nvshmem, with commas. A pod's annotation wins
-    #[arg(long, value_name = "LIST", default_value = "none", value_parser = libraries)]
-    env: Libraries,
+    #[arg(long, value_name = "LIST", default_value = "none", value_parser = Library::parse_list)]
+    // clap would take a plain `Vec` for an option that is repeated.
+    env: std::vec::Vec<Library>,
     /// Limit each container's locked memory to this, such as 64GiB
     #[arg(long, value_name = "SIZE", default_value = "unlimited", value_parser = limit)]
     memlock: u64,
@@ -55,10 +52,6 @@ pub struct Args {
     /// Only ask the plugin at --probe-socket and exit with 1 unless it is so
     #[arg(long, value_enum, requires = "probe_socket")]
     probe: Option<Probe>,
-}
-
-fn libraries(text: &str) -> crate::Result<Libraries> {
-    Library::parse_list(text).map(Libraries)
 }
 
 fn limit(text: &str) -> Result<u64, &'static str> {
@@ -90,7 +83,7 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
         memlock: args.memlock,
         management_devices: args.management_devices,
         any_uverbs: args.any_uverbs,
-        libraries: args.env.0,
+        libraries: args.env,
         daemon_set: args.daemon_set,
     };
 
