@@ -11,198 +11,176 @@ type Sum = &'static [&'static str];
 
 /// The ways in which drivers count one quantity. The first that a port has is taken, since some
 /// drivers count the same packets twice.
-struct Quantity {
-    /// Counters of 4-byte words, which come before the others.
-    words: &'static [Sum],
-    sums: &'static [Sum],
-}
+type Quantity = &'static [Sum];
 
-const RECEIVED_BYTES: Quantity = Quantity {
-    words: &[
-        &["RxWords"],       // hfi1, whose standard counter has flits
-        &["port_rcv_data"], // InfiniBand's standard
-    ],
-    sums: &[
-        &["rx_bytes"],                                   // bnxt_re, efa, mana
-        &["rx_bytes_cnt"],                               // erdma
-        &["hw_rx_bytes_cnt"],                            // Alibaba's own erdma
-        &["rx_rdma_ucast_bytes", "rx_rdma_mcast_bytes"], // ionic
-        &["ip4InOctets", "ip6InOctets"],                 // irdma
-        &["rcvd_bytes"],                                 // rxe
-    ],
-};
+/// Words have 4 bytes. A port that counts them is not asked for its bytes.
+const RECEIVED_WORDS: Quantity = &[
+    &["RxWords"],       // hfi1, whose standard counter has flits
+    &["port_rcv_data"], // InfiniBand's standard
+];
 
-const TRANSMITTED_BYTES: Quantity = Quantity {
-    words: &[&["TxWords"], &["port_xmit_data"]],
-    sums: &[
-        &["tx_bytes"],
-        &["tx_bytes_cnt"],
-        &["hw_tx_bytes_cnt"],
-        &["tx_rdma_ucast_bytes", "tx_rdma_mcast_bytes"],
-        &["ip4OutOctets", "ip6OutOctets"],
-        &["sent_bytes"],
-    ],
-};
+const TRANSMITTED_WORDS: Quantity = &[&["TxWords"], &["port_xmit_data"]];
 
-const RECEIVED_PACKETS: Quantity = Quantity {
-    words: &[],
-    sums: &[
-        &["port_rcv_packets"],                         // InfiniBand's standard
-        &["rx_pkts"],                                  // bnxt_re, efa
-        &["rx_packets_cnt"],                           // erdma
-        &["hw_rx_packets_cnt"],                        // Alibaba's own erdma
-        &["rx_pkt"],                                   // hns
-        &["rx_rdma_ucast_pkts", "rx_rdma_mcast_pkts"], // ionic
-        &["ip4InPkts", "ip6InPkts"],                   // irdma
-        &["rx_packets"],                               // mana
-        &["rcvd_pkts"],                                // rxe
-    ],
-};
+const RECEIVED_BYTES: Quantity = &[
+    &["rx_bytes"],                                   // bnxt_re, efa, mana
+    &["rx_bytes_cnt"],                               // erdma
+    &["hw_rx_bytes_cnt"],                            // Alibaba's own erdma
+    &["rx_rdma_ucast_bytes", "rx_rdma_mcast_bytes"], // ionic
+    &["ip4InOctets", "ip6InOctets"],                 // irdma
+    &["rcvd_bytes"],                                 // rxe
+];
 
-const TRANSMITTED_PACKETS: Quantity = Quantity {
-    words: &[],
-    sums: &[
-        &["port_xmit_packets"],
-        &["tx_pkts"],
-        &["tx_packets_cnt"],
-        &["hw_tx_packets_cnt"],
-        &["tx_pkt"],
-        &["tx_rdma_ucast_pkts", "tx_rdma_mcast_pkts"],
-        &["ip4OutPkts", "ip6OutPkts"],
-        &["tx_packets"],
-        &["sent_pkts"],
-    ],
-};
+const TRANSMITTED_BYTES: Quantity = &[
+    &["tx_bytes"],
+    &["tx_bytes_cnt"],
+    &["hw_tx_bytes_cnt"],
+    &["tx_rdma_ucast_bytes", "tx_rdma_mcast_bytes"],
+    &["ip4OutOctets", "ip6OutOctets"],
+    &["sent_bytes"],
+];
+
+const RECEIVED_PACKETS: Quantity = &[
+    &["port_rcv_packets"],                         // InfiniBand's standard
+    &["rx_pkts"],                                  // bnxt_re, efa
+    &["rx_packets_cnt"],                           // erdma
+    &["hw_rx_packets_cnt"],                        // Alibaba's own erdma
+    &["rx_pkt"],                                   // hns
+    &["rx_rdma_ucast_pkts", "rx_rdma_mcast_pkts"], // ionic
+    &["ip4InPkts", "ip6InPkts"],                   // irdma
+    &["rx_packets"],                               // mana
+    &["rcvd_pkts"],                                // rxe
+];
+
+const TRANSMITTED_PACKETS: Quantity = &[
+    &["port_xmit_packets"],
+    &["tx_pkts"],
+    &["tx_packets_cnt"],
+    &["hw_tx_packets_cnt"],
+    &["tx_pkt"],
+    &["tx_rdma_ucast_pkts", "tx_rdma_mcast_pkts"],
+    &["ip4OutPkts", "ip6OutPkts"],
+    &["tx_packets"],
+    &["sent_pkts"],
+];
 
 /// A driver that does not count the packets that it sends again counts the events that make it do
 /// so: time-outs, and NAKs for a lost packet or a receiver that is not ready.
 #[rustfmt::skip]
-const RETRANSMITS: Quantity = Quantity {
-    words: &[],
-    sums: &[
-        // mlx5 with adaptive retransmission
-        &["roce_adp_retrans", "local_ack_timeout_err", "packet_seq_err", "implied_nak_seq_err", "rnr_nak_retry_err"],
-        // mlx5 without it, and bnxt_re after Linux 6.12
-        &["local_ack_timeout_err", "packet_seq_err", "implied_nak_seq_err", "rnr_nak_retry_err"],
-        // bnxt_re up to Linux 6.12
-        &["to_retransmits", "seq_err_naks_rcvd", "missing_resp", "rnr_naks_rcvd"],
-        // mana
-        &["requester_timeout", "requester_oos_nak", "requester_implicit_nak", "requester_rnr_nak"],
-        &["sq_num_oos", "sq_num_to", "sq_num_rnr"], // mlx4
-        &["completer_retry_err", "rcvd_rnr_err"],   // rxe
-        &["retrans_pkts"],                          // efa
-        &["RcResend"],                              // hfi1
-        &["tx_rdma_retx_pkts"],                     // ionic
-        &["tcpRetransSegs"],                        // irdma up to Linux 6.12
-        &["RetransSegs"],                           // irdma after it
-    ],
-};
+const RETRANSMITS: Quantity = &[
+    // mlx5 with adaptive retransmission
+    &["roce_adp_retrans", "local_ack_timeout_err", "packet_seq_err", "implied_nak_seq_err", "rnr_nak_retry_err"],
+    // mlx5 without it, and bnxt_re after Linux 6.12
+    &["local_ack_timeout_err", "packet_seq_err", "implied_nak_seq_err", "rnr_nak_retry_err"],
+    // bnxt_re up to Linux 6.12
+    &["to_retransmits", "seq_err_naks_rcvd", "missing_resp", "rnr_naks_rcvd"],
+    // mana
+    &["requester_timeout", "requester_oos_nak", "requester_implicit_nak", "requester_rnr_nak"],
+    &["sq_num_oos", "sq_num_to", "sq_num_rnr"], // mlx4
+    &["completer_retry_err", "rcvd_rnr_err"],   // rxe
+    &["retrans_pkts"],                          // efa
+    &["RcResend"],                              // hfi1
+    &["tx_rdma_retx_pkts"],                     // ionic
+    &["tcpRetransSegs"],                        // irdma up to Linux 6.12
+    &["RetransSegs"],                           // irdma after it
+];
 
 #[rustfmt::skip]
-const DROPS: Quantity = Quantity {
-    words: &[],
-    sums: &[
-        // bnxt_re, which renamed the third, and whose standard counters repeat the first two
-        &["rx_roce_discards", "tx_roce_discards", "rx_out_of_buffer", "out_of_buffer"],
-        // erdma
-        &["rx_disable_drop_cnt", "rx_bps_limit_drop_cnt", "rx_pps_limit_drop_cnt",
-          "tx_disable_drop_cnt", "tx_bps_limit_drop_cnt", "tx_pps_limit_drop_cnt"],
-        // Alibaba's own erdma
-        &["hw_rx_disable_drop_cnt", "hw_rx_bps_limit_drop_cnt", "hw_rx_pps_limit_drop_cnt",
-          "hw_bps_limit_drop_cnt", "hw_pps_limit_drop_cnt"],
-        &["rx_drops"],                                      // efa
-        &["PktDrop", "port_xmit_discards"],                 // hfi1
-        &["resp_rx_outof_buf", "rx_rdma_mtu_discard_pkts"], // ionic
-        &["ip4InDiscards", "ip6InDiscards"],                // irdma
-        &["responder_rnr_nak"],                             // mana
-        &["rq_num_rnr", "port_xmit_discards"],              // mlx4
-        &["out_of_buffer", "port_xmit_discards"],           // mlx5
-        &["send_err", "send_rnr_err"],                      // rxe
-        &["port_xmit_discards"],                            // InfiniBand's standard
-    ],
-};
+const DROPS: Quantity = &[
+    // bnxt_re, which renamed the third, and whose standard counters repeat the first two
+    &["rx_roce_discards", "tx_roce_discards", "rx_out_of_buffer", "out_of_buffer"],
+    // erdma
+    &["rx_disable_drop_cnt", "rx_bps_limit_drop_cnt", "rx_pps_limit_drop_cnt",
+      "tx_disable_drop_cnt", "tx_bps_limit_drop_cnt", "tx_pps_limit_drop_cnt"],
+    // Alibaba's own erdma
+    &["hw_rx_disable_drop_cnt", "hw_rx_bps_limit_drop_cnt", "hw_rx_pps_limit_drop_cnt",
+      "hw_bps_limit_drop_cnt", "hw_pps_limit_drop_cnt"],
+    &["rx_drops"],                                      // efa
+    &["PktDrop", "port_xmit_discards"],                 // hfi1
+    &["resp_rx_outof_buf", "rx_rdma_mtu_discard_pkts"], // ionic
+    &["ip4InDiscards", "ip6InDiscards"],                // irdma
+    &["responder_rnr_nak"],                             // mana
+    &["rq_num_rnr", "port_xmit_discards"],              // mlx4
+    &["out_of_buffer", "port_xmit_discards"],           // mlx5
+    &["send_err", "send_rnr_err"],                      // rxe
+    &["port_xmit_discards"],                            // InfiniBand's standard
+];
 
 #[rustfmt::skip]
-const ERRORS: Quantity = Quantity {
-    words: &[],
-    sums: &[
-        &["rx_roce_errors", "tx_roce_errors"], // bnxt_re
-        &["rx_err_pkt", "tx_err_pkt"],         // hns
-        // InfiniBand's standard, and mlx5's failed work requests
-        &["port_rcv_errors", "symbol_error", "link_error_recovery", "link_downed", "req_cqe_error", "resp_cqe_error"],
-    ],
-};
+const ERRORS: Quantity = &[
+    &["rx_roce_errors", "tx_roce_errors"], // bnxt_re
+    &["rx_err_pkt", "tx_err_pkt"],         // hns
+    // InfiniBand's standard, and mlx5's failed work requests
+    &["port_rcv_errors", "symbol_error", "link_error_recovery", "link_downed", "req_cqe_error", "resp_cqe_error"],
+];
 
-const CONGESTION_NOTIFICATIONS: Quantity = Quantity {
-    words: &[],
-    sums: &[
-        &["rp_cnp_handled"],   // mlx5
-        &["rx_cnp_pkts"],      // bnxt_re
-        &["rx_cnp_pkt"],       // hns
-        &["rx_rdma_cnp_pkts"], // ionic
-        &["cnpHandled"],       // irdma
-    ],
-};
+const CONGESTION_NOTIFICATIONS: Quantity = &[
+    &["rp_cnp_handled"],   // mlx5
+    &["rx_cnp_pkts"],      // bnxt_re
+    &["rx_cnp_pkt"],       // hns
+    &["rx_rdma_cnp_pkts"], // ionic
+    &["cnpHandled"],       // irdma
+];
 
 /// These go by each driver's own counters where it lacks the standard ones. Each is `None` if the
 /// driver does not count it. The retransmits, drops and errors start again from 0 at 2³².
 impl PortCounters {
     /// The bytes received.
     pub fn received_bytes(&self) -> Option<u64> {
-        self.total(&RECEIVED_BYTES)
+        self.bytes(RECEIVED_WORDS, RECEIVED_BYTES)
     }
 
     /// The bytes sent.
     pub fn transmitted_bytes(&self) -> Option<u64> {
-        self.total(&TRANSMITTED_BYTES)
+        self.bytes(TRANSMITTED_WORDS, TRANSMITTED_BYTES)
     }
 
     /// The packets received.
     pub fn received_packets(&self) -> Option<u64> {
-        self.total(&RECEIVED_PACKETS)
+        self.total(RECEIVED_PACKETS)
     }
 
     /// The packets sent.
     pub fn transmitted_packets(&self) -> Option<u64> {
-        self.total(&TRANSMITTED_PACKETS)
+        self.total(TRANSMITTED_PACKETS)
     }
 
     /// The packets that were sent again, or on some drivers the events that caused that.
     pub fn retransmits(&self) -> Option<u64> {
-        self.events(&RETRANSMITS)
+        self.events(RETRANSMITS)
     }
 
     /// The packets that the port discarded, or had no receive buffer for.
     pub fn drops(&self) -> Option<u64> {
-        self.events(&DROPS)
+        self.events(DROPS)
     }
 
     /// The bad packets, the link's errors and the failed work requests.
     pub fn error_events(&self) -> Option<u64> {
-        self.events(&ERRORS)
+        self.events(ERRORS)
     }
 
     /// The congestion notifications (CNPs) that have made the port's senders slow down.
     pub fn congestion_notifications(&self) -> Option<u64> {
-        self.total(&CONGESTION_NOTIFICATIONS)
+        self.total(CONGESTION_NOTIFICATIONS)
+    }
+
+    fn bytes(&self, words: Quantity, bytes: Quantity) -> Option<u64> {
+        match self.total(words) {
+            Some(words) => words.checked_mul(4),
+            None => self.total(bytes),
+        }
     }
 
     /// Many of these counters have 32 bits. When one wraps, a plain sum falls to the others' total,
     /// which looks like a reset and then a burst. A sum that has 32 bits too goes on rising.
-    fn events(&self, quantity: &Quantity) -> Option<u64> {
+    fn events(&self, quantity: Quantity) -> Option<u64> {
         Some(self.total(quantity)? % (1 << 32))
     }
 
-    fn total(&self, quantity: &Quantity) -> Option<u64> {
+    fn total(&self, quantity: Quantity) -> Option<u64> {
         let is_counted = |sum: &&Sum| sum.first().is_some_and(|name| self.value(name).is_some());
+        let names = quantity.iter().find(is_counted)?;
 
-        if let Some(words) = quantity.words.iter().find(is_counted) {
-            return self.add_up(words)?.checked_mul(4);
-        }
-        self.add_up(quantity.sums.iter().find(is_counted)?)
-    }
-
-    fn add_up(&self, names: Sum) -> Option<u64> {
         let mut values = names.iter().filter_map(|name| self.value(name));
         values.try_fold(0, u64::checked_add)
     }
