@@ -103,7 +103,8 @@ fn the_documented_error_codes_are_the_plugins() {
         pieces
     };
     let source = read("src/programs/plugin/error.rs");
-    let in_code = numbers(&pieces(&source, "(", ",") | &pieces(&source, "=> ", ","));
+    let after = |start| pieces(&source, start, ",");
+    let in_code = numbers(["(", "=> ", "code: "].into_iter().flat_map(after).collect());
     let documented = numbers(pieces(&read("docs/errors.md"), "\n| ", " "));
 
     assert!(in_code.contains("101"));

@@ -34,7 +34,7 @@ pub(super) fn run(call: &Call<'_>, entry: &mut Entry) -> Result<String, CniError
     settings.on_shared_mode.ensure_allows(&host)?;
     let selector = lenient.for_host(&host)?;
     if call.environment.is_kubernetes_pod() && !presence::await_plugin()? {
-        return Err(CniError::NriPluginAway);
+        return Err(CniError::nri_plugin_away());
     }
 
     let device_info = match &settings.device_info_file {

@@ -50,7 +50,7 @@ pub(super) fn add(call: &Call<'_>, entry: &mut Entry) -> Result<String, CniError
 
     let (host, pod) = call.open_host_and_pod()?;
     if !presence::await_plugin()? {
-        return Err(CniError::NriPluginAway);
+        return Err(CniError::nri_plugin_away());
     }
 
     let had_already = store.claimed_by(whole)?;

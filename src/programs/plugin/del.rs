@@ -43,7 +43,7 @@ pub(super) fn detach_and_describe(
 
 pub(super) fn note_failure(entry: &mut Entry, error: AttachError) -> String {
     warn!("{error}. The record stays, and the next ADD or GC will finish this DEL");
-    (entry.code, _) = CniError::from(error).explain();
+    entry.code = CniError::from(error).code;
     "DEL could not finish, but lets the chain go on".into()
 }
 

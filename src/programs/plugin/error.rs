@@ -5,30 +5,34 @@ use crate::attach::AttachError;
 use crate::error::{Error, Refusal};
 use crate::kernel::sysfs::Sysfs;
 
-#[derive(Debug, thiserror::Error)]
-pub(super) enum CniError {
-    #[error(transparent)]
-    Config(#[from] ConfigError),
-    #[error("{message}")]
-    Attach {
-        message: String,
-        explanation: CodeAndAdvice,
-    },
-    #[error(
-        "this node's NRI plugin rdma-cni is not connected to the container runtime, so the pod's \
-         containers would start without their RDMA device files"
-    )]
-    NriPluginAway,
-    /// Whatever makes STATUS say no.
-    #[error(transparent)]
-    NotReady(Error),
-    /// All that went wrong in a GC. The first error gives the code.
-    #[error("{first}{}", list_further(others))]
-    Several { first: Error, others: Vec<Error> },
+/// A call's failure, as its caller is told.
+#[derive(Debug)]
+pub(super) struct CniError {
+    pub code: i32,
+    pub message: String,
+    pub remedy: &'static str,
 }
 
-fn list_further(errors: &[Error]) -> String {
-    errors.iter().map(|error| format!("; {error}")).collect()
+impl CniError {
+    pub fn nri_plugin_away() -> Self {
+        Self {
+            code: code_of_refusal(Refusal::NoNriPlugin),
+            message:
+                "this node's NRI plugin rdma-cni is not connected to the container runtime, so \
+                      the pod's containers would start without their RDMA device files"
+                    .into(),
+            remedy: "Try again. If it lasts, read the log of the node's rdma-nri pod. If the node is \
+                     no longer to run that, remove it and delete /var/lib/cni/rdma-nri/mark.",
+        }
+    }
+
+    /// Whatever makes STATUS say no.
+    pub fn not_ready(error: Error) -> Self {
+        Self {
+            code: 50,
+            ..error.into()
+        }
+    }
 }
 
 impl From<Error> for CniError {
@@ -44,46 +48,39 @@ impl From<AttachError> for CniError {
             AttachError::System(error) => code_of_system(&error),
             refusal => code_of(&refusal.into()),
         };
-        Self::Attach {
+        Self {
+            code,
             message,
-            explanation: (code, remedy),
+            remedy,
         }
     }
 }
 
-/// A CNI error code, and what to do about the error.
-pub(super) type CodeAndAdvice = (i32, &'static str);
+impl From<ConfigError> for CniError {
+    fn from(error: ConfigError) -> Self {
+        let (code, remedy) = match error {
+            ConfigError::Version(_) => (
+                1,
+                "Set cniVersion to 0.1.0, 0.2.0, 0.3.0, 0.3.1, 0.4.0, 1.0.0 or 1.1.0.",
+            ),
+            ConfigError::Variable { .. } => {
+                (4, "The runtime sets this variable; correct its call.")
+            }
+            ConfigError::Undecodable(_) => {
+                (6, "Send the plugin's configuration as one JSON object.")
+            }
+            ConfigError::Key { .. } => (7, "Correct that key in the network's configuration."),
+        };
+        Self {
+            code,
+            message: error.to_string(),
+            remedy,
+        }
+    }
+}
 
 const NAME_REMEDY: &str = "On this kernel a device's name must be unique on the whole node. Leave \
                            rdmaDeviceName out, or put {hash} in it, as in \"mlx5_{hash}\".";
-
-impl CniError {
-    pub fn explain(&self) -> CodeAndAdvice {
-        match self {
-            Self::Config(error) => explain_config(error),
-            Self::Attach { explanation, .. } => *explanation,
-            Self::NriPluginAway => (
-                code_of_refusal(Refusal::NoNriPlugin),
-                "Try again. If it lasts, read the log of the node's rdma-nri pod. If the node is no \
-                 longer to run that, remove it and delete /var/lib/cni/rdma-nri/mark.",
-            ),
-            Self::Several { first, .. } => (code_of_system(first), remedy_for_system(first)),
-            Self::NotReady(error) => (50, remedy_for_system(error)),
-        }
-    }
-}
-
-fn explain_config(error: &ConfigError) -> CodeAndAdvice {
-    match error {
-        ConfigError::Version(_) => (
-            1,
-            "Set cniVersion to 0.1.0, 0.2.0, 0.3.0, 0.3.1, 0.4.0, 1.0.0 or 1.1.0.",
-        ),
-        ConfigError::Variable { .. } => (4, "The runtime sets this variable; correct its call."),
-        ConfigError::Undecodable(_) => (6, "Send the plugin's configuration as one JSON object."),
-        ConfigError::Key { .. } => (7, "Correct that key in the network's configuration."),
-    }
-}
 
 /// The one table of codes, for the plugin's errors and for those of `Node::attach` and `Node::detach`.
 pub fn code_of(error: &Error) -> i32 {
@@ -240,6 +237,6 @@ mod tests {
     #[test]
     fn a_device_that_vanishes_during_a_call_is_not_the_networks_fault() {
         let error = CniError::from(Error::NoDevice("mlx5_0".into()));
-        assert_eq!(error.explain().0, 5);
+        assert_eq!(error.code, 5);
     }
 }

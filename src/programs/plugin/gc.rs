@@ -36,11 +36,12 @@ pub(super) fn run(call: &Call<'_>, entry: &mut Entry) -> Result<(), CniError> {
     }
     entry.message = format!("GC has released {} of the records", report.released.len());
 
-    let mut errors = report.errors.into_iter();
-    match errors.next() {
-        Some(first) => Err(CniError::Several {
-            first,
-            others: errors.collect(),
+    // The first error gives the code, and the message has them all.
+    let message = Vec::from_iter(report.errors.iter().map(Error::to_string)).join("; ");
+    match report.errors.into_iter().next() {
+        Some(first) => Err(CniError {
+            message,
+            ..first.into()
         }),
         None => Ok(()),
     }

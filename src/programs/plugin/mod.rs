@@ -65,8 +65,8 @@ pub fn run(variables: GetEnv<'_>, stdin: impl Read, start_log: impl FnOnce(Loggi
             (stdout, true)
         }
         Err(error) => {
-            (entry.code, _) = error.explain();
-            entry.message = error.to_string();
+            entry.code = error.code;
+            entry.message = error.message.clone();
             log::error!("{}", entry.describe_failure());
             (Some(reply::error(version, &error, verb)), false)
         }

@@ -25,17 +25,16 @@ pub(super) fn versions(asked: Option<SpecVersion>) -> String {
 }
 
 pub(super) fn error(version: SpecVersion, error: &CniError, verb: Option<Verb>) -> String {
-    let (code, remedy) = error.explain();
-    let mut message = bounded(error.to_string());
+    let mut message = bounded(error.message.clone());
     if verb == Some(Verb::Del) {
         message = without_success_phrases(message);
     }
 
     let reply = ErrorReply {
         cni_version: convert(version),
-        code,
+        code: error.code,
         msg: &message,
-        details: remedy.into(),
+        details: error.remedy.into(),
     };
     serde_json::to_string(&reply).unwrap_or_default()
 }

@@ -15,7 +15,7 @@ pub(super) fn run(call: &Call<'_>) -> Result<(), CniError> {
     let store = call.netconf.store()?;
     let on_shared_mode = call.netconf.on_shared_mode()?;
 
-    ensure_ready(on_shared_mode, &store.directory).map_err(CniError::NotReady)
+    ensure_ready(on_shared_mode, &store.directory).map_err(CniError::not_ready)
 }
 
 fn ensure_ready(on_shared_mode: OnSharedMode, data_dir: &Path) -> Result<()> {
