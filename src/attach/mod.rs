@@ -12,7 +12,6 @@ mod error;
 mod fixture;
 pub(crate) mod gc;
 pub(crate) mod guard;
-mod open;
 mod request;
 mod select;
 
@@ -21,5 +20,4 @@ pub(crate) use self::del::{NothingToRestore, Outcome, detach, find_record};
 pub(crate) use self::error::{AttachError, WantedDevice};
 pub use self::gc::stale::GcReport;
 pub(crate) use self::guard::ensure_may_leave_host;
-pub(crate) use self::open::{HostNetns, open_host_and_pod};
 pub(crate) use self::request::{AttachRequest, DetachRequest, DeviceId, Selector};

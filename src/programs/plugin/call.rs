@@ -2,7 +2,8 @@
 
 use super::config::{ConfigError, Environment, Netconf, SpecVersion};
 use super::error::CniError;
-use crate::attach::{self, HostNetns};
+use crate::attach::AttachError;
+use crate::kernel::netns::Netns;
 use crate::state::attachment::Attachment;
 use crate::survey::{Host, Pod};
 
@@ -23,14 +24,15 @@ impl Call<'_> {
         })
     }
 
+    /// Opens the pod's namespace before it asks the RDMA subsystem anything, so that a bad path is
+    /// refused in the same way on any node.
     pub fn open_host_and_pod(&self) -> Result<(Host, Pod), CniError> {
         let path = self.environment.netns()?;
-        let host_netns = if self.environment.allows_own_netns() {
-            HostNetns::Allow
-        } else {
-            HostNetns::Refuse
-        };
+        let netns = Netns::open(&path)?;
+        if netns.inode() == Netns::current()?.inode() && !self.environment.allows_own_netns() {
+            return Err(AttachError::PodIsHost(path).into());
+        }
 
-        Ok(attach::open_host_and_pod(&path, host_netns)?)
+        Ok((Host::open()?, Pod::of(netns)?))
     }
 }
