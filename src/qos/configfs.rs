@@ -3,6 +3,9 @@
 //! A device's directory exists only after `mkdir` and is bound to nothing but the name, while the
 //! values belong to the device and outlive `rmdir`. So we make the directory for a moment, and
 //! leave alone one that somebody else made.
+//!
+//! A call notes the directory in its parent's lock, for the next call to remove after a kill. A
+//! reader has no lock, and writes no file.
 
 use std::path::Path;
 use std::time::Duration;
@@ -13,31 +16,13 @@ use nix::errno::Errno;
 use crate::backoff::Backoff;
 use crate::error::{Error, Result, Unless};
 use crate::kernel::tree::Tree;
+use crate::state::lock::ParentLock;
 use crate::types::device::DeviceName;
 
 const ROCE_V1: &str = "IB/RoCE v1";
 
 /// How long to go on trying while another process makes or removes the directory.
 const CONTENTION_TIMEOUT: Duration = Duration::from_secs(2);
-
-/// Where a call notes the directory that it has made, for the next call to remove after a kill.
-pub(crate) trait Note {
-    fn get(&self) -> Result<Option<DeviceName>>;
-    fn set(&self, device: Option<&DeviceName>) -> Result<()>;
-}
-
-/// For a reader, which writes no file.
-pub(super) struct NoNote;
-
-impl Note for NoNote {
-    fn get(&self) -> Result<Option<DeviceName>> {
-        Ok(None)
-    }
-
-    fn set(&self, _: Option<&DeviceName>) -> Result<()> {
-        Ok(())
-    }
-}
 
 /// One device's directory.
 pub(super) struct Directory {
@@ -92,17 +77,17 @@ impl Directory {
     }
 
     /// Removes the directory, and then the note that names it.
-    fn remove(&self, note: &dyn Note) -> Result<()> {
+    fn remove(&self, lock: Option<&ParentLock>) -> Result<()> {
         self.tree
             .remove_directory(&self.path)
             .unless(Errno::ENOENT)?;
-        note.set(None)
+        set_note(lock, None)
     }
 
     /// Makes the directory unless it exists, runs `work`, and removes what it made.
     fn lend_to<T>(
         &self,
-        note: &dyn Note,
+        lock: Option<&ParentLock>,
         device: &DeviceName,
         work: impl Fn(&Self) -> Result<T>,
     ) -> Result<T> {
@@ -111,28 +96,34 @@ impl Directory {
         }
 
         // If we are killed, the note tells the next call that the directory was ours.
-        note.set(Some(device))?;
+        set_note(lock, Some(device))?;
         if let Err(error) = self.tree.make_directory(&self.path) {
-            note.set(None)?;
+            set_note(lock, None)?;
             return Err(error);
         }
 
         let result = work(self);
-        if let Err(error) = self.remove(note) {
+        if let Err(error) = self.remove(lock) {
             warn!("{error}");
         }
         result
     }
 }
 
+fn set_note(lock: Option<&ParentLock>, device: Option<&DeviceName>) -> Result<()> {
+    lock.map_or(Ok(()), |lock| lock.set_note(device))
+}
+
 /// Runs `work` on a device's directory. Returns `None` if the `rdma_cm` module is not loaded, and
 /// fails with ENODEV if that module does not know the device.
 pub(super) fn with_directory<T>(
-    note: &dyn Note,
+    lock: Option<&ParentLock>,
     device: &DeviceName,
     work: impl Fn(&Directory) -> Result<T>,
 ) -> Result<Option<T>> {
-    remove_leftover(note)?;
+    if let Some(lock) = lock {
+        remove_leftover(lock)?;
+    }
     let Some(directory) = Directory::locate(device)? else {
         return Ok(None);
     };
@@ -142,22 +133,22 @@ pub(super) fn with_directory<T>(
     // to finish that may need our processor. So trying again at once is not enough.
     let mut backoff = Backoff::new(CONTENTION_TIMEOUT);
     while !backoff.has_timed_out() {
-        match directory.lend_to(note, device, &work) {
+        match directory.lend_to(lock, device, &work) {
             Err(error) if error.is(Errno::EEXIST) || error.is(Errno::ENOENT) => backoff.pause(),
             result => return result.map(Some),
         }
     }
-    directory.lend_to(note, device, &work).map(Some)
+    directory.lend_to(lock, device, &work).map(Some)
 }
 
 /// Removes the directory that a killed call has left.
-pub(crate) fn remove_leftover(note: &dyn Note) -> Result<()> {
-    let Some(device) = note.get()? else {
+pub(crate) fn remove_leftover(lock: &ParentLock) -> Result<()> {
+    let Some(device) = lock.note()? else {
         return Ok(());
     };
 
     match Directory::locate(&device)? {
-        Some(directory) => directory.remove(note),
-        None => note.set(None),
+        Some(directory) => directory.remove(Some(lock)),
+        None => lock.set_note(None),
     }
 }

@@ -12,13 +12,14 @@ use std::collections::BTreeMap;
 
 use nix::errno::Errno;
 
-use self::configfs::{Directory, NoNote, with_directory};
-pub(crate) use self::configfs::{Note, remove_leftover};
+pub(crate) use self::configfs::remove_leftover;
+use self::configfs::{Directory, with_directory};
 pub(crate) use self::traffic_class::Change;
 use crate::error::{Error, Result, Unless};
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::Device;
 use crate::kernel::sysfs::Sysfs;
+use crate::state::lock::ParentLock;
 use crate::types::device::DeviceName;
 use crate::types::qos::{PortQos, QosRequest};
 
@@ -51,7 +52,7 @@ pub(crate) fn type_of_service_of_only(
         Ok(values)
     };
 
-    match with_directory(&NoNote, device, read_each_port) {
+    match with_directory(None, device, read_each_port) {
         Ok(values) => Ok(values.unwrap_or_default()),
         Err(error) if error.is(Errno::ENODEV) => Ok(BTreeMap::new()),
         Err(error) => Err(error),
@@ -66,7 +67,7 @@ pub fn traffic_class(sysfs: &Sysfs, device: &DeviceName, port: u32) -> Result<Op
 
 /// The settings of these RoCE ports of a device that `sysfs` shows.
 pub(crate) fn read(
-    note: &dyn Note,
+    lock: &ParentLock,
     sysfs: &Sysfs,
     device: &DeviceName,
     roce_ports: &[u32],
@@ -90,7 +91,7 @@ pub(crate) fn read(
         }
         Ok(ports)
     };
-    match with_directory(note, device, add_connection_settings) {
+    match with_directory(Some(lock), device, add_connection_settings) {
         Ok(Some(complete)) => Ok(complete),
         Ok(None) => Ok(ports),
         Err(error) if error.is(Errno::ENODEV) => Ok(ports),
@@ -128,7 +129,7 @@ pub(crate) fn has_connection_settings_to_write(ports: &[PortQos], request: QosRe
 /// Fails with ENODEV if there is a value to set and the connection manager does not know the
 /// device.
 pub(crate) fn set_connection_settings(
-    note: &dyn Note,
+    lock: &ParentLock,
     device: &DeviceName,
     ports: &[PortQos],
     request: QosRequest,
@@ -148,7 +149,7 @@ pub(crate) fn set_connection_settings(
         }
         Ok(())
     };
-    let written = with_directory(note, device, write_each_port);
+    let written = with_directory(Some(lock), device, write_each_port);
 
     // A connection manager that does not know the device will start it with the defaults.
     if ports.iter().all(PortQos::has_default_connection_settings) {

@@ -12,7 +12,6 @@ use crate::state::store::Store;
 use crate::survey::locate::{Located, ParentState};
 use crate::survey::{Host, Pod, Standing};
 use crate::types::bus::Parent;
-use crate::types::device::DeviceName;
 
 /// What the steps of one call have in common.
 pub(crate) struct Operation<'a> {
@@ -85,15 +84,5 @@ impl<'a> LockedParent<'a> {
         self.store.remove(&record.path)?;
         self.records.all.retain(|old| old.path != record.path);
         Ok(())
-    }
-}
-
-impl qos::Note for ParentLock {
-    fn get(&self) -> Result<Option<DeviceName>> {
-        self.note()
-    }
-
-    fn set(&self, name: Option<&DeviceName>) -> Result<()> {
-        self.set_note(name)
     }
 }
