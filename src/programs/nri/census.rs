@@ -11,12 +11,10 @@ use log::{info, warn};
 
 use super::fields::Fields;
 use super::lookup::{self, Evidence, Found, Question};
-use super::options::Options;
+use super::plugin::Plugin;
 use super::roster::{MAX_CONTAINERS, Roster};
-use super::status::Status;
 use super::workers::Workers;
 use super::workload::{CONTAINERS, Container, PodSandbox};
-use crate::node::Node;
 use crate::pod::{DEVICES, Variables};
 use crate::state::presence::Reason;
 
@@ -48,20 +46,19 @@ impl Census {
     }
 
     /// Starts a new roster. The runtime does not wait while a thread examines its containers.
-    pub fn examine(self, node: &Node, options: &Options, status: &Arc<Status>) {
+    pub fn examine(self, plugin: Arc<Plugin>) {
         let mut roster = Roster::default();
         for (pod, container) in self.members() {
             roster.add(pod, container, None);
         }
-        status.change(|state| state.roster = roster);
+        plugin.status.change(|state| state.roster = roster);
 
-        let (node, options, status) = (node.clone(), options.clone(), status.clone());
         let examine_each = move || {
             let workers = Workers::default();
             for (pod, container) in self.members() {
-                let question = Question::new(&node, &options, pod, container);
+                let question = Question::new(&plugin.node, &plugin.options, pod, container);
                 let verdict = judge(question, container, &workers);
-                status.change(|state| match verdict {
+                plugin.status.change(|state| match verdict {
                     Judgement::NeedsNothing => state.roster.remove(container),
                     Judgement::Served => {}
                     Judgement::Lacks(reason) => state.roster.note_lack(container, reason),

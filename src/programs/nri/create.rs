@@ -13,41 +13,15 @@ use log::{info, warn};
 use super::adjust;
 use super::lookup::{self, Found, Question};
 use super::messages::ContainerAdjustment;
-use super::options::Options;
-use super::status::Status;
-use super::workers::Workers;
+use super::plugin::Plugin;
 use super::workload::{CONTAINERS, Container, ENV, PodSandbox};
-use crate::node::Node;
 use crate::pod::{Library, Variables};
 use crate::state::presence::Reason;
 
-pub(super) struct Creator {
-    node: Node,
-    options: Options,
-    status: Arc<Status>,
-    /// These are separate, so that a kernel which hangs leaves threads to read the records.
-    lookups: Workers,
-    record_checks: Workers,
-}
-
-impl Creator {
-    pub fn new(node: Node, options: Options, status: Arc<Status>) -> Self {
-        Self {
-            node,
-            options,
-            status,
-            lookups: Workers::default(),
-            record_checks: Workers::default(),
-        }
-    }
-
-    pub fn is_stuck(&self) -> bool {
-        self.lookups.are_all_stuck()
-    }
-
+impl Plugin {
     /// Returns what to add to the container, if anything, or the message that fails it.
-    pub fn create(
-        &self,
+    pub(super) fn create(
+        self: &Arc<Self>,
         pod: &PodSandbox,
         container: &Container,
         patience: Duration,

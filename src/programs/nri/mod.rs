@@ -28,10 +28,10 @@ use std::time::Duration;
 
 use log::warn;
 
-use self::create::Creator;
 pub use self::options::Options;
 pub use self::plugin::Plugin;
 use self::status::Status;
+use self::workers::Workers;
 use crate::node::Node;
 use crate::state::presence::Announcer;
 
@@ -41,16 +41,16 @@ const RECONNECT_PAUSE: Duration = Duration::from_millis(100);
 impl Plugin {
     /// From now on the node expects the plugin, and Kubernetes pods wait for it.
     pub fn start(node: Node, options: Options) -> io::Result<Arc<Self>> {
-        let status = Arc::new(Status::new(Announcer::new(options.daemon_set.as_deref())));
         let plugin = Arc::new(Self {
-            creator: Creator::new(node.clone(), options.clone(), status.clone()),
+            status: Status::new(Announcer::new(options.daemon_set.as_deref())),
             node,
             options,
-            status: status.clone(),
+            lookups: Workers::default(),
+            record_checks: Workers::default(),
         });
 
-        let serving = plugin.clone();
-        thread::Builder::new().spawn(move || status.announce_for_ever())?;
+        let (announcing, serving) = (plugin.clone(), plugin.clone());
+        thread::Builder::new().spawn(move || announcing.status.announce_for_ever())?;
         thread::Builder::new().spawn(move || serving.serve())?;
         Ok(plugin)
     }
@@ -61,7 +61,7 @@ impl Plugin {
     }
 
     /// Serves the runtime for ever, connecting again whenever it has gone.
-    fn serve(&self) -> ! {
+    fn serve(self: &Arc<Self>) -> ! {
         let mut last_failure = String::new();
 
         loop {
@@ -81,7 +81,7 @@ impl Plugin {
 
     /// Fails if a restart may help.
     pub fn ensure_alive(&self) -> Result<(), &'static str> {
-        if self.creator.is_stuck() {
+        if self.lookups.are_all_stuck() {
             return Err("every thread that reads pods' devices hangs");
         }
         Ok(())

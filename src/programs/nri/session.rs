@@ -6,6 +6,7 @@ use std::convert::Infallible;
 use std::io::{self, BufReader};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use log::{info, warn};
@@ -17,7 +18,6 @@ use super::messages::{
     ConfigureResponse, CreateContainerResponse, RegisterPluginRequest, Request, Response,
     RpcStatus, SynchronizeResponse,
 };
-use super::options::Options;
 use super::plugin::Plugin;
 use super::runtime;
 use super::wire::{Connection, MAX_BODY_BYTES, Message, REQUEST, RESPONSE, Reader};
@@ -62,26 +62,27 @@ impl From<io::Error> for SessionError {
 }
 
 struct Session<'a> {
-    plugin: &'a Plugin,
+    plugin: &'a Arc<Plugin>,
     /// The runtime's name and version.
     runtime: String,
     census: Census,
 }
 
 /// Returns why the connection has ended.
-pub(super) fn run(plugin: &Plugin) -> SessionError {
+pub(super) fn run(plugin: &Arc<Plugin>) -> SessionError {
     let mut session = Session {
         plugin,
         runtime: String::new(),
         census: Census::default(),
     };
 
-    let Err(error) = session.connect_and_serve(&plugin.options);
+    let Err(error) = session.connect_and_serve();
     error
 }
 
 impl Session<'_> {
-    fn connect_and_serve(&mut self, options: &Options) -> Result<Infallible, SessionError> {
+    fn connect_and_serve(&mut self) -> Result<Infallible, SessionError> {
+        let options = &self.plugin.options;
         let socket =
             UnixStream::connect(&options.socket).map_err(|cause| SessionError::Connect {
                 socket: options.socket.clone(),
@@ -162,23 +163,17 @@ impl Session<'_> {
     }
 
     fn start_serving(&mut self) {
-        let Plugin {
-            node,
-            options,
-            status,
-            ..
-        } = self.plugin;
         info!("serving {}", self.runtime);
 
-        std::mem::take(&mut self.census).examine(node, options, status);
-        status.change(|state| state.is_serving = true);
+        std::mem::take(&mut self.census).examine(self.plugin.clone());
+        self.plugin.status.change(|state| state.is_serving = true);
     }
 
     fn create_container(&self, payload: Fields<'_>, patience: Duration) -> Response {
         let pod = PodSandbox::read(payload.get(1));
         let container = Container::read(payload.get(2));
 
-        match self.plugin.creator.create(&pod, &container, patience) {
+        match self.plugin.create(&pod, &container, patience) {
             Ok(adjust) => success(&CreateContainerResponse { adjust }),
             Err(message) => failure(FAILED_PRECONDITION, &message),
         }
