@@ -3,14 +3,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use log::{info, warn};
 
 use super::fields::Fields;
-use super::lookup::{self, Evidence, Found, Question};
+use super::lookup::{self, Evidence, Found};
 use super::plugin::Plugin;
 use super::roster::{MAX_CONTAINERS, Roster};
 use super::workers::Workers;
@@ -56,8 +55,7 @@ impl Census {
         let examine_each = move || {
             let workers = Workers::default();
             for (pod, container) in self.members() {
-                let question = Question::new(&plugin.node, &plugin.options, pod, container);
-                let verdict = judge(question, container, &workers);
+                let verdict = judge(&plugin, pod, container, &workers);
                 plugin.status.change(|state| match verdict {
                     Judgement::NeedsNothing => state.roster.remove(container),
                     Judgement::Served => {}
@@ -82,19 +80,23 @@ enum Judgement {
     Lacks(Reason),
 }
 
-fn judge(question: Question, container: &Container, workers: &Workers) -> Judgement {
-    let (pod, node) = (question.pod.clone(), question.node.clone());
-    let has_devices = question.has_devices.clone();
+fn judge(
+    plugin: &Arc<Plugin>,
+    pod: &PodSandbox,
+    container: &Container,
+    workers: &Workers,
+) -> Judgement {
     let subject = pod.describe(container);
 
     let deadline = Instant::now() + LOOKUP_TIMEOUT;
-    let was_missed = match lookup::run_until(deadline, workers, question) {
+    let answer = lookup::run_until(deadline, workers, plugin, pod, container);
+    let was_missed = match answer.found {
         Ok(None) => return Judgement::NeedsNothing,
         Ok(Some(found)) => was_missed(container, &found),
         // Early in a boot, for example, a device can still lack its files.
         Err(problem) => {
             warn!("cannot read the devices of {subject}: {problem}");
-            if !has_devices.load(Ordering::Relaxed) && !node.store().has_file_of(&pod.id) {
+            if !answer.has_devices && !plugin.node.store().has_file_of(&pod.id) {
                 return Judgement::NeedsNothing;
             }
             !container.variables.contains(DEVICES)

@@ -5,13 +5,12 @@
 //! if its pod is known to have a device.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use log::{info, warn};
 
 use super::adjust;
-use super::lookup::{self, Found, Question};
+use super::lookup::{self, Answer, Found};
 use super::messages::ContainerAdjustment;
 use super::plugin::Plugin;
 use super::workload::{CONTAINERS, Container, ENV, PodSandbox};
@@ -34,12 +33,12 @@ impl Plugin {
         };
 
         // The lookup gets 60% of the time, and the records 20% more. The rest is for the reply.
-        let question = Question::new(&self.node, &self.options, pod, container);
-        let has_devices = question.has_devices.clone();
-        let found = lookup::run_until(start + patience * 6 / 10, &self.lookups, question);
+        let deadline = start + patience * 6 / 10;
+        let Answer { found, has_devices } =
+            lookup::run_until(deadline, &self.lookups, self, pod, container);
 
         if !pod.allows(container) {
-            if matches!(found, Ok(Some(_))) || has_devices.load(Ordering::Relaxed) {
+            if matches!(found, Ok(Some(_))) || has_devices {
                 info!("{subject} gets nothing, because {CONTAINERS} leaves it out");
                 enrol(Some(Reason::LeftOut));
             }
@@ -57,7 +56,7 @@ impl Plugin {
             Err(problem) => problem,
         };
 
-        if has_devices.load(Ordering::Relaxed) || self.has_record(pod, start + patience * 8 / 10) {
+        if has_devices || self.has_record(pod, start + patience * 8 / 10) {
             let message = format!("cannot give {subject} its RDMA devices: {problem}");
             warn!("{message}");
             return Err(message);

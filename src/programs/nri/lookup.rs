@@ -1,51 +1,38 @@
 //! Reads what a pod has. This takes no lock, and has closed the pod's namespace when it returns.
 
-use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use super::options::Options;
+use super::plugin::Plugin;
 use super::workers::Workers;
 use super::workload::{Container, ListedFile, PodSandbox};
 use crate::error::Error;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netns::Netns;
 use crate::kernel::sysfs::{CharDevice, CharDeviceKind};
-use crate::node::Node;
 use crate::pod::{Holdings, PodNetwork, PodRef, Rail};
 use crate::state::reservation;
 use crate::survey::{Host, PodFinder};
 use crate::types::device::DeviceName;
 use crate::{files, pod};
 
-pub(super) struct Question {
-    pub node: Node,
-    pub pod: PodSandbox,
-    pub management_devices: bool,
-    claims: BTreeSet<String>,
-    /// The `uverbsN` files that the container has already, if those entitle it to the rest.
-    own_files: Vec<ListedFile>,
+struct Question {
+    plugin: Arc<Plugin>,
+    pod: PodSandbox,
+    container: Container,
     /// Set as soon as a device is seen, in case the rest fails or hangs.
-    pub has_devices: Arc<AtomicBool>,
+    has_devices: AtomicBool,
 }
 
-impl Question {
-    pub fn new(node: &Node, options: &Options, pod: &PodSandbox, container: &Container) -> Self {
-        let mut own_files = container.files.clone();
-        own_files.retain(|file| options.any_uverbs && is_verbs(&file.path));
-
-        Self {
-            own_files,
-            node: node.clone(),
-            pod: pod.clone(),
-            management_devices: options.management_devices,
-            claims: container.claims.clone(),
-            has_devices: Arc::new(AtomicBool::new(!container.claims.is_empty())),
-        }
-    }
+pub(super) struct Answer {
+    /// `None` for a container that is to get nothing. The error says why the lookup has failed or is
+    /// late.
+    pub found: Result<Option<Found>, String>,
+    /// Whether the pod was seen to have a device, even so.
+    pub has_devices: bool,
 }
 
 /// What a pod with devices has.
@@ -149,22 +136,32 @@ impl Found {
     }
 }
 
-/// Returns `None` for a container that is to get nothing. The error says why the lookup has failed
-/// or is late.
 pub(super) fn run_until(
     deadline: Instant,
     workers: &Workers,
-    question: Question,
-) -> Result<Option<Found>, String> {
-    match workers.run(deadline, move || run(&question)) {
+    plugin: &Arc<Plugin>,
+    pod: &PodSandbox,
+    container: &Container,
+) -> Answer {
+    let question = Arc::new(Question {
+        plugin: plugin.clone(),
+        pod: pod.clone(),
+        container: container.clone(),
+        has_devices: AtomicBool::new(!container.claims.is_empty()),
+    });
+
+    let asked = question.clone();
+    let found = match workers.run(deadline, move || run(&asked)) {
         Ok(result) => result.map_err(|error| error.to_string()),
         Err(unfinished) => Err(unfinished.to_string()),
-    }
+    };
+    let has_devices = question.has_devices.load(Ordering::Relaxed);
+    Answer { found, has_devices }
 }
 
 fn run(question: &Question) -> Result<Option<Found>, LookupError> {
     let reserved = reservation::of_pod(&question.pod.uid)?;
-    if !question.claims.is_subset(&reserved.keys) {
+    if !question.container.claims.is_subset(&reserved.keys) {
         return Err(LookupError::UnknownClaim);
     }
     let claimed = reserved.devices;
@@ -172,7 +169,7 @@ fn run(question: &Question) -> Result<Option<Found>, LookupError> {
         question.has_devices.store(true, Ordering::Relaxed);
     }
 
-    let store = question.node.store();
+    let store = question.plugin.node.store();
     let host = match Host::open() {
         Ok(host) => host,
         // A pod that has a record or a claim has lost its device with the subsystem.
@@ -232,12 +229,14 @@ fn run(question: &Question) -> Result<Option<Found>, LookupError> {
 /// Finds the devices of a container that has got its files from somebody else. Every privileged
 /// container has such files, so a device that cannot be read must not fail it.
 fn by_own_files(host: &Host, pod: Option<&Namespace>, question: &Question) -> Option<Found> {
-    if question.own_files.is_empty() {
+    let mut own_files = Vec::from_iter(&question.container.files);
+    own_files.retain(|file| is_verbs(&file.path));
+    if !question.plugin.options.any_uverbs || own_files.is_empty() {
         return None;
     }
     let is_listed = |file: &CharDevice| {
         let numbers = (file.major.map(u64::from), file.minor.map(u64::from));
-        let mut listed = question.own_files.iter();
+        let mut listed = own_files.iter();
         listed.any(|listed| (Some(listed.major), Some(listed.minor)) == numbers)
     };
 
@@ -270,7 +269,7 @@ fn open_pod(host: &Host, question: &Question) -> Result<Option<Namespace>, Error
 /// containerd also names no namespace if the sandbox's spec has no path for it, or cannot be read.
 /// Then the pod's record knows it.
 fn open_recorded_pod(host: &Host, question: &Question) -> Result<Option<Namespace>, Error> {
-    let store = question.node.store();
+    let store = question.plugin.node.store();
     if !store.has_file_of(&question.pod.id) {
         return Ok(None);
     }
@@ -302,12 +301,11 @@ fn add_files(
         return Err(LookupError::NoVerbs(device.clone()));
     }
 
+    let has_management = question.plugin.options.management_devices;
     for node in nodes {
         let access = match node.kind {
             CharDeviceKind::Uverbs | CharDeviceKind::RdmaCm => ANYBODY,
-            CharDeviceKind::Umad | CharDeviceKind::Issm if question.management_devices => {
-                access_on_host(&node)?
-            }
+            CharDeviceKind::Umad | CharDeviceKind::Issm if has_management => access_on_host(&node)?,
             CharDeviceKind::Umad | CharDeviceKind::Issm | CharDeviceKind::Ucm => continue,
         };
         let (Some(major), Some(minor)) = (node.major, node.minor) else {

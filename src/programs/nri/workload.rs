@@ -65,6 +65,7 @@ impl PodSandbox {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Container {
     pub id: String,
     pub pod_id: String,
