@@ -65,12 +65,8 @@ impl PodDevices {
             Some(listed) => listed,
             None => usable_devices(&namespace, |name| can_open(&namespace, name))?,
         };
-        let own = records.of_pod(&host.boot_id, host.id).into_iter();
-        Ok(Self::new(
-            namespace,
-            names,
-            own.map(|(record, _)| record.clone()).collect(),
-        ))
+        let own = records.of_pod(&host.boot_id, host.id).cloned().collect();
+        Ok(Self::new(namespace, names, own))
     }
 
     /// The devices' rails, each with the type of service that the pod's ADD gave it. That stays

@@ -92,8 +92,11 @@ impl Holdings {
         if let PodNetwork::Own(namespace) = pod.network {
             let id = namespace.id()?;
             holdings.records = store.load();
-            let own = holdings.records.of_pod(&host.boot_id, id).into_iter();
-            holdings.own = own.map(|(record, _)| record.clone()).collect();
+            holdings.own = holdings
+                .records
+                .of_pod(&host.boot_id, id)
+                .cloned()
+                .collect();
             holdings.pod = Some(Pod { namespace, id });
         }
         Ok(holdings)

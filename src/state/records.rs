@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::attachment::is_named_for;
 use super::history;
-use super::record::{DamagedFile, Identity, Record, Role};
+use super::record::{DamagedFile, Record, Role};
 use crate::error::{Error, Result};
 use crate::kernel::netlink::nldev::Device;
 use crate::kernel::netns::NetnsId;
@@ -60,16 +60,11 @@ impl Records {
     }
 
     /// The records of the pod that has this namespace. A Go record names none, and is left out.
-    pub fn of_pod(&self, boot_id: &str, pod: NetnsId) -> Vec<(&Record, &Identity)> {
-        let mut found = Vec::new();
-        for record in &self.all {
-            if let Some(identity) = record.identity_in(boot_id)
-                && identity.netns.is_same_as(pod)
-            {
-                found.push((record, identity));
-            }
-        }
-        found
+    pub fn of_pod(&self, boot_id: &str, pod: NetnsId) -> impl Iterator<Item = &Record> {
+        self.all.iter().filter(move |record| {
+            let identity = record.identity_in(boot_id);
+            identity.is_some_and(|identity| identity.netns.is_same_as(pod))
+        })
     }
 
     /// Fails if a record of this container may be missing: a file that is named for it could not be

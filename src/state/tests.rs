@@ -35,14 +35,7 @@ fn each_lookup_gives_only_the_records_that_fit() {
                 .map(|record| record.attachment().unwrap().container_id),
         )
     };
-    let of_pod = |netns| {
-        Vec::from_iter(
-            records
-                .of_pod("boot", netns)
-                .into_iter()
-                .map(|(record, _)| record),
-        )
-    };
+    let of_pod = |netns| Vec::from_iter(records.of_pod("boot", netns));
     let heir = NetnsId {
         cookie: Some(9),
         ..POD_NETNS
