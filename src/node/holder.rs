@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 use crate::kernel::namespace::Namespace;
 use crate::state::attachment::Attachment;
 use crate::state::record::{Record, Role};
+use crate::survey::Host;
 use crate::survey::claims::Claimant;
 use crate::types::bus::BusId;
 use crate::types::device::DeviceName;
@@ -89,12 +90,13 @@ impl Holder {
         }
     }
 
-    pub(super) fn of_claim(claimant: &Claimant, shared: bool) -> Self {
-        let (netns_path, netns) = match &claimant.place {
-            Place::Namespace { path, inode } => (Some(path.clone()), Some(*inode)),
-            // What the host's processes own is not the pod's.
-            Place::Host | Place::Unreachable => (None, None),
-        };
+    pub(super) fn of_claim(claimant: &Claimant, host: &Host) -> Self {
+        // Only a pod that shares a device can have an interface on it while the host has it. And what
+        // the host's processes own is not the pod's.
+        let shared = host.is_shared();
+        let is_its_own = |(_, inode): &(PathBuf, u64)| shared && *inode != host.id.inode;
+        let (netns_path, netns) = claimant.netns.clone().filter(is_its_own).unzip();
+
         Self {
             namespace: claimant.name.namespace.clone(),
             pod: claimant.name.name.clone(),

@@ -130,20 +130,14 @@ impl NodeDevice {
     }
 
     /// Makes each pod that has claimed it a holder while it is on the host, unless a record has.
-    fn add_claimants(&mut self, claimants: &[Claimant], is_shared: bool) {
+    pub(super) fn add_claimants(&mut self, claimants: &[Claimant], host: &Host) {
         let (Some(bus), Place::Host) = (&self.bus_id, &self.place) else {
             return;
         };
-        for claimant in claimants
-            .iter()
-            .filter(|claimant| claimant.devices.contains(bus))
-        {
-            if !self
-                .holders
-                .iter()
-                .any(|holder| holder.is_named(&claimant.name))
-            {
-                self.holders.push(Holder::of_claim(claimant, is_shared));
+        for claimant in claimants {
+            let is_listed = |holder: &Holder| holder.is_named(&claimant.name);
+            if claimant.devices.contains(bus) && !self.holders.iter().any(is_listed) {
+                self.holders.push(Holder::of_claim(claimant, host));
             }
         }
     }
@@ -174,7 +168,7 @@ impl NodeDevice {
 }
 
 impl Inventory {
-    pub(super) fn of_survey(host: &Host, survey: Survey, patience: &Patience) -> Self {
+    pub(super) fn of_survey(survey: Survey, patience: &Patience) -> Self {
         let mut inventory = Self {
             missing_devices: survey.missing.iter().map(RecordedDevice::of).collect(),
             gaps: survey.gaps,
@@ -189,9 +183,6 @@ impl Inventory {
             inventory
                 .devices
                 .push(NodeDevice::of_survey(device, patience));
-        }
-        for device in &mut inventory.devices {
-            device.add_claimants(&survey.claimants, host.is_shared());
         }
         inventory
             .stale_records

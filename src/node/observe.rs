@@ -6,7 +6,7 @@ use crate::kernel::netns::{Netns, search};
 use crate::kernel::sysfs::Sysfs;
 use crate::pod::{Holdings, PodRef};
 use crate::state::lock;
-use crate::survey::{Host, Parents, Patience, Reach, Survey};
+use crate::survey::{Host, Parents, Patience, Reach, Survey, claims};
 use crate::types::bus::Parent;
 
 /// How often to read a device that has moved again each time.
@@ -45,30 +45,22 @@ impl Node {
             return Ok(inventory);
         }
 
-        let name = pod.name.clone();
-        let holdings = Holdings::read(&host, &self.store, pod)?;
+        let holdings = Holdings::read(&host, &self.store, pod.network, pod.claimed)?;
+        let parents = Parents::Only(holdings.parents(&host)?);
         let reach = holdings.pod.as_ref().map_or(Reach::None, Reach::Only);
-        let mut inventory = self.observe(
-            &host,
-            Parents::Only(holdings.parents(&host)?),
-            reach,
-            &patience,
-        )?;
+        let survey = Survey::take(&host, &self.store, parents, reach, &patience)?;
+        let mut inventory = Inventory::of_survey(survey, &patience);
+        inventory.gaps.extend(pod.gap);
 
         let recorded = Vec::from_iter(holdings.own.iter().map(Holder::of));
         inventory.devices.retain_mut(|device| {
             if matches!(device.place, Place::Namespace { .. }) {
                 return true;
             }
-            let is_claimed = device
-                .bus_id
-                .as_ref()
-                .is_some_and(|bus| holdings.claimed.contains(bus));
-            let is_the_pods = |holder: &Holder| {
-                (host.is_shared() && recorded.contains(holder))
-                    || (is_claimed && holder.is_named(&name))
-            };
-            device.holders.retain(is_the_pods);
+            device
+                .holders
+                .retain(|holder| host.is_shared() && recorded.contains(holder));
+            device.add_claimants(&pod.claimants, &host);
             device.place == Place::Host && !device.holders.is_empty()
         });
 
@@ -166,6 +158,7 @@ impl Node {
         Ok(inventory.devices.into_iter().find(is_same))
     }
 
+    /// A survey, with the pods that have claimed its devices.
     fn observe(
         &self,
         host: &Host,
@@ -173,9 +166,18 @@ impl Node {
         reach: Reach<'_>,
         patience: &Patience,
     ) -> Result<Inventory> {
-        let mut survey = Survey::take(host, &self.store, parents, reach, patience)?;
-        survey.add_claimants(host);
-        Ok(Inventory::of_survey(host, survey, patience))
+        let survey = Survey::take(host, &self.store, parents, reach, patience)?;
+        let mut inventory = Inventory::of_survey(survey, patience);
+
+        match claims::all_for_holders(host) {
+            Ok(claimants) => {
+                for device in &mut inventory.devices {
+                    device.add_claimants(&claimants, host);
+                }
+            }
+            Err(error) => inventory.gaps.push(error),
+        }
+        Ok(inventory)
     }
 }
 

@@ -14,7 +14,6 @@ use crate::state::records::Records;
 use crate::survey;
 use crate::survey::claims::{self, Claimant};
 use crate::survey::runtime::{cached_calls, namespace_of};
-use crate::survey::{Host, Place};
 use crate::types::pod::PodName;
 
 struct RunningPod {
@@ -43,38 +42,42 @@ impl Node {
     /// As [`Self::pod`], with the pod's claims. One that has a claim need not run.
     pub(crate) fn pod_named(&self, name: &str) -> Result<PodRef> {
         let records = self.store.load();
-        let mut claimants = readable(claims::all());
+        let (mut claimants, gap) = readable(claims::all());
         claimants.retain(|claimant| claimant.name.is_named(name));
 
         // The reservation of a deleted pod of the same name may be left.
         if let Some(pod) = running_pod(&records, name, &claimants)? {
             claimants
                 .retain(|claimant| pod.name.uid.is_none() || claimant.name.uid == pod.name.uid);
-            return PodRef::new(Some(Netns::open(pod.path)?), claimants);
+            let netns = Netns::open(&pod.path)?;
+            for claimant in &mut claimants {
+                claimant.netns = Some((pod.path.clone(), netns.inode()));
+            }
+            let pod = PodRef::new(Some(netns), claimants)?;
+            return Ok(PodRef { gap, ..pod });
         }
         if claimants.is_empty() {
             return Err(no_pod(records, name));
         }
 
-        claims::locate(&Host::open()?, &mut claimants)?;
+        claims::locate(&mut claimants)?;
         for (position, claimant) in claimants.iter().enumerate() {
-            let netns = match &claimant.place {
-                Place::Host => Netns::current()?,
-                Place::Namespace { path, .. } => Netns::open(path)?,
-                Place::Unreachable => continue,
-            };
-            return PodRef::new(Some(netns), vec![claimants.swap_remove(position)]);
+            if let Some((path, _)) = &claimant.netns {
+                let netns = Netns::open(path)?;
+                return PodRef::new(Some(netns), vec![claimants.swap_remove(position)]);
+            }
         }
         PodRef::new(None, claimants)
     }
 
     /// The pod that has this namespace, with its claims.
     pub(crate) fn pod_in(&self, netns: Netns) -> Result<PodRef> {
-        let mut claimants = Vec::new();
+        let (mut claimants, mut gap) = (Vec::new(), None);
         if netns.inode() != Netns::current()?.inode() {
-            claimants = readable(claimants_in(&netns));
+            (claimants, gap) = readable(claimants_in(&netns));
         }
-        PodRef::new(Some(netns), claimants)
+        let pod = PodRef::new(Some(netns), claimants)?;
+        Ok(PodRef { gap, ..pod })
     }
 }
 
@@ -102,21 +105,21 @@ fn no_pod(mut records: Records, name: &str) -> Error {
 
 fn claimants_in(netns: &Netns) -> Result<Vec<Claimant>> {
     let mut claimants = claims::all()?;
-    if !claimants.is_empty() {
-        claims::locate(&Host::open()?, &mut claimants)?;
-    }
-    let is_there =
-        |place: &Place| matches!(place, Place::Namespace { inode, .. } if *inode == netns.inode());
-    claimants.retain(|claimant| is_there(&claimant.place));
+    claims::locate(&mut claimants)?;
+    claimants
+        .retain(|claimant| matches!(claimant.netns, Some((_, inode)) if inode == netns.inode()));
     Ok(claimants)
 }
 
 /// A reservation that cannot be read must not hide what else a pod has.
-fn readable(claimants: Result<Vec<Claimant>>) -> Vec<Claimant> {
-    claimants.unwrap_or_else(|error| {
-        warn!("the pod's claims are unknown: {error}");
-        Vec::new()
-    })
+fn readable(claimants: Result<Vec<Claimant>>) -> (Vec<Claimant>, Option<Error>) {
+    match claimants {
+        Ok(claimants) => (claimants, None),
+        Err(error) => {
+            warn!("the pod's claims are unknown: {error}");
+            (Vec::new(), Some(error))
+        }
+    }
 }
 
 fn ensure_is_one_pod(running: &RunningPods, claimants: &[Claimant]) -> Result<()> {

@@ -16,14 +16,15 @@ use crate::survey::claims::Claimant;
 use crate::survey::{Host, Pod};
 use crate::types::bus::{BusId, Parent};
 use crate::types::device::DeviceName;
-use crate::types::pod::PodName;
 
 /// The pod that is asked about.
 pub(crate) struct PodRef {
     pub network: PodNetwork,
     pub claimed: BTreeSet<BusId>,
-    /// Empty if it has claimed nothing.
-    pub name: PodName,
+    /// The pod as its reservations name it.
+    pub claimants: Vec<Claimant>,
+    /// Why its claims are unknown, if they are.
+    pub gap: Option<Error>,
 }
 
 pub(crate) enum PodNetwork {
@@ -41,16 +42,12 @@ impl PodRef {
             Some(netns) => PodNetwork::Own(Namespace::of(netns)),
             None => PodNetwork::Unknown,
         };
+        let claimed = claimants.iter().flat_map(|claimant| &claimant.devices);
         Ok(Self {
             network,
-            name: claimants
-                .first()
-                .map(|first| first.name.clone())
-                .unwrap_or_default(),
-            claimed: claimants
-                .into_iter()
-                .flat_map(|claimant| claimant.devices)
-                .collect(),
+            claimed: claimed.cloned().collect(),
+            claimants,
+            gap: None,
         })
     }
 
@@ -73,23 +70,28 @@ pub(crate) struct Holdings {
     pub pod: Option<Pod>,
     /// Its records.
     pub own: Vec<Record>,
-    pub claimed: BTreeSet<BusId>,
+    claimed: BTreeSet<BusId>,
     /// The node's records, as far as the caller can read them.
     records: Records,
     has_known_network: bool,
 }
 
 impl Holdings {
-    pub fn read(host: &Host, store: &Store, pod: PodRef) -> Result<Self> {
+    pub fn read(
+        host: &Host,
+        store: &Store,
+        network: PodNetwork,
+        claimed: BTreeSet<BusId>,
+    ) -> Result<Self> {
         let mut holdings = Self {
             pod: None,
             own: Vec::new(),
-            claimed: pod.claimed,
+            claimed,
             records: Records::default(),
-            has_known_network: !matches!(pod.network, PodNetwork::Unknown),
+            has_known_network: !matches!(network, PodNetwork::Unknown),
         };
 
-        if let PodNetwork::Own(namespace) = pod.network {
+        if let PodNetwork::Own(namespace) = network {
             let id = namespace.id()?;
             holdings.records = store.load();
             holdings.own = holdings

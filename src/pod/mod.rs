@@ -27,7 +27,7 @@ pub(crate) fn rails_of(store: &Store, pod: PodRef) -> Result<Vec<Rail>> {
         return rails_of_caller(store);
     }
     let host = Host::open()?;
-    let mut rails = Holdings::read(&host, store, pod)?
+    let mut rails = Holdings::read(&host, store, pod.network, pod.claimed)?
         .into_devices(&host, None)?
         .rails()?;
 

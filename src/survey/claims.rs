@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use super::host::Host;
-use super::place::Place;
 use super::runtime;
 use crate::error::Result;
 use crate::kernel::netns::Netns;
@@ -17,8 +16,8 @@ pub(crate) struct Claimant {
     pub name: PodName,
     /// Those of all its claims.
     pub devices: BTreeSet<BusId>,
-    /// Its network namespace, once [`locate`] has found that.
-    pub place: Place,
+    /// A path to its network namespace and that one's inode number, if they are known.
+    pub netns: Option<(PathBuf, u64)>,
 }
 
 pub(crate) fn all() -> Result<Vec<Claimant>> {
@@ -33,7 +32,7 @@ pub(crate) fn all() -> Result<Vec<Claimant>> {
                     uid: Some(uid),
                 },
                 devices: BTreeSet::new(),
-                place: Place::Unreachable,
+                netns: None,
             });
             claimant
                 .devices
@@ -43,22 +42,30 @@ pub(crate) fn all() -> Result<Vec<Claimant>> {
     Ok(by_uid.into_values().collect())
 }
 
-/// Finds the namespaces of those that run. A pod on the host's network has had no ADD, so the
-/// runtime's cache lacks it.
-pub(crate) fn locate(host: &Host, claimants: &mut [Claimant]) -> Result<()> {
-    locate_by(runtime::cached_pods, host, claimants)?;
-    locate_by(runtime::running_pods, host, claimants)
+/// As [`all`], with the namespaces that a holder needs and that are quick to find.
+pub(crate) fn all_for_holders(host: &Host) -> Result<Vec<Claimant>> {
+    let mut claimants = all()?;
+    if host.is_shared() {
+        locate_by(runtime::cached_pods, &mut claimants)?;
+    }
+    Ok(claimants)
 }
 
-pub(super) fn locate_by(
+/// Finds the namespaces of those that run. A pod on the host's network has had no ADD, so the
+/// runtime's cache lacks it.
+pub(crate) fn locate(claimants: &mut [Claimant]) -> Result<()> {
+    locate_by(runtime::cached_pods, claimants)?;
+    locate_by(runtime::running_pods, claimants)
+}
+
+fn locate_by(
     list_pods: fn() -> Result<Vec<(String, PathBuf)>>,
-    host: &Host,
     claimants: &mut [Claimant],
 ) -> Result<()> {
     let mut unfound = BTreeMap::new();
     for claimant in claimants {
-        if let (Place::Unreachable, Some(uid)) = (&claimant.place, &claimant.name.uid) {
-            unfound.insert(uid.clone(), &mut claimant.place);
+        if let (None, Some(uid)) = (&claimant.netns, &claimant.name.uid) {
+            unfound.insert(uid.clone(), &mut claimant.netns);
         }
     }
     if unfound.is_empty() {
@@ -70,10 +77,7 @@ pub(super) fn locate_by(
         if let Entry::Occupied(entry) = unfound.entry(uid)
             && let Ok(netns) = Netns::open(&path)
         {
-            *entry.remove() = match netns.inode() {
-                inode if inode == host.id.inode => Place::Host,
-                inode => Place::Namespace { path, inode },
-            };
+            *entry.remove() = Some((path, netns.inode()));
         }
     }
     Ok(())

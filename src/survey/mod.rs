@@ -18,7 +18,6 @@ mod verdict;
 
 use std::time::Duration;
 
-use self::claims::Claimant;
 pub(crate) use self::host::{Host, Standing};
 pub(crate) use self::matching::SurveyedDevice;
 pub(crate) use self::patience::Patience;
@@ -53,8 +52,6 @@ pub(crate) struct Survey {
     pub stuck: Vec<(Parent, Progress)>,
     /// Whether a device was in no namespace that was looked into, or was moving.
     pub lacks_a_device: bool,
-    /// The pods of the reservations, once [`Self::add_claimants`] has read those.
-    pub claimants: Vec<Claimant>,
     /// What could not be seen.
     pub gaps: Vec<Error>,
 }
@@ -95,21 +92,6 @@ impl Survey {
             Reach::All,
             &Patience::none(),
         )
-    }
-
-    /// Reads the reservations too. A call has no use for them, since they hold no device.
-    pub fn add_claimants(&mut self, host: &Host) {
-        let read = claims::all().and_then(|mut claimants| {
-            // Only a pod that shares a device can have an interface on it while the host has it.
-            if host.is_shared() {
-                claims::locate_by(runtime::cached_pods, host, &mut claimants)?;
-            }
-            Ok(claimants)
-        });
-        match read {
-            Ok(claimants) => self.claimants = claimants,
-            Err(error) => self.gaps.push(error),
-        }
     }
 
     /// Adds each parent that is not worth reading again, and returns the others.

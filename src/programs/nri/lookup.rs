@@ -13,7 +13,7 @@ use crate::error::Error;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netns::Netns;
 use crate::kernel::sysfs::{CharDevice, CharDeviceKind};
-use crate::pod::{Holdings, PodNetwork, PodRef, Rail};
+use crate::pod::{Holdings, PodNetwork, Rail};
 use crate::state::reservation;
 use crate::survey::{Host, PodFinder};
 use crate::types::device::DeviceName;
@@ -190,12 +190,8 @@ fn run(question: &Question) -> Result<Option<Found>, LookupError> {
             PodNetwork::Own(namespace)
         }
     };
-    let pod = PodRef {
-        network,
-        claimed,
-        name: Default::default(),
-    };
-    let devices = Holdings::read(&host, store, pod)?.into_devices(&host, Some(&question.pod.id))?;
+    let holdings = Holdings::read(&host, store, network, claimed)?;
+    let devices = holdings.into_devices(&host, Some(&question.pod.id))?;
     if devices.names.is_empty() {
         return Ok(by_own_files(&host, Some(&devices.namespace), question));
     }
