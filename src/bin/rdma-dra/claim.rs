@@ -4,7 +4,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::api::resource::v1::{DeviceRequestAllocationResult, ResourceClaim};
+use k8s_openapi::api::resource::v1::{
+    DeviceAllocationResult, DeviceRequestAllocationResult, ResourceClaim,
+};
 use kube::ResourceExt;
 use rdma_cni::{BusId, Reservation, ReservedPod};
 
@@ -62,12 +64,7 @@ pub fn ensure_can_be_served(claim: &ResourceClaim, reservation: &Reservation) ->
         return refuse("is reserved for no pod. This driver does not serve a group's claim");
     }
 
-    let allocation = claim
-        .status
-        .as_ref()
-        .and_then(|status| status.allocation.as_ref());
-    let configurations =
-        allocation.and_then(|allocation| allocation.devices.as_ref()?.config.as_ref());
+    let configurations = allocation_of(claim).and_then(|devices| devices.config.as_ref());
     let mut parameters = configurations
         .into_iter()
         .flatten()
@@ -93,12 +90,12 @@ pub fn ensure_can_be_served(claim: &ResourceClaim, reservation: &Reservation) ->
     Ok(())
 }
 
+fn allocation_of(claim: &ResourceClaim) -> Option<&DeviceAllocationResult> {
+    claim.status.as_ref()?.allocation.as_ref()?.devices.as_ref()
+}
+
 fn our_results(claim: &ResourceClaim) -> impl Iterator<Item = &DeviceRequestAllocationResult> {
-    let allocation = claim
-        .status
-        .as_ref()
-        .and_then(|status| status.allocation.as_ref());
-    let results = allocation.and_then(|allocation| allocation.devices.as_ref()?.results.as_ref());
+    let results = allocation_of(claim).and_then(|devices| devices.results.as_ref());
     results
         .into_iter()
         .flatten()

@@ -33,6 +33,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
 use crate::error::{Error, Result};
+use crate::follow::ClaimFollower;
 use crate::kubelet::Sockets;
 use crate::offer::Offering;
 use crate::prepare::Preparer;
@@ -79,7 +80,12 @@ async fn serve(args: Args, node_name: String) -> Result<()> {
     let status = Arc::new(DriverStatus::default());
     let (buses, known_buses) = watch::channel(None);
 
-    let preparer = Preparer::start(client.clone(), node.clone(), node_name.clone(), known_buses)?;
+    let preparer = Preparer::start(ClaimFollower {
+        client: client.clone(),
+        node: node.clone(),
+        node_name: node_name.clone(),
+        buses: known_buses,
+    })?;
     let publisher = Publisher {
         client,
         node,

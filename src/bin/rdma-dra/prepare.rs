@@ -2,19 +2,17 @@
 //! any point loses nothing.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use kube::ResourceExt;
 use log::info;
-use rdma_cni::{Node, Reservation};
-use tokio::sync::watch;
+use rdma_cni::Reservation;
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::timeout_at;
 
 use crate::error::{Error, Result};
 use crate::follow::ClaimFollower;
-use crate::publish::Buses;
 use crate::{cdi, claim, messages};
 
 /// kubelet gives a call 45 seconds, and shows our reason only if we answer within them.
@@ -31,19 +29,9 @@ pub struct Preparer {
 
 impl Preparer {
     /// Takes over the claims that an earlier copy has prepared.
-    pub fn start(
-        client: kube::Client,
-        node: Node,
-        node_name: String,
-        buses: watch::Receiver<Buses>,
-    ) -> Result<Self> {
+    pub fn start(claims: ClaimFollower) -> Result<Self> {
         let preparer = Self {
-            claims: ClaimFollower {
-                client,
-                node,
-                node_name,
-                buses,
-            },
+            claims,
             followers: Mutex::default(),
         };
         for reservation in preparer.claims.node.reservations()? {
@@ -127,21 +115,20 @@ impl Preparer {
         self.claims.release(&claim.uid)?;
         info!("unprepared the claim {}/{}", claim.namespace, claim.name);
 
-        let mut followers = self
-            .followers
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        if let Some(follower) = followers.remove(&claim.uid) {
+        if let Some(follower) = self.followers().remove(&claim.uid) {
             follower.abort();
         }
         Ok(())
     }
 
-    fn follow(&self, reservation: Reservation) {
-        let mut followers = self
-            .followers
+    fn followers(&self) -> MutexGuard<'_, HashMap<String, JoinHandle<()>>> {
+        self.followers
             .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn follow(&self, reservation: Reservation) {
+        let mut followers = self.followers();
         followers.retain(|_, follower| !follower.is_finished());
         followers
             .entry(reservation.key.clone())

@@ -59,8 +59,7 @@ impl Publisher {
 
         loop {
             ticks.tick().await;
-            let scanned = self.scan().await;
-            let scan = match scanned {
+            let scan = match self.scan().await {
                 Ok(scan) => scan,
                 Err(error) => {
                     warn!("cannot read the node's devices: {error}");

@@ -1,6 +1,6 @@
 //! Reads each device that the operator lets us publish, wherever it is. This blocks.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use rdma_cni::programs::plumbing::pattern::Pattern;
 use rdma_cni::{
@@ -47,13 +47,8 @@ pub fn read(node: &Node, selection: &[Pattern]) -> Result<Scan> {
     scan.is_shared = host.mode()? == NamespaceMode::Shared;
 
     let is_selected = |bus: &BusId| selection.iter().any(|pattern| pattern.fits_bus_id(bus));
-    let mut settled = BTreeSet::new();
     for device in devices {
-        let Some(bus) = device
-            .bus_id
-            .clone()
-            .filter(|bus| is_selected(bus) && !settled.contains(bus))
-        else {
+        let Some(bus) = device.bus_id.clone().filter(is_selected) else {
             continue;
         };
         let mut scanned = read_device(node, &host, &device);
@@ -63,11 +58,9 @@ pub fn read(node: &Node, selection: &[Pattern]) -> Result<Scan> {
         }
 
         // A function can also have a sub-device, which never serves.
-        if scanned.obstacle.is_none() {
-            settled.insert(bus.clone());
+        let first = scan.devices.get(&bus);
+        if first.is_none_or(|first| first.obstacle.is_some() && scanned.obstacle.is_none()) {
             scan.devices.insert(bus, scanned);
-        } else {
-            scan.devices.entry(bus).or_insert(scanned);
         }
     }
 
