@@ -5,10 +5,9 @@ use std::io::{BufRead, BufReader, Read, Seek};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Totals;
+use super::{Entry, Totals};
 use crate::error::{Error, Result};
 use crate::files;
 
@@ -62,8 +61,8 @@ impl JournalFile {
         Ok(Some(opened))
     }
 
-    /// The next line that decodes as a `T`, or `None` at the end. Ask again to get later ones.
-    pub fn next<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
+    /// The next entry, or `None` at the end. Ask again to get later ones.
+    pub fn next_entry(&mut self) -> Result<Option<Entry>> {
         while self.read_line()? {
             let decoded = serde_json::from_slice(&self.line);
             self.line.clear();

@@ -32,7 +32,7 @@ impl Journal {
             .map(|file| file.header.totals)
             .unwrap_or_default();
         for entry in &entries {
-            totals.add(&entry.verb, entry.code, entry.microseconds);
+            totals.add(entry);
         }
         Ok(Contents { entries, totals })
     }
@@ -86,7 +86,7 @@ impl Follower {
 fn read_on(files: &mut [JournalFile]) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
     for file in files {
-        while let Some(entry) = file.next()? {
+        while let Some(entry) = file.next_entry()? {
             entries.push(entry);
         }
     }

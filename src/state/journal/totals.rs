@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Entry;
+
 /// The upper ends of the durations' buckets. A longer call is in none.
 pub const BUCKET_MICROSECONDS: [u64; 10] = [
     5_000, 25_000, 100_000, 250_000, 500_000, 1_000_000, 2_500_000, 5_000_000, 15_000_000,
@@ -23,18 +25,18 @@ pub struct Total {
 pub struct Totals(pub Vec<Total>);
 
 impl Totals {
-    pub(super) fn add(&mut self, verb: &str, code: i32, microseconds: u64) {
-        let is_its_own = |total: &Total| total.verb == verb && total.code == code;
+    pub(super) fn add(&mut self, call: &Entry) {
+        let is_its_own = |total: &Total| total.verb == call.verb && total.code == call.code;
         if !self.0.iter().any(is_its_own) {
             self.0.push(Total {
-                verb: verb.to_owned(),
-                code,
+                verb: call.verb.clone(),
+                code: call.code,
                 ..Total::default()
             });
         }
 
         if let Some(total) = self.0.iter_mut().find(|total| is_its_own(total)) {
-            total.add(microseconds);
+            total.add(call.microseconds);
         }
     }
 }

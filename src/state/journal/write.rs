@@ -5,20 +5,11 @@ use std::io::{self, Seek, SeekFrom, Write};
 use std::os::unix::fs::OpenOptionsExt;
 
 use nix::libc::O_NONBLOCK;
-use serde::Deserialize;
 
 use super::file::{Header, JournalFile};
 use super::{Entry, Journal};
 use crate::error::{Error, Result};
 use crate::files;
-
-/// The part of an entry that the totals need.
-#[derive(Deserialize)]
-struct Counted {
-    verb: String,
-    code: i32,
-    microseconds: u64,
-}
 
 impl Journal {
     pub fn append(&self, mut entry: Entry) -> Result<()> {
@@ -95,8 +86,8 @@ impl Journal {
     /// The next file's header, which also counts the file that is about to be deleted.
     fn header_after(&self, mut header: Header) -> Result<Header> {
         if let Some(mut previous) = self.open_previous(&header)? {
-            while let Some(call) = previous.next::<Counted>()? {
-                header.totals.add(&call.verb, call.code, call.microseconds);
+            while let Some(call) = previous.next_entry()? {
+                header.totals.add(&call);
             }
         }
 
