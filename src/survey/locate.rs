@@ -198,13 +198,6 @@ impl ParentDevices {
         self.hidden > self.hidden_names.len()
     }
 
-    /// The location of each device that is not hidden.
-    pub(crate) fn locations(&self) -> Vec<DeviceLocation> {
-        let on_host = self.on_host.iter().cloned().map(DeviceLocation::Host);
-        let in_pod = self.in_pod.iter().cloned().map(DeviceLocation::Pod);
-        on_host.chain(in_pod).collect()
-    }
-
     fn find(&self, is_wanted: impl Fn(&Device) -> bool) -> Option<DeviceLocation> {
         if let Some(device) = self.on_host.iter().find(|device| is_wanted(device)) {
             return Some(DeviceLocation::Host(device.clone()));
@@ -253,7 +246,7 @@ impl ParentDevices {
             }
         }
 
-        match self.locations().pop() {
+        match self.find(|_| true) {
             Some(only) if self.total() == 1 && self.parent.bus().is_some() => only,
             _ => self.elsewhere_or_gone(),
         }

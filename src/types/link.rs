@@ -82,35 +82,19 @@ impl Link {
 
     /// The GUID of the InfiniBand or RoCE port whose own interface this would be.
     pub fn guid(&self) -> Option<Guid> {
-        let of_roce = || self.default_gid()?.octets().last_chunk().copied();
-        self.port_guid()
-            .or(of_roce().map(|bytes| Guid(u64::from_be_bytes(bytes))))
+        self.port_guid().or(self.eui64().map(Guid))
     }
 
     /// The GID that a RoCE port makes from this interface's MAC address.
     pub fn default_gid(&self) -> Option<Ipv6Addr> {
+        const LINK_LOCAL: u128 = 0xfe80 << 112;
+        Some((LINK_LOCAL | u128::from(self.eui64()?)).into())
+    }
+
+    /// The MAC address, as the lower half of an IPv6 address has it.
+    fn eui64(&self) -> Option<u64> {
         let [a, b, c, d, e, f] = self.address.as_slice().try_into().ok()?;
-        Some(
-            [
-                0xfe,
-                0x80,
-                0,
-                0,
-                0,
-                0,
-                0,
-                0,
-                a ^ 2,
-                b,
-                c,
-                0xff,
-                0xfe,
-                d,
-                e,
-                f,
-            ]
-            .into(),
-        )
+        Some(u64::from_be_bytes([a ^ 2, b, c, 0xff, 0xfe, d, e, f]))
     }
 }
 

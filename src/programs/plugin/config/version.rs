@@ -19,16 +19,9 @@ impl SpecVersion {
 
     /// Returns `None` for anything but a supported version, spelled as the specification spells it.
     pub fn parse(text: &str) -> Option<Self> {
-        let [major, b'.', minor, b'.', patch] = *text.as_bytes() else {
-            return None;
-        };
-
-        let version = Self(
-            major.checked_sub(b'0')?,
-            minor.checked_sub(b'0')?,
-            patch.checked_sub(b'0')?,
-        );
-        Self::ALL.contains(&version).then_some(version)
+        Self::ALL
+            .into_iter()
+            .find(|version| version.to_string() == text)
     }
 }
 
