@@ -113,19 +113,27 @@ pub(crate) fn replace(path: &Path, draft: &Path, mode: u32, bytes: &[u8]) -> Res
 
 /// As [`replace`], for a file that other programs read or run, in a directory that is not ours. It has
 /// exactly this mode, and is whole even after a power cut.
-#[cfg(any(feature = "plugin", feature = "dra"))]
-pub fn publish(path: &Path, mode: u32, bytes: &[u8]) -> io::Result<()> {
-    use std::os::unix::fs::PermissionsExt;
-
+///
+/// Several writers can be at work at once, so each has a draft of its own, which a kill leaves behind.
+#[cfg(feature = "plugin")]
+pub(crate) fn publish(path: &Path, mode: u32, bytes: &[u8]) -> io::Result<()> {
     // A runtime takes no file of such a name for a plugin or a CDI spec.
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     let draft = path.with_file_name(format!(".rdma-{}", now.as_nanos()));
+    publish_through(&draft, path, mode, bytes)
+}
+
+/// As `publish`, for a file's only writer, who can find its `draft` again. That must not exist yet.
+#[cfg(any(feature = "plugin", feature = "dra"))]
+pub fn publish_through(draft: &Path, path: &Path, mode: u32, bytes: &[u8]) -> io::Result<()> {
+    use std::os::unix::fs::PermissionsExt;
+
     let file = OpenOptions::new()
         .write(true)
         .create_new(true)
         .mode(mode)
-        .open(&draft)?;
-    finish(file, &draft, path, |file| {
+        .open(draft)?;
+    finish(file, draft, path, |file| {
         file.write_all(bytes)?;
         file.set_permissions(fs::Permissions::from_mode(mode))?;
         file.sync_all()

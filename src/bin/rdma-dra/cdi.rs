@@ -8,7 +8,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use rdma_cni::Reservation;
-use rdma_cni::programs::plumbing::publish;
+use rdma_cni::programs::plumbing::publish_through;
 use serde_json::json;
 
 use crate::error::{Error, Result};
@@ -21,6 +21,12 @@ fn spec_of(key: &str) -> PathBuf {
     Path::new(DIRECTORY).join(format!("{DRIVER}-claim-{key}.json"))
 }
 
+/// A runtime takes no file of such a name for a spec. kubelet repeats a call that a kill has cut short,
+/// or unprepares the claim, and either removes the draft.
+fn draft_of(key: &str) -> PathBuf {
+    spec_of(key).with_extension("draft")
+}
+
 /// Writes the claim's CDI spec, and returns the name of its device.
 pub fn write(key: &str) -> Result<String> {
     let kind = format!("{DRIVER}/claim");
@@ -31,15 +37,20 @@ pub fn write(key: &str) -> Result<String> {
         "devices": [{"name": key, "containerEdits": {"env": [format!("{variable}={key}")]}}],
     });
 
-    let path = spec_of(key);
+    let (path, draft) = (spec_of(key), draft_of(key));
+    remove_file(draft.clone())?;
     fs::create_dir_all(DIRECTORY)
-        .and_then(|()| publish(&path, 0o644, spec.to_string().as_bytes()))
+        .and_then(|()| publish_through(&draft, &path, 0o644, spec.to_string().as_bytes()))
         .map_err(|cause| Error::Cdi { path, cause })?;
     Ok(format!("{kind}={key}"))
 }
 
 pub fn remove(key: &str) -> Result<()> {
-    let path = spec_of(key);
+    remove_file(draft_of(key))?;
+    remove_file(spec_of(key))
+}
+
+fn remove_file(path: PathBuf) -> Result<()> {
     match fs::remove_file(&path) {
         Err(cause) if cause.kind() != ErrorKind::NotFound => Err(Error::Cdi { path, cause }),
         _ => Ok(()),

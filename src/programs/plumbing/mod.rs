@@ -7,4 +7,4 @@ pub mod pattern;
 #[cfg(any(feature = "cli", feature = "dra"))]
 pub mod probe;
 
-pub use crate::files::publish;
+pub use crate::files::publish_through;

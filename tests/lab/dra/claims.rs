@@ -16,6 +16,23 @@ fn node(count: usize) -> (Runtime, Driver) {
 
 #[test]
 #[ignore = "slow on 5.10 6.1 newest"]
+fn a_killed_drivers_draft_goes_with_the_next_call_for_its_claim() {
+    let (_runtime, driver) = node(1);
+    let pod = Pod::new("p0");
+    driver.give(&pod, &[slot(0)]);
+    let draft = "/var/run/cdi/rdma-cni.local-claim-uid-p0.draft";
+
+    sh(&format!("mkdir -p /var/run/cdi; touch {draft}"));
+    driver.prepare("p0").unwrap();
+    assert!(!std::fs::exists(draft).unwrap());
+
+    sh(&format!("touch {draft}"));
+    driver.unprepare("p0");
+    assert!(!run("ls /var/run/cdi").contains("uid-p0"));
+}
+
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn one_network_takes_every_claimed_device_and_lets_other_pods_pass() {
     let (mut runtime, driver) = node(3);
     let [pod, plain] = Pod::several();
