@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::attach::public_error;
 use super::{Availability, DeviceRef, Holder, Node, NodeDevice, Place, PortHealth};
-use crate::attach::{Selector, ensure_may_leave_host};
+use crate::attach::{NfsMounts, Selector, ensure_may_leave_host};
 use crate::backoff::Backoff;
 use crate::error::{Error, Refusal, Result};
 use crate::state::presence;
@@ -21,54 +21,16 @@ impl Node {
     /// To find out whether the driver can move the device, this opens its `uverbsN` for a moment.
     pub fn ensure_can_serve(&self, device: &NodeDevice) -> Result<()> {
         let host = Host::open()?;
-        let (Availability::Free | Availability::Shared, Some(index)) =
-            (device.availability(), device.index)
-        else {
-            let holder = device.holders.first();
-            return Err(Error::Held {
-                device: format!("RDMA device {}", device.host_name),
-                holder: holder.map_or("another namespace".into(), Holder::describe),
-            });
-        };
-        let Some(details) = host.namespace.netlink()?.device(index)? else {
-            return Err(Error::NoDevice(device.name.to_string()));
-        };
+        ensure_can_serve(&host, &NfsMounts::read(&host)?, device)
+    }
 
-        let sysfs = host.namespace.sysfs()?;
-        let health = device.health(sysfs, sysfs)?;
-        let refuse = |reason, fault: &str| {
-            let message = format!("RDMA device {} {fault}", device.name);
-            Err(Error::CannotAttach { reason, message })
-        };
-        if !health.is_healthy() {
-            return refuse(Refusal::Unhealthy, &health.to_string());
-        }
-        // A VF's network brings its interface up. In shared mode none does that for a PF's.
-        let is_active = health
-            .ports
-            .values()
-            .any(|port| *port == PortHealth::Active);
-        if host.is_shared() && !is_active && sysfs.device(&device.name)?.physical_function.is_none()
-        {
-            return refuse(Refusal::Unhealthy, "has an interface that is down");
-        }
-        if host.namespace.netlink()?.verbs_name(index)?.is_none() {
-            return refuse(Refusal::Unhealthy, "has no uverbsN");
-        }
-        if let Some(bus) = &device.bus_id
-            && host.namespace.devices_for_pods_on(bus)?.len() > 1
-        {
-            return refuse(Refusal::Ambiguous, &format!("is one of several on {bus}"));
-        }
-
-        if host.is_shared() {
-            return Ok(());
-        }
-        let parent = device.bus_id.clone().into();
-        match ensure_may_leave_host(&host, &parent, &details, None, &Selector::default()) {
-            Ok(_) => Ok(()),
-            Err(error) => Err(public_error(error, &DeviceRef::Name(device.name.clone()))),
-        }
+    /// As [`Self::ensure_can_serve`] for each of these devices, in their order. What is not about one
+    /// device is read only once.
+    pub fn ensure_each_can_serve(&self, devices: &[NodeDevice]) -> Result<Vec<Result<()>>> {
+        let host = Host::open()?;
+        let mounts = NfsMounts::read(&host)?;
+        let judge = |device| ensure_can_serve(&host, &mounts, device);
+        Ok(devices.iter().map(judge).collect())
     }
 
     /// Promises devices to pods. Nothing moves now. A network with `claimedDevices` moves them into
@@ -139,6 +101,56 @@ impl Node {
     /// Every reservation, sorted by key.
     pub fn reservations(&self) -> Result<Vec<Reservation>> {
         reservation::all()
+    }
+}
+
+fn ensure_can_serve(host: &Host, mounts: &NfsMounts, device: &NodeDevice) -> Result<()> {
+    let (Availability::Free | Availability::Shared, Some(index)) =
+        (device.availability(), device.index)
+    else {
+        let holder = device.holders.first();
+        return Err(Error::Held {
+            device: format!("RDMA device {}", device.host_name),
+            holder: holder.map_or("another namespace".into(), Holder::describe),
+        });
+    };
+    let Some(details) = host.namespace.netlink()?.device(index)? else {
+        return Err(Error::NoDevice(device.name.to_string()));
+    };
+
+    let sysfs = host.namespace.sysfs()?;
+    let health = device.health(sysfs, sysfs)?;
+    let refuse = |reason, fault: &str| {
+        let message = format!("RDMA device {} {fault}", device.name);
+        Err(Error::CannotAttach { reason, message })
+    };
+    if !health.is_healthy() {
+        return refuse(Refusal::Unhealthy, &health.to_string());
+    }
+    // A VF's network brings its interface up. In shared mode none does that for a PF's.
+    let is_active = health
+        .ports
+        .values()
+        .any(|port| *port == PortHealth::Active);
+    if host.is_shared() && !is_active && sysfs.device(&device.name)?.physical_function.is_none() {
+        return refuse(Refusal::Unhealthy, "has an interface that is down");
+    }
+    if host.namespace.netlink()?.verbs_name(index)?.is_none() {
+        return refuse(Refusal::Unhealthy, "has no uverbsN");
+    }
+    if let Some(bus) = &device.bus_id
+        && host.namespace.devices_for_pods_on(bus)?.len() > 1
+    {
+        return refuse(Refusal::Ambiguous, &format!("is one of several on {bus}"));
+    }
+
+    if host.is_shared() {
+        return Ok(());
+    }
+    let parent = device.bus_id.clone().into();
+    match ensure_may_leave_host(host, mounts, &parent, &details, None, &Selector::default()) {
+        Ok(_) => Ok(()),
+        Err(error) => Err(public_error(error, &DeviceRef::Name(device.name.clone()))),
     }
 }
 

@@ -163,8 +163,9 @@ impl Add<'_> {
         let mut losses = Vec::new();
         if plan.moves {
             let Selected { parent, device, .. } = &facts.selected;
+            let (mounts, selector) = (guard::NfsMounts::read(host)?, &request.selector);
             let users =
-                guard::ensure_may_leave_host(host, parent, device, Some(pod), &request.selector)?;
+                guard::ensure_may_leave_host(host, &mounts, parent, device, Some(pod), selector)?;
             losses = guard::losses::warnings(host, device, &users)?;
         }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::net::IpAddr;
 
-use super::nfs;
+use super::nfs::NfsMounts;
 use crate::error::{Error, Result};
 use crate::kernel::netlink::nldev::{CmId, CmState, Device, Owner, QpState, QpType, QueuePair};
 use crate::kernel::sysfs::Managed;
@@ -39,14 +39,14 @@ pub(crate) struct HostUsers {
 }
 
 impl HostUsers {
-    pub fn read(host: &Host, device: &Device) -> Result<Self> {
+    pub fn read(host: &Host, mounts: &NfsMounts, device: &Device) -> Result<Self> {
         let mut users = Self::of_resources(host, device)?;
         if device.may_have_ipoib() {
             let managed = host.namespace.sysfs()?.manages(&device.name)?;
             users.all.extend(managed.map(HostUser::Manager));
         }
-        let servers = nfs::servers_behind(host, device)?;
-        users.all.extend(servers.into_iter().map(HostUser::Nfs));
+        let servers = mounts.servers_behind(&device.name);
+        users.all.extend(servers.map(HostUser::Nfs));
         Ok(users)
     }
 
@@ -170,7 +170,7 @@ pub(super) fn openers(host: &Host, device: &Device) -> Result<BTreeSet<HostUser>
 
 /// Everybody on the host who would lose the device in a move, in words, if anybody would.
 pub(crate) fn in_words(host: &Host, device: &Device) -> Result<Option<String>> {
-    let mut users = HostUsers::read(host, device)?;
+    let mut users = HostUsers::read(host, &NfsMounts::read(host)?, device)?;
     if users.has_open_files {
         users.all.append(&mut openers(host, device)?);
     }

@@ -8,6 +8,7 @@ mod used_interfaces;
 use std::path::Path;
 
 use self::host_users::{HostUsers, describe};
+pub(crate) use self::nfs::NfsMounts;
 use super::error::AttachError;
 use super::request::Selector;
 use super::select::devices_behind;
@@ -23,6 +24,7 @@ use crate::types::bus::Parent;
 /// users whom the selector allows the move to cut off.
 pub(crate) fn ensure_may_leave_host(
     host: &Host,
+    mounts: &NfsMounts,
     parent: &Parent,
     device: &Device,
     pod: Option<&Pod>,
@@ -36,7 +38,7 @@ pub(crate) fn ensure_may_leave_host(
         None => ensure_driver_can_move(host, device)?,
     }
 
-    let mut users = HostUsers::read(host, device)?;
+    let mut users = HostUsers::read(host, mounts, device)?;
     users
         .all
         .extend(used_interfaces::find(host, parent, device, pod)?);

@@ -4,29 +4,36 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
 
 use crate::error::Result;
-use crate::kernel::netlink::nldev::Device;
 use crate::resolve::Search;
 use crate::survey::Host;
+use crate::types::device::DeviceName;
 
 const PORT: u16 = 20049;
 
-/// The servers that the host reaches through this device.
-pub(super) fn servers_behind(host: &Host, device: &Device) -> Result<Vec<IpAddr>> {
-    let mut servers = Vec::new();
+/// Each server, after the name of a device through which the host reaches it.
+pub(crate) struct NfsMounts(Vec<(DeviceName, IpAddr)>);
 
-    for server in host.namespace.sysfs()?.nfs_servers_over_rdma()? {
-        // RDMA CM takes the device that has the source address, and so does this.
-        if let Some(source) = source_towards(server)
-            && let Some(link) = host.namespace.route()?.link_with_address(source)?
-        {
-            let link = host.namespace.with_bus(link)?;
-            let mappings = Search::new(&host.namespace, None).devices_of(&link)?;
-            if mappings.iter().any(|mapping| mapping.device == device.name) {
-                servers.push(server);
+impl NfsMounts {
+    pub fn read(host: &Host) -> Result<Self> {
+        let mut mounts = Vec::new();
+
+        for server in host.namespace.sysfs()?.nfs_servers_over_rdma()? {
+            // RDMA CM takes the device that has the source address, and so does this.
+            if let Some(source) = source_towards(server)
+                && let Some(link) = host.namespace.route()?.link_with_address(source)?
+            {
+                let link = host.namespace.with_bus(link)?;
+                let mappings = Search::new(&host.namespace, None).devices_of(&link)?;
+                mounts.extend(mappings.into_iter().map(|found| (found.device, server)));
             }
         }
+        Ok(Self(mounts))
     }
-    Ok(servers)
+
+    pub(super) fn servers_behind(&self, device: &DeviceName) -> impl Iterator<Item = IpAddr> {
+        let mounts = self.0.iter().filter(move |(name, _)| name == device);
+        mounts.map(|(_, server)| *server)
+    }
 }
 
 /// `None` if there is no route. Connecting a UDP socket sends nothing.

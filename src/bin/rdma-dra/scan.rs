@@ -40,18 +40,23 @@ pub fn read(node: &Node, selection: &[Pattern]) -> Result<Scan> {
     add_claimed(node, &mut scan)?;
 
     let host = Sysfs::open("/sys")?;
-    let devices = match node.inventory() {
+    let mut devices = match node.inventory() {
         Err(rdma_cni::Error::NoSubsystem) => return Ok(scan),
         inventory => inventory?.devices,
     };
     scan.is_shared = host.mode()? == NamespaceMode::Shared;
 
     let is_selected = |bus: &BusId| selection.iter().any(|pattern| pattern.fits_bus_id(bus));
-    for device in devices {
-        let Some(bus) = device.bus_id.clone().filter(is_selected) else {
+    devices.retain(|device| device.bus_id.as_ref().is_some_and(is_selected));
+
+    for (device, verdict) in devices.iter().zip(node.ensure_each_can_serve(&devices)?) {
+        let Some(bus) = device.bus_id.clone() else {
             continue;
         };
-        let mut scanned = read_device(node, &host, &device);
+        let mut scanned = read_device(node, &host, device);
+        scanned.obstacle = scanned
+            .obstacle
+            .or(verdict.err().map(|error| error.to_string()));
         match host.pci_place(&bus) {
             Ok(place) => scanned.place = place,
             Err(error) => scanned.obstacle = Some(error.to_string()),
@@ -76,13 +81,9 @@ fn add_claimed(node: &Node, scan: &mut Scan) -> Result<()> {
 }
 
 fn read_device(node: &Node, host: &Sysfs, device: &NodeDevice) -> Scanned {
-    let read = |device: &NodeDevice| (read_facts(host, device), node.ensure_can_serve(device));
-
-    let (facts, obstacle) = match node.read_device(device, read) {
-        Ok(Some((_, (Ok(facts), verdict)))) => {
-            (facts, verdict.err().map(|error| error.to_string()))
-        }
-        Ok(Some((_, (Err(error), _)))) | Err(error) => (None, Some(error.to_string())),
+    let (facts, obstacle) = match node.read_device(device, |device| read_facts(host, device)) {
+        Ok(Some((_, Ok(facts)))) => (facts, None),
+        Ok(Some((_, Err(error)))) | Err(error) => (None, Some(error.to_string())),
         Ok(None) => (None, Some("it has been removed".into())),
     };
     Scanned {
