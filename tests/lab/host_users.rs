@@ -42,7 +42,11 @@ keep_alive_tmo=120 >/dev/nvme-fabrics",
 /// Mounts a directory of this node's over `rxe0`, and ends the connection as five idle minutes
 /// would. The writes to the kernel's caches are those that mountd would make.
 fn mount_idle_nfs() -> Afterwards {
-    let unmount = Afterwards("umount -f /mnt/nfs; umount /proc/fs/nfsd /srv");
+    // Other tests unload rdma_cm, which rpcrdma needs. A transport lets go of that from a queue.
+    let unmount = Afterwards(
+        "umount -f /mnt/nfs; umount /proc/fs/nfsd /srv
+        timeout 30 sh -c 'until rmmod rpcrdma; do sleep 0.2; done'",
+    );
     sh(r#"modprobe -a nfsd rpcrdma nfsv4
         mkdir -p /srv /mnt/nfs
         mount -t tmpfs tmpfs /srv
