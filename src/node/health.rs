@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::{Availability, NodeDevice};
 use crate::error::Result;
-use crate::kernel::sysfs::{LinkLayer, PortState, Sysfs};
+use crate::kernel::sysfs::{DeviceInfo, LinkLayer, PortState, Sysfs};
 use crate::types::bus::BusId;
 use crate::types::device::{DeviceName, Guid};
 
@@ -17,6 +17,8 @@ pub struct Health {
     pub ports: BTreeMap<u32, PortHealth>,
     /// Whether its node GUID is all zeros or all ones, with which RDMA CM fails. EFA needs none.
     pub lacks_guid: bool,
+    /// The PF of a VF that has no link because that PF has none, or has not been brought up.
+    pub dark_physical_function: Option<BusId>,
 }
 
 /// A port's state, as it matters to a pod.
@@ -29,30 +31,44 @@ pub enum PortHealth {
     NotBroughtUp,
     /// It should be active, and is in this state.
     Down(PortState),
+    /// It carries only Ethernet, because RoCE is switched off.
+    NoRoce,
+    /// It is a port of a PF's switch. The PF's VFs carry the RDMA.
+    OfSwitch,
 }
 
 impl Health {
     /// A spare port without a cable does no harm, as long as one port serves.
     pub fn is_healthy(&self) -> bool {
-        !self.lacks_guid && !self.are_all_ports_down()
+        !self.lacks_guid && self.has_a_port_that_serves()
     }
 
-    fn are_all_ports_down(&self) -> bool {
-        let is_down = |port: &PortHealth| matches!(port, PortHealth::Down(_));
-        !self.ports.is_empty() && self.ports.values().all(is_down)
+    /// A device whose ports do not tell their states may well have one.
+    pub(crate) fn has_a_port_that_serves(&self) -> bool {
+        self.ports.is_empty() || self.has(PortHealth::Active) || self.has(PortHealth::NotBroughtUp)
+    }
+
+    fn has(&self, wanted: PortHealth) -> bool {
+        self.ports.values().any(|port| *port == wanted)
     }
 }
 
 /// Completes a sentence that starts with the device's name.
 impl fmt::Display for Health {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.are_all_ports_down() {
-            "has no link"
-        } else if self.lacks_guid {
-            "has no node GUID"
+        if self.is_healthy() {
+            f.write_str("is healthy")
+        } else if self.has_a_port_that_serves() {
+            f.write_str("has no node GUID")
+        } else if self.has(PortHealth::OfSwitch) {
+            f.write_str("is a PF in switchdev mode, where only its VFs have RoCE")
+        } else if self.has(PortHealth::NoRoce) {
+            f.write_str("has RoCE switched off")
+        } else if let Some(pf) = &self.dark_physical_function {
+            write!(f, "has no link, since its PF {pf} is down")
         } else {
-            "is healthy"
-        })
+            f.write_str("has no link")
+        }
     }
 }
 
@@ -65,40 +81,57 @@ impl NodeDevice {
             Availability::Free | Availability::Promised
         );
 
-        let mut ports = BTreeMap::new();
+        let mut health = Health {
+            ports: BTreeMap::new(),
+            lacks_guid: false,
+            dark_physical_function: None,
+        };
         let mut needs_guid = false;
         for port in own.ports(&self.name)? {
             needs_guid |= own.link_layer(&self.name, port)?.is_some();
-            let health = match own.port_state(&self.name, port)? {
+            let port_health = match own.port_state(&self.name, port)? {
                 None => continue,
-                Some(state) if state.is_active() => PortHealth::Active,
-                Some(_) if is_unused && is_down_by_design(host, &self.name, port)? => {
-                    PortHealth::NotBroughtUp
+                Some(_) if own.lacks_roce(&self.name, port)? => {
+                    if own.is_switchdev(&self.name)? {
+                        PortHealth::OfSwitch
+                    } else {
+                        PortHealth::NoRoce
+                    }
                 }
-                Some(state) => PortHealth::Down(state),
+                Some(state) if state.is_active() => PortHealth::Active,
+                Some(state) => {
+                    let info = own.device(&self.name)?;
+                    health.dark_physical_function = dark_physical_function(host, &info)?;
+                    let may_come_up = is_unused && health.dark_physical_function.is_none();
+                    if may_come_up && is_down_by_design(host, &self.name, &info, port)? {
+                        PortHealth::NotBroughtUp
+                    } else {
+                        PortHealth::Down(state)
+                    }
+                }
             };
-            ports.insert(port, health);
+            health.ports.insert(port, port_health);
         }
 
-        let lacks_guid = needs_guid && own.node_guid(&self.name)?.is_some_and(Guid::is_unset);
-        Ok(Health { ports, lacks_guid })
+        health.lacks_guid = needs_guid && own.node_guid(&self.name)?.is_some_and(Guid::is_unset);
+        Ok(health)
     }
 }
 
 /// For a port of the host's that is not active.
-fn is_down_by_design(host: &Sysfs, device: &DeviceName, port: u32) -> Result<bool> {
-    let info = host.device(device)?;
+fn is_down_by_design(
+    host: &Sysfs,
+    device: &DeviceName,
+    info: &DeviceInfo,
+    port: u32,
+) -> Result<bool> {
     // A switch has a port for every VF.
     if info.switchdev {
         return Ok(true);
     }
-
-    let is_brought_up = is_brought_up(host, device, port)?;
-    match info.physical_function {
-        // ib-sriov gives an InfiniBand VF its link, as sriov brings an Ethernet VF's interface up.
-        Some(pf) => Ok(is_brought_up != Some(true) && !has_lost_its_link(host, &pf)?),
-        None => Ok(is_brought_up == Some(false)),
-    }
+    // ib-sriov gives an InfiniBand VF its link, as sriov brings an Ethernet VF's interface up.
+    let is_a_vf = info.physical_function.is_some();
+    Ok(is_brought_up(host, device, port)?.map_or(is_a_vf, |is_up| !is_up))
 }
 
 /// `None` if the host has no Ethernet interface of the port.
@@ -122,20 +155,24 @@ fn is_brought_up(host: &Sysfs, device: &DeviceName, port: u32) -> Result<Option<
         .map_or(Ok(None), |name| host.interface_is_up(name))
 }
 
-/// A VF that is down can only be judged by its PF.
-fn has_lost_its_link(host: &Sysfs, pf: &BusId) -> Result<bool> {
-    let mut should_have_one = false;
+/// A VF's link follows its PF's, and no pod's network brings a PF up. The ports of a PF's switch say
+/// nothing of its uplink.
+fn dark_physical_function(host: &Sysfs, info: &DeviceInfo) -> Result<Option<BusId>> {
+    let Some(pf) = &info.physical_function else {
+        return Ok(None);
+    };
+
+    let mut is_seen_down = false;
     for device in host.devices_of_bus(pf)? {
         for port in host.ports_unless_gone(&device)? {
             if host
                 .port_state(&device, port)?
                 .is_none_or(PortState::is_active)
             {
-                return Ok(false);
+                return Ok(None);
             }
-            should_have_one |=
-                !host.is_switchdev(&device)? && is_brought_up(host, &device, port)? != Some(false);
+            is_seen_down |= !host.is_switchdev(&device)?;
         }
     }
-    Ok(should_have_one)
+    Ok(is_seen_down.then(|| pf.clone()))
 }

@@ -294,7 +294,13 @@ fn doctor_and_the_metric_agree_on_health_also_in_a_pod_and_for_a_vf_whose_pf_is_
             "value",
         )
     };
-    assert_eq!(healthy(), [1; 5]);
+    // No pod's network would bring the PF up.
+    assert_eq!(healthy(), [1, 1, 1, 0, 1]);
+    assert_only(
+        "ports",
+        "warn",
+        &["mlx5_3/1", &format!("its PF {}", pci(15))],
+    );
 
     let pod = Pod::new("a");
     ip("link set pf up");
@@ -311,11 +317,7 @@ fn doctor_and_the_metric_agree_on_health_also_in_a_pod_and_for_a_vf_whose_pf_is_
     assert_only(
         "ports",
         "fail",
-        &[
-            "mlx5_2/1 (DOWN) of team/a",
-            "mlx5_3/1 (DOWN)",
-            "pf/1 (DOWN)",
-        ],
+        &["mlx5_2/1 (DOWN) of team/a", "mlx5_3/1 (DOWN", "pf/1 (DOWN)"],
     );
 }
 

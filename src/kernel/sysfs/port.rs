@@ -190,6 +190,15 @@ impl Sysfs {
         Ok(is_ethernet && self.node_type(device)?.as_deref() != Some("RNIC"))
     }
 
+    /// Whether a port would be RoCE, but has a GID table without a slot. A copied tree can lack the table.
+    pub(crate) fn lacks_roce(&self, device: &DeviceName, port: u32) -> Result<bool> {
+        Ok(!self.has_gid_slot(device, port, 0)?
+            && self
+                .tree
+                .exists(&format!("{}/gids", port_directory(device, port)))?
+            && self.is_roce(device, port)?)
+    }
+
     pub(super) fn existing_port(&self, device: &DeviceName, port: u32) -> Result<String> {
         let directory = port_directory(device, port);
         if self.tree.exists(&directory)? {

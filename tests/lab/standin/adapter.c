@@ -61,7 +61,7 @@ static struct adapter *adapter_alloc(const struct spec *spec, struct device *par
 
 	ib = &adapter->ib;
 	ib->dev.parent = parent;
-	ib->node_type = RDMA_NODE_IB_CA;
+	ib->node_type = spec->iwarp ? RDMA_NODE_RNIC : RDMA_NODE_IB_CA;
 	ib->node_guid = spec->zero_guid ? 0 : port_guid(adapter, 0);
 	if (spec->ones_guid)
 		ib->node_guid = cpu_to_be64(U64_MAX);

@@ -29,7 +29,8 @@ static int parse(char *line, struct spec *spec)
 		      NUMBER(driver_qp) || NUMBER(slow) || NUMBER(slow_gids) || NUMBER(stalls) ||
 		      NUMBER(orphan) || NUMBER(managed) || NUMBER(nvswitch) || TEXT(vpd) || NUMBER(rss_qp) ||
 		      NUMBER(ones_guid) || NUMBER(no_verbs) || NUMBER(no_carrier) || NUMBER(deaf_tc) ||
-		      NUMBER(sticky_tc) || NUMBER(link_ms) || NUMBER(wild_counters)))
+		      NUMBER(sticky_tc) || NUMBER(link_ms) || NUMBER(wild_counters) ||
+		      NUMBER(iwarp) || NUMBER(no_roce)))
 			return -EINVAL;
 	}
 	if (spec->netdev[0] && (spec->infiniband || spec->efa))

@@ -32,8 +32,10 @@ static int query_port(struct ib_device *ib, port_t port, struct ib_port_attr *at
 	attr->active_width = IB_WIDTH_4X;
 	attr->active_speed = IB_SPEED_EDR;
 	attr->gid_tbl_len = is_roce(ib) ? 255 : 8;
-	if (to_adapter(ib)->spec.switchdev)
+	if (to_adapter(ib)->spec.switchdev || to_adapter(ib)->spec.no_roce)
 		attr->gid_tbl_len = 0;
+	if (to_adapter(ib)->spec.iwarp)
+		attr->gid_tbl_len = 1;
 	attr->lid = is_roce(ib) ? 0 : 0x10 + port;
 	attr->pkey_tbl_len = 1;
 	attr->ip_gids = is_roce(ib);
@@ -57,8 +59,10 @@ static u32 capabilities(struct ib_device *ib)
 #endif
 	if (to_adapter(ib)->spec.efa)
 		return 0;
-	if (to_adapter(ib)->spec.switchdev)
+	if (to_adapter(ib)->spec.switchdev || to_adapter(ib)->spec.no_roce)
 		return RDMA_CORE_PORT_RAW_PACKET;
+	if (to_adapter(ib)->spec.iwarp)
+		return RDMA_CORE_CAP_PROT_IWARP;
 	if (to_adapter(ib)->spec.managed)
 		return RDMA_CORE_PORT_IBA_IB;
 	if (to_adapter(ib)->spec.infiniband)

@@ -23,6 +23,8 @@ struct spec {
 	char vpd[16];		/* a field in the function's vital product data */
 	int switchdev;		/* a PF with a port for its own vport, for each VF's, and last its uplink */
 	int efa;		/* its ports have no protocol, and it cannot move */
+	int iwarp;		/* an RNIC, whose GID is its MAC address */
+	int no_roce;		/* as with enable_roce=false, its Ethernet ports have no GID table */
 	int immovable;
 	int zero_guid;
 	int ones_guid;

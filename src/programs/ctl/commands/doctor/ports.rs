@@ -8,7 +8,8 @@ use crate::{Inventory, NodeDevice, PortHealth};
 
 pub(super) const PORTS: Check = Check {
     name: "ports",
-    remedy: "check the cable and, on InfiniBand, the subnet manager; in a pod, bring the interface up",
+    remedy: "check the cable and, on InfiniBand, the subnet manager. Bring a VF's PF up, and in a pod \
+             the interface. devlink's enable_roce switches RoCE on",
 };
 
 pub(super) fn check(inventory: &Inventory, devices: &[(NodeDevice, Hardware)]) -> Finding {
@@ -29,16 +30,26 @@ pub(super) fn check(inventory: &Inventory, devices: &[(NodeDevice, Hardware)]) -
     for (device, hardware) in devices.iter().filter(|(device, _)| !device.stranded) {
         for (port, health) in &hardware.health.ports {
             let name = format!("{}/{port}", device.host_name);
-            match health {
-                PortHealth::Down(state) if device.availability() == Availability::Free => {
-                    down.push(format!("{name} ({state})"))
+            let fault = match (health, &hardware.health.dark_physical_function) {
+                (PortHealth::Down(state), Some(pf)) => format!("{state}, as is its PF {pf}"),
+                (PortHealth::Down(state), None) => state.to_string(),
+                (PortHealth::NoRoce, _) => "RoCE is switched off".into(),
+                (PortHealth::NotBroughtUp, _) => {
+                    not_brought_up.push(name);
+                    continue;
                 }
-                PortHealth::Down(state) => {
-                    down.push(format!("{name} ({state}) of {}", users_of(device)));
-                    a_pods_is_down = true;
+                (PortHealth::OfSwitch, _) => continue,
+                (PortHealth::Active, _) => {
+                    any_is_active = true;
+                    continue;
                 }
-                PortHealth::NotBroughtUp => not_brought_up.push(name),
-                _ => any_is_active = true,
+            };
+
+            if device.availability() == Availability::Free {
+                down.push(format!("{name} ({fault})"));
+            } else {
+                down.push(format!("{name} ({fault}) of {}", users_of(device)));
+                a_pods_is_down = true;
             }
         }
     }
