@@ -79,11 +79,11 @@ impl Node {
     }
 
     /// Who would lose a device of the host's if it moved, in words: kernel modules, a fabric's
-    /// manager, and each process that has it open. It is `None` if nobody would.
+    /// manager, IPoIB interfaces that are in use, and each process that has it open. It is `None` if nobody would.
     pub fn users_on_host(&self, index: DeviceIndex) -> Result<Option<String>> {
         let host = Host::open()?;
         match host.namespace.netlink()?.device(index)? {
-            Some(device) => attach::guard::host_users::in_words(&host, &device),
+            Some(device) => attach::guard::users_in_words(&host, &device),
             None => Err(Error::NoDevice(format!("with index {index}"))),
         }
     }

@@ -6,10 +6,13 @@ use std::net::IpAddr;
 
 use super::nfs::NfsMounts;
 use crate::error::{Error, Result};
-use crate::kernel::netlink::nldev::{CmId, CmState, Device, Owner, QpState, QpType, QueuePair};
+use crate::kernel::netlink::nldev::{
+    CmId, CmState, Device, Netlink, Owner, QpState, QpType, QueuePair,
+};
 use crate::kernel::sysfs::Managed;
 use crate::survey::Host;
 use crate::text::printable;
+use crate::types::device::DeviceIndex;
 
 /// The modules of Lustre and BeeGFS, which ignore the kernel's request to let go of a device. A move
 /// waits for that.
@@ -159,26 +162,25 @@ impl fmt::Display for HostUser {
     }
 }
 
-/// The processes that have a device open, if it is known that some have.
-pub(super) fn openers(host: &Host, device: &Device) -> Result<BTreeSet<HostUser>> {
-    let owners = host.namespace.netlink()?.openers(device.index)?;
+/// The processes that have a device open. An old kernel only counts them.
+pub(crate) fn openers_of(netlink: &Netlink, device: DeviceIndex) -> Result<BTreeSet<HostUser>> {
+    if netlink
+        .resource_counts(device)?
+        .get("ctx")
+        .is_none_or(|count| *count == 0)
+    {
+        return Ok(BTreeSet::new());
+    }
+
+    let owners = netlink.openers(device)?;
     if owners.is_empty() {
         return Ok([HostUser::unnamed_process()].into());
     }
     Ok(owners.iter().map(HostUser::of).collect())
 }
 
-/// Everybody on the host who would lose the device in a move, in words, if anybody would.
-pub(crate) fn in_words(host: &Host, device: &Device) -> Result<Option<String>> {
-    let mut users = HostUsers::read(host, &NfsMounts::read(host)?, device)?;
-    if users.has_open_files {
-        users.all.append(&mut openers(host, device)?);
-    }
-    Ok((!users.all.is_empty()).then(|| describe(&users.all)))
-}
-
 /// Lists users for a message.
-pub(super) fn describe(users: &BTreeSet<HostUser>) -> String {
+pub(crate) fn describe(users: &BTreeSet<HostUser>) -> String {
     let mut words: Vec<String> = users
         .iter()
         .take(MAX_NAMED)

@@ -2,7 +2,7 @@
 
 use log::debug;
 
-use super::host_users::{self, HostUsers, describe};
+use super::host_users::{HostUsers, describe, openers_of};
 use crate::error::Result;
 use crate::kernel::netlink::nldev::Device;
 use crate::survey::Host;
@@ -13,7 +13,8 @@ pub(crate) fn warnings(host: &Host, device: &Device, users: &HostUsers) -> Resul
 
     let mut losses = vec![("these users were cut off", describe(&users.all))];
     if users.has_open_files {
-        let processes = describe(&(&host_users::openers(host, device)? - &users.all));
+        let openers = openers_of(host.namespace.netlink()?, device.index)?;
+        let processes = describe(&(&openers - &users.all));
         losses.push(("these processes have lost it", processes));
     }
     if device.last_port > 1 {

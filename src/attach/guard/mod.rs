@@ -112,3 +112,18 @@ fn ensure_pod_keeps_its_interfaces(
     }
     Ok(())
 }
+
+/// Everybody who would lose the device in a move, in words, if anybody would.
+pub(crate) fn users_in_words(host: &Host, device: &Device) -> Result<Option<String>, Error> {
+    let parent = host.namespace.sysfs()?.parent_of(&device.name)?;
+    let mut users = HostUsers::read(host, &NfsMounts::read(host)?, device)?;
+
+    users
+        .all
+        .extend(used_interfaces::find(host, &parent, device, None)?);
+    users.all.extend(host_users::openers_of(
+        host.namespace.netlink()?,
+        device.index,
+    )?);
+    Ok((!users.all.is_empty()).then(|| describe(&users.all)))
+}
