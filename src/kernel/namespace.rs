@@ -233,18 +233,21 @@ impl Namespace {
         Ok(links)
     }
 
-    /// A path to another namespace that has an interface which `fits`. This enters each one that has
-    /// a process or a mount.
-    pub(crate) fn find_other_with(&self, fits: impl Fn(&Link) -> bool) -> Result<Option<PathBuf>> {
+    /// An interface of another namespace that `fits`, after a path to that namespace. This enters each
+    /// one that has a process or a mount.
+    pub(crate) fn find_in_others(
+        &self,
+        fits: impl Fn(&Link) -> bool,
+    ) -> Result<Option<(PathBuf, Link)>> {
         let mut paths = search::all()?;
         paths.remove(&self.netns()?.inode());
 
         for path in paths.into_values() {
             // A namespace can end at any moment.
             if let Ok(netns) = Netns::open(&path)
-                && Self::of(netns).route()?.links()?.iter().any(&fits)
+                && let Some(link) = Self::of(netns).route()?.links()?.into_iter().find(&fits)
             {
-                return Ok(Some(path));
+                return Ok(Some((path, link)));
             }
         }
         Ok(None)

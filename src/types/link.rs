@@ -12,6 +12,8 @@ pub(crate) struct Link {
     pub name: String,
     /// `veth`, `macvlan`, `bond` and so on. Hardware has none.
     pub kind: Option<String>,
+    /// The kernel's number for the mode of an ipvlan or an ipvtap.
+    pub ipvlan_mode: Option<u16>,
     pub is_up: bool,
     pub is_ipoib: bool,
     pub address: Vec<u8>,

@@ -62,10 +62,9 @@ fn a_bundle_and_a_report_have_the_drivers_version() {
     assert_eq!(versions["has_vendors_ib_core"], true);
     assert_eq!(versions["mlx5_core"], version);
 
-    // The stand-in has no provider library, so this finds none of the programs that send traffic.
     let report = format!("{SCRATCH}/report.md");
     run(&format!(
-        "env PATH=/usr/local/bin rdmactl verify mlx5_0 --report {report}"
+        "rdmactl verify mlx5_0 --no-traffic --report {report}"
     ));
     assert_has(&read(&report), &[&version, "| gid | passed |"]);
 }

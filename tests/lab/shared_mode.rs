@@ -542,21 +542,3 @@ fn each_resource_belongs_to_the_pod_of_its_process() {
         ],
     );
 }
-
-#[test]
-#[ignore = "not on nvidia: verify cannot send from an interface that stays on the host"]
-fn verify_runs_the_steps_that_move_nothing() {
-    fresh_node(0);
-    add_soft_roce();
-    let sharer = Pod::new("a")
-        .call(passing())
-        .with(json!({"rdmaDevice": "rxe0"}));
-    sharer.add().ok();
-
-    let report = rdmactl("verify --all");
-
-    let moving = ["isolation", "settings", "dead_namespace"];
-    assert_eq!(steps_that("not_tested", &report), moving, "{report}");
-    sharer.del().ok();
-    assert_clean(&["rxe0"]);
-}

@@ -100,5 +100,6 @@ fn pod_with_a_partition(host: &Host, device: &Device, on_host: &[Link]) -> Resul
     }
 
     let is_a_partition = |link: &Link| on_host.iter().any(|port| link.is_on_port(port));
-    host.namespace.find_other_with(is_a_partition)
+    let found = host.namespace.find_in_others(is_a_partition)?;
+    Ok(found.map(|(path, _)| path))
 }

@@ -17,6 +17,10 @@ impl Key {
         DefaultNla::new(self.0, vec![value])
     }
 
+    pub fn bytes(self, value: impl Into<Vec<u8>>) -> DefaultNla {
+        DefaultNla::new(self.0, value.into())
+    }
+
     pub fn text(self, value: &str) -> DefaultNla {
         DefaultNla::new(self.0, [value.as_bytes(), &[0]].concat())
     }
@@ -49,7 +53,7 @@ macro_rules! integers {
         }
     )*};
 }
-integers!(u8, u32, u64);
+integers!(u8, u16, u32, u64);
 
 impl AttrValue<'_> for String {
     fn decode(bytes: &[u8]) -> Option<Self> {

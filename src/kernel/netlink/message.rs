@@ -3,7 +3,7 @@
 use std::io;
 
 use netlink_packet_core::{
-    DefaultMessage, Emitable, NLM_F_ACK, NLM_F_APPEND, NLM_F_CREATE, NLM_F_DUMP, NLM_F_DUMP_INTR,
+    DefaultMessage, Emitable, NLM_F_ACK, NLM_F_CREATE, NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_EXCL,
     NLM_F_REQUEST, NetlinkHeader, NetlinkMessage, NetlinkPayload,
 };
 
@@ -14,7 +14,7 @@ use super::attr::malformed;
 pub(crate) enum Expect {
     Reply,
     Ack,
-    /// An acknowledgement too, of a request that adds something, such as an address.
+    /// An acknowledgement too, of a request that adds something new, such as an address.
     #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     Creation,
     Dump,
@@ -26,7 +26,7 @@ pub(super) fn encode(kind: u16, expect: Expect, sequence: u32, body: &[u8]) -> i
     header.flags = match expect {
         Expect::Reply => NLM_F_REQUEST,
         Expect::Ack => NLM_F_REQUEST | NLM_F_ACK,
-        Expect::Creation => NLM_F_REQUEST | NLM_F_ACK | NLM_F_CREATE | NLM_F_APPEND,
+        Expect::Creation => NLM_F_REQUEST | NLM_F_ACK | NLM_F_CREATE | NLM_F_EXCL,
         Expect::Dump => NLM_F_REQUEST | NLM_F_DUMP,
     };
     let payload = NetlinkPayload::InnerMessage(DefaultMessage::new(kind, body.to_vec()));

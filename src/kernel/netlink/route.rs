@@ -19,17 +19,19 @@ use crate::error::{Error, Result};
 use crate::kernel::netns::Netns;
 use crate::types::link::{Address, Link};
 
-pub(crate) const ADDRESS: Key = Key(1, "IFLA_ADDRESS");
-const IFNAME: Key = Key(3, "IFLA_IFNAME");
-const LINK: Key = Key(5, "IFLA_LINK");
+const ADDRESS: Key = Key(1, "IFLA_ADDRESS");
+pub(crate) const IFNAME: Key = Key(3, "IFLA_IFNAME");
+pub(crate) const LINK: Key = Key(5, "IFLA_LINK");
 const MASTER: Key = Key(10, "IFLA_MASTER");
-const LINKINFO: Key = Key(18, "IFLA_LINKINFO");
-const NET_NS_FD: Key = Key(28, "IFLA_NET_NS_FD");
+pub(crate) const LINKINFO: Key = Key(18, "IFLA_LINKINFO");
+pub(crate) const NET_NS_FD: Key = Key(28, "IFLA_NET_NS_FD");
 const EXT_MASK: Key = Key(29, "IFLA_EXT_MASK");
 const LINK_NETNSID: Key = Key(37, "IFLA_LINK_NETNSID");
 const PHYS_PORT_NAME: Key = Key(38, "IFLA_PHYS_PORT_NAME");
 const PARENT_DEV_NAME: Key = Key(56, "IFLA_PARENT_DEV_NAME");
-const INFO_KIND: Key = Key(1, "IFLA_INFO_KIND");
+pub(crate) const INFO_KIND: Key = Key(1, "IFLA_INFO_KIND");
+pub(crate) const INFO_DATA: Key = Key(2, "IFLA_INFO_DATA");
+pub(crate) const IPVLAN_MODE: Key = Key(1, "IFLA_IPVLAN_MODE");
 const IFA_ADDRESS: Key = Key(1, "IFA_ADDRESS");
 pub(crate) const IFA_LOCAL: Key = Key(2, "IFA_LOCAL");
 const NETNSA_NSID: Key = Key(1, "NETNSA_NSID");
@@ -155,16 +157,10 @@ impl Route {
     /// Sets an interface's hardware address to what it is. The kernel takes that for a change.
     pub fn set_same_address(&self, link: &Link) -> Result<()> {
         let purpose = format!("set the MAC address of interface {} again", link.name);
-        let address = DefaultNla::new(ADDRESS.0, link.address.clone());
-        self.change(&purpose, link, &[address])
+        self.change(&purpose, link, &[ADDRESS.bytes(link.address.clone())])
     }
 
-    pub(crate) fn change(
-        &self,
-        purpose: &str,
-        link: &Link,
-        attributes: &[DefaultNla],
-    ) -> Result<()> {
+    fn change(&self, purpose: &str, link: &Link, attributes: &[DefaultNla]) -> Result<()> {
         let request = body(&link_header(link.index), attributes);
         self.request(purpose, RTM_SETLINK, Expect::Ack, request, |_| Ok(()))?;
         Ok(())
@@ -221,10 +217,16 @@ pub(super) fn decode_link(payload: &[u8]) -> io::Result<Link> {
     let index = u32::from_ne_bytes([i0, i1, i2, i3]);
     let flags = i32::from_ne_bytes([f0, f1, f2, f3]);
 
-    let kind = match attrs.optional::<Attrs<'_>>(LINKINFO)? {
-        Some(info) => info.optional(INFO_KIND)?,
-        None => None,
-    };
+    let mut kind: Option<String> = None;
+    let mut ipvlan_mode = None;
+    if let Some(info) = attrs.optional::<Attrs<'_>>(LINKINFO)? {
+        kind = info.optional(INFO_KIND)?;
+        if matches!(kind.as_deref(), Some("ipvlan" | "ipvtap")) {
+            ipvlan_mode = info
+                .required::<Attrs<'_>>(INFO_DATA)?
+                .optional(IPVLAN_MODE)?;
+        }
+    }
     let address: Option<&[u8]> = attrs.optional(ADDRESS)?;
     let parent: Option<String> = attrs.optional(PARENT_DEV_NAME)?;
 
@@ -232,6 +234,7 @@ pub(super) fn decode_link(payload: &[u8]) -> io::Result<Link> {
         index,
         name: attrs.required(IFNAME)?,
         kind,
+        ipvlan_mode,
         is_up: flags & nix::libc::IFF_UP != 0,
         is_ipoib: hardware_type == ARPHRD_INFINIBAND,
         address: address.unwrap_or_default().to_vec(),
@@ -244,7 +247,7 @@ pub(super) fn decode_link(payload: &[u8]) -> io::Result<Link> {
 }
 
 /// The interface's index and the address, unless it is of another family than IP.
-pub(crate) fn decode_address(payload: &[u8]) -> io::Result<Option<(u32, Address)>> {
+pub(super) fn decode_address(payload: &[u8]) -> io::Result<Option<(u32, Address)>> {
     // An `ifaddrmsg` holds the family, the prefix length, the flags, the scope and the index.
     let ([_, _, flags, scope, index @ ..], attrs) = split::<8>(payload)?;
 

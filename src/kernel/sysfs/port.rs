@@ -167,11 +167,12 @@ impl Sysfs {
         // Every namespace can have an interface of one name, so the address has to agree too.
         links.retain(|link| port.guid.is_some() && link.guid() == port.guid);
         // A partition's interface has its parent's GUID, and a longer name.
-        let Some(link) = links.iter().min_by_key(|link| link.name.len()) else {
-            return Ok(None);
-        };
+        let link = links.iter().min_by_key(|link| link.name.len());
+        link.map_or(Ok(None), |link| self.mtu_of(&link.name))
+    }
 
-        let text = self.attribute(&format!("class/net/{}", link.name), "mtu")?;
+    pub(crate) fn mtu_of(&self, interface: &str) -> Result<Option<u32>> {
+        let text = self.attribute(&format!("class/net/{interface}"), "mtu")?;
         Ok(text.and_then(|text| text.parse().ok()))
     }
 

@@ -4,42 +4,10 @@ use std::process::Child;
 
 use super::*;
 
-/// Gives an interface all that the host would lose with it.
-fn configure(interface: &str) {
-    sh(&format!(
-        "echo 2 >/proc/sys/net/ipv4/conf/{interface}/arp_ignore"
-    ));
-    let address = read(&format!("/sys/class/net/{interface}/address"));
-    ip(&format!(
-        "link set {interface} mtu 1400 txqueuelen 77 alias storage up; \
-         address add 203.0.113.1/24 dev {interface}; \
-         address add 2001:db8::1/64 dev {interface} nodad; \
-         address add fe80::77/64 dev {interface} nodad; \
-         link property add dev {interface} altname storage_network; \
-         neighbour add 203.0.113.9 lladdr {address} dev {interface}; \
-         route add 10.9.0.0/16 via 203.0.113.9 metric 7; \
-         route add 10.8.0.0/16 via 203.0.113.9 table 100; \
-         route add 2001:db8:9::/64 via 2001:db8::9"
-    ));
-}
-
-/// It leaves out the operational state, which the kernel sets up to a second later.
-fn configuration(interface: &str) -> String {
-    sh(&format!(
-        "cd /sys/class/net/{interface}; cat mtu ifalias flags tx_queue_len /proc/sys/net/ipv4/conf/{interface}/arp_ignore
-        ip -br address show {interface} scope global | tr -s ' ' | cut -d' ' -f3-
-        ip address show {interface} | grep -o -e 'fe80::77/64' -e 'altname .*'
-        ip neighbour show dev {interface} nud permanent
-        ip route show table all dev {interface} | grep via | sed 's/linkdown //'"
-    ))
-}
-
 /// Starts a test whose chain takes the host's interface, and returns while that is away.
-fn start_with_host_device() -> (Child, String) {
+fn start_with_host_device() -> Child {
     fresh_node(1);
     set_roce("mlx5_0", 1, "tos", "106");
-    configure("vf0");
-    let before = configuration("vf0");
 
     let ours = json!({"type": "rdma", "pciBusID": pci(0), "rdmaDeviceName": "rail", "rdmaQoS": {"dscp": 8}});
     let ipam = json!({"type": "host-local", "subnet": "198.51.100.0/24"});
@@ -47,14 +15,13 @@ fn start_with_host_device() -> (Child, String) {
     let pause = script_plugin(&format!(
         "touch {SCRATCH}/away; while [ -e {SCRATCH}/away ]; do sleep 0.1; done"
     ));
-    let tuning = json!({"type": "tuning", "allmulti": true});
-    let chain = network(json!([ours, host_device, tuning, pause]));
+    let chain = network(json!([ours, host_device, pause]));
 
-    let verify = start_with_input(&mut command(&format!("{WITHOUT_TOOLS} {chain}")), "");
+    let verify = start_with_input(&mut command(&format!("{NO_TRAFFIC} {chain}")), "");
     eventually("the interface is away", || {
         entries(SCRATCH).contains(&"away".into())
     });
-    (verify, before)
+    verify
 }
 
 fn signal_and_resume(verify: Child, signal: &str) -> Ran {
@@ -63,9 +30,15 @@ fn signal_and_resume(verify: Child, signal: &str) -> Ran {
     finish(verify)
 }
 
+fn await_interface() {
+    eventually("the interface is home", || {
+        entries("/sys/class/net").contains(&"vf0".into())
+    });
+}
+
 #[track_caller]
-fn assert_is_as(before: &str) {
-    assert_eq!(configuration("vf0"), before);
+fn assert_is_as_before() {
+    assert_has(&run("ip -br link show vf0"), &["DOWN"]);
     assert_clean(&["mlx5_0"]);
     assert_eq!(roce("mlx5_0", 1, "tos"), "106");
     assert_eq!(sh("find /var/lib/cni/networks -name '198*'"), "");
@@ -73,41 +46,33 @@ fn assert_is_as(before: &str) {
 
 #[test]
 #[ignore = "slow on 5.10"]
-fn an_ipoib_interface_gets_its_addresses_and_routes_back() {
+fn an_ipoib_interface_keeps_its_name() {
     fresh_node(0);
     add_adapter("infiniband");
-    configure("ib0");
-    sh("echo connected >/sys/class/net/ib0/mode");
-    let before = configuration("ib0");
+    ip("link set ib0 name ibs1");
 
-    let unasked = attempt(&format!("{WITHOUT_TOOLS} --all"));
-    assert_has(
-        &unasked.stderr,
-        &["mlx5_0 is left out", "ib0 has addresses"],
-    );
-    let ran = attempt(&format!("{WITHOUT_TOOLS} mlx5_0")).ok();
+    let ran = attempt(&format!("{NO_TRAFFIC} --all")).ok();
 
-    assert_has(&ran.stderr, &["ib0 is made anew", "lacks its addresses"]);
-    assert_eq!(configuration("ib0"), before);
-    assert_eq!(read("/sys/class/net/ib0/mode"), "connected");
+    assert_has(&ran.stderr, &["made anew", "ibs1"]);
+    run("ip link show ibs1");
 }
 
 #[test]
 #[ignore = "slow on 5.10"]
 fn after_ctrl_c() {
-    let (verify, before) = start_with_host_device();
+    let verify = start_with_host_device();
 
     let ran = signal_and_resume(verify, "INT");
 
     assert_eq!(ran.exit, Some(1));
     assert_has(&ran.stderr, &["interrupted"]);
-    assert_is_as(&before);
+    assert_is_as_before();
 }
 
 #[test]
 #[ignore = "slow on 5.10"]
 fn after_sigkill_and_gc() {
-    let (verify, before) = start_with_host_device();
+    let verify = start_with_host_device();
     assert_eq!(
         attempt("rdmactl gc").ok().stdout,
         "",
@@ -122,5 +87,45 @@ fn after_sigkill_and_gc() {
         &["rdma-cni-verify"],
     );
     assert_has(&attempt("rdmactl gc").ok().stderr, &["undid"]);
-    assert_is_as(&before);
+    assert_is_as_before();
+}
+
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
+fn gc_leaves_what_the_host_has_done_with_the_interface_since() {
+    fresh_node(0);
+    add_adapter("netdev=vf0 link_ms=20000");
+    let verify = Background::start(&format!("{NO_TRAFFIC} --all"));
+    eventually("the device is away", || devices().is_empty());
+    drop(verify);
+    await_interface();
+    ip("link set vf0 up; address add 203.0.113.1/24 dev vf0; route add default via 203.0.113.9");
+
+    run("rdmactl gc");
+
+    assert_has(&run("ip route"), &["default via 203.0.113.9"]);
+    assert_clean(&["mlx5_0"]);
+}
+
+/// sriov's DEL resets the VF, whoever has that now.
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
+fn a_killed_chains_del_waits_until_the_device_is_free_and_is_kept_until_it_succeeds() {
+    signal_and_resume(start_with_host_device(), "KILL");
+    await_interface();
+    let pod = Pod::new("a");
+    pod.take("vf0", "net1");
+
+    let waiting = attempt("rdmactl gc").ok();
+    assert!(!entries(SCRATCH).contains(&"dels".into()));
+    assert_has(&waiting.stderr, &["waits", "a pod has its interface"]);
+
+    pod.inside(|| ip("link set net1 netns 1 name vf0"));
+    fs::write(format!("{SCRATCH}/refuse"), "").unwrap();
+    assert_eq!(attempt("rdmactl gc").exit, Some(1));
+
+    fs::remove_file(format!("{SCRATCH}/refuse")).unwrap();
+    assert_has(&attempt("rdmactl gc").ok().stderr, &["undid"]);
+    assert_eq!(read(&format!("{SCRATCH}/dels")), "DEL\nDEL");
+    assert_is_as_before();
 }

@@ -23,7 +23,7 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
     context.need_kernel("gc")?;
     let node = context.node();
 
-    let mut errors = undo_killed_tests(args.dry_run);
+    let mut errors = undo_killed_tests(&node, args.dry_run);
 
     // Only a record knows its pod and its device, so they are read before any is removed.
     let by_path = |record: RecordedDevice| (record.record.clone(), record);

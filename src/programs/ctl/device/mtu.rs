@@ -75,7 +75,7 @@ fn mtu_in_sharer(device: &NodeDevice, port: &Port) -> crate::Result<Option<u32>>
 }
 
 /// Works it out as the drivers do: the largest of InfiniBand's sizes that fits into the interface's.
-fn roce_mtu(info: &DeviceInfo, interface_mtu: u32) -> Option<u32> {
+pub fn roce_mtu(info: &DeviceInfo, interface_mtu: u32) -> Option<u32> {
     // irdma and mana leave no room for the headers.
     let headers = match info.driver.as_deref() {
         Some("ice" | "i40e" | "idpf" | "mana") => 0,

@@ -28,15 +28,8 @@ pub struct Disguise {
     addresses: Addresses,
 }
 
-/// A message that stands alone, without its host, its pods and its addresses.
-pub fn disguised(message: &str) -> String {
-    let mut disguise = Disguise::for_host();
-    disguise.learn_from_message(message);
-    disguise.in_document(message)
-}
-
 impl Disguise {
-    fn for_host() -> Self {
+    pub fn for_host() -> Self {
         let mut disguise = Self::default();
         if let Ok(system) = uname() {
             let host = system.nodename().to_string_lossy();
@@ -115,6 +108,12 @@ impl Disguise {
         for name in after("/netns/") {
             self.names.learn("netns", name);
         }
+    }
+
+    /// A message that stands in no document.
+    pub fn in_message(&mut self, message: &str) -> String {
+        self.learn_from_message(message);
+        self.in_document(message)
     }
 
     pub fn apply_to_json(&mut self, value: &mut Value) {

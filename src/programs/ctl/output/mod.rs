@@ -65,6 +65,17 @@ pub fn list_cell(values: &[String], separator: &str) -> String {
     cell((!values.is_empty()).then(|| values.join(separator)))
 }
 
+/// A rate in bits a second, for people.
+pub fn rate_in_words(bits_per_second: u64) -> String {
+    let megabits = bits_per_second as f64 / 1e6;
+    let (number, unit) = if megabits < 1000.0 {
+        (megabits, "Mb/s")
+    } else {
+        (megabits / 1000.0, "Gb/s")
+    };
+    format!("{} {unit}", (number * 10.0).round() / 10.0)
+}
+
 /// Prints aligned columns under a header.
 pub fn table<R: IntoIterator<Item = String>>(
     header: impl IntoIterator<Item = impl ToString>,

@@ -85,13 +85,23 @@ impl Drop for Child {
 }
 
 impl Ended {
-    /// Why it failed, in its own last words.
+    /// Why it failed, in its own last words. The very last line often only says that it has.
     pub fn complaint(&self) -> String {
-        let lines = self.stdout.lines().chain(self.stderr.lines());
-        match lines.map(str::trim).rfind(|line| !line.is_empty()) {
-            Some(line) => format!("{line:.300}"),
-            None => format!("it ended with {}", self.status),
+        const MAX_LINES: usize = 4;
+
+        let text = if self.stderr.trim().is_empty() {
+            &self.stdout
+        } else {
+            &self.stderr
+        };
+        let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
+        let mut last = Vec::from_iter(lines.rev().take(MAX_LINES));
+        last.reverse();
+
+        if last.is_empty() {
+            return format!("it ended with {}", self.status);
         }
+        format!("{:.400}", last.join(", "))
     }
 }
 

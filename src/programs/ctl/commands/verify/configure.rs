@@ -1,63 +1,139 @@
-//! Sets an interface up.
+//! The requests of rtnetlink that only a test needs.
 
 use std::io;
 use std::net::Ipv4Addr;
+use std::os::fd::{AsFd, AsRawFd};
 
-use netlink_packet_core::DefaultNla;
-use nix::libc::{AF_INET, IFF_UP, RTM_NEWADDR, RTM_SETLINK};
+use nix::libc::{
+    AF_INET, IFF_UP, RTM_GETROUTE, RTM_NEWADDR, RTM_NEWLINK, RTM_SETLINK, RTPROT_KERNEL,
+};
 
 use crate::error::Result;
-use crate::kernel::netlink::attr::body;
+use crate::kernel::netlink::attr::{Key, body};
 use crate::kernel::netlink::message::Expect;
-use crate::kernel::netlink::route::{ADDRESS, IFA_LOCAL, Route};
+use crate::kernel::netlink::route::{
+    IFA_LOCAL, IFNAME, INFO_DATA, INFO_KIND, IPVLAN_MODE, LINK, LINKINFO, NET_NS_FD, Route,
+    link_header, split,
+};
+use crate::kernel::netns::Netns;
 use crate::types::link::Link;
 
-impl Route {
-    pub fn set_up(&self, link: &Link, is_up: bool) -> Result<()> {
-        let flags = if is_up { IFF_UP } else { 0 };
-        let header = [
-            [0; 4],
-            link.index.to_ne_bytes(),
-            flags.to_ne_bytes(),
-            IFF_UP.to_ne_bytes(),
-        ];
-        let purpose = format!("set interface {} up or down", link.name);
-        self.request(
-            &purpose,
-            RTM_SETLINK,
-            Expect::Ack,
-            Ok(header.concat()),
-            |_| Ok(()),
-        )?;
-        Ok(())
-    }
+const VETH_INFO_PEER: Key = Key(1, "VETH_INFO_PEER");
+const RTA_OIF: Key = Key(4, "RTA_OIF");
+const RTA_MULTIPATH: Key = Key(9, "RTA_MULTIPATH");
 
-    pub fn set_address(&self, link: &Link, address: &[u8]) -> Result<()> {
-        let purpose = format!("set the MAC address of interface {}", link.name);
-        self.change(
-            &purpose,
-            link,
-            &[DefaultNla::new(ADDRESS.0, address.into())],
+/// An interface to make. A lower interface is given by its index in the socket's namespace.
+pub(super) enum NewLink {
+    /// Its peer is made in the socket's namespace.
+    Veth,
+    Macvlan {
+        lower: u32,
+    },
+    Ipvlan {
+        lower: u32,
+        mode: u16,
+    },
+}
+
+impl NewLink {
+    fn request(&self, name: &str, into: &Netns) -> io::Result<Vec<u8>> {
+        let (kind, lower, data) = match *self {
+            Self::Veth => ("veth", None, Some(VETH_INFO_PEER.bytes(link_header(0)))),
+            Self::Macvlan { lower } => ("macvlan", Some(lower), None),
+            Self::Ipvlan { lower, mode } => (
+                "ipvlan",
+                Some(lower),
+                Some(IPVLAN_MODE.bytes(mode.to_ne_bytes())),
+            ),
+        };
+        let info = [
+            INFO_KIND.text(kind),
+            INFO_DATA.bytes(body(&[], data.as_slice())?),
+        ];
+
+        let mut attributes = vec![
+            IFNAME.text(name),
+            NET_NS_FD.number(into.as_fd().as_raw_fd().cast_unsigned()),
+            LINKINFO.bytes(body(&[], &info)?),
+        ];
+        attributes.extend(lower.map(|index| LINK.number(index)));
+        body(&link_header(0), &attributes)
+    }
+}
+
+impl Route {
+    pub(super) fn add_link(&self, link: &NewLink, name: &str, into: &Netns) -> Result<()> {
+        let purpose = "make the test's interface";
+        self.order(
+            purpose,
+            RTM_NEWLINK,
+            Expect::Creation,
+            link.request(name, into),
         )
     }
 
-    /// Adds an address in a subnet of 24 bits.
-    pub fn add_ipv4(&self, link: &Link, address: Ipv4Addr) -> Result<()> {
-        let family = u8::try_from(AF_INET).unwrap_or_default();
-        let header = [[family, 24, 0, 0], link.index.to_ne_bytes()].concat();
-        let local = DefaultNla::new(IFA_LOCAL.0, address.octets().into());
-        self.create(link, "an address", RTM_NEWADDR, body(&header, &[local]))
+    pub(super) fn set_up(&self, link: &Link) -> Result<()> {
+        // An `ifinfomsg` ends in the flags, and in which of them to change.
+        let flag = IFF_UP.to_ne_bytes();
+        let header = [[0; 4], link.index.to_ne_bytes(), flag, flag].concat();
+        let purpose = format!("set interface {} up", link.name);
+        self.order(&purpose, RTM_SETLINK, Expect::Ack, Ok(header))
     }
 
-    pub(super) fn create(
+    /// Adds an address in a subnet of 24 bits.
+    pub(super) fn add_ipv4(&self, link: &Link, address: Ipv4Addr) -> Result<()> {
+        let family = u8::try_from(AF_INET).unwrap_or_default();
+        let header = [[family, 24, 0, 0], link.index.to_ne_bytes()].concat();
+        let local = IFA_LOCAL.bytes(address.octets());
+        let purpose = format!("give interface {} an address", link.name);
+        self.order(
+            &purpose,
+            RTM_NEWADDR,
+            Expect::Creation,
+            body(&header, &[local]),
+        )
+    }
+
+    /// Whether a route of any table leads through an interface, besides those that the kernel makes.
+    pub(super) fn has_routes(&self, link: &Link) -> Result<bool> {
+        let request = Ok(vec![0; 12]);
+        let routes = self.request(
+            "list the routes",
+            RTM_GETROUTE,
+            Expect::Dump,
+            request,
+            decode_hops,
+        )?;
+        Ok(routes.concat().contains(&link.index))
+    }
+
+    fn order(
         &self,
-        link: &Link,
-        what: &str,
+        purpose: &str,
         kind: u16,
+        expect: Expect,
         request: io::Result<Vec<u8>>,
     ) -> Result<()> {
-        let purpose = format!("give interface {} {what}", link.name);
-        self.request(&purpose, kind, Expect::Creation, request, |_| Ok(()))?;
+        self.request(purpose, kind, expect, request, |_| Ok(()))?;
         Ok(())
     }
+}
+
+/// The interface of each of a route's next hops.
+fn decode_hops(payload: &[u8]) -> io::Result<Vec<u32>> {
+    // An `rtmsg` starts with the family, two prefix lengths, the TOS, the table and the protocol.
+    let ([_, _, _, _, _, protocol, ..], attrs) = split::<12>(payload)?;
+    if protocol == RTPROT_KERNEL {
+        return Ok(Vec::new());
+    }
+    let mut interfaces = Vec::from_iter(attrs.optional(RTA_OIF)?);
+
+    // Each `rtnexthop` holds its length, two bytes of flags and the interface.
+    let mut hops: &[u8] = attrs.optional(RTA_MULTIPATH)?.unwrap_or_default();
+    while let Some([a, b, _, _, index @ ..]) = hops.first_chunk::<8>() {
+        interfaces.push(u32::from_ne_bytes(*index));
+        let length = usize::from(u16::from_ne_bytes([*a, *b])).max(8);
+        hops = hops.get(length.next_multiple_of(4)..).unwrap_or_default();
+    }
+    Ok(interfaces)
 }

@@ -19,6 +19,8 @@ const REMEDY: &str =
 pub(super) struct Payload {
     pub sent: u64,
     pub received: u64,
+    /// What may have been under way when the program stopped counting.
+    pub unreported: u64,
     pub is_loopback: bool,
     /// Whether nobody else could use the port meanwhile.
     pub is_all_there_was: bool,
@@ -61,7 +63,12 @@ pub(super) fn compare(
             "the driver counts no traffic, or hides its counters from a pod",
         ));
     }
-    if payload.is_loopback && counts.iter().all(|count| count.counted == 0) {
+
+    // An adapter that does not count its loopback still counts management packets, and other pods'.
+    // A wrong unit would give a quarter.
+    let share = if payload.is_all_there_was { 8 } else { 1 };
+    let lacks_ours = |count: &Count| count.counted < count.expected.start() / share;
+    if payload.is_loopback && counts.iter().all(lacks_ours) {
         return Err(not_tested(
             "the adapter did not count its own loopback; test with --peer",
         ));
@@ -106,14 +113,16 @@ fn counts_between(before: &PortCounters, after: &PortCounters, payload: &Payload
     ];
 
     let mut counts = Vec::new();
+    let unreported = payload.unreported;
     for (words, payload, bytes, packets) in directions {
+        let most = payload.saturating_add(unreported);
         let (unit, counted, expected) = match (rise(bytes), rise(packets)) {
             _ if payload == 0 => continue,
-            (Some(bytes), _) => ("bytes", bytes, payload..=payload * 3 / 2),
+            (Some(bytes), _) => ("bytes", bytes, payload..=most.saturating_add(most / 2)),
             (None, Some(packets)) => (
                 "packets",
                 packets,
-                payload / PACKET_BYTES.end()..=2 * payload / PACKET_BYTES.start(),
+                payload / PACKET_BYTES.end()..=most / PACKET_BYTES.start() * 2,
             ),
             (None, None) => continue,
         };

@@ -1,40 +1,42 @@
 //! The steps that move nothing. They are the same in a test's namespace and in a real pod.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use super::peer::Meeting;
 use super::setting::Setting;
-use super::steps::{Outcome, Results, Step, failed, not_tested, progress};
+use super::steps::{Outcome, Results, Step, failed, unfit};
 use super::test_namespace::{Endpoint, TestNamespace};
 use super::traffic;
 use super::waiting::until;
-use crate::programs::ctl::output::cell;
+use crate::programs::ctl::device::guid;
+use crate::programs::ctl::device::mtu::roce_mtu;
+use crate::programs::ctl::output::{cell, rate_in_words};
 use crate::programs::ctl::system::child::Child;
-use crate::{CharDeviceKind, Guid, LinkLayer, Namespace, NodeDevice, Port, resolve};
+use crate::resolve::{self, Mapping};
+use crate::{CharDeviceKind, Guid, LinkLayer, Namespace, Port, PortState};
 
 const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) fn run(
     setting: &Setting<'_>,
     place: &TestNamespace<'_>,
-    device: &NodeDevice,
     meeting: &mut Meeting<'_>,
     results: &mut Results,
 ) {
     let is_open = results.note(Step::Open, place.enter(|| open(place)));
 
-    progress(device, "waiting for its port and its GID");
     let port = place.enter(|| active_port(place, setting.wait));
     results.note(
         Step::Port,
         port.as_ref().map(describe_port).map_err(Clone::clone),
     );
     let Ok(port) = port else {
-        return results.skip(
-            &[Step::Gid, Step::Traffic, Step::Counters],
-            "the port is not active",
-        );
+        let later = [Step::NodeGuid, Step::Gid, Step::Traffic, Step::Counters];
+        return results.skip(&later, "the port is not active");
     };
+    results.port_rate = port.bits_per_second;
+    results.note(Step::NodeGuid, node_guid(place, &port));
 
     let endpoint = place.enter(|| endpoint(place, port, setting.wait));
     results.note(
@@ -42,8 +44,7 @@ pub(super) fn run(
         endpoint.as_ref().map(describe_gid).map_err(Clone::clone),
     );
     if let (true, Ok(endpoint)) = (is_open, endpoint) {
-        progress(device, "traffic");
-        traffic::run(setting, place, device, &endpoint, meeting, results);
+        traffic::run(setting, place, &endpoint, meeting, results);
     }
 }
 
@@ -61,19 +62,18 @@ fn open(place: &TestNamespace<'_>) -> Outcome {
         Child::start(place.as_user().arg("open").arg(&file.path), "")?.finish(OPEN_TIMEOUT)?;
     if !ended.status.success() {
         let cause = ended.complaint().replace("rdmactl: ", "");
-        let remedy = match place.sandbox {
-            Some(_) => {
-                "check that /dev is the kernel's devtmpfs, and that no udev rule narrows the file's mode"
-            }
-            None => {
-                "a container gets the file from the NRI plugin, a device plugin or CDI: see `rdmactl doctor`"
-            }
+        let remedy = if place.is_a_real_pod {
+            "a container gets the file from the NRI plugin, a device plugin or CDI: see `rdmactl doctor`"
+        } else {
+            "check that /dev is the kernel's devtmpfs, and that no udev rule narrows the file's mode"
         };
         return Err(failed(format!("{path} cannot be opened: {cause}"), remedy));
     }
-    let who = place
-        .sandbox
-        .map_or("this container", |_| "an unprivileged process");
+    let who = if place.is_a_real_pod {
+        "this container"
+    } else {
+        "an unprivileged process"
+    };
     Ok(format!("{who} opens {path}"))
 }
 
@@ -86,93 +86,141 @@ fn active_port(place: &TestNamespace<'_>, timeout: Duration) -> Outcome<Port> {
         Ok::<_, crate::Error>(ports)
     };
 
-    if place.is_left_down {
-        return Err(not_tested(
-            "its interface has to stay on the host, and is down; bring it up",
-        ));
+    if let Some(port) = until(timeout, || Ok(read()?.into_iter().find(Port::is_active)))? {
+        return Ok(port);
     }
 
-    match until(timeout, || Ok(read()?.into_iter().find(Port::is_active)))? {
-        Some(port) => Ok(port),
-        None => {
-            let states = Vec::from_iter(read()?.iter().map(|port| cell(port.state)));
-            Err(failed(
-                format!(
-                    "the port is {} after {} s",
-                    states.join(" and "),
-                    timeout.as_secs()
-                ),
-                "check the cable, the switch and a VF's PF, and on InfiniBand the subnet manager",
-            ))
-        }
+    let ports = read()?;
+    let states = Vec::from_iter(ports.iter().map(|port| cell(port.state))).join(" and ");
+    let message = format!("its port is {states} after {} s", timeout.as_secs());
+    let remedy = "check the cable, the switch and a VF's PF, and on InfiniBand the subnet manager";
+
+    // Only now could we see that a PF has no cable. A VF's own PF has been seen to have a link.
+    let is_a_pf = namespace
+        .sysfs()?
+        .device(place.device)?
+        .physical_function
+        .is_none();
+    let is_dark = ports.iter().all(|port| port.state == Some(PortState::Down));
+    if is_a_pf && is_dark && !place.is_a_real_pod {
+        return Err(unfit(format!("it has no link: {message}"), remedy));
     }
+    Err(failed(message, remedy))
 }
 
 fn describe_port(port: &Port) -> String {
     match port.bits_per_second {
-        Some(rate) => format!(
-            "port {} is active, at {} Gb/s",
-            port.port,
-            rate as f64 / 1e9
-        ),
+        Some(rate) => format!("port {} is active, at {}", port.port, rate_in_words(rate)),
         None => format!("port {} is active", port.port),
+    }
+}
+
+/// Verbs work without one, so the traffic would not show this.
+fn node_guid(place: &TestNamespace<'_>, port: &Port) -> Outcome {
+    let is_unset = place
+        .counters
+        .node_guid(place.device)?
+        .is_some_and(Guid::is_unset);
+    match port.link_layer {
+        Some(layer) if is_unset => Err(failed(
+            format!("it has a {}", guid::FAULT),
+            guid::remedy(layer),
+        )),
+        Some(_) => Ok("it has a node GUID".into()),
+        None => Ok("it needs no node GUID".into()),
     }
 }
 
 fn endpoint(place: &TestNamespace<'_>, port: Port, timeout: Duration) -> Outcome<Endpoint> {
     let namespace = Namespace::current();
-    if port.link_layer != Some(LinkLayer::Ethernet) {
-        if port.guid.is_none_or(Guid::is_unset) {
-            return Err(failed(
-                "the port has no GID",
-                "set the VF's port GUID, and rebind its driver",
-            ));
-        }
-        return Ok(Endpoint {
-            port,
-            gid: None,
-            address: None,
-        });
+    let is_ethernet = port.link_layer == Some(LinkLayer::Ethernet);
+    let mut endpoint = Endpoint {
+        is_iwarp: is_ethernet && !namespace.sysfs()?.is_roce(place.device, port.port)?,
+        port,
+        gid: None,
+        address: None,
+        mtu: None,
+    };
+
+    if endpoint.is_iwarp {
+        endpoint.address = address_of_port(&namespace, place, endpoint.port.port)?;
+    } else if is_ethernet {
+        // The kernel adds a GID from a queue.
+        let has_gid = until(timeout, || {
+            choose_gid(&namespace, place, &mut endpoint)?;
+            let is_enough =
+                endpoint.gid.is_some() && (endpoint.address.is_some() || !place.expects_address);
+            Ok(is_enough.then_some(()))
+        })?;
+        has_gid.ok_or_else(|| {
+            failed(
+                "the port has no RoCE v2 GID of its interface's address",
+                "see whether `rdmactl show` has a full GID table, and the kernel's log",
+            )
+        })?;
+    } else if endpoint.port.guid.is_none_or(Guid::is_unset) {
+        return Err(failed(
+            "the port has no GID",
+            "set the VF's port GUID, and rebind its driver",
+        ));
+    }
+    Ok(endpoint)
+}
+
+fn interfaces_on_port(
+    namespace: &Namespace,
+    place: &TestNamespace<'_>,
+    port: u32,
+) -> Outcome<Vec<Mapping>> {
+    let mut mappings = resolve::interfaces(namespace)?;
+    mappings.retain(|mapping| mapping.device == *place.device && mapping.port == Some(port));
+    Ok(mappings)
+}
+
+fn choose_gid(
+    namespace: &Namespace,
+    place: &TestNamespace<'_>,
+    endpoint: &mut Endpoint,
+) -> Outcome<()> {
+    let (sysfs, port) = (namespace.sysfs()?, endpoint.port.port);
+    let mappings = interfaces_on_port(namespace, place, port)?;
+    if mappings.is_empty() {
+        // Linux's own driver lets a pod send from the GID of an interface that is on the host.
+        endpoint.gid = resolve::best_gid(sysfs.gids(place.device, port)?);
+        return Ok(());
     }
 
-    // The kernel adds a GID from a queue.
-    let found = until(timeout, || {
-        let mappings = resolve::interfaces(&namespace)?;
-        let has_interface = mappings
-            .iter()
-            .any(|mapping| mapping.device == *place.device && mapping.port == Some(port.port));
-        if !has_interface {
-            // The port's interface is on the host.
-            let gid = resolve::best_gid(namespace.sysfs()?.gids(place.device, port.port)?);
-            return Ok(gid
-                .filter(|_| !place.expects_address)
-                .map(|gid| (gid, None)));
+    endpoint.gid = resolve::gid_of_port(namespace, &mappings, place.device, port)?;
+    if let Some(gid) = &endpoint.gid {
+        endpoint.address = (!gid.gid.is_unicast_link_local()).then(|| gid.gid.to_canonical());
+        if let Some(mtu) = sysfs.mtu_of(gid.interface.as_deref().unwrap_or_default())? {
+            endpoint.mtu = roce_mtu(&sysfs.device(place.device)?, mtu);
         }
-        let gid = resolve::gid_of_port(&namespace, &mappings, place.device, port.port)?;
-        let address = gid
-            .as_ref()
-            .map(|gid| gid.gid)
-            .filter(|address| !address.is_unicast_link_local());
-        Ok(gid
-            .filter(|_| address.is_some() || !place.expects_address)
-            .map(|gid| (gid, address)))
-    })?;
+    }
+    Ok(())
+}
 
-    let Some((gid, address)) = found else {
-        return Err(failed(
-            "the port has no RoCE v2 GID of its interface's address",
-            "see whether `rdmactl show` has a full GID table, and the kernel's log",
-        ));
-    };
-    Ok(Endpoint {
-        port,
-        gid: Some(gid),
-        address,
-    })
+fn address_of_port(
+    namespace: &Namespace,
+    place: &TestNamespace<'_>,
+    port: u32,
+) -> Outcome<Option<IpAddr>> {
+    for mapping in interfaces_on_port(namespace, place, port)? {
+        if let Some(link) = namespace.link(&mapping.interface.unwrap_or_default())? {
+            let mut addresses = namespace.route()?.addresses(link.index)?.into_iter();
+            if let Some(address) = addresses.find(|address| !address.has_local_scope) {
+                return Ok(Some(address.gid.to_canonical()));
+            }
+        }
+    }
+    Ok(None)
 }
 
 /// This names no address, since a report is meant to be published.
 fn describe_gid(endpoint: &Endpoint) -> String {
+    if endpoint.is_iwarp {
+        return "iWARP needs none".into();
+    }
     let Some(gid) = &endpoint.gid else {
         return "the port has its GID".into();
     };

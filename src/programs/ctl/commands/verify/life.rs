@@ -7,34 +7,32 @@ use std::time::{Duration, Instant, SystemTime};
 use serde_json::Value;
 
 use super::inside;
-use super::interface::SavedInterface;
+use super::interface::{self, Interface};
 use super::network::Network;
 use super::peer::Meeting;
-use super::plan::{TestPlan, test_address};
-use super::runtime::TestAttachment;
-use super::sandbox::Sandbox;
+use super::plan::{self, TestPlan};
+use super::runtime::{Call, TestAttachment};
+use super::sandbox::{Sandbox, ensure_dead_ones_are_cleaned_up};
 use super::setting::Setting;
 use super::state::{DeviceSettings, VerbsFiles};
-use super::steps::{Outcome, Results, Step, Times, failed, milliseconds, not_tested, progress};
+use super::steps::{Miss, Outcome, Results, Step, failed, milliseconds, not_tested, unfit};
 use super::test_namespace::TestNamespace;
-use super::undo::{Changes, UndoFile};
+use super::undo::UndoFile;
 use super::waiting::{despite_signals, is_interrupted};
-use crate::{Device, DeviceIndex, Namespace, NodeDevice, Sysfs};
+use crate::{Device, Namespace, NodeDevice, Sysfs};
 
 const SHARED: &str = "in shared mode nothing moves";
+const NESTED: &str = "the kernel would return the device to the machine around this node";
 /// The DSCP of most RoCE fabrics, and another for a device that has that one already.
 const DSCPS: [u8; 2] = [26, 24];
 
 struct Life<'a> {
     setting: &'a Setting<'a>,
     device: &'a NodeDevice,
-    index: DeviceIndex,
+    plan: TestPlan,
     before: DeviceSettings,
     verbs_before: VerbsFiles,
-    changes: Changes,
-    /// The address of the interface that we lend.
-    address: Option<Ipv4Addr>,
-    is_left_down: bool,
+    undo: UndoFile,
 }
 
 /// An error is about the test itself, and comes while nothing is changed.
@@ -44,12 +42,8 @@ pub(super) fn run(
     meeting: &mut Meeting<'_>,
     results: &mut Results,
 ) -> Outcome<()> {
-    let key = device
-        .bus_id
-        .as_ref()
-        .map_or(device.name.as_str(), |bus| bus.as_str());
-    let Some(mut undo) = UndoFile::claim(key)? else {
-        return Err(failed(
+    let Some(mut undo) = UndoFile::claim(&plan::key_of(device))? else {
+        return Err(unfit(
             "another rdmactl verify is testing it",
             "wait for that to end",
         ));
@@ -60,152 +54,170 @@ pub(super) fn run(
             "run `rdmactl gc`",
         ));
     }
+    if !setting.is_shared {
+        ensure_no_move_hangs(results)?;
+    }
 
-    // Other devices' tests may have taken minutes since the first look.
-    let plan = TestPlan::make(setting, device)?;
-    let mut life = Life::new(setting, device, plan, meeting)?;
-    undo.write(&life.changes)?;
+    let device = &plan::look_again(&setting.context.node(), device)?;
+    let mut life = Life {
+        setting,
+        device,
+        plan: TestPlan::make(setting, device)?,
+        before: DeviceSettings::read(&Namespace::current(), &device.name)?,
+        verbs_before: VerbsFiles::of_others(device)?,
+        undo,
+    };
+    let sandbox = Sandbox::new()?;
     results.note(Step::Free, Ok("nothing uses what the test takes".into()));
+
     if setting.is_shared {
         results.skip(
             &[Step::Isolation, Step::Settings, Step::DeadNamespace],
             SHARED,
         );
+    } else if setting.is_nested {
+        results.skip(&[Step::DeadNamespace], NESTED);
     }
 
-    let has_lived = life.with_del_in_time(meeting, results);
-    let mut restored = life.changes.restore_interfaces(setting.wait);
-    let mut last_step = Step::Del;
-
-    if setting.is_nested {
-        let reason = "the kernel would return the device to the machine around this node";
-        results.skip(&[Step::DeadNamespace], reason);
-    } else if has_lived && restored.is_ok() && !setting.is_shared && !is_interrupted() {
-        last_step = Step::DeadNamespace;
-        // Other plugins cannot undo all their changes without the namespace, so ours runs alone.
-        life.changes.attachment.network = own_network(
-            setting,
-            device,
-            life.index,
-            &life.before,
-            &life.changes.interfaces,
-        );
-        undo.write(&life.changes)?;
+    let has_lived = life.with_del_in_time(sandbox, meeting, results);
+    if has_lived && results.of(Step::DeadNamespace).is_none() && !is_interrupted() {
         let outcome = life.with_dead_namespace(results);
-        results.note(last_step, outcome);
-        restored = life.changes.restore_interfaces(setting.wait);
-    }
-
-    if let Err(miss) = restored.and_then(|()| Ok(undo.clear()?)) {
-        results.note(last_step, Err(miss));
+        results.note(Step::DeadNamespace, outcome);
     }
     Ok(())
 }
 
-/// Our plugin alone, with a name and a class that the device does not have yet.
-fn own_network(
-    setting: &Setting<'_>,
-    device: &NodeDevice,
-    index: DeviceIndex,
-    before: &DeviceSettings,
-    saved: &[SavedInterface],
-) -> Network {
-    let data_dir = setting.context.data_dir.as_deref();
-    if setting.is_shared {
-        return Network::of_test(device, "", None, data_dir, saved);
-    }
-
-    let is_new = |dscp: &u8| before.is_roce && before.type_of_service != Some(dscp << 2);
-    let dscp = DSCPS.into_iter().find(is_new);
-    Network::of_test(device, &format!("verify{index}"), dscp, data_dir, saved)
+fn ensure_no_move_hangs(results: &mut Results) -> Outcome<()> {
+    ensure_dead_ones_are_cleaned_up().inspect_err(|_| results.stops_the_run = true)
 }
 
-impl<'a> Life<'a> {
-    fn new(
-        setting: &'a Setting<'a>,
-        device: &'a NodeDevice,
-        plan: TestPlan,
-        meeting: &Meeting<'_>,
-    ) -> Outcome<Self> {
-        let index = device
-            .index
-            .ok_or_else(|| not_tested("it is out of reach"))?;
-        let before = DeviceSettings::read(&Namespace::current(), &device.name)?;
+/// The address of the test's own interface, from the range that is kept for benchmarks.
+fn test_address(meeting: &Meeting<'_>) -> Ipv4Addr {
+    let [.., subnet] = meeting.rail.to_be_bytes();
+    Ipv4Addr::new(198, 18, subnet, 1 + u8::from(meeting.is_client()))
+}
 
-        let network = match &setting.network {
-            Some(network) => network.allocated(device),
-            None => own_network(setting, device, index, &before, &plan.interfaces),
-        };
-        let lent = plan.interfaces.first().filter(|_| plan.lends_interface);
+impl Life<'_> {
+    /// Our plugin alone, with a name and a class that the device does not have yet.
+    fn own_network(&self) -> Network {
+        let data_dir = self.setting.context.data_dir.as_deref();
+        if self.setting.is_shared {
+            return Network::of_test(self.device, "", None, data_dir);
+        }
+
+        let is_new =
+            |dscp: &u8| self.before.is_roce && self.before.type_of_service != Some(dscp << 2);
+        let name = format!("verify{}", self.plan.index);
+        Network::of_test(self.device, &name, DSCPS.into_iter().find(is_new), data_dir)
+    }
+
+    /// If a chain takes the device's interface, that keeps its name, under which the kernel returns it.
+    fn attachment_to(&self, network: Network) -> TestAttachment {
+        let own_name = self.plan.links.first().map(|link| link.name.as_str());
+        let ifname = self
+            .plan
+            .interface
+            .as_ref()
+            .map(Interface::name)
+            .or(own_name);
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
 
-        Ok(Self {
-            setting,
-            device,
-            index,
-            before,
-            verbs_before: VerbsFiles::of_others(device)?,
-            address: lent.map(|_| test_address(meeting.rail, meeting.is_client())),
-            is_left_down: plan.is_left_down,
-            changes: Changes {
-                attachment: TestAttachment {
-                    network,
-                    cni_bin_dir: setting.cni_bin_dir.into(),
-                    container_id: format!("verify-{index}-{}", now.as_millis()),
-                    ifname: lent.map_or("net1".into(), |interface| interface.name.clone()),
-                    result: Value::Null,
-                },
-                interfaces: plan.interfaces,
-            },
-        })
+        TestAttachment {
+            network,
+            cni_bin_dir: self.setting.cni_bin_dir.into(),
+            container_id: format!("verify-{}-{}", self.plan.index, now.as_millis()),
+            ifname: ifname.unwrap_or("net1").into(),
+            result: Value::Null,
+        }
     }
 
     /// Returns whether ADD and DEL both did their work.
-    fn with_del_in_time(&mut self, meeting: &mut Meeting<'_>, results: &mut Results) -> bool {
-        progress(self.device, "ADD");
-        let sandbox = match Sandbox::new() {
-            Ok(sandbox) => sandbox,
-            Err(miss) => return results.note(Step::Add, Err(miss)),
-        };
+    fn with_del_in_time(
+        &mut self,
+        sandbox: Sandbox,
+        meeting: &mut Meeting<'_>,
+        results: &mut Results,
+    ) -> bool {
+        let network = self
+            .setting
+            .network
+            .as_ref()
+            .map(|network| network.allocated(self.device));
+        let mut attachment = self.attachment_to(network.unwrap_or_else(|| self.own_network()));
 
-        let added = self.add(&sandbox);
-        results.add = added.clone().unwrap_or_default();
-        if !results.note(Step::Add, added.map(describe)) {
-            // A runtime does the same, and a plugin that was never reached may well fail.
-            let _ = self.changes.attachment.del(Some(&sandbox.path));
+        let added = self
+            .give_interface(&sandbox, test_address(meeting))
+            .and_then(|()| self.add(&mut attachment, &sandbox));
+        if let Ok(call) = &added {
+            results.add = call.times;
+        }
+        if !results.note(Step::Add, added.map(|call| call.to_string())) {
+            // The namespace's death does the same, only later.
+            let _ = self.take_interface_back(&sandbox);
             return false;
         }
-        if let Err(miss) = self.look_inside(&sandbox, meeting, results) {
+        if let Err(miss) = self.look_inside(&attachment, &sandbox, meeting, results) {
             results.note(Step::Isolation, Err(miss));
         }
 
         // This looks while the namespace lives, since its death would return the device anyway.
-        progress(self.device, "DEL");
-        let deleted = self.changes.attachment.del(Some(&sandbox.path));
-        results.del = deleted.clone().unwrap_or_default();
-        let outcome = deleted.and_then(|times| {
-            self.ensure_is_as_before()?;
-            Ok(format!("{}; all is as before", describe(times)))
-        });
+        let deleted = self.del(&attachment, Some(&sandbox));
+        let outcome = self
+            .take_interface_back(&sandbox)
+            .and(deleted)
+            .and_then(|call| {
+                results.del = call.times;
+                self.ensure_is_as_before(&attachment)?;
+                Ok(format!("{call}; all is as before"))
+            });
         results.note(Step::Del, outcome)
     }
 
-    fn add(&mut self, sandbox: &Sandbox) -> Outcome<Times> {
-        if let (Some(interface), Some(address)) = (self.changes.interfaces.first(), self.address) {
-            interface.lend_to(&sandbox.namespace()?, address)?;
+    fn give_interface(&self, sandbox: &Sandbox, address: Ipv4Addr) -> Outcome<()> {
+        let Some(interface) = &self.plan.interface else {
+            return Ok(());
+        };
+        let remedy = "see the kernel's log, or test with your pods' own chain, through --network";
+        interface
+            .give_to(&sandbox.namespace()?, address)
+            .map_err(|error| failed(error, remedy))
+    }
+
+    fn take_interface_back(&self, sandbox: &Sandbox) -> Outcome<()> {
+        if let Some(interface) = &self.plan.interface {
+            interface.take_back(&sandbox.namespace()?)?;
         }
-        self.changes.attachment.result = Value::Null;
-        self.changes.attachment.add(&sandbox.path)
+        Ok(())
+    }
+
+    /// After a failure this sends the DEL, as a runtime does.
+    fn add(&mut self, attachment: &mut TestAttachment, sandbox: &Sandbox) -> Outcome<Call> {
+        self.undo.write(attachment)?;
+        let added = attachment.add(&sandbox.path);
+        self.undo.write(attachment)?;
+
+        if added.is_err() {
+            let _ = self.del(attachment, Some(sandbox));
+        }
+        added
+    }
+
+    /// A DEL that fails stays written down, for `rdmactl gc`.
+    fn del(&mut self, attachment: &TestAttachment, sandbox: Option<&Sandbox>) -> Outcome<Call> {
+        let call = attachment.del(sandbox.map(|sandbox| sandbox.path.as_path()))?;
+        self.undo.clear()?;
+        Ok(call)
     }
 
     fn look_inside(
         &self,
+        attachment: &TestAttachment,
         sandbox: &Sandbox,
         meeting: &mut Meeting<'_>,
         results: &mut Results,
     ) -> Outcome<()> {
         let pod = sandbox.namespace()?;
-        let Some(device) = pod.netlink()?.device(self.index)? else {
+        let Some(device) = pod.netlink()?.device(self.plan.index)? else {
             return Err(failed(
                 "ADD succeeded, but the namespace lacks the device",
                 WRONG_PLUGIN,
@@ -213,20 +225,19 @@ impl<'a> Life<'a> {
         };
         if !self.setting.is_shared {
             results.note(Step::Isolation, self.isolation(&pod, &device));
-            let network = &self.changes.attachment.network;
             let outcome = DeviceSettings::read(&pod, &device.name)
-                .and_then(|now| now.ensure_follow(network, &self.before));
+                .and_then(|now| now.ensure_follow(&attachment.network, &self.before));
             results.note(Step::Settings, outcome);
         }
 
-        let has_ips = self.changes.attachment.result.pointer("/ips/0").is_some();
+        let has_ips = attachment.result.pointer("/ips/0").is_some();
         let host_sysfs = Sysfs::open("/sys")?;
         let place = TestNamespace {
-            sandbox: Some(sandbox),
+            sandbox: (!self.plan.sends_from_host).then_some(sandbox),
+            is_a_real_pod: false,
             device: &device.name,
-            port: None,
-            expects_address: has_ips || self.address.is_some(),
-            is_left_down: self.is_left_down,
+            port: self.plan.port,
+            expects_address: has_ips || self.plan.interface.is_some(),
             // In shared mode the kernel shows counters only to the host.
             counters: if self.setting.is_shared {
                 &host_sysfs
@@ -234,7 +245,7 @@ impl<'a> Life<'a> {
                 pod.sysfs()?
             },
         };
-        inside::run(self.setting, &place, self.device, meeting, results);
+        inside::run(self.setting, &place, meeting, results);
         Ok(())
     }
 
@@ -255,22 +266,26 @@ impl<'a> Life<'a> {
         Ok("only the namespace has it, and no other uverbsN has changed".into())
     }
 
+    /// Other plugins cannot undo all their changes without the namespace, so ours runs alone.
     fn with_dead_namespace(&mut self, results: &mut Results) -> Outcome {
-        progress(self.device, "a namespace that dies before its DEL");
-        let sandbox = Sandbox::new()?;
-        if let Err(miss) = self.add(&sandbox) {
-            let _ = self.changes.attachment.del(Some(&sandbox.path));
-            return Err(miss);
+        ensure_no_move_hangs(results)?;
+        let device = plan::look_again(&self.setting.context.node(), self.device)?;
+        if let Err(Miss::Unfit { message, .. }) = plan::ensure_is_unused(self.setting, &device) {
+            return Err(not_tested(format!("by now {message}")));
         }
+
+        let sandbox = Sandbox::new()?;
+        let mut attachment = self.attachment_to(self.own_network());
+        self.add(&mut attachment, &sandbox)?;
 
         drop(sandbox);
         let returned = self.await_return();
-        let deleted = self.changes.attachment.del(None);
+        let deleted = self.del(&attachment, None);
         let took = returned?;
         results.return_time = Some(took);
 
         deleted?;
-        self.ensure_is_as_before()?;
+        self.ensure_is_as_before(&attachment)?;
         let took = milliseconds(took.as_secs_f64());
         Ok(format!("back after {took}; all is as before"))
     }
@@ -290,10 +305,10 @@ impl<'a> Life<'a> {
     }
 
     fn on_host(&self) -> crate::Result<Option<Device>> {
-        Namespace::current().netlink()?.device(self.index)
+        Namespace::current().netlink()?.device(self.plan.index)
     }
 
-    fn ensure_is_as_before(&self) -> Outcome<()> {
+    fn ensure_is_as_before(&self, attachment: &TestAttachment) -> Outcome<()> {
         let Some(device) = self.on_host()? else {
             return Err(failed(
                 "DEL succeeded, but the host lacks the device",
@@ -302,7 +317,7 @@ impl<'a> Life<'a> {
         };
         DeviceSettings::read(&Namespace::current(), &device.name)?.ensure_equal(&self.before)?;
 
-        let id = Some(&self.changes.attachment.container_id);
+        let id = Some(&attachment.container_id);
         let records = self.setting.context.node().records();
         if records
             .iter()
@@ -310,20 +325,29 @@ impl<'a> Life<'a> {
         {
             return Err(failed("DEL has left its record", "run `rdmactl gc`"));
         }
+        self.ensure_has_its_interfaces()?;
         self.verbs_before.ensure_are_unchanged(self.setting.wait)
+    }
+
+    /// udev may be about to name a new IPoIB interface, so this waits.
+    fn ensure_has_its_interfaces(&self) -> Outcome<()> {
+        let Some(bus) = &self.device.bus_id else {
+            return Ok(());
+        };
+        let host = Namespace::current();
+        let mut missing = Vec::from_iter(self.plan.links.iter().map(|link| link.name.as_str()));
+
+        let are_back = despite_signals(self.setting.wait, || {
+            let links = interface::all_on(&host, bus)?;
+            missing.retain(|name| links.iter().all(|link| link.name != *name));
+            Outcome::Ok(missing.is_empty().then_some(()))
+        })?;
+        are_back.ok_or_else(|| {
+            let message = format!("the host lacks the interface {}", missing.join(" and "));
+            failed(message, "see `rdmactl list` for its name now")
+        })
     }
 }
 
 const WRONG_PLUGIN: &str =
     "check with `rdmactl doctor` that the installed plugin is ours, and see `rdmactl events`";
-
-fn describe(times: Times) -> String {
-    let call = milliseconds(times.call_seconds.unwrap_or_default());
-    match times.move_seconds {
-        Some(seconds) => format!(
-            "the call took {call}, and its move {}",
-            milliseconds(seconds)
-        ),
-        None => format!("the call took {call}"),
-    }
-}

@@ -1,14 +1,16 @@
 //! `rdmactl verify`: takes each device through a pod's life, and says which steps work.
 //!
-//! `plan` decides what a device's test may take, and `life` runs it. `inside` has the steps that
-//! move nothing, which are all that runs in a real pod.
+//! `choice` finds the devices, `plan` decides what each one's test may take, and `life` runs it. `inside`
+//! has the steps that move nothing, which are all that runs in a real pod.
 
-mod configuration;
+mod choice;
 mod configure;
 mod counters;
+mod ends;
 mod inside;
 mod interface;
 mod life;
+mod markdown;
 mod network;
 mod peer;
 mod plan;
@@ -18,6 +20,7 @@ mod sandbox;
 mod setting;
 mod state;
 mod steps;
+mod subject;
 mod test_namespace;
 mod tool;
 mod traffic;
@@ -25,7 +28,7 @@ mod undo;
 mod waiting;
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Write};
+use std::io::Write;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -33,14 +36,14 @@ use std::time::Duration;
 use nix::unistd::geteuid;
 
 use self::network::Network;
-use self::peer::{Meeting, Offer, Peer};
-use self::plan::TestPlan;
-use self::report::{AdapterModel, Tested};
+use self::peer::{Meeting, Peer};
 use self::setting::Setting;
-use self::steps::{Miss, Results, Step};
+use self::steps::{Outcome, Results, Step};
+use self::subject::{Subject, Verdict};
 use self::test_namespace::TestNamespace;
 use self::tool::Tool;
 pub use self::undo::{killed_tests, undo_killed_tests};
+use self::waiting::{INTERRUPTED, is_interrupted};
 use crate::programs::ctl::context::{CNI_BIN_DIR, Context};
 use crate::programs::ctl::device::argument::DeviceArgument;
 use crate::programs::ctl::error::{Error, Result};
@@ -48,14 +51,14 @@ use crate::programs::ctl::system::node_root;
 use crate::programs::ctl::system::vantage::Vantage;
 use crate::programs::ctl::system::versions::Versions;
 use crate::programs::ctl::{output, server};
-use crate::{Inventory, NamespaceMode, NodeDevice, Sysfs, pod};
+use crate::{NamespaceMode, NodeDevice, Sysfs};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Test these devices, each by its name, its bus ID or its interface
     #[arg(required_unless_present_any = ["all", "network"], value_name = "DEVICE")]
     devices: Vec<DeviceArgument>,
-    /// Test every free device, or in a pod every device of the pod
+    /// Test every free device that has a link, or in a pod every device of the pod
     #[arg(long, conflicts_with = "devices")]
     all: bool,
     /// Run this conflist or NetworkAttachmentDefinition, instead of our plugin alone
@@ -67,9 +70,12 @@ pub struct Args {
     /// Send the traffic to this node, which runs --listen
     #[arg(long, value_name = "HOST[:PORT]", conflicts_with = "listen")]
     peer: Option<String>,
-    /// Send the traffic with this program [default: the first that is installed]
+    /// Send the traffic with this program [default: one that is installed]
     #[arg(long, value_enum)]
     tool: Option<Tool>,
+    /// Send no traffic, and pass without it
+    #[arg(long, conflicts_with_all = ["tool", "listen", "peer"])]
+    no_traffic: bool,
     /// Also write a Markdown report, which names neither the node nor an address
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
@@ -82,12 +88,6 @@ pub struct Args {
     /// On a terminal, start without asking
     #[arg(long, short)]
     yes: bool,
-}
-
-/// A device to test. In a pod each port is tested on its own.
-struct Subject {
-    device: NodeDevice,
-    port_in_pod: Option<u32>,
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<()> {
@@ -114,64 +114,38 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
         cni_bin_dir: &args.cni_bin_dir,
         network,
         tool: args.tool,
+        sends_traffic: !args.no_traffic,
         wait: Duration::from_secs(args.wait.into()),
-        has_peer: args.listen.is_some() || args.peer.is_some(),
         is_shared: Sysfs::open("/sys")?.mode()? == NamespaceMode::Shared,
         is_nested: vantage == Vantage::NestedNode,
     };
-    let rails = match vantage {
-        Vantage::Pod => rails_of_pod(&setting, &args.devices)?,
+    let mut subjects = match vantage {
+        Vantage::Pod => choice::in_pod(&setting, &args.devices)?,
         Vantage::NodesContainer { .. } => return Err(Error::NeedsNode("verify")),
-        Vantage::Host | Vantage::NestedNode => rails_of_node(&setting, args)?,
+        Vantage::Host | Vantage::NestedNode => subjects_on_node(&setting, args)?,
     };
 
     waiting::catch_signals().map_err(|cause| Error::Verify(cause.to_string()))?;
-    let mut peer = meet_peer(args, rails.len())?;
-    let mut all = Vec::new();
-    for (number, rail) in rails.into_iter().enumerate() {
-        all.push(test(&setting, rail, Meeting::new(number, peer.as_mut())));
-    }
+    test_each(&setting, args, &mut subjects)?;
+    let verdict = judge(&subjects);
 
     let versions = Versions::read(&args.cni_bin_dir);
     if let Some(mut file) = report_file {
         // An earlier report stays until there is a new one. A pipe has no length.
         let _ = file.set_len(0);
-        file.write_all(report::markdown(&versions, &all).as_bytes())
+        file.write_all(markdown::report(&versions, &subjects).as_bytes())
             .map_err(unwritable)?;
     }
     let printed = if context.json {
-        report::print_json(&versions, &all)
+        report::print_json(verdict.is_ok(), &versions, &subjects)
     } else {
-        report::print_table(&all)
+        report::print_table(&subjects)
     };
-
-    let has_sent = |tested: &Tested| {
-        !matches!(
-            tested.results.of(Step::Traffic),
-            Some(Err(Miss::NotTested(_)))
-        )
-    };
-    if !all.iter().all(has_sent) {
-        output::note("not every device has sent traffic, so the node is not proven");
-    }
-
     // A closed pipe must not turn a failure into exit status 0.
-    let failures = all
-        .iter()
-        .filter(|tested| tested.results.last_failure().is_some())
-        .count();
-    match failures {
-        _ if waiting::is_interrupted() => Err(Error::Verify(waiting::INTERRUPTED.into())),
-        0 => printed,
-        _ => Err(Error::Verify(format!(
-            "{failures} of the {} devices failed a step",
-            all.len()
-        ))),
-    }
+    verdict.and(printed)
 }
 
-/// Says what their tests will disturb, and on a terminal asks whether to go on.
-fn rails_of_node(setting: &Setting<'_>, args: &Args) -> Result<Vec<Subject>> {
+fn subjects_on_node(setting: &Setting<'_>, args: &Args) -> Result<Vec<Subject>> {
     if !geteuid().is_root() {
         return Err(Error::Verify("on a node, verify needs root".into()));
     }
@@ -184,153 +158,78 @@ fn rails_of_node(setting: &Setting<'_>, args: &Args) -> Result<Vec<Subject>> {
             "that network names no device, so name one, or pass --all",
         ));
     }
-    undo_killed_tests(false).into_iter().for_each(output::note);
 
-    let mut rails = Vec::new();
-    let mut disturbs = false;
-    for device in plan::choose(setting.context, &args.devices, setting.network.as_ref())? {
-        match TestPlan::make(setting, &device) {
-            Ok(ref plan)
-                if let Some(interface) = plan.addressed_interface().filter(|_| args.all) =>
-            {
-                let reason = format!("its interface {interface} has addresses; name it to test it");
-                output::note(format_args!(
-                    "{} is left out, because {reason}",
-                    device.name
-                ));
-                continue;
-            }
-            Ok(plan) => {
-                output::note(format_args!(
-                    "{} {}",
-                    device.name,
-                    plan.disturbance(setting)
-                ));
-                disturbs = true;
-            }
-            Err(Miss::Failed { message, .. }) if args.all => {
-                output::note(format_args!(
-                    "{} is left out, because {message}",
-                    device.name
-                ));
-                continue;
-            }
-            // Its test ends at the first step, which says why.
-            Err(_) => {}
-        }
-        rails.push(Subject {
-            device,
-            port_in_pod: None,
-        });
-    }
-
-    if rails.is_empty() {
-        return Err(Error::Verify("this node has no free RDMA device".into()));
-    }
-    if disturbs
-        && !args.yes
-        && io::stdin().is_terminal()
-        && io::stderr().is_terminal()
-        && !is_confirmed()
-    {
-        return Err(Error::Verify("nothing was tested".into()));
-    }
-    Ok(rails)
+    let failures = undo_killed_tests(&setting.context.node(), false);
+    failures.into_iter().for_each(output::note);
+    choice::on_node(setting, &args.devices, !args.yes)
 }
 
-fn is_confirmed() -> bool {
-    let _ = write!(io::stderr(), "Go on? [y/N] ");
-    let answer = io::stdin().lines().next().and_then(io::Result::ok);
-    answer.is_some_and(|answer| answer.trim_start().starts_with(['y', 'Y']))
-}
-
-fn rails_of_pod(setting: &Setting<'_>, wanted: &[DeviceArgument]) -> Result<Vec<Subject>> {
-    if setting.network.is_some() {
-        return Err(Error::NeedsNode("--network"));
-    }
-    let visible = Inventory::of_sysfs("/sys")?.devices;
-
-    let mut rails = Vec::new();
-    for rail in pod::rails_of_caller(setting.context.node().store())? {
-        let device = visible.iter().find(|device| device.name == rail.device);
-        rails.extend(device.map(|device| Subject {
-            device: device.clone(),
-            port_in_pod: Some(rail.port),
-        }));
-    }
-    if let Some(absent) = wanted
+fn test_each(setting: &Setting<'_>, args: &Args, subjects: &mut [Subject]) -> Result<()> {
+    let is_left_out = |subject: &Subject| args.all && subject.results.unfitness().is_some();
+    let rails = subjects
         .iter()
-        .find(|wanted| !rails.iter().any(|rail| wanted.fits(&rail.device)))
-    {
-        return Err(Error::NotInPod(absent.to_string()));
-    }
+        .filter(|subject| !is_left_out(subject))
+        .count();
+    let mut peer = meet_peer(args, rails)?;
 
-    rails.retain(|rail| wanted.is_empty() || wanted.iter().any(|wanted| wanted.fits(&rail.device)));
-    if rails.is_empty() {
-        return Err(Error::NoRails);
+    let mut rail = 0;
+    let mut has_stopped = false;
+    for subject in subjects {
+        if !is_left_out(subject) {
+            let mut meeting = Meeting::new(rail, peer.as_mut());
+            rail += 1;
+            if subject.results.last_failure().is_none() && !has_stopped && !is_interrupted() {
+                output::note(format_args!(
+                    "testing {} ({rail} of {rails})",
+                    subject.device.name
+                ));
+                test(setting, subject, &mut meeting);
+            }
+            meeting.close();
+        }
+
+        // A test can also find that its device is unfit.
+        if let Some(reason) = subject.results.unfitness().filter(|_| args.all) {
+            output::note(format_args!(
+                "{} is left out, because {reason}",
+                subject.device.name
+            ));
+            subject.left_out = Some(reason.into());
+        }
+        let reason = match subject.results.last_failure() {
+            _ if is_interrupted() => INTERRUPTED.into(),
+            Some(step) => format!("the step {} has failed", step.name()),
+            None => "an earlier failure has stopped the run".into(),
+        };
+        subject.results.skip(&Step::ALL, &reason);
+        subject.is_cut_short = has_stopped || is_interrupted();
+        has_stopped |= subject.results.stops_the_run;
     }
-    Ok(rails)
+    Ok(())
 }
 
 /// Nothing is touched until the other node has come, with as many rails as we have.
 fn meet_peer(args: &Args, rails: usize) -> Result<Option<Peer>> {
-    let mut peer = match (args.listen, &args.peer) {
-        (Some(address), _) => {
-            Peer::listen(address).map_err(|cause| Error::Serve { address, cause })?
-        }
-        (_, Some(host)) => {
-            Peer::at(host).map_err(|cause| Error::Verify(format!("cannot find {host}: {cause}")))?
-        }
-        (None, None) => return Ok(None),
-    };
-
-    output::note("waiting for the other node");
-    let problem = match peer.meet(&Offer {
-        rail: rails,
-        ..Offer::default()
-    }) {
-        Ok((_, theirs)) if theirs.rail == rails => return Ok(Some(peer)),
-        Ok((_, theirs)) => format!(
-            "this node has {rails} rails to test, and the other {}; name the devices",
-            theirs.rail
-        ),
-        Err(Miss::Failed { message, remedy }) => format!("{message}; {remedy}"),
-        Err(Miss::NotTested(reason)) => reason,
-    };
-    Err(Error::Verify(problem))
+    match (args.listen, &args.peer) {
+        (Some(address), _) => Peer::accept(address, rails).map(Some),
+        (_, Some(host)) => Peer::connect(host, rails).map(Some),
+        (None, None) => Ok(None),
+    }
 }
 
-fn test(
-    setting: &Setting<'_>,
-    Subject {
+fn test(setting: &Setting<'_>, subject: &mut Subject, meeting: &mut Meeting<'_>) {
+    let Subject {
         device,
         port_in_pod,
-    }: Subject,
-    mut meeting: Meeting<'_>,
-) -> Tested {
-    let hardware = AdapterModel::read(&device.name);
-    let mut results = Results::default();
-
-    let started = match port_in_pod {
-        _ if waiting::is_interrupted() => Ok(()),
-        Some(port) => test_in_pod(setting, &device, port, &mut meeting, &mut results),
-        None => life::run(setting, &device, &mut meeting, &mut results),
+        results,
+        ..
+    } = subject;
+    let started = match *port_in_pod {
+        Some(port) => test_in_pod(setting, device, port, meeting, results),
+        None => life::run(setting, device, meeting, results),
     };
     if let Err(miss) = started {
         results.note(Step::Free, Err(miss));
-    }
-
-    // If the test did not get as far as its traffic, the other node still waits to hear that.
-    let _ = meeting.hold(Offer::default());
-    let reason = match results.last_failure() {
-        Some(step) if !waiting::is_interrupted() => format!("the step {} has failed", step.name()),
-        _ => waiting::INTERRUPTED.into(),
-    };
-    results.skip(&Step::ALL, &reason);
-    Tested {
-        device,
-        hardware,
-        results,
     }
 }
 
@@ -340,21 +239,38 @@ fn test_in_pod(
     port: u32,
     meeting: &mut Meeting<'_>,
     results: &mut Results,
-) -> steps::Outcome<()> {
+) -> Outcome<()> {
     use Step::{Add, DeadNamespace, Del, Free, Isolation, Settings};
 
     let place = TestNamespace {
         sandbox: None,
+        is_a_real_pod: true,
         device: &device.name,
         port: Some(port),
         expects_address: false,
-        is_left_down: false,
         counters: &Sysfs::open("/sys")?,
     };
     results.skip(
         &[Free, Add, Isolation, Settings, Del, DeadNamespace],
         "only a test on the node can",
     );
-    inside::run(setting, &place, device, meeting, results);
+    inside::run(setting, &place, meeting, results);
     Ok(())
+}
+
+fn judge(all: &[Subject]) -> Result<()> {
+    let count = |verdict| {
+        all.iter()
+            .filter(|subject| subject.verdict() == verdict)
+            .count()
+    };
+    let tested = all.len() - count(Verdict::LeftOut);
+
+    let problem = match count(Verdict::Failed) {
+        _ if is_interrupted() => INTERRUPTED.into(),
+        0 if tested == 0 => "this node has no free RDMA device with a working port".into(),
+        0 => return Ok(()),
+        failures => format!("{failures} of the {tested} devices failed a step"),
+    };
+    Err(Error::Verify(problem))
 }

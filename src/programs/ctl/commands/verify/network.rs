@@ -10,7 +10,6 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::interface::SavedInterface;
 use crate::NodeDevice;
 use crate::programs::ctl::commands::validate::network::Severity;
 use crate::programs::ctl::commands::validate::{self, Chosen};
@@ -72,13 +71,7 @@ impl Network {
         name: &str,
         dscp: Option<u8>,
         data_dir: Option<&Path>,
-        saved: &[SavedInterface],
     ) -> Self {
-        // ADD refuses to destroy an IPoIB interface's addresses, but we have saved them, and have said so.
-        let may_evict = saved
-            .iter()
-            .any(|interface| interface.is_ipoib && interface.has_addresses());
-
         let entry = json!({
             "cniVersion": "1.0.0",
             "name": "rdmactl-verify",
@@ -87,7 +80,7 @@ impl Network {
             "rdmaDevice": device.name,
             "rdmaDeviceName": name,
             "rdmaQoS": {"dscp": dscp},
-            "evictHostUsers": may_evict,
+            "moveParentDevice": true,
             "onSharedMode": "pass",
             "dataDir": data_dir.map(Path::to_string_lossy),
         });
@@ -109,6 +102,10 @@ impl Network {
     /// The network as multus would run it for a pod that was given this device.
     pub fn allocated(&self, device: &NodeDevice) -> Self {
         let mut network = self.clone();
+        // Without another plugin, the test may stack an interface itself.
+        if let [Value::Object(ours)] = network.plugins.as_mut_slice() {
+            ours.insert("moveParentDevice".into(), true.into());
+        }
         if self.named_devices().is_empty() {
             for plugin in network.plugins.iter_mut().filter_map(Value::as_object_mut) {
                 plugin
@@ -122,9 +119,13 @@ impl Network {
         network
     }
 
+    pub fn is_ours_alone(&self) -> bool {
+        self.plugins.len() == 1
+    }
+
     /// Whether a plugin may take the device's own interface from the host.
     pub fn may_take_interface(&self) -> bool {
-        self.plugins.len() > 1 && self.plugins.iter().all(|plugin| plugin["master"].is_null())
+        !self.is_ours_alone() && self.plugins.iter().all(|plugin| plugin["master"].is_null())
     }
 
     pub fn ours(&self) -> Option<&Value> {

@@ -1,41 +1,44 @@
 //! The other node of a test between two.
 //!
-//! The two meet over the hosts' own network, once at the start and once for each rail. Their
+//! The two keep one connection over the hosts' own network, with a line of JSON for each message. Their
 //! namespaces need no route to each other, because we relay what the programs say over TCP.
 
-use std::io::{self, ErrorKind, Read, Write};
-use std::net::{IpAddr, Shutdown, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
+use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
+use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::steps::{Outcome, failed, not_tested};
+use super::steps::{Miss, Outcome, failed};
 use super::tool::Tool;
 use super::waiting::until;
+use crate::programs::ctl::error::{Error, Result};
+use crate::programs::ctl::output;
 
-pub(super) const DEFAULT_PORT: u16 = 24792;
+const DEFAULT_PORT: u16 = 24792;
 /// Time for a person to start the other end, or for that to finish its earlier steps.
 const MEETING_TIMEOUT: Duration = Duration::from_secs(300);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const MAX_LINE_BYTES: usize = 4096;
+const MAX_LINE_BYTES: u64 = 64 << 10;
 const REMEDY: &str =
     "run the same release on both nodes, one with --listen and one with --peer, and open that port";
 
-pub(super) enum Peer {
-    /// We listen, and run each program's server.
-    Client {
-        listener: TcpListener,
-        address: Option<IpAddr>,
-    },
-    Server(Vec<SocketAddr>),
+/// In the order in which they are sent. Each rail has an offer, and the rest if its traffic runs.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Message {
+    Rails(usize),
+    Offer(Offer),
+    /// The server's program has this port.
+    Listens(u16),
+    /// What one program says to the other.
+    Bytes(Vec<u8>),
+    /// The sender's program has ended, with this error if it failed.
+    Ended(Option<String>),
 }
 
-/// What each end says first.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Offer {
-    /// At the start, how many rails it has. Later, which of them this is.
-    pub rail: usize,
-    /// The programs that it could run. If it cannot send on this rail, there are none.
+    /// The programs that the sender could run. If it cannot send on this rail, there are none.
     pub tools: Vec<Tool>,
     /// Its address for RDMA CM.
     pub address: Option<IpAddr>,
@@ -43,148 +46,150 @@ pub(super) struct Offer {
     pub mtu: Option<u32>,
 }
 
+/// A connection that never blocks.
+pub(super) struct Peer {
+    stream: BufReader<TcpStream>,
+    /// What has come of the next message.
+    line: Vec<u8>,
+    /// Whether this node runs each program's client.
+    pub is_client: bool,
+}
+
 impl Peer {
-    pub fn listen(address: SocketAddr) -> io::Result<Self> {
-        let listener = TcpListener::bind(address)?;
-        listener.set_nonblocking(true)?;
-        Ok(Self::Client {
-            listener,
-            address: None,
+    pub fn accept(address: SocketAddr, rails: usize) -> Result<Self> {
+        let listener = TcpListener::bind(address)
+            .and_then(|listener| listener.set_nonblocking(true).map(|()| listener))
+            .map_err(|cause| Error::Serve { address, cause })?;
+
+        // Whatever else connects to our port is passed over. A client speaks at once.
+        Self::meet(rails, || {
+            let stream = listener.accept().ok().map(|(stream, _)| stream);
+            Ok(stream.and_then(|stream| Self::greet(stream, rails, CONNECT_TIMEOUT).ok()))
         })
     }
 
-    pub fn at(host: &str) -> io::Result<Self> {
+    pub fn connect(host: &str, rails: usize) -> Result<Self> {
         let addresses = host
             .to_socket_addrs()
-            .or_else(|_| (host, DEFAULT_PORT).to_socket_addrs())?;
-        Ok(Self::Server(addresses.collect()))
-    }
+            .or_else(|_| (host, DEFAULT_PORT).to_socket_addrs())
+            .map_err(|cause| Error::Verify(format!("cannot find {host}: {cause}")))?;
 
-    /// Returns the connection, and the other end's offer.
-    pub fn meet(&mut self, offer: &Offer) -> Outcome<(PeerConnection, Offer)> {
-        let met = until(MEETING_TIMEOUT, || {
-            let Some(stream) = self.try_to_connect() else {
-                return Ok(None);
-            };
-            let Self::Client { address, .. } = self else {
-                return PeerConnection::exchange(stream, offer, MEETING_TIMEOUT).map(Some);
-            };
-
-            // Whatever else connects to our port is passed over. A client speaks at once.
-            let from = stream.peer_addr().ok().map(|from| from.ip());
-            let met = PeerConnection::exchange(stream, offer, CONNECT_TIMEOUT).ok();
-            *address = address.or(from.filter(|_| met.is_some()));
-            Ok(met)
+        let mut peer = Self::meet(rails, || {
+            let connect = |address| TcpStream::connect_timeout(address, CONNECT_TIMEOUT).ok();
+            let stream = addresses.as_slice().iter().find_map(connect);
+            stream
+                .map(|stream| Self::greet(stream, rails, MEETING_TIMEOUT))
+                .transpose()
         })?;
-        met.ok_or_else(|| failed("the other node has not come for 5 minutes", REMEDY))
+        peer.is_client = true;
+        Ok(peer)
     }
 
-    fn try_to_connect(&mut self) -> Option<TcpStream> {
-        match self {
-            Self::Server(addresses) => {
-                let connect = |address| TcpStream::connect_timeout(address, CONNECT_TIMEOUT).ok();
-                addresses.iter().find_map(connect)
+    fn meet(
+        rails: usize,
+        try_once: impl FnMut() -> Outcome<Option<(Self, usize)>>,
+    ) -> Result<Self> {
+        output::note("waiting for the other node");
+
+        let problem = match until(MEETING_TIMEOUT, try_once) {
+            Ok(Some((peer, theirs))) if theirs == rails => return Ok(peer),
+            Ok(Some((_, theirs))) => {
+                format!(
+                    "this node has {rails} rails to test, and the other {theirs}; name the devices"
+                )
             }
-            // Only the node that came first may come again.
-            Self::Client { listener, address } => {
-                let (stream, from) = listener.accept().ok()?;
-                address
-                    .is_none_or(|first| first == from.ip())
-                    .then_some(stream)
-            }
+            Ok(None) => format!("the other node has not come for 5 minutes; {REMEDY}"),
+            Err(Miss::Failed { message, .. }) => format!("{message}; {REMEDY}"),
+            Err(miss) => miss.message().into(),
+        };
+        Err(Error::Verify(problem))
+    }
+
+    /// Returns the connection, and how many rails the other end has.
+    fn greet(stream: TcpStream, rails: usize, timeout: Duration) -> Outcome<(Self, usize)> {
+        stream.set_nonblocking(true)?;
+        stream.set_nodelay(true)?;
+        let mut peer = Self {
+            stream: BufReader::new(stream),
+            line: Vec::new(),
+            is_client: false,
+        };
+
+        peer.say(&Message::Rails(rails))?;
+        match until(timeout, || peer.poll())? {
+            Some(Message::Rails(theirs)) => Ok((peer, theirs)),
+            _ => Err(misunderstood()),
         }
+    }
+
+    pub fn say(&mut self, message: &Message) -> Outcome<()> {
+        let line = serde_json::to_string(message)? + "\n";
+        self.stream
+            .get_mut()
+            .write_all(line.as_bytes())
+            .map_err(|_| hung_up())
+    }
+
+    /// The next message, if it has come.
+    pub fn poll(&mut self) -> Outcome<Option<Message>> {
+        let room = MAX_LINE_BYTES.saturating_sub(self.line.len() as u64);
+        match (&mut self.stream)
+            .take(room)
+            .read_until(b'\n', &mut self.line)
+        {
+            Err(cause) if cause.kind() == ErrorKind::WouldBlock => Ok(None),
+            Ok(0) | Err(_) => Err(hung_up()),
+            Ok(_) => match serde_json::from_slice(&std::mem::take(&mut self.line)) {
+                Ok(message) => Ok(Some(message)),
+                Err(_) => Err(misunderstood()),
+            },
+        }
+    }
+
+    pub fn hear(&mut self) -> Outcome<Message> {
+        let heard = until(MEETING_TIMEOUT, || self.poll())?;
+        heard.ok_or_else(|| failed("the other node does not answer", "see its own report"))
     }
 }
 
-/// One rail's meeting, which has to take place even if the rail fails, or the other node would wait.
+fn hung_up() -> Miss {
+    failed("the other node has hung up", "see its own report")
+}
+
+fn misunderstood() -> Miss {
+    failed("the other end is no rdmactl verify of this release", REMEDY)
+}
+
+/// One rail's part in a test between two nodes.
 pub(super) struct Meeting<'a> {
     pub rail: usize,
-    /// `None` in a test of one node, and once the meeting has taken place.
+    /// `None` in a test of one node, and once the offers have been exchanged.
     peer: Option<&'a mut Peer>,
-    is_client: bool,
 }
 
 impl<'a> Meeting<'a> {
     pub fn new(rail: usize, peer: Option<&'a mut Peer>) -> Self {
-        let is_client = matches!(peer, Some(Peer::Server(_)));
-        Self {
-            rail,
-            peer,
-            is_client,
-        }
+        Self { rail, peer }
     }
 
     pub fn is_client(&self) -> bool {
-        self.is_client
+        self.peer.as_ref().is_some_and(|peer| peer.is_client)
     }
 
-    /// Returns `None` if there is no other node.
-    pub fn hold(&mut self, offer: Offer) -> Outcome<Option<(PeerConnection, Offer)>> {
+    /// Returns the other node and its offer, if there is one.
+    pub fn exchange(&mut self, offer: Offer) -> Outcome<Option<(&'a mut Peer, Offer)>> {
         let Some(peer) = self.peer.take() else {
             return Ok(None);
         };
-        let (link, theirs) = peer.meet(&Offer {
-            rail: self.rail,
-            ..offer
-        })?;
-        if theirs.rail != self.rail {
-            return Err(not_tested("the other node is at another rail"));
-        }
-        Ok(Some((link, theirs)))
-    }
-}
-
-/// A connection that never blocks.
-pub(super) struct PeerConnection(pub TcpStream);
-
-impl PeerConnection {
-    fn exchange(stream: TcpStream, offer: &Offer, timeout: Duration) -> Outcome<(Self, Offer)> {
-        stream.set_nonblocking(true)?;
-        let mut link = Self(stream);
-
-        link.say(&serde_json::to_string(offer)?)?;
-        match serde_json::from_str(&link.hear_within(timeout)?) {
-            Ok(theirs) => Ok((link, theirs)),
-            Err(_) => Err(failed("the other end is no rdmactl verify", REMEDY)),
+        peer.say(&Message::Offer(offer))?;
+        match peer.hear()? {
+            Message::Offer(theirs) => Ok(Some((peer, theirs))),
+            _ => Err(misunderstood()),
         }
     }
 
-    pub fn say(&mut self, line: &str) -> io::Result<()> {
-        self.0.write_all(format!("{line}\n").as_bytes())
-    }
-
-    pub fn hear(&mut self) -> Outcome {
-        self.hear_within(MEETING_TIMEOUT)
-    }
-
-    /// Reads a byte at a time, since whatever follows the line is for a program.
-    fn hear_within(&mut self, timeout: Duration) -> Outcome {
-        let mut line = Vec::new();
-        let heard = until(timeout, || {
-            let mut byte = [0];
-            while line.len() < MAX_LINE_BYTES {
-                match self.0.read(&mut byte) {
-                    Ok(1) if byte == *b"\n" => {
-                        return Ok(Some(String::from_utf8_lossy(&line).into_owned()));
-                    }
-                    Ok(1) => line.extend(byte),
-                    Err(cause) if cause.kind() == ErrorKind::WouldBlock => return Ok(None),
-                    _ => break,
-                }
-            }
-            Err(failed("the other node has hung up", "see its own report"))
-        })?;
-        heard.ok_or_else(|| failed("the other node does not answer", REMEDY))
-    }
-
-    /// Passes on whatever has arrived here, and also the end of the stream.
-    pub fn pass_to(&mut self, other: &mut Self) {
-        let mut buffer = [0; MAX_LINE_BYTES];
-        // A program reports a broken connection better than we could.
-        let _ = match self.0.read(&mut buffer) {
-            Err(cause) if cause.kind() == ErrorKind::WouldBlock => Ok(()),
-            Ok(0) | Err(_) => other.0.shutdown(Shutdown::Write),
-            Ok(length) => other.0.write_all(buffer.get(..length).unwrap_or_default()),
-        };
+    /// If the test did not get as far as its traffic, the other node still waits to hear that.
+    pub fn close(mut self) {
+        let _ = self.exchange(Offer::default());
     }
 }

@@ -1,157 +1,216 @@
-//! Chooses the devices, refuses those that are in use, and says what a test of each will disturb.
+//! Decides what the test of one device may take, and refuses one that is in use or could carry nothing.
 
-use std::net::Ipv4Addr;
-
-use super::interface::SavedInterface;
-use super::network::Network;
+use super::interface::{self, Interface, why_needed};
 use super::setting::Setting;
-use super::steps::{Outcome, failed};
+use super::steps::{Miss, Outcome, unfit};
 use crate::node::Availability;
-use crate::programs::ctl::context::{Context, Filter};
-use crate::programs::ctl::device::argument::DeviceArgument;
-use crate::programs::ctl::error::{Error, Result};
 use crate::programs::ctl::output::describe::owner;
-use crate::{NodeDevice, Sysfs};
+use crate::types::link::Link;
+use crate::{
+    DeviceIndex, DeviceRef, LinkLayer, Namespace, Node, NodeDevice, PortHealth, PortState,
+};
+
+const GOES_ALONG: &str = "these interfaces go into the test's namespace";
+const CARRIES: &str =
+    "these interfaces carry one of the test's, so a pod cannot stack another kind on them";
+const IS_MADE_ANEW: &str = "these IPoIB interfaces are made anew, and come back down";
 
 /// What the test of one device is going to do.
 pub(super) struct TestPlan {
-    /// The host's interfaces that it takes or destroys, as they are now.
-    pub interfaces: Vec<SavedInterface>,
-    /// Whether we put the first of those into the namespace, as a chain's first plugin would.
-    pub lends_interface: bool,
-    /// Whether its Ethernet interface is down, and stays so.
-    pub is_left_down: bool,
-}
-
-/// The devices that the arguments name, or else the one that the network names, or else all.
-pub(super) fn choose(
-    context: &Context,
-    wanted: &[DeviceArgument],
-    network: Option<&Network>,
-) -> Result<Vec<NodeDevice>> {
-    let find_all = |arguments: &[DeviceArgument]| {
-        let mut devices: Vec<NodeDevice> = Vec::new();
-        for argument in arguments {
-            let filter = Filter {
-                device: Some(argument.clone()),
-                ..Filter::default()
-            };
-            for device in context.select(&filter)? {
-                if devices.iter().all(|other| other.index != device.index) {
-                    devices.push(device);
-                }
-            }
-        }
-        Ok::<_, Error>(devices)
-    };
-
-    let mut named = Vec::new();
-    for name in network.map(Network::named_devices).unwrap_or_default() {
-        named.push(name.parse()?);
-    }
-    let devices = find_all(&[wanted, &named].concat())?;
-
-    if !named.is_empty() && devices.len() > 1 {
-        let names = Vec::from_iter(devices.iter().map(|device| device.name.as_str()));
-        return Err(Error::Verify(format!(
-            "a network that names its device tests only that one, but these are meant: {}",
-            names.join(", ")
-        )));
-    }
-    if devices.is_empty() {
-        return context.select(&Filter::default());
-    }
-    Ok(devices)
+    pub index: DeviceIndex,
+    /// The port to test, unless the user's chain decides that.
+    pub port: Option<u32>,
+    /// What we give the namespace, unless the user's chain does that or the port needs none.
+    pub interface: Option<Interface>,
+    /// Whether the traffic starts on the host, as that of a pod on the host's network does.
+    pub sends_from_host: bool,
+    /// The device's interfaces on the host.
+    pub links: Vec<Link>,
 }
 
 impl TestPlan {
-    /// Fails if a pod or the host uses what the test would take.
     pub fn make(setting: &Setting<'_>, device: &NodeDevice) -> Outcome<Self> {
-        let moves = !setting.is_shared;
-        let in_use =
-            |reason: String| failed(reason, "test another device, or stop what uses this one");
-
-        let (Availability::Free | Availability::Shared, Some(index)) =
-            (device.availability(), device.index)
-        else {
-            return Err(in_use(format!("it is held by {}", owner(device))));
+        let host = Namespace::current();
+        let index = ensure_is_unused(setting, device)?;
+        let mut plan = Self {
+            index,
+            port: None,
+            interface: None,
+            sends_from_host: false,
+            links: match &device.bus_id {
+                Some(bus) => interface::all_on(&host, bus)?,
+                None => Vec::from_iter(link_of_port(&host, index, 1)?),
+            },
         };
-        if moves && let Some(users) = setting.context.node().users_on_host(index)? {
-            return Err(in_use(format!("the host uses it: {users}")));
-        }
 
-        let mut interfaces = Vec::new();
-        if let Some(bus) = &device.bus_id {
-            if moves && SavedInterface::is_any_away(bus)? {
-                return Err(in_use("a pod has its interface".into()));
+        match &setting.network {
+            Some(network) if network.may_take_interface() => {
+                for link in &plan.links {
+                    ensure_host_can_spare(&host, link)?;
+                }
             }
-            interfaces = SavedInterface::all_on(bus)?;
+            Some(network) if !network.is_ours_alone() => {}
+            _ => plan.choose_interface(setting, &host, device)?,
         }
-
-        // An interface that is up may have users that we cannot see, such as a pod's macvlan. One that
-        // a nested node lent out would go back to the machine.
-        let is_switchdev = Sysfs::open("/sys")?.device(&device.name)?.switchdev;
-        let may_lend = moves && setting.network.is_none() && !setting.is_nested && !is_switchdev;
-        let is_unused = |interface: &SavedInterface| !interface.is_up && !interface.is_ipoib;
-        let is_down = !interfaces.is_empty() && interfaces.iter().all(is_unused);
-        let lends_interface = may_lend && is_down;
-
-        let takes_interface = lends_interface
-            || setting
-                .network
-                .as_ref()
-                .is_some_and(Network::may_take_interface);
-        let is_left_down = is_down && !takes_interface;
-        interfaces.retain(|interface| takes_interface || (moves && interface.is_ipoib));
-        for interface in &interfaces {
-            if let Some(reason) = interface.why_needed()? {
-                return Err(in_use(format!("its interface {} {reason}", interface.name)));
-            }
-        }
-        Ok(Self {
-            interfaces,
-            lends_interface,
-            is_left_down,
-        })
+        Ok(plan)
     }
 
-    /// An interface that it takes although the host has given that an address, and so may need it at
-    /// any moment.
-    pub fn addressed_interface(&self) -> Option<&str> {
-        let mut interfaces = self.interfaces.iter();
-        interfaces
-            .find(|interface| interface.has_addresses())
-            .map(|interface| interface.name.as_str())
-    }
+    /// Takes the first port that is active, or else the first that a pod's network would bring up.
+    fn choose_interface(
+        &mut self,
+        setting: &Setting<'_>,
+        host: &Namespace,
+        device: &NodeDevice,
+    ) -> Outcome<()> {
+        let sysfs = host.sysfs()?;
+        let ports = device.health(sysfs, sysfs)?.ports;
+        let first = |wanted| ports.iter().find(|(_, health)| **health == wanted);
+        let Some((&port, &health)) = first(PortHealth::Active).or(first(PortHealth::NotBroughtUp))
+        else {
+            return Ok(());
+        };
+        self.port = Some(port);
 
-    /// Completes a sentence that starts with the device's name.
-    pub fn disturbance(&self, setting: &Setting<'_>) -> String {
-        let mut words = String::from(if setting.is_shared {
-            "carries a few megabytes for the test"
-        } else {
-            "leaves the host for some seconds, so a pod that is given it meanwhile fails to start"
-        });
-
-        for interface in &self.interfaces {
-            let fate = if interface.is_ipoib {
-                "is made anew"
-            } else {
-                "goes with it"
+        if sysfs.link_layer(&device.name, port)? != Some(LinkLayer::Ethernet) {
+            return match health {
+                PortHealth::Active => Ok(()),
+                _ => Err(needs_network(
+                    "its port has no link until a pod's network gives it one",
+                )),
             };
-            words += &format!("; interface {} {fate}", interface.name);
-            if interface.has_addresses() {
-                words += ", so the host lacks its addresses and routes until the end";
+        }
+        let Some(link) = link_of_port(host, self.index, port)? else {
+            return Err(in_use("a pod has its interface"));
+        };
+
+        if !link.is_up {
+            // Soft-RoCE and Soft-iWARP end when their interface moves.
+            if device.bus_id.is_none() {
+                return Err(unfit(
+                    format!("its interface {} is down", link.name),
+                    "bring it up",
+                ));
+            }
+            ensure_host_can_spare(host, &link)?;
+            self.interface = Some(Interface::Lent(link));
+        } else if sysfs.is_roce(&device.name, port)? {
+            self.interface = Some(Interface::above(host, link)?);
+        } else if setting.is_shared {
+            // The kernel finds an iWARP device only through the port's own interface.
+            self.sends_from_host = true;
+        } else {
+            return Err(needs_network(
+                "iWARP needs its own interface, which is up on the host",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Each interface of the host's that the test disturbs, after words that say how.
+    pub fn disturbances(&self, setting: &Setting<'_>) -> Vec<(&'static str, String)> {
+        let mut all = match &self.interface {
+            Some(Interface::Lent(link)) => vec![(GOES_ALONG, link.name.clone())],
+            Some(Interface::StackedOn(link)) => vec![(CARRIES, link.name.clone())],
+            None => Vec::new(),
+        };
+
+        let takes_all = setting
+            .network
+            .as_ref()
+            .is_some_and(|network| network.may_take_interface());
+        for link in &self.links {
+            if link.is_ipoib && !setting.is_shared {
+                all.push((IS_MADE_ANEW, link.name.clone()));
+            } else if takes_all {
+                all.push((GOES_ALONG, link.name.clone()));
             }
         }
-        if setting.is_nested && !setting.is_shared {
-            words += "; if the test is killed, the device goes to the machine around this node";
-        }
-        words
+        all
     }
 }
 
-/// The address of a lent interface, from the range that is kept for benchmarks.
-pub(super) fn test_address(rail: usize, is_client: bool) -> Ipv4Addr {
-    let [.., subnet] = rail.to_be_bytes();
-    Ipv4Addr::new(198, 18, subnet, 1 + u8::from(is_client))
+/// A port that has a link and is not active, as for want of a subnet manager, is worth its test.
+pub(super) fn ensure_has_a_port(device: &NodeDevice) -> Outcome<()> {
+    let host = Namespace::current();
+    let health = device.health(host.sysfs()?, host.sysfs()?)?;
+
+    let has_a_link =
+        |port: &PortHealth| matches!(port, PortHealth::Down(state) if *state != PortState::Down);
+    if health.has_a_port_that_serves() || health.ports.values().any(has_a_link) {
+        return Ok(());
+    }
+    Err(unfit(format!("it {health}"), "see `rdmactl doctor`"))
+}
+
+/// Fails if a pod or the host uses what any test would take.
+pub(super) fn ensure_is_unused(setting: &Setting<'_>, device: &NodeDevice) -> Outcome<DeviceIndex> {
+    let index = ensure_has_no_holder(device)?;
+    if !setting.is_shared {
+        ensure_has_its_interfaces(device)?;
+        if let Some(users) = setting.context.node().users_on_host(index)? {
+            return Err(in_use(format!("the host uses it: {users}")));
+        }
+    }
+    Ok(index)
+}
+
+/// Pods that share a device leave room for a test.
+pub(super) fn ensure_has_no_holder(device: &NodeDevice) -> Outcome<DeviceIndex> {
+    match (device.availability(), device.index) {
+        (Availability::Free | Availability::Shared, Some(index)) => Ok(index),
+        _ => Err(in_use(format!("it is held by {}", owner(device)))),
+    }
+}
+
+pub(super) fn ensure_has_its_interfaces(device: &NodeDevice) -> Outcome<()> {
+    match &device.bus_id {
+        Some(bus) if interface::is_any_away(&Namespace::current(), bus)? => {
+            Err(in_use("a pod has its interface"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// What a device is known by while tests run, and after one has been killed.
+pub(super) fn key_of(device: &NodeDevice) -> DeviceRef {
+    match &device.bus_id {
+        Some(bus) => DeviceRef::Bus(bus.clone()),
+        None => DeviceRef::Name(device.host_name.clone()),
+    }
+}
+
+/// The device as it is now. A pod or a claim can have come during the earlier tests.
+pub(super) fn look_again(node: &Node, device: &NodeDevice) -> Outcome<NodeDevice> {
+    let mut devices = node
+        .inventory_of_device(&key_of(device))?
+        .devices
+        .into_iter();
+    let found = devices.find(|other| other.host_name == device.host_name);
+    found.ok_or_else(|| crate::Error::NoDevice(device.host_name.to_string()).into())
+}
+
+fn ensure_host_can_spare(host: &Namespace, link: &Link) -> Outcome<()> {
+    match why_needed(host, link)? {
+        Some(reason) => Err(in_use(format!("its interface {} {reason}", link.name))),
+        None => Ok(()),
+    }
+}
+
+/// The kernel gives a port's interface only if that is on the host too.
+fn link_of_port(host: &Namespace, device: DeviceIndex, port: u32) -> crate::Result<Option<Link>> {
+    match host.netlink()?.port_interface(device, port)? {
+        Some(index) => host.route()?.link_numbered(index),
+        None => Ok(None),
+    }
+}
+
+fn in_use(reason: impl ToString) -> Miss {
+    unfit(reason, "test another device, or stop what uses this one")
+}
+
+fn needs_network(reason: &str) -> Miss {
+    unfit(
+        reason,
+        "test it with your pods' own chain, through --network",
+    )
 }

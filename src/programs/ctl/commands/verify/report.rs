@@ -1,93 +1,15 @@
-//! The results as a table, as JSON, and as Markdown for docs/support.md.
+//! The results as a table, and as JSON.
 
-use std::path::Path;
-
-use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::steps::{Miss, Results, Step, milliseconds};
-use crate::programs::ctl::disguise::disguised;
+use super::steps::Step;
+use super::subject::{Row, Subject, Verdict};
 use crate::programs::ctl::error::Result;
+use crate::programs::ctl::output;
 use crate::programs::ctl::output::fit::{self, Fit};
-use crate::programs::ctl::output::{self, cell, printable};
-use crate::programs::ctl::system::versions::{Versions, read_line};
-use crate::{DeviceName, NodeDevice, Sysfs};
+use crate::programs::ctl::system::versions::Versions;
 
-/// What an adapter is. Nothing here identifies the node.
-#[derive(Default, Serialize)]
-pub(super) struct AdapterModel {
-    driver: Option<String>,
-    /// Only an out-of-tree driver has one.
-    driver_version: Option<String>,
-    firmware: Option<String>,
-    board: Option<String>,
-    pci_id: Option<String>,
-    link_layer: Option<String>,
-    is_vf: bool,
-}
-
-impl AdapterModel {
-    pub fn read(name: &DeviceName) -> Self {
-        let Ok(info) = Sysfs::open("/sys").and_then(|sysfs| sysfs.device(name)) else {
-            return Self::default();
-        };
-        let read = |file: &str| {
-            read_line(
-                &Path::new("/sys/class/infiniband")
-                    .join(name.as_str())
-                    .join(file),
-            )
-        };
-        let pci_id = read("device/vendor").zip(read("device/device"));
-
-        Self {
-            driver: info.driver,
-            driver_version: read("device/driver/module/version"),
-            firmware: info.firmware,
-            board: read("board_id"),
-            pci_id: pci_id.map(|(vendor, device)| format!("{vendor}:{device}").replace("0x", "")),
-            link_layer: read("ports/1/link_layer"),
-            is_vf: info.physical_function.is_some(),
-        }
-    }
-}
-
-pub(super) struct Tested {
-    pub device: NodeDevice,
-    pub hardware: AdapterModel,
-    pub results: Results,
-}
-
-#[derive(Serialize)]
-struct Row<'a> {
-    step: &'static str,
-    status: &'static str,
-    message: &'a str,
-    remedy: Option<&'a str>,
-}
-
-impl Tested {
-    fn rows(&self) -> Vec<Row<'_>> {
-        let mut rows = Vec::new();
-        for step in Step::ALL {
-            let (status, message, remedy) = match self.results.of(step) {
-                Some(Ok(message)) => ("passed", message, None),
-                Some(Err(Miss::Failed { message, remedy })) => {
-                    ("failed", message, Some(remedy.as_str()))
-                }
-                Some(Err(Miss::NotTested(reason))) => ("not_tested", reason, None),
-                None => continue,
-            };
-            rows.push(Row {
-                step: step.name(),
-                status,
-                message,
-                remedy,
-            });
-        }
-        rows
-    }
-
+impl Subject {
     fn to_json(&self) -> Value {
         let results = &self.results;
         let fields = json!({
@@ -97,141 +19,114 @@ impl Tested {
             "add": results.add,
             "del": results.del,
             "return_seconds": results.return_time.map(|took| took.as_secs_f64()),
+            "port_bits_per_second": results.port_rate,
+            "measured_bits_per_second": results.measured_rate,
         });
         output::merged(fields, json!(self.hardware))
     }
+
+    /// Its line among those of several devices.
+    fn summary(&self) -> Vec<String> {
+        let rows = self.rows();
+        let failures = Vec::from_iter(
+            rows.iter()
+                .filter(|row| row.remedy.is_some())
+                .map(|row| row.step),
+        );
+        let traffic = rows.iter().find(|row| row.step == Step::Traffic.name());
+
+        let (result, detail) = match (self.verdict(), traffic) {
+            (Verdict::LeftOut, _) => ("left out", self.left_out.clone().unwrap_or_default()),
+            (Verdict::Failed, _) => ("FAILED", failures.join(", ")),
+            (Verdict::Passed, Some(row)) if row.status == "passed" => {
+                ("passed", row.message.into())
+            }
+            (Verdict::Passed, _) => ("passed", "without traffic".into()),
+            (Verdict::NotTested, _) => ("not tested", "the run ended first".into()),
+        };
+        vec![self.device.name.to_string(), result.into(), detail]
+    }
 }
 
-pub(super) fn print_json(versions: &Versions, all: &[Tested]) -> Result<()> {
-    let ok = all
+pub(super) fn print_json(ok: bool, versions: &Versions, all: &[Subject]) -> Result<()> {
+    let (mut devices, mut left_out) = (Vec::new(), Vec::new());
+    for subject in all {
+        let (name, bus_id) = (&subject.device.name, &subject.device.bus_id);
+        match &subject.left_out {
+            Some(reason) => {
+                left_out.push(json!({"name": name, "bus_id": bus_id, "reason": reason}))
+            }
+            None => devices.push(subject.to_json()),
+        }
+    }
+    output::json(&json!({"ok": ok, "node": versions, "devices": devices, "left_out": left_out}))
+}
+
+/// One device gets a line for each step. Several get a line each, and then their failures.
+pub(super) fn print_table(all: &[Subject]) -> Result<()> {
+    let columns = |first| {
+        [
+            (first, Fit::Fixed),
+            ("RESULT", Fit::Fixed),
+            ("DETAIL", Fit::Text),
+        ]
+    };
+    if let [only] = all
+        && only.left_out.is_none()
+    {
+        return fit::print(
+            &columns("STEP"),
+            only.rows().iter().flat_map(lines_of).collect(),
+        );
+    }
+    fit::print(
+        &columns("DEVICE"),
+        all.iter().map(Subject::summary).collect(),
+    )?;
+
+    // Devices of one kind often fail alike.
+    let mut failures: Vec<(Row<'_>, Vec<&str>)> = Vec::new();
+    for subject in all
         .iter()
-        .all(|tested| tested.results.last_failure().is_none());
-    let devices = Vec::from_iter(all.iter().map(Tested::to_json));
-    output::json(&json!({"ok": ok, "node": versions, "devices": devices}))
-}
-
-pub(super) fn print_table(all: &[Tested]) -> Result<()> {
-    let mut rows = Vec::new();
-    for tested in all {
-        for row in tested.rows() {
-            let result = row.status.replace("failed", "FAILED").replace('_', " ");
-            rows.push(vec![
-                tested.device.name.to_string(),
-                row.step.into(),
-                result,
-                row.message.into(),
-            ]);
-            if let Some(remedy) = row.remedy {
-                rows.push(vec![
-                    String::new(),
-                    String::new(),
-                    String::new(),
-                    format!("-> {remedy}"),
-                ]);
+        .filter(|subject| subject.verdict() == Verdict::Failed)
+    {
+        let name = subject.device.name.as_str();
+        for row in subject
+            .rows()
+            .into_iter()
+            .filter(|row| row.remedy.is_some())
+        {
+            match failures.iter_mut().find(|(other, _)| *other == row) {
+                Some((_, names)) => names.push(name),
+                None => failures.push((row, vec![name])),
             }
         }
     }
-    fit::print(
-        &[
-            ("DEVICE", Fit::Fixed),
-            ("STEP", Fit::Fixed),
-            ("RESULT", Fit::Fixed),
-            ("DETAIL", Fit::Text),
-        ],
-        rows,
-    )
-}
-
-pub(super) fn markdown(versions: &Versions, all: &[Tested]) -> String {
-    let mut text = String::from("# A report of rdmactl verify\n");
-    let facts = versions
-        .in_words()
-        .map(|(name, value)| vec![name.into(), value]);
-    text += &table(&["Node", "Value"], facts);
-
-    let mut adapters = Vec::new();
-    for Tested {
-        device,
-        hardware,
-        results,
-    } in all
-    {
-        let time = |seconds: Option<f64>| cell(seconds.map(milliseconds));
-        let words = |parts: [&Option<String>; 2]| {
-            output::list_cell(&Vec::from_iter(parts.into_iter().flatten().cloned()), " ")
-        };
-        adapters.push(vec![
-            device.name.to_string(),
-            words([&hardware.driver, &hardware.driver_version]),
-            cell(hardware.firmware.as_ref()),
-            words([&hardware.board, &hardware.pci_id]),
-            words([&hardware.link_layer, &hardware.is_vf.then(|| "VF".into())]),
-            format!(
-                "{}; {}",
-                time(results.add.call_seconds),
-                time(results.add.move_seconds)
-            ),
-            format!(
-                "{}; {}",
-                time(results.del.call_seconds),
-                time(results.del.move_seconds)
-            ),
-        ]);
+    if failures.is_empty() {
+        return Ok(());
     }
-    text += &table(
-        &[
-            "Device",
-            "Driver",
-            "Firmware",
-            "Board",
-            "Link",
-            "ADD; its move",
-            "DEL; its move",
-        ],
-        adapters,
-    );
 
-    for tested in all {
-        text += &format!("\n## {}\n", escaped(tested.device.name.as_str()));
-        let row = |row: Row<'_>| {
-            let detail = match (row.step, row.status) {
-                ("free", "failed") => "the device cannot be taken".into(),
-                (_, "passed") => row.message.into(),
-                _ => disguised(row.message),
-            };
-            vec![row.step.into(), row.status.replace('_', " "), detail]
-        };
-        text += &table(
-            &["Step", "Result", "Detail"],
-            tested.rows().into_iter().map(row),
+    let mut lines = Vec::new();
+    for (row, names) in &failures {
+        lines.push(vec![
+            row.step.into(),
+            format!("{}: {}", names.join(", "), row.message),
+        ]);
+        lines.extend(
+            row.remedy
+                .map(|remedy| vec![String::new(), format!("-> {remedy}")]),
         );
     }
-    text
+    output::print("\n")?;
+    fit::print(&[("STEP", Fit::Fixed), ("FAILURE", Fit::Text)], lines)
 }
 
-fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let mut text = format!(
-        "\n| {} |\n|{}\n",
-        header.join(" | "),
-        "---|".repeat(header.len())
+fn lines_of(row: &Row<'_>) -> Vec<Vec<String>> {
+    let result = row.status.replace("failed", "FAILED").replace('_', " ");
+    let mut lines = vec![vec![row.step.into(), result, row.message.into()]];
+    lines.extend(
+        row.remedy
+            .map(|remedy| vec![String::new(), String::new(), format!("-> {remedy}")]),
     );
-    for row in rows {
-        let cells = Vec::from_iter(row.iter().map(|cell| escaped(cell)));
-        text += &format!("| {} |\n", cells.join(" | "));
-    }
-    text
-}
-
-/// An underscore inside a word means nothing in Markdown, and is common in names.
-fn escaped(text: &str) -> String {
-    let mut safe = String::new();
-    let mut is_in_word = false;
-    for character in printable(text).chars() {
-        if "\\`*[]<>|&~#@$".contains(character) || (character == '_' && !is_in_word) {
-            safe.push('\\');
-        }
-        safe.push(character);
-        is_in_word = character.is_alphanumeric();
-    }
-    safe
+    lines
 }

@@ -5,6 +5,7 @@
     reason = "a JSON value gives null for a key that it lacks"
 )]
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -13,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::network::{Network, is_ours};
-use super::steps::{Outcome, Times, failed};
+use super::steps::{Outcome, Times, failed, milliseconds};
 use crate::programs::ctl::system::child::Child;
 use crate::state::journal::{Entry, Journal};
 
@@ -34,42 +35,86 @@ pub(super) struct TestAttachment {
     pub result: Value,
 }
 
+/// Our plugin's part of an ADD or a DEL.
+#[derive(Default)]
+pub(super) struct Call {
+    pub times: Times,
+    warnings: Vec<String>,
+    /// Our DEL exits with 0 even if it could not finish.
+    is_unfinished: bool,
+}
+
+impl fmt::Display for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "the call took {}",
+            milliseconds(self.times.call_seconds.unwrap_or_default())
+        )?;
+        if let Some(seconds) = self.times.move_seconds {
+            write!(f, ", and its move {}", milliseconds(seconds))?;
+        }
+        if !self.warnings.is_empty() {
+            write!(f, "; it warns: {}", self.warnings.join("; "))?;
+        }
+        Ok(())
+    }
+}
+
 impl TestAttachment {
-    pub fn add(&mut self, netns: &Path) -> Outcome<Times> {
-        let mut times = Times::default();
-        for plugin in &self.network.plugins {
-            let (result, took) = self.call("ADD", plugin, netns)?;
-            self.result = result;
-            if is_ours(plugin) {
-                times = times_of(self.journalled().as_ref(), took);
+    /// After a failure, the network keeps only the plugins whose ADD has succeeded.
+    pub fn add(&mut self, netns: &Path) -> Outcome<Call> {
+        let mut ours = Call::default();
+
+        for (position, plugin) in self.network.plugins.clone().iter().enumerate() {
+            match self.call("ADD", plugin, netns) {
+                Ok((result, took)) => {
+                    self.result = result;
+                    if is_ours(plugin) {
+                        ours = self.own_call(took);
+                    }
+                }
+                Err(miss) => {
+                    // Whatever made its ADD fail may well make its DEL fail for ever.
+                    let _ = self.call("DEL", plugin, netns);
+                    self.network.plugins.truncate(position);
+                    return Err(miss);
+                }
             }
         }
-        Ok(times)
+        Ok(ours)
     }
 
     /// Runs every plugin's DEL, even after one has failed. `netns` is `None` once that is dead.
-    pub fn del(&self, netns: Option<&Path>) -> Outcome<Times> {
-        let mut times = None;
-        let mut first_failure = None;
+    pub fn del(&self, netns: Option<&Path>) -> Outcome<Call> {
+        let mut ours = Call::default();
+        let mut failures = Vec::new();
 
         for plugin in self.network.plugins.iter().rev() {
-            let ended = self.call("DEL", plugin, netns.unwrap_or(Path::new(DEAD_NAMESPACE)));
-            match ended {
-                Ok((_, took)) if is_ours(plugin) => {
-                    let entry = self.journalled();
-                    first_failure = first_failure.or(ensure_finished(entry.as_ref()).err());
-                    times = Some(times_of(entry.as_ref(), took));
-                }
+            match self.call("DEL", plugin, netns.unwrap_or(Path::new(DEAD_NAMESPACE))) {
+                Ok((_, took)) if is_ours(plugin) => ours = self.own_call(took),
                 Ok(_) => {}
-                Err(miss) => first_failure = first_failure.or(Some(miss)),
+                // host-device and sbr fail without the namespace, which has taken their work with it.
+                Err(miss) if miss.message().contains(DEAD_NAMESPACE) => {}
+                Err(miss) => failures.push(miss),
             }
 
-            // Without a namespace host-device does not call its IPAM plugin, and an address would leak.
+            // host-device then does not call its IPAM plugin either, and an address would leak.
             if let (None, Some(ipam)) = (netns, plugin["ipam"]["type"].as_str()) {
-                let _ = self.run(ipam, "DEL", plugin, Path::new(""));
+                failures.extend(
+                    self.run(ipam, "DEL", plugin, Path::new(DEAD_NAMESPACE))
+                        .err(),
+                );
             }
         }
-        first_failure.map_or(Ok(times.unwrap_or_default()), Err)
+
+        if ours.is_unfinished {
+            failures.push(failed(
+                format!("DEL could not finish: {}", ours.warnings.join("; ")),
+                "see `rdmactl doctor`, and run `rdmactl gc` once the device is back",
+            ));
+        }
+        failures.into_iter().next().map_or(Ok(ours), Err)
     }
 
     /// Returns the plugin's answer, and how long it ran.
@@ -142,28 +187,19 @@ impl TestAttachment {
         ))
     }
 
-    /// Our plugin's own account of its last call.
-    fn journalled(&self) -> Option<Entry> {
-        let mut entries = Journal::default().read().ok()?.entries.into_iter();
-        entries.rfind(|entry| entry.container_id.as_ref() == Some(&self.container_id))
-    }
-}
+    /// Our plugin's last call, which took this long, with the journal's account of it.
+    fn own_call(&self, took: Duration) -> Call {
+        let mut call = Call::default();
+        call.times.call_seconds = Some(took.as_secs_f64());
 
-fn times_of(entry: Option<&Entry>, call: Duration) -> Times {
-    let of_move = entry.and_then(|entry| entry.move_microseconds);
-    Times {
-        call_seconds: Some(call.as_secs_f64()),
-        move_seconds: of_move.map(|took| Duration::from_micros(took).as_secs_f64()),
-    }
-}
-
-/// Our DEL exits with 0 even if it could not finish.
-fn ensure_finished(entry: Option<&Entry>) -> Outcome<()> {
-    match entry {
-        Some(entry) if entry.code != 0 => Err(failed(
-            format!("DEL could not finish: {}", entry.warnings.join("; ")),
-            "see `rdmactl doctor`, and run `rdmactl gc` once the device is back",
-        )),
-        _ => Ok(()),
+        let entries = Journal::default().read().map(|journal| journal.entries);
+        let is_ours = |entry: &Entry| entry.container_id.as_ref() == Some(&self.container_id);
+        if let Some(entry) = entries.unwrap_or_default().into_iter().rfind(is_ours) {
+            let of_move = entry.move_microseconds.map(Duration::from_micros);
+            call.times.move_seconds = of_move.map(|took| took.as_secs_f64());
+            call.is_unfinished = entry.code != 0;
+            call.warnings = entry.warnings;
+        }
+        call
     }
 }

@@ -5,14 +5,20 @@
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
+use std::time::Duration;
 use std::{io, thread};
 
 use nix::sched::{CloneFlags, setns, unshare};
 use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
 
+use super::configure::NewLink;
 use super::interface::set_up;
-use super::steps::Outcome;
+use super::steps::{Outcome, failed};
+use super::waiting::until;
 use crate::{Namespace, Netns};
+
+/// As long as the plugin gives a move before it counts that as stuck.
+const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Sandbox {
     file: File,
@@ -55,6 +61,35 @@ impl Sandbox {
             Ok(work())
         })
     }
+}
+
+/// A move that hangs can stop the kernel's clean-up of all dead namespaces, which then returns nothing
+/// from any. This lets one die that has only one end of a veth, and watches for the other end to go.
+pub(super) fn ensure_dead_ones_are_cleaned_up() -> Outcome<()> {
+    let (watcher, doomed) = (Sandbox::new()?.namespace()?, Sandbox::new()?.namespace()?);
+    // A kernel without veth gives no evidence.
+    if watcher
+        .route()?
+        .add_link(&NewLink::Veth, "doomed", doomed.netns()?)
+        .is_err()
+    {
+        return Ok(());
+    }
+    drop(doomed);
+
+    let has_gone = until(CLEAN_UP_TIMEOUT, || {
+        let links = watcher.route()?.links()?;
+        let has_veth = links
+            .iter()
+            .any(|link| link.kind.as_deref() == Some("veth"));
+        Ok((!has_veth).then_some(()))
+    })?;
+    has_gone.ok_or_else(|| {
+        failed(
+            "the kernel does not clean up dead namespaces, as while a move hangs, so a test could strand its device",
+            "see `rdmactl doctor`, and the kernel's log for a task that is blocked",
+        )
+    })
 }
 
 fn on_own_thread<T: Send>(work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {

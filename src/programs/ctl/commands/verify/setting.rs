@@ -12,8 +12,8 @@ pub(super) struct Setting<'a> {
     pub cni_bin_dir: &'a Path,
     pub network: Option<Network>,
     pub tool: Option<Tool>,
+    pub sends_traffic: bool,
     pub wait: Duration,
-    pub has_peer: bool,
     pub is_shared: bool,
     /// Whether the node is itself a namespace of some machine.
     pub is_nested: bool,

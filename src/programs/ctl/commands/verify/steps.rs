@@ -4,9 +4,6 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::NodeDevice;
-use crate::programs::ctl::output;
-
 /// In the order in which they run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Step {
@@ -15,6 +12,7 @@ pub(super) enum Step {
     Isolation,
     Open,
     Port,
+    NodeGuid,
     Gid,
     Settings,
     Traffic,
@@ -24,12 +22,13 @@ pub(super) enum Step {
 }
 
 impl Step {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::Free,
         Self::Add,
         Self::Isolation,
         Self::Open,
         Self::Port,
+        Self::NodeGuid,
         Self::Gid,
         Self::Settings,
         Self::Traffic,
@@ -45,6 +44,7 @@ impl Step {
             Self::Isolation => "isolation",
             Self::Open => "open",
             Self::Port => "port",
+            Self::NodeGuid => "node_guid",
             Self::Gid => "gid",
             Self::Settings => "settings",
             Self::Traffic => "traffic",
@@ -58,8 +58,34 @@ impl Step {
 /// Why a step has not passed.
 #[derive(Clone, Debug)]
 pub(super) enum Miss {
-    Failed { message: String, remedy: String },
+    Failed {
+        message: String,
+        remedy: String,
+    },
+    /// The device is in use, or could carry nothing. `--all` leaves it out, and otherwise it has failed.
+    Unfit {
+        message: String,
+        remedy: String,
+    },
     NotTested(String),
+}
+
+impl Miss {
+    pub fn message(&self) -> &str {
+        match self {
+            Self::Failed { message, .. }
+            | Self::Unfit { message, .. }
+            | Self::NotTested(message) => message,
+        }
+    }
+
+    /// Only a step that was not tested has none.
+    pub fn remedy(&self) -> Option<&str> {
+        match self {
+            Self::Failed { remedy, .. } | Self::Unfit { remedy, .. } => Some(remedy),
+            Self::NotTested(_) => None,
+        }
+    }
 }
 
 /// A step that passes says what it saw.
@@ -67,6 +93,13 @@ pub(super) type Outcome<T = String> = Result<T, Miss>;
 
 pub(super) fn failed(message: impl ToString, remedy: impl ToString) -> Miss {
     Miss::Failed {
+        message: message.to_string(),
+        remedy: remedy.to_string(),
+    }
+}
+
+pub(super) fn unfit(message: impl ToString, remedy: impl ToString) -> Miss {
+    Miss::Unfit {
         message: message.to_string(),
         remedy: remedy.to_string(),
     }
@@ -98,6 +131,11 @@ pub(super) struct Results {
     pub del: Times,
     /// How long the kernel took to return the device from a dead namespace.
     pub return_time: Option<Duration>,
+    /// The port's rate, and what a timed run has carried, in bits a second.
+    pub port_rate: Option<u64>,
+    pub measured_rate: Option<u64>,
+    /// Whether a test of any further device could harm that one.
+    pub stops_the_run: bool,
 }
 
 impl Results {
@@ -127,8 +165,22 @@ impl Results {
     }
 
     pub fn last_failure(&self) -> Option<Step> {
-        let has_failed = |step: &Step| matches!(self.of(*step), Some(Err(Miss::Failed { .. })));
+        let has_failed =
+            |step: &Step| matches!(self.of(*step), Some(Err(miss)) if miss.remedy().is_some());
         Step::ALL.into_iter().rfind(has_failed)
+    }
+
+    /// Why the device is unfit, unless it has also failed a step.
+    pub fn unfitness(&self) -> Option<&str> {
+        let mut reason = None;
+        for (_, outcome) in &self.outcomes {
+            match outcome {
+                Err(Miss::Failed { .. }) => return None,
+                Err(Miss::Unfit { message, .. }) => reason = Some(message.as_str()),
+                _ => {}
+            }
+        }
+        reason
     }
 }
 
@@ -136,8 +188,4 @@ impl Results {
 pub(super) fn milliseconds(seconds: f64) -> String {
     let decimals = usize::from(seconds < 0.01);
     format!("{:.decimals$} ms", seconds * 1000.0)
-}
-
-pub(super) fn progress(device: &NodeDevice, phase: &str) {
-    output::note(format_args!("{}: {phase}", device.name));
 }

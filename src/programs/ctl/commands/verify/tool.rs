@@ -11,10 +11,11 @@ use crate::DeviceName;
 
 const MESSAGE_BYTES: u64 = 32 << 10;
 const MESSAGES: u64 = 32;
-/// What one end sends.
+/// What one end sends. A timed run has this much under way at once.
 pub(super) const PAYLOAD_BYTES: u64 = MESSAGE_BYTES * MESSAGES;
+/// The length of a timed run. perftest leaves out a quarter of any of 4 seconds or more, at each end.
+pub(super) const SECONDS: u64 = 2;
 
-/// In the order in which they are preferred.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[value(rename_all = "snake_case")]
 pub enum Tool {
@@ -24,6 +25,7 @@ pub enum Tool {
 }
 
 impl Tool {
+    /// In the order in which they are preferred. Only between two nodes is the bandwidth worth its time.
     pub(super) const ALL: [Self; 3] = [Self::IbvRcPingpong, Self::IbWriteBw, Self::Rping];
 
     pub(super) fn name(self) -> &'static str {
@@ -45,8 +47,24 @@ impl Tool {
         self == Self::Rping
     }
 
-    pub(super) fn server_sends(self) -> bool {
-        self != Self::IbWriteBw
+    /// Whether only its client sends, as fast as it can, for [`SECONDS`].
+    pub(super) fn is_timed(self) -> bool {
+        self == Self::IbWriteBw
+    }
+
+    /// The bytes that its client has sent, by what either end has printed. A timed run ends in a table,
+    /// whose row starts with the size of the messages and their number.
+    pub(super) fn bytes_sent(self, output: &str) -> Option<u64> {
+        if !self.is_timed() {
+            return Some(PAYLOAD_BYTES);
+        }
+        output.lines().find_map(|line| {
+            let mut numbers = line.split_whitespace().map(str::parse::<u64>);
+            match (numbers.next()?, numbers.next()?) {
+                (Ok(MESSAGE_BYTES), Ok(count)) => count.checked_mul(MESSAGE_BYTES),
+                _ => None,
+            }
+        })
     }
 
     /// The arguments of its server, or with the server's address those of its client.
@@ -70,12 +88,12 @@ impl Tool {
                 "-i {device_port} -g {gid} {mtu} -s {size} -n {count} -e -p {port} {server_address}"
             ),
             Self::IbWriteBw => format!(
-                "-i {device_port} -x {gid} -s {size} -n {count} -F -p {port} {server_address}"
+                "-i {device_port} -x {gid} {mtu} -s {size} -t {count} -Q 1 -D {SECONDS} -F -p {port} {server_address}"
             ),
             Self::Rping => {
                 let own = endpoint
                     .address
-                    .map_or(String::new(), |address| address.to_canonical().to_string());
+                    .map_or(String::new(), |address| address.to_string());
                 let role = server.map_or(format!("-s -a {own}"), |server| {
                     format!("-c -a {server} -I {own}")
                 });

@@ -1,85 +1,62 @@
 //! Sends traffic through a port: to itself, or to the same rail of another node.
 
-use std::net::{IpAddr, Ipv4Addr, TcpListener, TcpStream};
 use std::time::Duration;
 
-use procfs::net::TcpState;
-
 use super::counters::{self, Payload};
-use super::peer::{Meeting, Offer, PeerConnection};
+use super::ends::Run;
+use super::peer::{Meeting, Offer};
 use super::setting::Setting;
 use super::steps::{Miss, Outcome, Results, Step, failed, not_tested};
 use super::test_namespace::{Endpoint, TestNamespace};
-use super::tool::{PAYLOAD_BYTES, Tool};
-use super::waiting::{is_interrupted, until};
-use crate::programs::ctl::device::mtu::Mtus;
-use crate::programs::ctl::system::child::{Child, Ended};
-use crate::programs::ctl::system::sockets::tcp_sockets;
-use crate::{CmState, LinkLayer, Namespace, NodeDevice};
+use super::tool::{PAYLOAD_BYTES, SECONDS, Tool};
+use super::waiting::{INTERRUPTED, is_interrupted};
+use crate::programs::ctl::output::rate_in_words;
 
-const LOCALHOST: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
-/// A program that meets no obstacle needs well under a second.
+/// A program that meets no obstacle needs a few seconds at most.
 const SHORTEST_TIMEOUT: Duration = Duration::from_secs(20);
+const WITHOUT: &str = "or pass --no-traffic to test the rest";
 
 pub(super) fn run(
     setting: &Setting<'_>,
     place: &TestNamespace<'_>,
-    device: &NodeDevice,
     endpoint: &Endpoint,
     meeting: &mut Meeting<'_>,
     results: &mut Results,
 ) {
-    match send(setting, place, device, endpoint, meeting, results) {
-        Ok(words) => drop(results.note(Step::Traffic, Ok(words))),
-        Err(mut miss) => {
-            if let Miss::NotTested(reason) = &miss
-                && (setting.has_peer || setting.tool.is_some())
-                && !is_interrupted()
-            {
-                miss = failed(
-                    reason,
-                    "install the program on each node, and see the other node's own report",
-                );
-            }
-            results.note(Step::Traffic, Err(miss));
-            results.skip(&[Step::Counters], "no traffic was sent");
-        }
+    let outcome = if setting.sends_traffic {
+        send(setting, place, endpoint, meeting, results)
+    } else {
+        Err(not_tested("you passed --no-traffic"))
+    };
+    if !results.note(Step::Traffic, outcome) {
+        results.skip(&[Step::Counters], "no traffic was sent");
     }
 }
 
 fn send(
     setting: &Setting<'_>,
     place: &TestNamespace<'_>,
-    device: &NodeDevice,
     endpoint: &Endpoint,
     meeting: &mut Meeting<'_>,
     results: &mut Results,
 ) -> Outcome {
     let mut tools = usable_tools(setting, endpoint)?;
-    let address = endpoint.address.map(|address| address.to_canonical());
-    let info = place.counters.device(place.device)?;
-    let mut mtu = Mtus::read(
-        setting.context,
-        place.counters,
-        device,
-        &endpoint.port,
-        &info,
-    )?
-    .mtu;
-
-    let other_node = meeting.hold(Offer {
+    let mut other_node = meeting.exchange(Offer {
         tools: tools.clone(),
-        address,
-        mtu,
-        ..Offer::default()
+        address: endpoint.address,
+        mtu: endpoint.mtu,
     })?;
+
+    let mut mtu = endpoint.mtu;
     if let Some((_, theirs)) = &other_node {
         tools.retain(|tool| theirs.tools.contains(tool));
+        tools.sort_by_key(|tool| !tool.is_timed());
         mtu = mtu.min(theirs.mtu);
     }
-    let Some(tool) = tools.first().copied() else {
-        return Err(not_tested(
+    let Some(&tool) = tools.first() else {
+        return Err(failed(
             "the other node cannot send on this rail, or has none of our programs",
+            "see its own report, and install the same program on both",
         ));
     };
 
@@ -91,214 +68,124 @@ fn send(
         timeout: setting.wait.max(SHORTEST_TIMEOUT),
     };
     let before = counters::read(place, endpoint);
-    let (of_client, of_server) = (
-        PAYLOAD_BYTES,
-        PAYLOAD_BYTES * u64::from(tool.server_sends()),
-    );
-
-    let (sent, received, way) = match other_node {
-        None => {
-            place.enter(|| run.both_ends(address))?;
-            (
-                of_client + of_server,
-                of_client + of_server,
-                "through the port's own loopback",
-            )
-        }
-        Some((link, theirs)) if meeting.is_client() => {
-            place.enter(|| run.client(link, theirs.address))?;
-            (of_client, of_server, "with the other node")
-        }
-        Some((link, _)) => {
-            place.enter(|| run.server(link))?;
-            (of_server, of_client, "with the other node")
-        }
+    let ends = place.enter(|| match &mut other_node {
+        Some((peer, theirs)) => Ok(run.one_end(peer, theirs.address)),
+        None => Ok(run.both_ends()),
+    })?;
+    let output = ends
+        .join()
+        .map_err(|errors| explain(&run, &errors, other_node.is_some()))?;
+    let Some(of_client) = tool.bytes_sent(&output).filter(|bytes| *bytes > 0) else {
+        return Err(failed(
+            format!("{} has carried nothing", tool.name()),
+            "see the kernel's log",
+        ));
     };
 
+    let of_server = if tool.is_timed() { 0 } else { of_client };
+    let (sent, received) = match &other_node {
+        None => (of_client + of_server, of_client + of_server),
+        Some((peer, _)) if peer.is_client => (of_client, of_server),
+        Some(_) => (of_server, of_client),
+    };
     let payload = Payload {
         sent,
         received,
-        is_loopback: !setting.has_peer,
-        is_all_there_was: place.sandbox.is_some() && !setting.is_shared,
+        unreported: if tool.is_timed() { PAYLOAD_BYTES } else { 0 },
+        is_loopback: other_node.is_none(),
+        is_all_there_was: !place.is_a_real_pod && !setting.is_shared,
     };
-    results.note(
-        Step::Counters,
-        before.and_then(|before| counters::compare(place, endpoint, &before, &payload)),
-    );
-    Ok(format!("{} works {way}", tool.name()))
+    let compared = before.and_then(|before| counters::compare(place, endpoint, &before, &payload));
+    results.note(Step::Counters, compared);
+
+    results.measured_rate = tool
+        .is_timed()
+        .then(|| of_client.saturating_mul(8) / SECONDS);
+    Ok(describe(
+        &run,
+        other_node.map(|(_, theirs)| theirs),
+        results,
+    ))
 }
 
 fn usable_tools(setting: &Setting<'_>, endpoint: &Endpoint) -> Outcome<Vec<Tool>> {
-    if !matches!(
-        endpoint.port.link_layer,
-        Some(LinkLayer::Ethernet | LinkLayer::InfiniBand)
-    ) {
-        return Err(not_tested(
-            "the device has no reliable connections, which these programs need",
+    if endpoint.port.link_layer.is_none() {
+        return Err(failed(
+            "the device has no reliable connections, which our programs need",
+            format!("prove it with its vendor's tests, {WITHOUT}"),
         ));
     }
 
-    let wanted = setting.tool.map_or(Tool::ALL.into(), |tool| vec![tool]);
-    let mut tools = wanted.clone();
+    let mut tools = match setting.tool {
+        Some(tool) => vec![tool],
+        // iWARP connects only through RDMA CM.
+        None if endpoint.is_iwarp => vec![Tool::Rping],
+        None => Tool::ALL.into(),
+    };
+    let names = Vec::from_iter(tools.iter().map(|tool| tool.name())).join(" or ");
     tools.retain(|tool| tool.path().is_some());
     if tools.is_empty() {
-        let names = Vec::from_iter(wanted.iter().map(|tool| tool.name()));
-        return Err(not_tested(format!(
-            "none of these is installed: {}",
-            names.join(", ")
-        )));
+        let message = format!("no program to send it is installed: {names}");
+        return Err(failed(message, format!("install one, {WITHOUT}")));
     }
 
     tools.retain(|tool| !tool.uses_cm() || endpoint.address.is_some());
     if tools.is_empty() {
-        return Err(not_tested(
-            "rping needs a RoCE interface with an address in the namespace; install ibv_rc_pingpong",
+        return Err(failed(
+            "rping needs an Ethernet interface with an address",
+            "give the interface one, or on RoCE and InfiniBand use ibv_rc_pingpong",
         ));
     }
     Ok(tools)
 }
 
-/// One run of a program. Its methods are called inside the namespace.
-struct Run<'a> {
-    place: &'a TestNamespace<'a>,
-    endpoint: &'a Endpoint,
-    tool: Tool,
-    mtu: Option<u32>,
-    timeout: Duration,
+fn describe(run: &Run<'_>, theirs: Option<Offer>, results: &Results) -> String {
+    let way = theirs
+        .as_ref()
+        .map_or("in loopback", |_| "with the other node");
+    let mut words = format!("{} works {way}", run.tool.name());
+
+    if let Some(measured) = results.measured_rate {
+        words += &format!(": {}", rate_in_words(measured));
+        words.extend(
+            results
+                .port_rate
+                .map(|rate| format!(" of {}", rate_in_words(rate))),
+        );
+    }
+    if let (Some(own), Some(other)) = (run.endpoint.mtu, theirs.and_then(|theirs| theirs.mtu))
+        && own != other
+    {
+        words += &format!(
+            "; but the RoCE MTU is {own} here and {other} there, so give both interfaces the MTU of your fabric"
+        );
+    }
+    words
 }
 
-impl Run<'_> {
-    fn both_ends(&self, own_address: Option<IpAddr>) -> Outcome<()> {
-        let (server, port) = self.start_server()?;
-        let address = own_address
-            .filter(|_| self.tool.uses_cm())
-            .unwrap_or(LOCALHOST);
+fn explain(run: &Run<'_>, errors: &str, has_peer: bool) -> Miss {
+    if is_interrupted() {
+        return not_tested(INTERRUPTED);
+    }
+    let message = format!("{} fails; {errors}", run.tool.name());
 
-        self.finish(self.start(port, Some(address))?, || {})?;
-        self.finish(server, || {})
+    let signs = ["not found", "No IB devices", "Unable to find"];
+    if signs.iter().any(|words| message.contains(words)) {
+        let remedy = "libibverbs has no provider for this adapter: install or upgrade it, in Debian as ibverbs-providers";
+        return failed(message, remedy);
+    }
+    if !has_peer {
+        return failed(message, "see the kernel's log");
     }
 
-    fn server(&self, mut link: PeerConnection) -> Outcome<()> {
-        let (server, port) = self.start_server()?;
-        link.say(&port.to_string())?;
-        if self.tool.uses_cm() {
-            return self.finish(server, || {});
-        }
-
-        let mut local = PeerConnection(TcpStream::connect((LOCALHOST, port))?);
-        local.0.set_nonblocking(true)?;
-        self.finish(server, || relay(&mut local, &mut link))
+    let mut remedy = String::from(
+        "check that both nodes have their rails in the same order, and that the fabric connects each pair",
+    );
+    if let Some(mtu) = run.mtu {
+        remedy += &format!(
+            ". The packets had the RoCE MTU of {mtu} bytes, so each switch needs an MTU that is larger. \
+             A routed fabric needs --network"
+        );
     }
-
-    fn client(&self, mut link: PeerConnection, server: Option<IpAddr>) -> Outcome<()> {
-        let servers_port = link.hear()?.parse()?;
-        if self.tool.uses_cm() {
-            return self.finish(self.start(servers_port, server.or(Some(LOCALHOST)))?, || {});
-        }
-
-        let listener = TcpListener::bind((LOCALHOST, 0))?;
-        listener.set_nonblocking(true)?;
-        let client = self.start(listener.local_addr()?.port(), Some(LOCALHOST))?;
-
-        let mut local = None;
-        self.finish(client, || match &mut local {
-            Some(local) => relay(local, &mut link),
-            None => {
-                let accepted = listener
-                    .accept()
-                    .and_then(|(stream, _)| stream.set_nonblocking(true).map(|()| stream));
-                local = accepted.ok().map(PeerConnection);
-            }
-        })
-    }
-
-    fn start(&self, port: u16, server: Option<IpAddr>) -> Outcome<Child> {
-        let arguments =
-            self.tool
-                .arguments(self.place.device, self.endpoint, self.mtu, port, server);
-        let mut command = self.place.as_user();
-        command
-            .arg("run")
-            .arg(self.tool.path().unwrap_or_default())
-            .args(arguments);
-        Ok(Child::start(&mut command, "")?)
-    }
-
-    /// Returns when the server listens, with its port.
-    fn start_server(&self) -> Outcome<(Child, u16)> {
-        let port = TcpListener::bind((LOCALHOST, 0))?.local_addr()?.port();
-        let mut server = self.start(port, None)?;
-
-        let listens = until(self.timeout, || match server.poll()? {
-            Some(ended) => Err(self.failure(&ended)),
-            None => Ok(self.is_listened_on(port)?.then_some(())),
-        })?;
-        listens.ok_or_else(|| self.timed_out())?;
-        Ok((server, port))
-    }
-
-    fn is_listened_on(&self, port: u16) -> crate::Result<bool> {
-        if !self.tool.uses_cm() {
-            let mut sockets = tcp_sockets()?.into_iter();
-            return Ok(sockets.any(|socket| {
-                socket.state == TcpState::Listen && socket.local_address.port() == port
-            }));
-        }
-
-        let namespace = Namespace::current();
-        let Some(device) = namespace.netlink()?.device_named(self.place.device)? else {
-            return Ok(false);
-        };
-        let mut ids = namespace.netlink()?.cm_ids(device.index)?.into_iter();
-        Ok(ids.any(|id| {
-            id.state == CmState::Listen && id.source.is_some_and(|source| source.port() == port)
-        }))
-    }
-
-    /// Waits for one end, and calls `meanwhile` again and again, the last time after it has ended.
-    fn finish(&self, mut child: Child, mut meanwhile: impl FnMut()) -> Outcome<()> {
-        let ended = until(self.timeout, || {
-            let ended = child.poll()?;
-            meanwhile();
-            Ok(ended)
-        })?;
-
-        match ended {
-            Some(ended) if ended.status.success() => Ok(()),
-            Some(ended) => Err(self.failure(&ended)),
-            None => Err(self.timed_out()),
-        }
-    }
-
-    fn failure(&self, ended: &Ended) -> Miss {
-        let complaint = ended.complaint();
-        let lacks_provider = ["not found", "No IB devices", "Unable to find"]
-            .iter()
-            .any(|words| complaint.contains(words));
-        let remedy = if lacks_provider {
-            "libibverbs has no provider for this adapter: install or upgrade it, in Debian as ibverbs-providers"
-        } else {
-            FABRIC
-        };
-        failed(format!("{} fails: {complaint}", self.tool.name()), remedy)
-    }
-
-    fn timed_out(&self) -> Miss {
-        failed(
-            format!(
-                "{} has not ended after {} s",
-                self.tool.name(),
-                self.timeout.as_secs()
-            ),
-            FABRIC,
-        )
-    }
-}
-
-const FABRIC: &str = "see the kernel's log. Between two nodes, check that both have their rails in \
-                      the same order, and that the fabric connects each pair";
-
-fn relay(local: &mut PeerConnection, remote: &mut PeerConnection) {
-    local.pass_to(remote);
-    remote.pass_to(local);
+    failed(message, remedy)
 }

@@ -1,5 +1,5 @@
-//! What a test has to put back. That is written down before the test changes anything, so that
-//! `rdmactl gc` can do it for one that was killed.
+//! The DEL that a test owes. That is written down before the ADD, so that `rdmactl gc` can send it for a
+//! test that was killed. The kernel gives back everything else.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, Write};
@@ -7,57 +7,32 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use super::interface::SavedInterface;
+use super::plan::{ensure_has_its_interfaces, ensure_has_no_holder};
 use super::runtime::TestAttachment;
-use super::steps::{Miss, Outcome, failed};
+use super::steps::{Outcome, not_tested};
 use super::waiting::despite_signals;
 use crate::programs::ctl::error::{Error, Result};
 use crate::programs::ctl::output;
+use crate::{DeviceRef, Node, files};
 
 /// This has a file for each device under test, which the test keeps locked.
 const DIRECTORY: &str = "/run/rdma-cni-verify";
-/// How long `gc` waits for an interface to come back from a killed test's namespace.
-const RETURN_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long `gc` waits for a device to come back from a killed test's namespace.
+const RETURN_TIMEOUT: Duration = Duration::from_secs(3);
 
-#[derive(Serialize, Deserialize)]
-pub(super) struct Changes {
-    pub attachment: TestAttachment,
-    pub interfaces: Vec<SavedInterface>,
-}
-
-impl Changes {
-    /// Waits for the kernel to return each interface, and makes it as it was.
-    pub fn restore_interfaces(&self, timeout: Duration) -> Outcome<()> {
-        let mut outcome = Ok(());
-        for interface in &self.interfaces {
-            let restore = || interface.restore().map(|is_done| is_done.then_some(()));
-            let problem = match despite_signals(timeout, restore) {
-                Ok(Some(())) => continue,
-                Ok(None) => format!("interface {} has not come back", interface.name),
-                Err(error) => error.to_string(),
-            };
-            outcome = Err(failed(problem, "run `rdmactl gc`, which tries again"));
-        }
-        outcome
-    }
-}
-
-/// The right to test one device, and the file that says what that test changes.
+/// The right to test one device, and the file that holds the attachment of that test.
 pub(super) struct UndoFile {
     file: File,
-    path: PathBuf,
 }
 
 impl UndoFile {
     /// Returns `None` if another test has the device.
-    pub fn claim(device: &str) -> io::Result<Option<Self>> {
+    pub fn claim(device: &DeviceRef) -> io::Result<Option<Self>> {
         fs::DirBuilder::new()
             .recursive(true)
             .mode(0o700)
             .create(DIRECTORY)?;
-        Self::lock(&Path::new(DIRECTORY).join(device))
+        Self::lock(&Path::new(DIRECTORY).join(device.to_string()))
     }
 
     fn lock(path: &Path) -> io::Result<Option<Self>> {
@@ -69,26 +44,23 @@ impl UndoFile {
             .mode(0o600)
             .open(path)?;
         match file.try_lock() {
-            Ok(()) => Ok(Some(Self {
-                file,
-                path: path.into(),
-            })),
+            Ok(()) => Ok(Some(Self { file })),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(cause)) => Err(cause),
         }
     }
 
     /// What a test has left to undo. A file that was cut short is from before any change.
-    pub fn read(&mut self) -> io::Result<Option<Changes>> {
+    pub fn read(&mut self) -> io::Result<Option<TestAttachment>> {
         let mut bytes = Vec::new();
         self.file.rewind()?;
         self.file.read_to_end(&mut bytes)?;
         Ok(serde_json::from_slice(&bytes).ok())
     }
 
-    pub fn write(&mut self, changes: &Changes) -> io::Result<()> {
+    pub fn write(&mut self, attachment: &TestAttachment) -> io::Result<()> {
         self.clear()?;
-        self.file.write_all(&serde_json::to_vec(changes)?)
+        self.file.write_all(&serde_json::to_vec(attachment)?)
     }
 
     /// Says that nothing is left to undo. The file stays, since another test may have it open.
@@ -109,14 +81,14 @@ pub fn killed_tests() -> Vec<PathBuf> {
 }
 
 /// Undoes what killed tests have left, and returns an error for each that it could not.
-pub fn undo_killed_tests(is_dry_run: bool) -> Vec<Error> {
+pub fn undo_killed_tests(node: &Node, is_dry_run: bool) -> Vec<Error> {
     let outcomes = killed_tests()
         .into_iter()
-        .map(|path| undo_one(&path, is_dry_run));
+        .map(|path| undo_one(node, &path, is_dry_run));
     outcomes.filter_map(Result::err).collect()
 }
 
-fn undo_one(path: &Path, is_dry_run: bool) -> Result<()> {
+fn undo_one(node: &Node, path: &Path, is_dry_run: bool) -> Result<()> {
     let unreadable = |cause| Error::Read {
         path: path.into(),
         cause,
@@ -124,10 +96,10 @@ fn undo_one(path: &Path, is_dry_run: bool) -> Result<()> {
     let Some(mut file) = UndoFile::lock(path).map_err(unreadable)? else {
         return Ok(());
     };
-    let Some(changes) = file.read().map_err(unreadable)? else {
+    let Some(attachment) = file.read().map_err(unreadable)? else {
         return Ok(());
     };
-    let device = path.file_name().unwrap_or_default().display();
+    let device = files::name_of(path);
     if is_dry_run {
         output::note(format_args!(
             "an unfinished verify of {device} would be undone"
@@ -135,14 +107,45 @@ fn undo_one(path: &Path, is_dry_run: bool) -> Result<()> {
         return Ok(());
     }
 
-    // Whatever our DEL cannot finish, its record keeps for a later one.
-    let _ = changes.attachment.del(None);
-    if let Err(Miss::Failed { message, .. }) = changes.restore_interfaces(RETURN_TIMEOUT) {
+    let giving_up = format!("To give up, delete {}", path.display());
+
+    // sriov's DEL resets the VF, whoever has that by now. Ours spares a new owner.
+    if !attachment.network.is_ours_alone()
+        && let Err(miss) = await_free(node, &device.parse()?)
+    {
+        output::note(format_args!(
+            "the DEL of an unfinished verify of {device} waits, because {}. {giving_up}",
+            miss.message()
+        ));
+        return Ok(());
+    }
+
+    if let Err(miss) = attachment.del(None) {
         return Err(Error::Verify(format!(
-            "an unfinished verify of {device} cannot be undone: {message}. To give up, delete {}",
-            file.path.display()
+            "an unfinished verify of {device} cannot be undone: {}. {giving_up}",
+            miss.message()
         )));
     }
     output::note(format_args!("undid an unfinished verify of {device}"));
     file.clear().map_err(unreadable)
+}
+
+fn await_free(node: &Node, key: &DeviceRef) -> Outcome<()> {
+    despite_signals(RETURN_TIMEOUT, || {
+        Outcome::Ok(ensure_is_free(node, key).ok())
+    })?;
+    ensure_is_free(node, key)
+}
+
+fn ensure_is_free(node: &Node, key: &DeviceRef) -> Outcome<()> {
+    let devices = node.inventory_of_device(key)?.devices;
+    // A VF that has been given to vfio-pci has no device.
+    if devices.is_empty() {
+        return Err(not_tested("the node has no such device now"));
+    }
+    for device in &devices {
+        ensure_has_no_holder(device)?;
+        ensure_has_its_interfaces(device)?;
+    }
+    Ok(())
 }
