@@ -297,3 +297,26 @@ fn a_closed_pipe_ends_it_quietly() {
         );
     }
 }
+
+#[test]
+fn show_has_each_partition_with_its_slot() {
+    let bundle = Bundle::new();
+    let port = "class/infiniband/mlx5_10/ports/1";
+    bundle.write(&format!("{port}/link_layer"), "InfiniBand");
+    for (slot, key) in ["0x7fff", "0x0000", "0x8123", "0x8000"].iter().enumerate() {
+        bundle.write(&format!("{port}/pkeys/{slot}"), key);
+    }
+
+    assert_eq!(
+        bundle.json("show mlx5_10")["ports"][0]["pkeys"],
+        json!([
+            {"index": 0, "pkey": "0x7fff", "full_member": false},
+            {"index": 2, "pkey": "0x8123", "full_member": true},
+        ])
+    );
+    assert!(
+        bundle
+            .text("show mlx5_10")
+            .contains("1     2      0x8123  full")
+    );
+}

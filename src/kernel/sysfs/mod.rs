@@ -110,7 +110,7 @@ impl Sysfs {
 
     /// Reads an attribute. Returns `None` if the driver lacks it, leaves it empty, or refuses it
     /// with EINVAL.
-    fn attribute(&self, directory: &str, name: &str) -> Result<Option<String>> {
+    pub(crate) fn attribute(&self, directory: &str, name: &str) -> Result<Option<String>> {
         match self.tree.read(&format!("{directory}/{name}")) {
             Ok(text) if text.is_empty() => Ok(None),
             Ok(text) => Ok(Some(text)),

@@ -157,6 +157,29 @@ impl Sysfs {
         Ok(lid.filter(|lid| *lid != 0))
     }
 
+    /// Each used slot of an InfiniBand port's table of partitions, with its key. Reading a slot is a
+    /// command to the firmware, and a table has up to 128.
+    pub(crate) fn pkeys(&self, device: &DeviceName, port: u32) -> Result<Vec<(u32, u16)>> {
+        let mut pkeys = Vec::new();
+        if self.link_layer(device, port)? != Some(LinkLayer::InfiniBand) {
+            return Ok(pkeys);
+        }
+
+        let table = format!("{}/pkeys", port_directory(device, port));
+        for index in self.numbers_in(&table)? {
+            let text = self
+                .attribute(&table, &index.to_string())?
+                .unwrap_or_default();
+            // The highest bit says that the port is a full member, and the partition 0 is none.
+            if let Ok(pkey) = u16::from_str_radix(text.trim_start_matches("0x"), 16)
+                && pkey << 1 != 0
+            {
+                pkeys.push((index, pkey));
+            }
+        }
+        Ok(pkeys)
+    }
+
     /// The MTU of a port's network interface, if that is in this view.
     pub fn interface_mtu(&self, port: &Port) -> Result<Option<u32>> {
         let mut links = match &port.interface {

@@ -8,9 +8,10 @@ use crate::programs::ctl::context::{Context, Filter, PodFilter, Reading};
 use crate::programs::ctl::device::argument::DeviceArgument;
 use crate::programs::ctl::device::host_interface::{NamedPort, read_named_ports};
 use crate::programs::ctl::device::mtu::Mtus;
+use crate::programs::ctl::device::pcie::PcieLink;
 use crate::programs::ctl::error::{Error, Result};
 use crate::programs::ctl::output::describe::{device_json, owner};
-use crate::programs::ctl::output::{self, cell};
+use crate::programs::ctl::output::{self, cell, rate_in_words};
 use crate::{CharDevice, DeviceInfo, DeviceName, Gid, Namespace, NodeDevice, Place, Port};
 
 #[derive(clap::Args)]
@@ -26,6 +27,8 @@ pub struct Args {
 struct Details {
     #[serde(flatten)]
     info: DeviceInfo,
+    /// That of its PF, if it has one.
+    pcie_link: Option<PcieLink>,
     ports: Vec<PortDetails>,
     char_devices: Vec<CharDevice>,
 }
@@ -41,6 +44,14 @@ struct PortDetails {
     type_of_service: Option<u8>,
     traffic_class: Option<u8>,
     gids: Vec<Gid>,
+    pkeys: Vec<Partition>,
+}
+
+#[derive(Serialize)]
+struct Partition {
+    index: u32,
+    pkey: String,
+    full_member: bool,
 }
 
 pub fn run(context: &Context, args: Args) -> Result<()> {
@@ -62,7 +73,8 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
     output::print("\n")?;
     print_settings(&details.ports)?;
     output::print("\n")?;
-    print_gids(&details.ports)
+    print_gids(&details.ports)?;
+    print_partitions(&details.ports)
 }
 
 /// The device that the name fits best: the one that has it on the host, else one that has it now,
@@ -106,7 +118,17 @@ fn read_details(
         host_interface,
     } in read_named_ports(&context.host()?, namespace, device)?
     {
+        let partition = |(index, pkey): (u32, u16)| Partition {
+            index,
+            pkey: format!("{pkey:#06x}"),
+            full_member: pkey >= 0x8000,
+        };
         ports.push(PortDetails {
+            pkeys: sysfs
+                .pkeys(&device.name, port.port)?
+                .into_iter()
+                .map(partition)
+                .collect(),
             host_interface,
             lid: sysfs.lid(&device.name, port.port)?,
             mtus: Mtus::read(context, sysfs, device, &port, &info)?,
@@ -117,8 +139,13 @@ fn read_details(
         });
     }
 
+    let pcie_link = match &info.physical_function {
+        Some(pf) => PcieLink::of_function(context.host()?.sysfs()?, pf)?,
+        None => PcieLink::read(sysfs, &device.name)?,
+    };
     Ok(Details {
         info,
+        pcie_link,
         ports,
         char_devices: namespace.char_devices(&device.name)?,
     })
@@ -156,6 +183,7 @@ fn print_facts(device: &NodeDevice, details: &Details) -> Result<()> {
         ("driver", cell(info.driver.as_ref())),
         ("firmware", cell(info.firmware.as_ref())),
         ("PCIe root", cell(info.pcie_root.as_ref())),
+        ("PCIe link", cell(details.pcie_link.as_ref())),
         ("NUMA node", cell(info.numa_node)),
         ("node type", cell(info.node_type.as_ref())),
         ("node GUID", cell(info.node_guid)),
@@ -170,15 +198,12 @@ fn print_ports(ports: &[PortDetails]) -> Result<()> {
     let mut rows = Vec::new();
     for PortDetails { port, .. } in ports {
         let link_layer = port.link_layer.map(|layer| format!("{layer:?}"));
-        let rate = port
-            .bits_per_second
-            .map(|rate| format!("{} Gb/s", rate as f64 / 1e9));
         rows.push([
             port.port.to_string(),
             cell(port.state),
             cell(port.physical_state.as_ref()),
             cell(link_layer),
-            cell(rate),
+            cell(port.bits_per_second.map(rate_in_words)),
             cell(port.guid),
             cell(port.interface.as_ref()),
         ]);
@@ -236,4 +261,30 @@ fn print_gids(ports: &[PortDetails]) -> Result<()> {
     }
 
     output::table(["PORT", "INDEX", "GID", "TYPE", "INTERFACE"], rows)
+}
+
+/// Only InfiniBand has them.
+fn print_partitions(ports: &[PortDetails]) -> Result<()> {
+    let mut rows = Vec::new();
+    for PortDetails { port, pkeys, .. } in ports {
+        for partition in pkeys {
+            let membership = if partition.full_member {
+                "full"
+            } else {
+                "limited"
+            };
+            rows.push([
+                port.port.to_string(),
+                partition.index.to_string(),
+                partition.pkey.clone(),
+                membership.into(),
+            ]);
+        }
+    }
+    if rows.is_empty() {
+        return Ok(());
+    }
+
+    output::print("\n")?;
+    output::table(["PORT", "INDEX", "PKEY", "MEMBER"], rows)
 }

@@ -5,4 +5,5 @@ pub mod guid;
 pub mod host_interface;
 pub mod mtu;
 pub mod nvswitches;
+pub mod pcie;
 pub mod pods;
