@@ -39,7 +39,7 @@ fn a_sound_node_passes_every_check() {
     Pod::new("a").attach(0, json!({}));
 
     let report = rdmactl("doctor");
-    assert_eq!(column(&report["checks"], "status"), ["ok"; 19], "{report}");
+    assert_eq!(column(&report["checks"], "status"), ["ok"; 21], "{report}");
     assert_has(
         &finding(&report, "plugin").to_string(),
         &[env!("CARGO_PKG_VERSION")],
@@ -261,7 +261,7 @@ fn what_is_down_by_design_is_no_fault_and_what_cannot_move_is_named() {
         pci(2)
     ));
     let report = rdmactl("doctor");
-    assert_eq!(column(&report["checks"], "status"), ["ok"; 19], "{report}");
+    assert_eq!(column(&report["checks"], "status"), ["ok"; 21], "{report}");
 
     assert_has(
         &finding(&report, "ports").to_string(),
@@ -319,6 +319,53 @@ fn doctor_and_the_metric_agree_on_health_also_in_a_pod_and_for_a_vf_whose_pf_is_
         "fail",
         &["mlx5_2/1 (DOWN) of team/a", "mlx5_3/1 (DOWN", "pf/1 (DOWN)"],
     );
+}
+
+#[test]
+#[ignore = "slow on 5.10"]
+fn ethernet_without_roce_is_not_healthy_and_serves_no_claim() {
+    sound_node(1);
+    add_adapter(&format!("name=plain netdev=plain no_roce pci={}", pci(1)));
+    ip("link set plain up");
+
+    assert_only("ports", "warn", &["plain/1 (RoCE is switched off)"]);
+    let node = rdma_cni::Node::default();
+    let refusal = node.ensure_can_serve(&node.inventory().unwrap().devices[1]);
+    assert_has(
+        &refusal.unwrap_err().to_string(),
+        &["plain has RoCE switched off"],
+    );
+}
+
+#[test]
+#[ignore = "slow on 5.10"]
+fn exclusive_mode_fails_on_a_node_whose_devices_cannot_move() {
+    fresh_node(0);
+    add_adapter("name=efa_0 efa zero_guid");
+
+    assert_only("mode", "fail", &["no device can move", "netns_mode=1"]);
+}
+
+#[test]
+#[ignore = "slow on 5.10"]
+fn a_daemon_that_keeps_a_free_device_open_is_named() {
+    fresh_node(0);
+    add_soft_roce();
+    let daemon = Background::start("ibv_asyncwatch -d rxe0");
+    eventually("it has the device open", || {
+        rdmactl("res")["devices"][0]["counts"]["ctx"] == 1
+    });
+
+    let doctor = attempt("rdmactl doctor --json").ok().json();
+    let finding = finding(&doctor, "host_users").to_string();
+    assert_has(&finding, &["warn", "rxe0", "ibacm.socket"]);
+    // Linux 5.10 counts the users, and does not list them.
+    if !run("uname -r").starts_with("5.10") {
+        assert_has(
+            &finding,
+            &[&format!("ibv_asyncwatch (PID {})", daemon.0.id())],
+        );
+    }
 }
 
 /// A process in the pod with a `/dev` of its own, which `script` fills.
@@ -462,7 +509,7 @@ fn in_our_own_pods_it_tells_the_truth_or_says_that_it_cannot() {
             "networks"
         ]
     );
-    assert_eq!(with_status(&report, "ok").len(), 12, "{report}");
+    assert_eq!(with_status(&report, "ok").len(), 14, "{report}");
     assert_has(
         &in_a_container(&exporter, "rdmactl events").stdout,
         &["team/a"],

@@ -40,6 +40,29 @@ fn is_refused_with_the_remedy() {
 }
 
 #[test]
+#[ignore = "slow on 5.10"]
+fn is_right_for_a_node_whose_devices_cannot_move() {
+    fresh_node(0);
+    add_adapter("name=efa_0 efa zero_guid");
+
+    let report = rdmactl("doctor");
+    assert_has(
+        &finding(&report, "mode").to_string(),
+        &["ok", "onSharedMode"],
+    );
+    assert!(
+        column(&report["checks"], "remedy")
+            .iter()
+            .all(Value::is_null)
+    );
+
+    let _remove = Afterwards("rm /etc/modprobe.d/ib_core.conf");
+    run("cp conf/modprobe.d/ib_core.conf /etc/modprobe.d");
+    let next_boot = finding(&rdmactl("doctor"), "mode_after_reboot").to_string();
+    assert_has(&next_boot, &["warn", "netns_mode=1"]);
+}
+
+#[test]
 fn passes_and_changes_nothing_when_told_to() {
     fresh_node(1);
     add_soft_roce();

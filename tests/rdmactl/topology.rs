@@ -193,3 +193,36 @@ fn without_a_switch_the_root_complex_or_the_other_socket_is_crossed() {
         assert_eq!(server.nearest(distance), [json!(["mlx5_0"])]);
     }
 }
+
+#[test]
+fn a_pcie_link_that_carries_less_than_its_port_is_named() {
+    let server = Server::new();
+    for (number, speed, width) in [(0, "32.0", "16"), (1, "8.0", "4"), (2, "Unknown", "0")] {
+        server.adapter(&format!("mlx5_{number}"), &behind_a_switch(0x10, number), 0);
+        for (file, text) in [
+            ("ports/1/rate", "400 Gb/sec (4X NDR)"),
+            ("device/max_link_speed", "32.0 GT/s PCIe"),
+            ("device/max_link_width", "16"),
+            ("device/current_link_speed", &format!("{speed} GT/s PCIe")),
+            ("device/current_link_width", width),
+        ] {
+            server
+                .0
+                .write(&format!("class/infiniband/mlx5_{number}/{file}"), text);
+        }
+    }
+
+    let link = "8 GT/s x4, for 31.5 Gb/s, of a possible 32 GT/s x16";
+    let doctor = server.0.text("doctor");
+    let warning = doctor.lines().find(|line| line.contains(" pcie ")).unwrap();
+    assert!(warning.starts_with("WARN"), "{doctor}");
+    assert!(
+        warning.ends_with(&format!(
+            ": mlx5_1 (its port has 400 Gb/s, and its link is {link})"
+        )),
+        "{doctor}"
+    );
+    assert!(server.0.text("show mlx5_1").contains(link));
+    assert_eq!(server.0.json("show mlx5_0")["pcie_link"]["width"], 16);
+    assert_eq!(server.0.json("show mlx5_2")["pcie_link"], Value::Null);
+}

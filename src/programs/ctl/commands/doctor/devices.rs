@@ -1,61 +1,69 @@
 //! Checks of each device.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::device_files::{self, DEVICE_FILES};
 use super::examination::Examination;
 use super::finding::{Check, Finding, Grade, some_of};
-use super::hardware::Hardware;
+use super::hardware::{Hardware, NodeHardware};
 use super::{interfaces, mtus, ports};
-use crate::kernel::movable::can_move;
+use crate::attach::guard::host_users::{describe, openers_of};
+use crate::node::Availability;
 use crate::programs::ctl::context::Context;
-use crate::{DeviceName, Inventory, LinkLayer, NamespaceMode, NodeDevice, Place};
-
-const ETHERNET_GUID: &str =
-    "RDMA CM fails on it: set the VF's MAC address, then unbind and rebind its driver";
-const INFINIBAND_GUID: &str = "RDMA CM fails on it: run `ip link set PF vf N node_guid GUID`, \
-                               then unbind and rebind the VF's driver";
-const EITHER_GUID: &str = "RDMA CM fails on them: set an Ethernet VF's MAC address, or run `ip \
-                           link set PF vf N node_guid GUID` for an InfiniBand VF; then unbind and \
-                           rebind its driver";
+use crate::programs::ctl::device::guid;
+use crate::programs::ctl::output::rate_in_words;
+use crate::{DeviceName, Inventory, Namespace, NamespaceMode, NodeDevice, Place};
 
 const MOVABLE: Check = Check {
     name: "movable",
     remedy: "for a driver, use a later kernel, or shared mode with \"onSharedMode\": \"pass\". For a \
              sub-device, use a VF, or run `rdma dev delete NAME` if the host does not need it",
 };
+const HOST_USERS: Check = Check {
+    name: "host_users",
+    remedy: "a move takes the device from these processes, and verify leaves it out. Stop those that \
+             the host does not need, as with `systemctl mask --now ibacm.service ibacm.socket`",
+};
+const PCIE: Check = Check {
+    name: "pcie",
+    remedy: "if the link is below what is possible, reseat the card, and check its slot and the BIOS",
+};
 
-pub(super) fn check(examination: &Examination<'_>, inventory: &Inventory) -> Vec<Finding> {
+pub(super) fn check(
+    examination: &Examination<'_>,
+    inventory: &Inventory,
+    hardware: &NodeHardware,
+) -> Vec<Finding> {
     let context = examination.context;
-
-    let mut readable = Vec::new();
-    let mut unreadable = Vec::new();
-    for device in &inventory.devices {
-        let read = |namespace: &_, device: &_| Hardware::read(context, namespace, device);
-        match context.read(device, read) {
-            Some((device, Ok(hardware))) => readable.push((device, hardware)),
-            Some((device, Err(_))) => unreadable.push(device.name.to_string()),
-            None => {}
-        }
-    }
+    let NodeHardware {
+        readable,
+        unreadable,
+    } = hardware;
 
     let pods_without_gids = readable
         .iter()
         .map(|(device, hardware)| (device, &hardware.pods_without_gids));
     let mut findings = vec![
-        check_guids(&readable),
-        ports::check(inventory, &readable),
+        check_guids(readable),
+        ports::check(inventory, readable),
+        check_pcie_links(readable),
         interfaces::check(context, pods_without_gids),
-        mtus::of_node(&readable),
-        check_files(examination, &readable),
+        mtus::of_node(readable),
+        check_files(examination, readable),
     ];
+
+    // If no device can move, the check of the mode says so.
     let mode = context.host().and_then(|host| host.sysfs()?.mode());
-    if !(examination.args.allow_shared && matches!(mode, Ok(NamespaceMode::Shared))) {
-        findings.push(check_movable(examination, &readable));
+    let stays_shared = examination.args.allow_shared && matches!(mode, Ok(NamespaceMode::Shared));
+    if !stays_shared && !hardware.is_immovable() {
+        findings.push(check_movable(examination, readable));
+        findings.push(check_host_users(context, readable));
     }
 
     for finding in &mut findings {
         if finding.status == Grade::Ok && !unreadable.is_empty() {
             finding.status = Grade::Unknown;
-            finding.message += &format!(", but could not read {}", some_of(&unreadable));
+            finding.message += &format!(", but could not read {}", some_of(unreadable));
         }
     }
     findings
@@ -63,32 +71,80 @@ pub(super) fn check(examination: &Examination<'_>, inventory: &Inventory) -> Vec
 
 fn check_guids(devices: &[(NodeDevice, Hardware)]) -> Finding {
     let mut at_fault = Vec::new();
-    let mut remedies = Vec::new();
+    let mut remedies = BTreeSet::new();
+
+    for (device, hardware) in devices
+        .iter()
+        .filter(|(_, hardware)| hardware.health.lacks_guid)
+    {
+        at_fault.push(device.host_name.to_string());
+        let link_layers = hardware
+            .ports
+            .iter()
+            .filter_map(|(port, _)| port.link_layer);
+        remedies.extend(link_layers.map(guid::remedy));
+    }
+
+    let check = Check {
+        name: "node_guid",
+        remedy: &Vec::from_iter(remedies).join(". "),
+    };
+    check.blames(Grade::Fail, guid::FAULT, &at_fault)
+}
+
+/// A port that is down shows a made-up rate, and a VF shows no link.
+fn check_pcie_links(devices: &[(NodeDevice, Hardware)]) -> Finding {
+    let mut at_fault = Vec::new();
 
     for (device, hardware) in devices {
-        let remedy = match hardware.ports.first().and_then(|(port, _)| port.link_layer) {
-            Some(LinkLayer::Ethernet) => ETHERNET_GUID,
-            Some(LinkLayer::InfiniBand) => INFINIBAND_GUID,
-            _ => continue,
+        let active = hardware.ports.iter().filter(|(port, _)| port.is_active());
+        if let Some(rate) = active.filter_map(|(port, _)| port.bits_per_second).max()
+            && let Some(link) = &hardware.pcie_link
+            && link.bits_per_second < rate
+        {
+            let (name, rate) = (&device.host_name, rate_in_words(rate));
+            at_fault.push(format!(
+                "{name} (its port has {rate}, and its link is {link})"
+            ));
+        }
+    }
+    PCIE.blames(
+        Grade::Warn,
+        "PCIe link that carries less than its port",
+        &at_fault,
+    )
+}
+
+/// A daemon such as ibacm opens every device, so this lists the devices by process.
+fn check_host_users(context: &Context, devices: &[(NodeDevice, Hardware)]) -> Finding {
+    if context.sysfs.is_some() {
+        return HOST_USERS.finds(Grade::Unknown, "a sysfs tree does not show this");
+    }
+    let host = Namespace::current();
+    let mut by_users: BTreeMap<String, Vec<String>> = BTreeMap::new();
+
+    for (device, _) in devices {
+        let (Availability::Free, Some(index)) = (device.availability(), device.index) else {
+            continue;
         };
-        if hardware.health.lacks_guid {
-            at_fault.push(device.host_name.to_string());
-            remedies.push(remedy);
+        // A pod can have taken the device meanwhile.
+        if let Ok(users) = host
+            .netlink()
+            .and_then(|netlink| openers_of(netlink, index))
+            && !users.is_empty()
+        {
+            by_users
+                .entry(describe(&users))
+                .or_default()
+                .push(device.host_name.to_string());
         }
     }
 
-    remedies.dedup();
-    let remedy = match remedies.as_slice() {
-        [only] => only,
-        _ => EITHER_GUID,
-    };
-    let check = Check {
-        name: "node_guid",
-        remedy,
-    };
-    check.blames(
-        Grade::Fail,
-        "node GUID that is all zeros or all ones",
+    let words = |(users, names): (String, Vec<String>)| format!("{} by {users}", some_of(&names));
+    let at_fault = Vec::from_iter(by_users.into_iter().map(words));
+    HOST_USERS.blames(
+        Grade::Warn,
+        "free device that is kept open on the host",
         &at_fault,
     )
 }
@@ -112,7 +168,6 @@ fn check_files(examination: &Examination<'_>, devices: &[(NodeDevice, Hardware)]
     device_files::check(&with_files, keepers)
 }
 
-/// A device in a pod has shown that it can move.
 fn check_movable(examination: &Examination<'_>, devices: &[(NodeDevice, Hardware)]) -> Finding {
     let context = examination.context;
     let sub_devices = sub_devices(context);
@@ -125,13 +180,11 @@ fn check_movable(examination: &Examination<'_>, devices: &[(NodeDevice, Hardware
     {
         let name = &device.host_name;
         let driver = hardware.info.driver.as_deref();
-        let verbs = hardware.verbs.as_ref().filter(|_| context.sysfs.is_none());
 
-        let is_movable = can_move(driver, verbs.map(|verbs| verbs.file.path.as_path()));
-        if is_movable.is_none() && verbs.is_some() {
+        if hardware.can_move.is_none() && hardware.verbs.is_some() && context.sysfs.is_none() {
             unprobed.push(name.to_string());
         }
-        if is_movable == Some(false) {
+        if hardware.can_move == Some(false) {
             let which = driver
                 .map(|driver| format!(" {driver}"))
                 .unwrap_or_default();

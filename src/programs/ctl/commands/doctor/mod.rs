@@ -23,6 +23,7 @@ use serde_json::{Value, json};
 pub use self::examination::Args;
 use self::examination::{Checks, Examination};
 use self::finding::{Finding, Grade};
+use self::hardware::NodeHardware;
 use crate::programs::ctl::context::Context;
 use crate::programs::ctl::error::{Error, Result};
 use crate::programs::ctl::output;
@@ -93,13 +94,15 @@ fn examine_node(examination: &Examination<'_>) -> Result<Vec<Finding>> {
 
     let mut stuck_calls = Vec::new();
     if is_loaded {
-        findings.extend(mode::check(examination, sysfs)?);
+        let mut inventory = context.inventory()?;
+        let hardware = NodeHardware::read(context, &inventory);
+
+        findings.extend(mode::check(examination, sysfs, &hardware)?);
         findings.push(node::connection_manager(examination));
         findings.push(node::verbs_numbers(context, sysfs)?);
 
-        let mut inventory = context.inventory()?;
         stuck_calls.append(&mut inventory.stuck_calls);
-        findings.extend(devices::check(examination, &inventory));
+        findings.extend(devices::check(examination, &inventory, &hardware));
         findings.extend(leftovers::check(examination, inventory));
     }
 

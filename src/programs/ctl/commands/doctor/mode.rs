@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::examination::Examination;
 use super::finding::{Check, Finding, Grade, some_of};
+use super::hardware::NodeHardware;
 use super::modprobe::{self, ModeSetting};
 use crate::programs::ctl::error::Result;
 use crate::programs::ctl::system::keepers::{Hold, Keeper};
@@ -15,6 +16,8 @@ const EXCLUSIVE_IN_CONTAINER: &str =
     "put `options ib_core netns_mode=0` in /etc/modprobe.d/ib_core.conf, and reboot";
 const EXCLUSIVE_BUILT_IN: &str =
     "ib_core is built in, so put `ib_core.netns_mode=0` on the kernel's command line and reboot";
+const SHARED: &str = "wherever ib_core gets netns_mode=0, make it netns_mode=1, and rebuild the \
+                      initramfs. `rdma system set netns shared` or a reboot changes the mode";
 
 /// NVIDIA's driver container shows the host its files here.
 const CONTAINERS_DIRECTORY: &str = "/run/mellanox/drivers";
@@ -34,11 +37,19 @@ struct ConfiguredMode {
     settings: Vec<ModeSetting>,
 }
 
-pub(super) fn check(examination: &Examination<'_>, sysfs: &Sysfs) -> Result<Vec<Finding>> {
+pub(super) fn check(
+    examination: &Examination<'_>,
+    sysfs: &Sysfs,
+    hardware: &NodeHardware,
+) -> Result<Vec<Finding>> {
     // A copied tree lacks the files, and a nested node's are not those of its machine.
     let mut configuration = None;
     if examination.blindness().is_none() && !examination.is_nested() {
         configuration = Some(ConfiguredMode::read(sysfs)?);
+    }
+
+    if let (true, Ok(mode)) = (hardware.is_immovable(), sysfs.mode()) {
+        return Ok(of_immovable_node(mode, configuration.as_ref()));
     }
 
     let mut remedy = configuration
@@ -70,6 +81,33 @@ pub(super) fn check(examination: &Examination<'_>, sysfs: &Sysfs) -> Result<Vec<
         findings.push(after_reboot(examination, configuration.as_ref(), &remedy));
     }
     Ok(findings)
+}
+
+/// Exclusive mode hides a device from every pod that it cannot move into.
+fn of_immovable_node(mode: NamespaceMode, configuration: Option<&ConfiguredMode>) -> Vec<Finding> {
+    let [now, next] = ["mode", "mode_after_reboot"].map(|name| Check {
+        name,
+        remedy: SHARED,
+    });
+    if mode == NamespaceMode::Exclusive {
+        return vec![now.finds(
+            Grade::Fail,
+            "exclusive, but no device can move, so no pod can have one",
+        )];
+    }
+
+    let message = "shared, which is right since no device can move; a network needs \"onSharedMode\": \"pass\"";
+    let mut findings = vec![now.finds(Grade::Ok, message)];
+    if let Some(configuration) =
+        configuration.filter(|configuration| configuration.lasts_exclusive())
+    {
+        let cause = configuration.describe();
+        findings.push(next.finds(
+            Grade::Warn,
+            format!("exclusive, because {cause}, though no device can move"),
+        ));
+    }
+    findings
 }
 
 fn after_reboot(
