@@ -472,6 +472,8 @@ fn a_workload_on_the_hosts_network_gets_a_pods_checks_and_its_image_needs_a_prov
 
     let without = doctor("mount -t tmpfs tmpfs /usr/lib/*-linux-gnu/libibverbs");
     assert_only_in(without, "provider", "warn", &["rxe0", "ibverbs-providers"]);
+    let unlisted = doctor("mount -t tmpfs tmpfs /etc/libibverbs.d");
+    assert_only_in(unlisted, "provider", "warn", &["rxe0", "/etc/libibverbs.d"]);
 }
 
 /// The mounts of a container that has these of the node's directories, and no device.
