@@ -195,6 +195,43 @@ fn without_a_switch_the_root_complex_or_the_other_socket_is_crossed() {
 }
 
 #[test]
+fn a_gpus_vfs_are_no_gpus() {
+    let server = Server::new();
+    let pf = behind_a_switch(0x10, 0);
+    let vf = pf.replace("13:00.0", "13:00.2");
+    server.function(&pf, 0, GPU);
+    server.function(&vf, 0, GPU);
+    server.link(&format!("devices/{vf}/physfn"), "../0000:13:00.0");
+    server.adapter("mlx5_0", &behind_a_switch(0x10, 1), 0);
+
+    assert_eq!(server.nearest("switch").len(), 1);
+}
+
+#[test]
+fn only_an_adapter_that_could_serve_is_nearest() {
+    let server = Server::new();
+    server.function(&behind_a_switch(0x10, 0), 0, GPU);
+    server.adapter("dark", &behind_a_switch(0x10, 1), 0);
+    server
+        .0
+        .write("class/infiniband/dark/ports/1/state", "1: DOWN");
+    server.adapter("manager", &behind_a_switch(0x10, 2), 0);
+    server
+        .0
+        .write("class/infiniband/manager/ports/1/link_layer", "InfiniBand");
+    server
+        .0
+        .write("class/infiniband/manager/device/vpd", "SMDL=SW_MNG");
+    server.adapter("far", &behind_a_switch(0x50, 0), 0);
+
+    assert_eq!(server.nearest("numa_node"), [json!(["far"])]);
+    let drawing = server.0.text("topology");
+    for note in ["17:00.0  has no link", "1b:00.0  manages NVSwitches"] {
+        assert!(drawing.contains(note), "{drawing}");
+    }
+}
+
+#[test]
 fn a_pcie_link_that_carries_less_than_its_port_is_named() {
     let server = Server::new();
     for (number, speed, width) in [(0, "32.0", "16"), (1, "8.0", "4"), (2, "Unknown", "0")] {

@@ -106,7 +106,7 @@ impl Sysfs {
     }
 
     /// The GPUs and other accelerators, sorted. They are known by their PCI class, so they need no
-    /// driver.
+    /// driver. A VF counts only in a virtual machine, which does not show its PF.
     pub fn gpus(&self) -> Result<Vec<BusId>> {
         let mut gpus = Vec::new();
         for name in self.tree.list("bus/pci/devices")? {
@@ -119,7 +119,11 @@ impl Sysfs {
             let is_a_gpu = GPU_CLASSES.iter().any(|start| class.starts_with(start))
                 || (class.starts_with(VGA_CLASS)
                     && GPU_VENDORS.contains(&read("vendor")?.as_str()));
-            if is_a_gpu {
+            if is_a_gpu
+                && !self
+                    .tree
+                    .exists(&format!("bus/pci/devices/{name}/physfn"))?
+            {
                 gpus.extend(name.parse::<BusId>());
             }
         }

@@ -8,13 +8,15 @@ use crate::programs::ctl::context::{Context, Filter};
 use crate::programs::ctl::error::Result;
 use crate::programs::ctl::output::fit::{self, Fit};
 use crate::programs::ctl::output::{self, list_cell};
-use crate::{BusId, Distance, NodeDevice, PciPlace};
+use crate::{BusId, Distance, Managed, NodeDevice, PciPlace};
 
 struct Adapter {
     device: NodeDevice,
     place: PciPlace,
     /// How many of its virtual and scalable functions have a device. They are where it is.
     functions: usize,
+    /// Why neither it nor any of those could serve a pod. This completes a sentence that starts with its name.
+    obstacle: Option<String>,
 }
 
 struct Gpu {
@@ -47,6 +49,7 @@ fn adapters(context: &Context) -> Result<Vec<Adapter>> {
             && let Some(place) = host.sysfs()?.pci_place(&bus)?
         {
             by_bus.entry(bus).or_insert(Adapter {
+                obstacle: obstacle(context, &device),
                 device,
                 place,
                 functions: 0,
@@ -56,18 +59,35 @@ fn adapters(context: &Context) -> Result<Vec<Adapter>> {
 
     // In a virtual machine a VF has no PF, and so is an adapter itself.
     for bus in Vec::from_iter(by_bus.keys().cloned()) {
-        let pf = by_bus
-            .get(&bus)
-            .and_then(|adapter| adapter.place.physical_function.clone());
+        let Some(function) = by_bus.get(&bus) else {
+            continue;
+        };
+        let could_serve = function.obstacle.is_none();
+        let pf = function.place.physical_function.clone();
+
         if let Some(pf) = pf
             .filter(|pf| *pf != bus)
             .and_then(|pf| by_bus.get_mut(&pf))
         {
             pf.functions += 1;
+            pf.obstacle.take_if(|_| could_serve);
             by_bus.remove(&bus);
         }
     }
     Ok(by_bus.into_values().collect())
+}
+
+/// A device that cannot be read may well serve.
+fn obstacle(context: &Context, device: &NodeDevice) -> Option<String> {
+    let (_, obstacle) = context.read(device, |namespace, device| {
+        let sysfs = namespace.sysfs()?;
+        if sysfs.manages(&device.name)? == Some(Managed::NvSwitches) {
+            return Ok(Some("manages NVSwitches".into()));
+        }
+        let health = device.health(sysfs, context.host()?.sysfs()?)?;
+        Ok((!health.has_a_port_that_serves()).then(|| health.to_string()))
+    })?;
+    obstacle.ok()?
 }
 
 fn gpus(context: &Context, adapters: &[Adapter]) -> Result<Vec<Gpu>> {
@@ -79,10 +99,9 @@ fn gpus(context: &Context, adapters: &[Adapter]) -> Result<Vec<Gpu>> {
             continue;
         };
         let distance_to = |adapter: &Adapter| place.distance_to(&adapter.place);
-        let distance = adapters.iter().map(distance_to).min();
-        let nearest = adapters
-            .iter()
-            .filter(|adapter| Some(distance_to(adapter)) == distance);
+        let serving = adapters.iter().filter(|adapter| adapter.obstacle.is_none());
+        let distance = serving.clone().map(distance_to).min();
+        let nearest = serving.filter(|adapter| Some(distance_to(adapter)) == distance);
         let nearest = nearest
             .map(|adapter| adapter.device.host_name.to_string())
             .collect();
@@ -103,8 +122,14 @@ fn print_json(adapters: &[Adapter], gpus: &[Gpu]) -> Result<()> {
             fields,
         )
     };
-    let adapters = adapters.iter().map(|Adapter { device, place, functions }| {
-        located(place, json!({"host_name": device.host_name, "bus_id": device.bus_id, "functions": functions}))
+    let adapters = adapters.iter().map(|adapter| {
+        let fields = json!({
+            "host_name": adapter.device.host_name,
+            "bus_id": adapter.device.bus_id,
+            "functions": adapter.functions,
+            "obstacle": adapter.obstacle,
+        });
+        located(&adapter.place, fields)
     });
     let gpus = gpus.iter().map(|gpu| {
         located(
@@ -118,24 +143,15 @@ fn print_json(adapters: &[Adapter], gpus: &[Gpu]) -> Result<()> {
 /// Draws each root complex, with what is below it in the order of the PCI tree.
 fn draw(adapters: &[Adapter], gpus: &[Gpu]) -> Result<()> {
     let mut leaves = Vec::new();
-    for Adapter {
-        device,
-        place,
-        functions,
-    } in adapters
-    {
-        let note = if *functions == 0 {
-            String::new()
-        } else {
-            format!("and its VFs ({functions})")
-        };
+    for adapter in adapters {
+        let mut notes = Vec::from_iter(adapter.obstacle.clone());
+        if adapter.functions > 0 {
+            notes.insert(0, format!("and its VFs ({})", adapter.functions));
+        }
+        let (name, bus) = (&adapter.device.host_name, adapter.device.bus_id.as_ref());
         leaves.push((
-            place,
-            [
-                device.host_name.to_string(),
-                output::cell(device.bus_id.as_ref()),
-                note,
-            ],
+            &adapter.place,
+            [name.to_string(), output::cell(bus), notes.join("; ")],
         ));
     }
     for gpu in gpus {
