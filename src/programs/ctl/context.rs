@@ -7,6 +7,7 @@ use super::device::host_interface::read_named_ports;
 use super::error::{Error, Result};
 use super::output;
 use super::output::describe::holder_name;
+use super::system::bundle_trees;
 use crate::pod::PodRef;
 use crate::{DeviceRef, Inventory, Namespace, Netns, Node, NodeDevice, Place};
 
@@ -114,7 +115,7 @@ impl Context {
 
     pub fn inventory(&self) -> crate::Result<Inventory> {
         match &self.sysfs {
-            Some(root) => Inventory::of_sysfs(root),
+            Some(root) => bundle_trees::inventory(root),
             None => self.node().inventory(),
         }
     }
@@ -171,9 +172,7 @@ impl Context {
         match devices.first() {
             None if filter.pod.is_set() => Err(Error::NotInPod(wanted.to_string())),
             None => Err(wanted.not_found()),
-            Some(device) if device.place == Place::Unreachable => {
-                Err(Error::OutOfReach(device.name.clone()))
-            }
+            Some(device) if device.place == Place::Unreachable => Err(self.out_of_reach(device)),
             Some(_) => Ok(devices),
         }
     }
@@ -240,11 +239,20 @@ impl Context {
     /// Opens a device's namespace. Close it soon, since it keeps a dead pod's device from
     /// returning.
     pub fn namespace_of(&self, device: &NodeDevice) -> Result<Namespace> {
-        if device.place == Place::Host {
-            return Ok(self.host()?);
+        match &device.place {
+            Place::Host => Ok(self.host()?),
+            Place::Namespace { path, .. } if self.sysfs.is_some() => {
+                Ok(Namespace::from_sysfs(path)?)
+            }
+            place => place.open()?.ok_or_else(|| self.out_of_reach(device)),
         }
-        let namespace = device.place.open()?;
-        namespace.ok_or_else(|| Error::OutOfReach(device.name.clone()))
+    }
+
+    fn out_of_reach(&self, device: &NodeDevice) -> Error {
+        match self.sysfs {
+            Some(_) => Error::NotInTree(device.name.clone()),
+            None => Error::OutOfReach(device.name.clone()),
+        }
     }
 }
 

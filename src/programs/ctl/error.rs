@@ -31,6 +31,8 @@ pub enum Error {
     Exec { program: OsString, cause: io::Error },
     #[error("{0} is in a namespace that is out of reach{hint}", hint = root_or_doctor())]
     OutOfReach(crate::DeviceName),
+    #[error("{0} is in a pod, whose devices the host's sysfs does not show")]
+    NotInTree(crate::DeviceName),
     #[error(
         "several devices fit: {}; choose one by its name or its bus ID, or its pod with \
          --pod, --container or --netns",

@@ -1,5 +1,6 @@
 //! The machine around the devices: its processes, its files, and where on it we run.
 
+pub mod bundle_trees;
 pub mod child;
 pub mod keepers;
 pub mod node_root;
