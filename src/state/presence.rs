@@ -17,7 +17,7 @@ use crate::state::lock_file::LockFile;
 
 pub const DIRECTORY: &str = "/var/lib/cni/rdma-nri";
 const LOCK: &str = "/var/lib/cni/rdma-nri/serving";
-const MARK: &str = "/var/lib/cni/rdma-nri/mark";
+pub(crate) const MARK: &str = "/var/lib/cni/rdma-nri/mark";
 /// kubelet keeps a directory `NAMESPACE_NAME_UID` here for each of its pods, even one that cannot
 /// pull its image, and removes that about a minute after the pod.
 const POD_LOGS: &str = "/var/log/pods";

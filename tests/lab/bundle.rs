@@ -39,6 +39,18 @@ fn busy_node() {
         .add()
         .fails(107, &["llama-worker-0"]);
     Pod::new("ok").wants(1).add().fails(107, &[]);
+    Pod::new("51").wants(1).add().fails(107, &[]);
+    let bad_name = json!({"rdmaDeviceName": "r{pod}/"});
+    Pod::new("gemma")
+        .wants(0)
+        .with(bad_name)
+        .add()
+        .fails(7, &["rgemma"]);
+
+    reserve(2, "falcon");
+    let unserved = json!({"namespace": "hidden-team", "pod": "phi-0", "container": "tokenizer", "reason": "Missed"});
+    let mark = json!({"pod_prefix": "platform-team_rdma-nri-", "has_never_run": true, "report": {"unserved": [unserved]}});
+    fs::write("/var/lib/cni/rdma-nri/mark", mark.to_string()).unwrap();
     fs::write(format!("{DATA_DIR}/kubeconfig"), r#"{"token":"hunter2"}"#).unwrap();
 }
 
@@ -67,12 +79,19 @@ fn by_default_it_names_no_pod_host_or_address_and_still_resolves() {
         "secret-team",
         "llama",
         "mistral",
+        "gemma",
+        "falcon",
+        "uid-of-a-claimant",
+        "hidden-team",
+        "phi-0",
+        "tokenizer",
+        "platform-team",
         "5ec2e7-u1d",
         "sandbox7",
         "\"lab\"",
         "192.0.2.",
         "c000:024d",
-        "198.51.100",
+        "198.",
         "c633:64",
         "17:2f:6e",
         "2f6e",
@@ -83,6 +102,12 @@ fn by_default_it_names_no_pod_host_or_address_and_still_resolves() {
     }
 
     assert_eq!(document("doctor")["checks"][0]["status"], "ok");
+
+    assert_eq!(document("reservations")[0]["devices"]["share"], pci(2));
+    assert_eq!(
+        document("mark")["report"]["unserved"][0]["reason"],
+        "Missed"
+    );
 
     // One pod has one name everywhere.
     let devices = document("devices")["devices"].take();
@@ -113,6 +138,32 @@ fn by_default_it_names_no_pod_host_or_address_and_still_resolves() {
         sh(&format!("echo {BUNDLE}/pods/mlx5_1-*/sys"))
     ));
     assert_eq!(column(&of_pod["devices"], "name"), [held["name"].clone()]);
+    assert_eq!(of_pod["devices"][0]["location"], "namespace");
+
+    // The host's tree leads to the pod's.
+    let shown = in_bundle(&format!("show {}", pci(1)));
+    assert_eq!(shown["ports"][0]["state"], "ACTIVE");
+    assert_eq!(
+        attempt(&format!("rdmactl --sysfs {BUNDLE}/sys list")).stderr,
+        ""
+    );
+    assert_eq!(finding(&in_bundle("doctor"), "ports")["status"], "ok");
+}
+
+#[test]
+#[ignore = "slow on 5.10 newest"]
+fn it_says_what_stays_undisguised_and_keeps_what_tells_adapters_apart() {
+    fresh_node(0);
+    add_adapter("infiniband nvswitch vpd=SMDL=SW_MNG");
+    add_adapter(&format!("netdev=plain no_roce pci={}", pci(8)));
+
+    let ran = attempt(&format!("rdmactl bundle --output {SCRATCH}/b.tgz")).ok();
+
+    assert_has(&ran.stderr, &["container IDs", "networks", "interfaces"]);
+    unpack("cat b.tgz");
+    let in_bundle = |arguments: &str| run(&format!("rdmactl --sysfs {BUNDLE}/sys {arguments}"));
+    assert_has(&in_bundle("show mlx5_0"), &["0xffff"]);
+    assert_has(&in_bundle("topology"), &["NVSwitch", "RoCE switched off"]);
 }
 
 #[test]

@@ -12,7 +12,7 @@ use crate::types::device::DeviceName;
 /// The bit of a port's capabilities that is set while its `issm` file is open.
 const IS_SUBNET_MANAGER: u32 = 0x2;
 /// The field by which NVIDIA's Fabric Manager knows its card.
-const NVSWITCH_FIELD: &[u8] = b"SMDL=SW_MNG";
+pub(crate) const NVSWITCH_FIELD: &str = "SMDL=SW_MNG";
 const MAX_VPD_BYTES: u64 = 32 << 10;
 
 /// A fabric that the host manages through a device.
@@ -79,7 +79,7 @@ impl Sysfs {
                 .read_bytes(&path, MAX_VPD_BYTES)
                 .unwrap_or_default();
             data.windows(NVSWITCH_FIELD.len())
-                .any(|bytes| bytes == NVSWITCH_FIELD)
+                .any(|bytes| bytes == NVSWITCH_FIELD.as_bytes())
         };
         Ok((0..8).any(has_the_field))
     }

@@ -24,6 +24,7 @@ pub use self::device::DeviceInfo;
 pub(crate) use self::gid::join_gids;
 pub use self::gid::{Gid, GidType};
 pub use self::manager::Managed;
+pub(crate) use self::manager::NVSWITCH_FIELD;
 pub use self::port::{LinkLayer, Port, PortState};
 pub use self::topology::{Distance, PciPlace};
 pub(crate) use self::verbs::VerbsDevice;

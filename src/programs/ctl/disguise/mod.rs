@@ -3,6 +3,7 @@
 mod addresses;
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use nix::sys::utsname::uname;
@@ -11,7 +12,6 @@ use serde_json::Value;
 use self::addresses::Addresses;
 use super::context::Context;
 use super::system::sysfs_copy::{SysfsCopy, SysfsEntry};
-use crate::state::presence::Presence;
 
 /// These tell nothing of a site, and are words of our own messages and paths.
 const COMMON: [&str; 3] = ["default", "kube-system", "rdma"];
@@ -19,6 +19,8 @@ const COMMON: [&str; 3] = ["default", "kube-system", "rdma"];
 const FIXED: [&str; 6] = ["check", "status", "verb", "type", "location", "role"];
 /// The journal's limit, which is above Kubernetes'.
 const MAX_NAME_BYTES: usize = 260;
+/// A shorter name is a part of many words, and a longer one may have been cut.
+const TELLING_BYTES: Range<usize> = 4..12;
 
 #[derive(Default)]
 pub struct Disguise {
@@ -47,24 +49,17 @@ impl Disguise {
             disguise.learn_from(document);
         }
 
-        // doctor's messages also name pods that have no record yet, and containers.
+        // doctor's messages also name pods that have no record yet.
         for call in context.inventory().unwrap_or_default().stuck_calls {
             disguise
                 .names
                 .learn("namespace", &call.namespace.unwrap_or_default());
             disguise.names.learn("pod", &call.pod.unwrap_or_default());
         }
-        if let Ok(Presence::Serving(report)) = Presence::read() {
-            for unserved in report.unserved {
-                disguise.names.learn("namespace", &unserved.namespace);
-                disguise.names.learn("pod", &unserved.pod);
-                disguise.names.learn("container", &unserved.container);
-            }
-        }
         disguise
     }
 
-    /// Finds the names in the JSON of `list` and `events`, and in the records.
+    /// Finds the names in a bundle's documents.
     fn learn_from(&mut self, value: &Value) {
         let text = |pointer: &str| value.pointer(pointer).and_then(Value::as_str);
         for (kind, pointer) in [
@@ -72,8 +67,21 @@ impl Disguise {
             ("pod", "/pod"),
             ("pod", "/pod/name"),
             ("uid", "/pod/uid"),
+            ("uid", "/uid"),
+            ("container", "/container"),
+            ("claim", "/claim"),
         ] {
-            self.names.learn(kind, text(pointer).unwrap_or_default());
+            // A claim's name starts with its namespace.
+            for name in text(pointer).unwrap_or_default().rsplit('/') {
+                self.names.learn(kind, name);
+            }
+        }
+        if let Some((namespace, _)) = text("/pod_prefix").and_then(|prefix| prefix.split_once('_'))
+        {
+            self.names.learn("namespace", namespace);
+        }
+        if let Some(pod) = text("/pod") {
+            self.learn_names_made_from(pod, value);
         }
         for (in_pod, on_host) in [
             ("/name", "/host_name"),
@@ -91,6 +99,23 @@ impl Disguise {
             Value::Object(members) => members.values().for_each(|member| self.learn_from(member)),
             Value::String(message) => self.learn_from_message(message),
             _ => {}
+        }
+    }
+
+    /// `rdmaDeviceName` can put a pod's name, or its start, in the middle of a word. A call that failed or
+    /// only warned has that word in no field of its own.
+    fn learn_names_made_from(&mut self, pod: &str, call: &Value) {
+        let start = &pod[..pod.floor_char_boundary(TELLING_BYTES.end)];
+        if start.len() < TELLING_BYTES.start {
+            return;
+        }
+
+        let texts = format!("{} {}", call["message"], call["warnings"]);
+        let is_a_gap = |c: char| !c.is_alphanumeric() && !"_-.".contains(c);
+        for word in texts.split(is_a_gap).map(|word| word.trim_end_matches('.')) {
+            if word.contains(start) && word != pod {
+                self.device_names.learn("renamed", word);
+            }
         }
     }
 
@@ -195,7 +220,9 @@ impl Names {
             let words = ends
                 .take_while(|end| *end <= MAX_NAME_BYTES)
                 .map(|end| &rest[..end]);
+            let start = text.len() - rest.len();
             let known = words
+                .filter(|word| !is_in_a_number(text, start..start + word.len()))
                 .filter_map(|word| tables.iter().find_map(|table| table.0.get_key_value(word)));
 
             let length = match known.last() {
@@ -215,5 +242,38 @@ impl Names {
             rest = &rest[length..];
         }
         replaced
+    }
+}
+
+/// Whether a part of a text is only one field of an address, a bus ID or a time, as a pod that is named
+/// `168` is of 192.168.7.21.
+fn is_in_a_number(text: &str, part: Range<usize>) -> bool {
+    let is_of_a_number = |c: &char| c.is_ascii_hexdigit() || ":.".contains(*c);
+    if !text[part.clone()].chars().all(|c| is_of_a_number(&c)) {
+        return false;
+    }
+
+    // Three fields lie within this many characters.
+    let before = text[..part.start]
+        .chars()
+        .rev()
+        .take(10)
+        .take_while(is_of_a_number);
+    let after = text[part.end..].chars().take(10).take_while(is_of_a_number);
+    let separators = before.chain(after).filter(|c| !c.is_ascii_hexdigit());
+    separators.count() >= 2
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pod_that_is_named_like_a_field_spoils_no_address() {
+        let message = "pod team/168 has 192.168.7.21 on 0000:3b:00.0, as has pod team/3b: 168.";
+        assert_eq!(
+            Disguise::default().in_message(message),
+            "pod namespace-1/pod-2 has 240.1.1.1 on 0000:3b:00.0, as has pod namespace-1/pod-3: pod-2."
+        );
     }
 }

@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use nix::errno::Errno;
 
 use crate::error::Result;
-use crate::kernel::sysfs::{Gid, Managed, Sysfs, device_directory};
+use crate::kernel::sysfs::{Gid, Managed, NVSWITCH_FIELD, Sysfs, device_directory};
 use crate::kernel::tree::Tree;
 use crate::node::NodeDevice;
 
@@ -31,8 +31,8 @@ const OF_NODE: [Part<'_>; 9] = [
 const OF_INTERFACE: &str = "type address mtu flags operstate phys_port_name device";
 const OF_DEVICE: &str = "node_type node_guid sys_image_guid fw_ver board_id hca_type \
     tc/*/traffic_class device/driver device/physfn device/numa_node device/current_link_speed \
-    device/current_link_width";
-const OF_PORT: &str = "state phys_state rate link_layer lid cap_mask";
+    device/current_link_width device/max_link_speed device/max_link_width";
+const OF_PORT: &str = "state phys_state rate link_layer lid cap_mask gids";
 const COUNTERS: &str =
     "hw_counters/* ports/*/counters/* ports/*/counters_ext/* ports/*/hw_counters/*";
 
@@ -62,7 +62,13 @@ impl SysfsCopy {
         let device = &node_device.name;
         let (tree, directory) = (sysfs.tree(), device_directory(device));
         self.add(tree, (&directory, OF_DEVICE));
-        if sysfs.shows_counters(device)? && sysfs.manages(device)? != Some(Managed::NvSwitches) {
+        if sysfs.manages(device)? == Some(Managed::NvSwitches) {
+            // The rest of that file has a serial number.
+            for path in self.follow(tree, PathBuf::new(), &format!("{directory}/device/vpd")) {
+                self.entries
+                    .insert(path, SysfsEntry::File(NVSWITCH_FIELD.into()));
+            }
+        } else if sysfs.shows_counters(device)? {
             self.add(tree, (&directory, COUNTERS));
         }
 
@@ -70,6 +76,9 @@ impl SysfsCopy {
             let port_directory = format!("{directory}/ports/{port}");
             self.add(tree, (&port_directory, OF_PORT));
             self.add_gids(tree, &port_directory, &node_device.gids(sysfs, port)?);
+            for (slot, _) in sysfs.pkeys(device, port)? {
+                self.add(tree, (&port_directory, &format!("pkeys/{slot}")));
+            }
         }
 
         if let Some(bus) = sysfs.bus_of(device)? {

@@ -17,10 +17,16 @@ use crate::programs::ctl::context::{Context, Filter};
 use crate::programs::ctl::disguise::Disguise;
 use crate::programs::ctl::error::{Error, Result};
 use crate::programs::ctl::output;
-use crate::programs::ctl::system::node_root;
 use crate::programs::ctl::system::sysfs_copy::SysfsCopy;
 use crate::programs::ctl::system::versions::Versions;
-use crate::{Namespace, NodeDevice, Place};
+use crate::programs::ctl::system::{bundle_trees, node_root};
+use crate::state::presence;
+use crate::{Namespace, NodeDevice, files};
+
+const KEPT: &str = "the bundle disguises the host, pods, namespaces, claims, addresses and GUIDs. It keeps \
+    container IDs, bus IDs, versions, paths, and the names of networks, interfaces and programs";
+const KEPT_ALL: &str =
+    "the bundle disguises nothing, and leaves out only a network's unknown values";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,6 +41,13 @@ pub struct Args {
     keep_names: bool,
     #[command(flatten)]
     doctor: doctor::Args,
+}
+
+impl Args {
+    /// A pod's log mixes stderr with stdout.
+    fn may_note(&self) -> bool {
+        !(self.base64 && self.output == Path::new("-"))
+    }
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<()> {
@@ -71,7 +84,12 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
     }
     file.write_all(&bytes)
         .and_then(|()| file.flush())
-        .map_err(unwritable)
+        .map_err(unwritable)?;
+
+    if args.may_note() {
+        output::note(if args.keep_names { KEPT_ALL } else { KEPT });
+    }
+    Ok(())
 }
 
 fn create_privately(path: &Path) -> io::Result<File> {
@@ -91,6 +109,8 @@ fn gather(context: &Context, args: &Args) -> BundleFiles {
         ("doctor.json", doctor::as_json(context, &args.doctor)),
         ("devices.json", list::as_json(context)),
         ("events.json", events::as_json(context)),
+        ("reservations.json", reservations(context)),
+        ("mark.json", mark()),
     ] {
         match document {
             Ok(document) => drop(contents.documents.insert(name.into(), document)),
@@ -114,7 +134,7 @@ fn gather(context: &Context, args: &Args) -> BundleFiles {
     if let Err(error) = copy_sysfs(context, &mut contents, &mut missed) {
         missed.push(format!("sys: {error}"));
     }
-    if !missed.is_empty() && args.output != Path::new("-") {
+    if !missed.is_empty() && args.may_note() {
         output::note(format_args!(
             "the bundle lacks some parts: {}",
             missed.join("; ")
@@ -126,13 +146,39 @@ fn gather(context: &Context, args: &Args) -> BundleFiles {
     contents
 }
 
+/// They have the keys by which the disguise knows a name.
+fn reservations(context: &Context) -> Result<Value> {
+    let mut all = Vec::new();
+    for reservation in context.node().reservations()? {
+        let pods = reservation.pods.iter();
+        let pods =
+            pods.map(|(uid, pod)| json!({"uid": uid, "namespace": pod.namespace, "pod": pod.name}));
+        all.push(json!({
+            "uid": reservation.key,
+            "claim": reservation.name,
+            "pods": Vec::from_iter(pods),
+            "devices": reservation.devices,
+        }));
+    }
+    Ok(all.into())
+}
+
+/// A mark that is damaged is given as an empty object, which is what it counts as.
+fn mark() -> Result<Value> {
+    let parse = |bytes: Vec<u8>| serde_json::from_slice(&bytes).unwrap_or(json!({}));
+    Ok(files::read(Path::new(presence::MARK))?.map_or(Value::Null, parse))
+}
+
 /// The host's sysfs lacks the devices that are in pods, so each of those gets a tree of its own.
 fn copy_sysfs(
     context: &Context,
     contents: &mut BundleFiles,
     missed: &mut Vec<String>,
 ) -> Result<()> {
-    let hosts = contents.trees.entry("sys".into()).or_default();
+    let hosts = contents
+        .trees
+        .entry(bundle_trees::OF_HOST.into())
+        .or_default();
     hosts.add_node(context.host()?.sysfs()?);
 
     let copy = |namespace: &Namespace, device: &NodeDevice| {
@@ -141,14 +187,7 @@ fn copy_sysfs(
         Ok(copy)
     };
     for (device, copy) in context.read_each(&Filter::default(), copy)? {
-        let root = match device.place {
-            Place::Host => "sys".into(),
-            _ => format!(
-                "pods/{}-{}/sys",
-                device.host_name,
-                output::cell(device.index)
-            ),
-        };
+        let root = bundle_trees::path_of(&device);
         match copy {
             Ok(copy) => contents
                 .trees
