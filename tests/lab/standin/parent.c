@@ -30,13 +30,27 @@ static struct device *add_function(struct device *pci, int number)
 }
 #endif
 
-/* The link that pci_iov_sysfs_link() gives a VF. The lab's functions have no SR-IOV. */
+#define NAME_OF_VF(vf, name) (sprintf(name, "virtfn%u", to_pci_dev(vf)->devfn), name)
+
+/* The two links that pci_iov_sysfs_link() makes. The lab's functions have no SR-IOV. */
 static void link_to_pf(struct device *vf, const char *address)
 {
 	struct device *pf = bus_find_device_by_name(&pci_bus_type, NULL, address);
+	char name[20];
 
-	WARN_ON(!pf || sysfs_create_link(&vf->kobj, &pf->kobj, "physfn"));
+	WARN_ON(!pf || sysfs_create_link(&vf->kobj, &pf->kobj, "physfn") ||
+		sysfs_create_link(&pf->kobj, &vf->kobj, NAME_OF_VF(vf, name)));
 	put_device(pf);
+}
+
+static void unlink_from_any_pf(struct device *vf)
+{
+	struct pci_dev *pf = NULL;
+	char name[20];
+
+	sysfs_remove_link(&vf->kobj, "physfn");
+	for_each_pci_dev(pf)
+		sysfs_remove_link(&pf->dev.kobj, NAME_OF_VF(vf, name));
 }
 
 struct device *parent_get(const struct spec *spec)
@@ -54,7 +68,7 @@ struct device *parent_get(const struct spec *spec)
 void parent_put(struct device *parent)
 {
 	if (dev_is_pci(parent))
-		sysfs_remove_link(&parent->kobj, "physfn");
+		unlink_from_any_pf(parent);
 	else
 		device_del(parent);
 	put_device(parent);
