@@ -45,3 +45,18 @@ fn iwarp_sends_from_the_hosts_own_address() {
 
     assert_fails_only("rdmactl verify --json --all", "traffic", &["rping fails"]);
 }
+
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
+fn no_chain_runs_for_an_interface_that_a_pod_has() {
+    fresh_node(1);
+    let pod = Pod::new("a");
+    pod.take("vf0", "net1");
+    let chain = network(json!([{"type": "host-device"}, {"type": "rdma"}]));
+
+    assert_fails_only(
+        &format!("{NO_TRAFFIC} mlx5_0 {chain}"),
+        "free",
+        &["a pod has its interface"],
+    );
+}

@@ -121,6 +121,11 @@ fn a_killed_chains_del_waits_until_the_device_is_free_and_is_kept_until_it_succe
     assert_has(&waiting.stderr, &["waits", "a pod has its interface"]);
 
     pod.inside(|| ip("link set net1 netns 1 name vf0"));
+    ip("address add 203.0.113.1/24 dev vf0");
+    let waiting = attempt("rdmactl gc").ok();
+    assert_has(&waiting.stderr, &["waits", "vf0 has an IP address"]);
+
+    ip("address flush dev vf0");
     fs::write(format!("{SCRATCH}/refuse"), "").unwrap();
     assert_eq!(attempt("rdmactl gc").exit, Some(1));
 
@@ -128,4 +133,18 @@ fn a_killed_chains_del_waits_until_the_device_is_free_and_is_kept_until_it_succe
     assert_has(&attempt("rdmactl gc").ok().stderr, &["undid"]);
     assert_eq!(read(&format!("{SCRATCH}/dels")), "DEL\nDEL");
     assert_is_as_before();
+}
+
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
+fn a_plugin_that_fails_both_add_and_del_is_named_for_both() {
+    fresh_node(1);
+    let chain = network(json!([script_plugin("false"), {"type": "rdma"}]));
+    fs::write(format!("{SCRATCH}/refuse"), "").unwrap();
+
+    assert_fails_only(
+        &format!("{NO_TRAFFIC} mlx5_0 {chain}"),
+        "add",
+        &["ADD of script fails", "DEL of script fails"],
+    );
 }

@@ -37,18 +37,11 @@ impl TestPlan {
             port: None,
             interface: None,
             sends_from_host: false,
-            links: match &device.bus_id {
-                Some(bus) => interface::all_on(&host, bus)?,
-                None => Vec::from_iter(link_of_port(&host, index, 1)?),
-            },
+            links: links_of(&host, device)?,
         };
 
         match &setting.network {
-            Some(network) if network.may_take_interface() => {
-                for link in &plan.links {
-                    ensure_host_can_spare(&host, link)?;
-                }
-            }
+            Some(network) if network.may_take_interface() => ensure_interfaces_can_leave(device)?,
             Some(network) if !network.is_ours_alone() => {}
             _ => plan.choose_interface(setting, &host, device)?,
         }
@@ -162,7 +155,17 @@ pub(super) fn ensure_has_no_holder(device: &NodeDevice) -> Outcome<DeviceIndex> 
     }
 }
 
-pub(super) fn ensure_has_its_interfaces(device: &NodeDevice) -> Outcome<()> {
+/// A chain that takes a device's interface resets that, whoever uses it.
+pub(super) fn ensure_interfaces_can_leave(device: &NodeDevice) -> Outcome<()> {
+    ensure_has_its_interfaces(device)?;
+    let host = Namespace::current();
+    for link in links_of(&host, device)? {
+        ensure_host_can_spare(&host, &link)?;
+    }
+    Ok(())
+}
+
+fn ensure_has_its_interfaces(device: &NodeDevice) -> Outcome<()> {
     match &device.bus_id {
         Some(bus) if interface::is_any_away(&Namespace::current(), bus)? => {
             Err(in_use("a pod has its interface"))
@@ -193,6 +196,14 @@ fn ensure_host_can_spare(host: &Namespace, link: &Link) -> Outcome<()> {
     match why_needed(host, link)? {
         Some(reason) => Err(in_use(format!("its interface {} {reason}", link.name))),
         None => Ok(()),
+    }
+}
+
+fn links_of(host: &Namespace, device: &NodeDevice) -> crate::Result<Vec<Link>> {
+    match (&device.bus_id, device.index) {
+        (Some(bus), _) => interface::all_on(host, bus),
+        (None, Some(index)) => Ok(Vec::from_iter(link_of_port(host, index, 1)?)),
+        (None, None) => Ok(Vec::new()),
     }
 }
 

@@ -75,10 +75,16 @@ impl TestAttachment {
                     }
                 }
                 Err(miss) => {
-                    // Whatever made its ADD fail may well make its DEL fail for ever.
-                    let _ = self.call("DEL", plugin, netns);
+                    // Whatever made its ADD fail may well make its DEL fail for ever, so it gets one.
+                    let deleted = self.call("DEL", plugin, netns);
                     self.network.plugins.truncate(position);
-                    return Err(miss);
+                    return Err(match deleted {
+                        Err(second) if second.message() != miss.message() => failed(
+                            format!("{}; then {}", miss.message(), second.message()),
+                            miss.remedy().unwrap_or_default(),
+                        ),
+                        _ => miss,
+                    });
                 }
             }
         }

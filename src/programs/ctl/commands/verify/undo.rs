@@ -7,7 +7,8 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::plan::{ensure_has_its_interfaces, ensure_has_no_holder};
+use super::network::Network;
+use super::plan::{ensure_has_no_holder, ensure_interfaces_can_leave};
 use super::runtime::TestAttachment;
 use super::steps::{Outcome, not_tested};
 use super::waiting::despite_signals;
@@ -38,9 +39,8 @@ impl UndoFile {
     fn lock(path: &Path) -> io::Result<Option<Self>> {
         let file = File::options()
             .read(true)
-            .write(true)
+            .append(true)
             .create(true)
-            .truncate(false)
             .mode(0o600)
             .open(path)?;
         match file.try_lock() {
@@ -50,23 +50,23 @@ impl UndoFile {
         }
     }
 
-    /// What a test has left to undo. A file that was cut short is from before any change.
+    /// What a test has left to undo. Each write adds a line, so one that was cut short loses nothing.
     pub fn read(&mut self) -> io::Result<Option<TestAttachment>> {
         let mut bytes = Vec::new();
         self.file.rewind()?;
         self.file.read_to_end(&mut bytes)?;
-        Ok(serde_json::from_slice(&bytes).ok())
+        let mut lines = bytes.rsplit(|byte| *byte == b'\n');
+        Ok(lines.find_map(|line| serde_json::from_slice(line).ok()))
     }
 
     pub fn write(&mut self, attachment: &TestAttachment) -> io::Result<()> {
-        self.clear()?;
-        self.file.write_all(&serde_json::to_vec(attachment)?)
+        let line = serde_json::to_string(attachment)? + "\n";
+        self.file.write_all(line.as_bytes())
     }
 
     /// Says that nothing is left to undo. The file stays, since another test may have it open.
     pub fn clear(&mut self) -> io::Result<()> {
-        self.file.set_len(0)?;
-        self.file.rewind()
+        self.file.set_len(0)
     }
 }
 
@@ -111,7 +111,7 @@ fn undo_one(node: &Node, path: &Path, is_dry_run: bool) -> Result<()> {
 
     // sriov's DEL resets the VF, whoever has that by now. Ours spares a new owner.
     if !attachment.network.is_ours_alone()
-        && let Err(miss) = await_free(node, &device.parse()?)
+        && let Err(miss) = await_free(node, &device.parse()?, &attachment.network)
     {
         output::note(format_args!(
             "the DEL of an unfinished verify of {device} waits, because {}. {giving_up}",
@@ -130,14 +130,14 @@ fn undo_one(node: &Node, path: &Path, is_dry_run: bool) -> Result<()> {
     file.clear().map_err(unreadable)
 }
 
-fn await_free(node: &Node, key: &DeviceRef) -> Outcome<()> {
+fn await_free(node: &Node, key: &DeviceRef, network: &Network) -> Outcome<()> {
     despite_signals(RETURN_TIMEOUT, || {
-        Outcome::Ok(ensure_is_free(node, key).ok())
+        Outcome::Ok(ensure_is_free(node, key, network).ok())
     })?;
-    ensure_is_free(node, key)
+    ensure_is_free(node, key, network)
 }
 
-fn ensure_is_free(node: &Node, key: &DeviceRef) -> Outcome<()> {
+fn ensure_is_free(node: &Node, key: &DeviceRef, network: &Network) -> Outcome<()> {
     let devices = node.inventory_of_device(key)?.devices;
     // A VF that has been given to vfio-pci has no device.
     if devices.is_empty() {
@@ -145,7 +145,9 @@ fn ensure_is_free(node: &Node, key: &DeviceRef) -> Outcome<()> {
     }
     for device in &devices {
         ensure_has_no_holder(device)?;
-        ensure_has_its_interfaces(device)?;
+        if network.may_take_interface() {
+            ensure_interfaces_can_leave(device)?;
+        }
     }
     Ok(())
 }
