@@ -82,3 +82,48 @@ fn a_device_that_is_claimed_during_the_run_is_left() {
     assert_has(&left_out(&report).concat(), &["mlx5_1", "team/trainer"]);
     assert_eq!(rdmactl("events mlx5_1")["events"], json!([]));
 }
+
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
+fn the_report_does_not_name_a_claim_that_comes_during_its_devices_test() {
+    fresh_node(0);
+    add_adapter("netdev=vf0 link_ms=2500");
+    let report = format!("{SCRATCH}/report.md");
+
+    let verify = format!("{NO_TRAFFIC} --all --report {report}");
+    let verify = start_with_input(&mut command(&verify), "");
+    eventually("the test runs", || devices().is_empty());
+    reserve(0, "trainer");
+    finish(verify).ok();
+
+    let text = read(&report);
+    assert_has(&text, &["| dead_namespace | not tested |"]);
+    assert!(!text.contains("trainer"), "{text}");
+}
+
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
+fn a_node_whose_vfs_lack_a_link_is_not_proven_by_their_pf() {
+    fresh_node(0);
+    add_adapter(&format!("name=mlx5_pf netdev=pf pci={}", pci(15)));
+    add_vf(0);
+
+    let ran = attempt(&format!("{NO_TRAFFIC} --all"));
+
+    assert_eq!(ran.exit, Some(1));
+    assert_has(&left_out(&ran.json()).concat(), &["its PF", "its VFs"]);
+    assert_fails_only(&format!("{NO_TRAFFIC} vf0"), "port", &["bring its PF up"]);
+    let table = attempt("rdmactl verify --no-traffic vf0").stdout;
+    assert!(!table.contains("not tested"), "{table}");
+}
+
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
+fn an_interface_that_can_carry_no_other_is_left_out() {
+    fresh_node(2);
+    ip("link set vf0 up; link add whole link vf0 type macvlan mode passthru");
+
+    let report = attempt(&format!("{NO_TRAFFIC} --all")).ok().json();
+
+    assert_has(&left_out(&report).concat(), &["vf0 can carry no other"]);
+}

@@ -1,6 +1,6 @@
 //! Chooses the devices to test, and says what their tests will disturb.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, IsTerminal, Write};
 
 use super::network::Network;
@@ -21,7 +21,7 @@ pub(super) fn on_node(
 ) -> Result<Vec<Subject>> {
     let mut subjects = Vec::new();
     let mut disturbs = false;
-    let mut interfaces: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    let mut interfaces: BTreeMap<&str, BTreeSet<String>> = BTreeMap::new();
 
     for device in find_devices(setting.context, wanted, setting.network.as_ref())? {
         let mut subject = Subject::new(device, None);
@@ -29,7 +29,7 @@ pub(super) fn on_node(
             Ok(plan) => {
                 disturbs = true;
                 for (how, name) in plan.disturbances(setting) {
-                    interfaces.entry(how).or_default().push(name);
+                    interfaces.entry(how).or_default().insert(name);
                 }
             }
             Err((step, miss)) => drop(subject.results.note(step, Err(miss))),
@@ -94,7 +94,7 @@ fn find_devices(
     Ok(devices)
 }
 
-fn announce(setting: &Setting<'_>, interfaces: &BTreeMap<&str, Vec<String>>) {
+fn announce(setting: &Setting<'_>, interfaces: &BTreeMap<&str, BTreeSet<String>>) {
     if setting.is_shared {
         output::note("each device stays on the host, and its pods share it with the test");
     } else {
@@ -103,6 +103,7 @@ fn announce(setting: &Setting<'_>, interfaces: &BTreeMap<&str, Vec<String>>) {
         );
     }
     for (how, names) in interfaces {
+        let names = Vec::from_iter(names.iter().map(String::as_str));
         output::note(format_args!("{how}: {}", names.join(", ")));
     }
     if setting.is_nested {

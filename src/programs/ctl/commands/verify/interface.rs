@@ -113,11 +113,7 @@ pub(super) fn why_needed(host: &Namespace, link: &Link) -> Result<Option<&'stati
     if link.master.is_some() || find_above(host, link, |_| true)?.is_some() {
         return Ok(Some("is below another interface"));
     }
-    if !link.is_up {
-        return Ok(None);
-    }
-
-    if host.route()?.has_routes(link)? {
+    if link.is_up && host.route()?.has_routes(link)? {
         return Ok(Some("has routes"));
     }
     let first_vf = format!("class/net/{}/device/virtfn0", link.name);

@@ -4,6 +4,7 @@
 use std::net::Ipv4Addr;
 use std::time::{Duration, Instant, SystemTime};
 
+use nix::errno::Errno;
 use serde_json::Value;
 
 use super::inside;
@@ -177,10 +178,18 @@ impl Life<'_> {
         let Some(interface) = &self.plan.interface else {
             return Ok(());
         };
-        let remedy = "see the kernel's log, or test with your pods' own chain, through --network";
-        interface
-            .give_to(&sandbox.namespace()?, address)
-            .map_err(|error| failed(error, remedy))
+        let remedy = "test it with your pods' own chain, through --network";
+        match (interface.give_to(&sandbox.namespace()?, address), interface) {
+            (Ok(()), _) => Ok(()),
+            // A port of Open vSwitch is busy, and the lower of a passthru macvlan is full.
+            (Err(error), Interface::StackedOn(lower))
+                if error.is(Errno::EBUSY) || error.is(Errno::EINVAL) =>
+            {
+                let message = format!("its interface {} can carry no other", lower.name);
+                Err(unfit(message, remedy))
+            }
+            (Err(error), _) => Err(failed(error, format!("see the kernel's log, or {remedy}"))),
+        }
     }
 
     fn take_interface_back(&self, sandbox: &Sandbox) -> Outcome<()> {
@@ -270,8 +279,8 @@ impl Life<'_> {
     fn with_dead_namespace(&mut self, results: &mut Results) -> Outcome {
         ensure_no_move_hangs(results)?;
         let device = plan::look_again(&self.setting.context.node(), self.device)?;
-        if let Err(Miss::Unfit { message, .. }) = plan::ensure_is_unused(self.setting, &device) {
-            return Err(not_tested(format!("by now {message}")));
+        if let Err(Miss::Unfit { .. }) = plan::ensure_is_unused(self.setting, &device) {
+            return Err(not_tested("a pod, a claim or the host has begun to use it"));
         }
 
         let sandbox = Sandbox::new()?;

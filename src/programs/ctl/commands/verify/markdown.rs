@@ -38,7 +38,7 @@ pub(super) fn report(versions: &Versions, all: &[Subject]) -> String {
     for (subject, name) in all.iter().zip(&names) {
         text += &format!("\n## {}\n", escaped(name));
         let mut rows = subject.rows();
-        if subject.left_out.is_some() {
+        if subject.is_left_out() {
             rows.retain(|row| row.remedy.is_some());
         }
 
@@ -48,7 +48,11 @@ pub(super) fn report(versions: &Versions, all: &[Subject]) -> String {
                 Some(_) if row.step == Step::Free.name() => "the device cannot be taken".into(),
                 _ => disguise.in_message(row.message),
             };
-            let result = subject.left_out.as_ref().map_or(row.status, |_| "left out");
+            let result = if subject.is_left_out() {
+                "left out"
+            } else {
+                row.status
+            };
             vec![row.step.into(), result.replace('_', " "), detail]
         };
         text += &table(&["Step", "Result", "Detail"], rows.iter().map(cells));

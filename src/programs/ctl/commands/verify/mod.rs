@@ -178,7 +178,7 @@ fn test_each(setting: &Setting<'_>, args: &Args, subjects: &mut [Subject]) -> Re
         if !is_left_out(subject) {
             let mut meeting = Meeting::new(rail, peer.as_mut());
             rail += 1;
-            if subject.results.last_failure().is_none() && !has_stopped && !is_interrupted() {
+            if !subject.results.has_failed() && !has_stopped && !is_interrupted() {
                 output::note(format_args!(
                     "testing {} ({rail} of {rails})",
                     subject.device.name
@@ -189,20 +189,17 @@ fn test_each(setting: &Setting<'_>, args: &Args, subjects: &mut [Subject]) -> Re
         }
 
         // A test can also find that its device is unfit.
-        if let Some(reason) = subject.results.unfitness().filter(|_| args.all) {
-            output::note(format_args!(
-                "{} is left out, because {reason}",
-                subject.device.name
-            ));
-            subject.left_out = Some(reason.into());
-        }
-        let reason = match subject.results.last_failure() {
-            _ if is_interrupted() => INTERRUPTED.into(),
-            Some(step) => format!("the step {} has failed", step.name()),
-            None => "an earlier failure has stopped the run".into(),
+        subject.verdict = if let Some(reason) = subject.results.unfitness().filter(|_| args.all) {
+            let name = &subject.device.name;
+            output::note(format_args!("{name} is left out, because {reason}"));
+            Verdict::LeftOut(reason.into())
+        } else if subject.results.has_failed() {
+            Verdict::Failed
+        } else if has_stopped || is_interrupted() {
+            Verdict::NotTested
+        } else {
+            Verdict::Passed
         };
-        subject.results.skip(&Step::ALL, &reason);
-        subject.is_cut_short = has_stopped || is_interrupted();
         has_stopped |= subject.results.stops_the_run;
     }
     Ok(())
@@ -259,18 +256,17 @@ fn test_in_pod(
 }
 
 fn judge(all: &[Subject]) -> Result<()> {
-    let count = |verdict| {
-        all.iter()
-            .filter(|subject| subject.verdict() == verdict)
-            .count()
-    };
-    let tested = all.len() - count(Verdict::LeftOut);
+    let failed = all.iter().filter(|one| one.verdict == Verdict::Failed);
+    let failed = Vec::from_iter(failed.map(|one| one.device.name.as_str()));
 
-    let problem = match count(Verdict::Failed) {
-        _ if is_interrupted() => INTERRUPTED.into(),
-        0 if tested == 0 => "this node has no free RDMA device with a working port".into(),
-        0 => return Ok(()),
-        failures => format!("{failures} of the {tested} devices failed a step"),
+    let problem = if is_interrupted() {
+        INTERRUPTED.into()
+    } else if all.iter().all(Subject::is_left_out) {
+        "no device was tested, since none is both free and able to carry traffic".into()
+    } else if failed.is_empty() {
+        return Ok(());
+    } else {
+        format!("a step has failed for {}", failed.join(", "))
     };
     Err(Error::Verify(problem))
 }

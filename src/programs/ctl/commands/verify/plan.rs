@@ -12,7 +12,7 @@ use crate::{
 
 const GOES_ALONG: &str = "these interfaces go into the test's namespace";
 const CARRIES: &str =
-    "these interfaces carry one of the test's, so a pod cannot stack another kind on them";
+    "the test puts an ipvlan on these interfaces, so a pod's macvlan on one may fail meanwhile";
 const IS_MADE_ANEW: &str = "these IPoIB interfaces are made anew, and come back down";
 
 /// What the test of one device is going to do.
@@ -132,7 +132,11 @@ pub(super) fn ensure_has_a_port(device: &NodeDevice) -> Outcome<()> {
     if health.has_a_port_that_serves() || health.ports.values().any(has_a_link) {
         return Ok(());
     }
-    Err(unfit(format!("it {health}"), "see `rdmactl doctor`"))
+    let remedy = match health.dark_physical_function {
+        Some(_) => "bring its PF up, and check that one's cable",
+        None => "see `rdmactl doctor`",
+    };
+    Err(unfit(format!("it {health}"), remedy))
 }
 
 /// Fails if a pod or the host uses what any test would take.

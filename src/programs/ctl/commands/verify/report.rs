@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::steps::Step;
-use super::subject::{Row, Subject, Verdict};
+use super::subject::{Row, Subject, UNREACHED, Verdict};
 use crate::programs::ctl::error::Result;
 use crate::programs::ctl::output;
 use crate::programs::ctl::output::fit::{self, Fit};
@@ -35,8 +35,8 @@ impl Subject {
         );
         let traffic = rows.iter().find(|row| row.step == Step::Traffic.name());
 
-        let (result, detail) = match (self.verdict(), traffic) {
-            (Verdict::LeftOut, _) => ("left out", self.left_out.clone().unwrap_or_default()),
+        let (result, detail) = match (&self.verdict, traffic) {
+            (Verdict::LeftOut(reason), _) => ("left out", reason.clone()),
             (Verdict::Failed, _) => ("FAILED", failures.join(", ")),
             (Verdict::Passed, Some(row)) if row.status == "passed" => {
                 ("passed", row.message.into())
@@ -52,17 +52,17 @@ pub(super) fn print_json(ok: bool, versions: &Versions, all: &[Subject]) -> Resu
     let (mut devices, mut left_out) = (Vec::new(), Vec::new());
     for subject in all {
         let (name, bus_id) = (&subject.device.name, &subject.device.bus_id);
-        match &subject.left_out {
-            Some(reason) => {
+        match &subject.verdict {
+            Verdict::LeftOut(reason) => {
                 left_out.push(json!({"name": name, "bus_id": bus_id, "reason": reason}))
             }
-            None => devices.push(subject.to_json()),
+            _ => devices.push(subject.to_json()),
         }
     }
     output::json(&json!({"ok": ok, "node": versions, "devices": devices, "left_out": left_out}))
 }
 
-/// One device gets a line for each step. Several get a line each, and then their failures.
+/// One device gets a line for each step that it reached. Several get a line each, and then their failures.
 pub(super) fn print_table(all: &[Subject]) -> Result<()> {
     let columns = |first| {
         [
@@ -72,12 +72,11 @@ pub(super) fn print_table(all: &[Subject]) -> Result<()> {
         ]
     };
     if let [only] = all
-        && only.left_out.is_none()
+        && !only.is_left_out()
     {
-        return fit::print(
-            &columns("STEP"),
-            only.rows().iter().flat_map(lines_of).collect(),
-        );
+        let mut rows = only.rows();
+        rows.retain(|row| row.message != UNREACHED);
+        return fit::print(&columns("STEP"), rows.iter().flat_map(lines_of).collect());
     }
     fit::print(
         &columns("DEVICE"),
@@ -88,7 +87,7 @@ pub(super) fn print_table(all: &[Subject]) -> Result<()> {
     let mut failures: Vec<(Row<'_>, Vec<&str>)> = Vec::new();
     for subject in all
         .iter()
-        .filter(|subject| subject.verdict() == Verdict::Failed)
+        .filter(|subject| subject.verdict == Verdict::Failed)
     {
         let name = subject.device.name.as_str();
         for row in subject

@@ -164,10 +164,10 @@ impl Results {
         found.map(|(_, outcome)| outcome)
     }
 
-    pub fn last_failure(&self) -> Option<Step> {
-        let has_failed =
-            |step: &Step| matches!(self.of(*step), Some(Err(miss)) if miss.remedy().is_some());
-        Step::ALL.into_iter().rfind(has_failed)
+    pub fn has_failed(&self) -> bool {
+        let mut outcomes = self.outcomes.iter();
+        outcomes
+            .any(|(_, outcome)| matches!(outcome, Err(Miss::Failed { .. } | Miss::Unfit { .. })))
     }
 
     /// Why the device is unfit, unless it has also failed a step.

@@ -8,23 +8,23 @@ use super::steps::{Results, Step};
 use crate::programs::ctl::system::versions::read_line;
 use crate::{DeviceName, NodeDevice, Sysfs};
 
+pub(super) const UNREACHED: &str = "the test ended before this step";
+
 pub(super) struct Subject {
     pub device: NodeDevice,
     /// In a pod each port is tested on its own.
     pub port_in_pod: Option<u32>,
     pub hardware: AdapterModel,
     pub results: Results,
-    /// Why `--all` has left it out, if it has.
-    pub left_out: Option<String>,
-    /// Whether the run ended before its test did.
-    pub is_cut_short: bool,
+    pub verdict: Verdict,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(PartialEq, Eq)]
 pub(super) enum Verdict {
     Passed,
     Failed,
-    LeftOut,
+    /// `--all` has left it out, for this reason.
+    LeftOut(String),
     /// The run ended first.
     NotTested,
 }
@@ -44,21 +44,12 @@ impl Subject {
             device,
             port_in_pod,
             results: Results::default(),
-            left_out: None,
-            is_cut_short: false,
+            verdict: Verdict::NotTested,
         }
     }
 
-    pub fn verdict(&self) -> Verdict {
-        if self.left_out.is_some() {
-            Verdict::LeftOut
-        } else if self.results.last_failure().is_some() {
-            Verdict::Failed
-        } else if self.is_cut_short {
-            Verdict::NotTested
-        } else {
-            Verdict::Passed
-        }
+    pub fn is_left_out(&self) -> bool {
+        matches!(self.verdict, Verdict::LeftOut(_))
     }
 
     pub fn rows(&self) -> Vec<Row<'_>> {
@@ -70,7 +61,7 @@ impl Subject {
                     ("failed", miss.message(), miss.remedy())
                 }
                 Some(Err(miss)) => ("not_tested", miss.message(), None),
-                None => continue,
+                None => ("not_tested", UNREACHED, None),
             };
             rows.push(Row {
                 step: step.name(),
