@@ -144,7 +144,25 @@ fn two_nodes_with_different_rails_test_none() {
     });
     let client = attempt(&format!("{VERIFY} mlx5_2 --peer 127.0.0.1"));
 
-    assert_has(&client.stderr, &["1 rails to test, and the other 2"]);
+    assert_has(&client.stderr, &["mlx5_2", "mlx5_0, mlx5_1"]);
     assert_eq!([client.exit, finish(server).exit], [Some(1); 2]);
     assert_eq!(entries(JOURNAL_DIR), NOTHING);
+}
+
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
+fn a_node_names_its_partner_and_does_not_take_the_blame_for_it() {
+    fresh_node(2);
+    let pod = Pod::new("a");
+    pod.attach(0, json!({}));
+
+    let [_, healthy] = run_both(
+        &format!("{VERIFY} mlx5_0 --listen 127.0.0.1:24792"),
+        &format!("{VERIFY} mlx5_1 --peer 127.0.0.1"),
+    );
+
+    assert_has(&healthy.stderr, &["mlx5_1", "the other node's mlx5_0"]);
+    let traffic = step(&healthy.json(), "traffic");
+    assert_has(&traffic, &["the other node has not got as far"]);
+    assert!(!traffic.contains("install"), "{traffic}");
 }

@@ -80,10 +80,10 @@ impl Route {
         self.order(&purpose, RTM_SETLINK, Expect::Ack, Ok(header))
     }
 
-    /// Adds an address in a subnet of 24 bits.
+    /// Adds an address in a subnet of 16 bits.
     pub(super) fn add_ipv4(&self, link: &Link, address: Ipv4Addr) -> Result<()> {
         let family = u8::try_from(AF_INET).unwrap_or_default();
-        let header = [[family, 24, 0, 0], link.index.to_ne_bytes()].concat();
+        let header = [[family, 16, 0, 0], link.index.to_ne_bytes()].concat();
         let local = IFA_LOCAL.bytes(address.octets());
         let purpose = format!("give interface {} an address", link.name);
         self.order(

@@ -92,10 +92,10 @@ fn ensure_no_move_hangs(results: &mut Results) -> Outcome<()> {
     ensure_dead_ones_are_cleaned_up().inspect_err(|_| results.stops_the_run = true)
 }
 
-/// The address of the test's own interface, from the range that is kept for benchmarks.
-fn test_address(meeting: &Meeting<'_>) -> Ipv4Addr {
-    let [.., subnet] = meeting.rail.to_be_bytes();
-    Ipv4Addr::new(198, 18, subnet, 1 + u8::from(meeting.is_client()))
+/// The address of the test's own interface, from the range that is kept for benchmarks. Several pairs
+/// of nodes may be under test on one fabric.
+fn test_address() -> Ipv4Addr {
+    Ipv4Addr::new(198, 18, fastrand::u8(..), fastrand::u8(1..255))
 }
 
 impl Life<'_> {
@@ -147,7 +147,7 @@ impl Life<'_> {
         let mut attachment = self.attachment_to(network.unwrap_or_else(|| self.own_network()));
 
         let added = self
-            .give_interface(&sandbox, test_address(meeting))
+            .give_interface(&sandbox, test_address())
             .and_then(|()| self.add(&mut attachment, &sandbox));
         if let Ok(call) = &added {
             results.add = call.times;

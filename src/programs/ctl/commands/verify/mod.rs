@@ -166,22 +166,25 @@ fn subjects_on_node(setting: &Setting<'_>, args: &Args) -> Result<Vec<Subject>> 
 
 fn test_each(setting: &Setting<'_>, args: &Args, subjects: &mut [Subject]) -> Result<()> {
     let is_left_out = |subject: &Subject| args.all && subject.results.unfitness().is_some();
-    let rails = subjects
-        .iter()
-        .filter(|subject| !is_left_out(subject))
-        .count();
-    let mut peer = meet_peer(args, rails)?;
+    let tested = subjects.iter().filter(|subject| !is_left_out(subject));
+    let rails = Vec::from_iter(tested.map(|subject| subject.device.name.to_string()));
+    let mut peer = meet_peer(args, &rails)?;
 
     let mut rail = 0;
     let mut has_stopped = false;
     for subject in subjects {
         if !is_left_out(subject) {
-            let mut meeting = Meeting::new(rail, peer.as_mut());
+            let partner = peer.as_ref().and_then(|peer| peer.rails.get(rail));
+            let partner = partner.map(|name| format!(" with the other node's {name}"));
             rail += 1;
+
+            let mut meeting = Meeting::new(peer.as_mut());
             if !subject.results.has_failed() && !has_stopped && !is_interrupted() {
                 output::note(format_args!(
-                    "testing {} ({rail} of {rails})",
-                    subject.device.name
+                    "testing {}{} ({rail} of {})",
+                    subject.device.name,
+                    partner.unwrap_or_default(),
+                    rails.len()
                 ));
                 test(setting, subject, &mut meeting);
             }
@@ -206,7 +209,7 @@ fn test_each(setting: &Setting<'_>, args: &Args, subjects: &mut [Subject]) -> Re
 }
 
 /// Nothing is touched until the other node has come, with as many rails as we have.
-fn meet_peer(args: &Args, rails: usize) -> Result<Option<Peer>> {
+fn meet_peer(args: &Args, rails: &[String]) -> Result<Option<Peer>> {
     match (args.listen, &args.peer) {
         (Some(address), _) => Peer::accept(address, rails).map(Some),
         (_, Some(host)) => Peer::connect(host, rails).map(Some),

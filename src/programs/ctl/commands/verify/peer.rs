@@ -26,7 +26,8 @@ const REMEDY: &str =
 /// In the order in which they are sent. Each rail has an offer, and the rest if its traffic runs.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Message {
-    Rails(usize),
+    /// The names of the devices that the sender is going to test.
+    Rails(Vec<String>),
     Offer(Offer),
     /// The server's program has this port.
     Listens(u16),
@@ -53,10 +54,12 @@ pub(super) struct Peer {
     line: Vec<u8>,
     /// Whether this node runs each program's client.
     pub is_client: bool,
+    /// The other node's devices, in the order of their tests.
+    pub rails: Vec<String>,
 }
 
 impl Peer {
-    pub fn accept(address: SocketAddr, rails: usize) -> Result<Self> {
+    pub fn accept(address: SocketAddr, rails: &[String]) -> Result<Self> {
         let listener = TcpListener::bind(address)
             .and_then(|listener| listener.set_nonblocking(true).map(|()| listener))
             .map_err(|cause| Error::Serve { address, cause })?;
@@ -68,7 +71,7 @@ impl Peer {
         })
     }
 
-    pub fn connect(host: &str, rails: usize) -> Result<Self> {
+    pub fn connect(host: &str, rails: &[String]) -> Result<Self> {
         let addresses = host
             .to_socket_addrs()
             .or_else(|_| (host, DEFAULT_PORT).to_socket_addrs())
@@ -85,19 +88,16 @@ impl Peer {
         Ok(peer)
     }
 
-    fn meet(
-        rails: usize,
-        try_once: impl FnMut() -> Outcome<Option<(Self, usize)>>,
-    ) -> Result<Self> {
+    fn meet(rails: &[String], try_once: impl FnMut() -> Outcome<Option<Self>>) -> Result<Self> {
         output::note("waiting for the other node");
 
         let problem = match until(MEETING_TIMEOUT, try_once) {
-            Ok(Some((peer, theirs))) if theirs == rails => return Ok(peer),
-            Ok(Some((_, theirs))) => {
-                format!(
-                    "this node has {rails} rails to test, and the other {theirs}; name the devices"
-                )
-            }
+            Ok(Some(peer)) if peer.rails.len() == rails.len() => return Ok(peer),
+            Ok(Some(peer)) => format!(
+                "this node would test [{}], and the other [{}]; name as many devices on each",
+                rails.join(", "),
+                peer.rails.join(", ")
+            ),
             Ok(None) => format!("the other node has not come for 5 minutes; {REMEDY}"),
             Err(Miss::Failed { message, .. }) => format!("{message}; {REMEDY}"),
             Err(miss) => miss.message().into(),
@@ -105,19 +105,19 @@ impl Peer {
         Err(Error::Verify(problem))
     }
 
-    /// Returns the connection, and how many rails the other end has.
-    fn greet(stream: TcpStream, rails: usize, timeout: Duration) -> Outcome<(Self, usize)> {
+    fn greet(stream: TcpStream, rails: &[String], timeout: Duration) -> Outcome<Self> {
         stream.set_nonblocking(true)?;
         stream.set_nodelay(true)?;
         let mut peer = Self {
             stream: BufReader::new(stream),
             line: Vec::new(),
             is_client: false,
+            rails: Vec::new(),
         };
 
-        peer.say(&Message::Rails(rails))?;
+        peer.say(&Message::Rails(rails.into()))?;
         match until(timeout, || peer.poll())? {
-            Some(Message::Rails(theirs)) => Ok((peer, theirs)),
+            Some(Message::Rails(rails)) => Ok(Self { rails, ..peer }),
             _ => Err(misunderstood()),
         }
     }
@@ -162,18 +162,13 @@ fn misunderstood() -> Miss {
 
 /// One rail's part in a test between two nodes.
 pub(super) struct Meeting<'a> {
-    pub rail: usize,
     /// `None` in a test of one node, and once the offers have been exchanged.
     peer: Option<&'a mut Peer>,
 }
 
 impl<'a> Meeting<'a> {
-    pub fn new(rail: usize, peer: Option<&'a mut Peer>) -> Self {
-        Self { rail, peer }
-    }
-
-    pub fn is_client(&self) -> bool {
-        self.peer.as_ref().is_some_and(|peer| peer.is_client)
+    pub fn new(peer: Option<&'a mut Peer>) -> Self {
+        Self { peer }
     }
 
     /// Returns the other node and its offer, if there is one.

@@ -49,14 +49,20 @@ fn send(
 
     let mut mtu = endpoint.mtu;
     if let Some((_, theirs)) = &other_node {
+        if theirs.tools.is_empty() {
+            return Err(failed(
+                "the other node has not got as far as this rail's traffic",
+                "see its own report",
+            ));
+        }
         tools.retain(|tool| theirs.tools.contains(tool));
         tools.sort_by_key(|tool| !tool.is_timed());
         mtu = mtu.min(theirs.mtu);
     }
     let Some(&tool) = tools.first() else {
         return Err(failed(
-            "the other node cannot send on this rail, or has none of our programs",
-            "see its own report, and install the same program on both",
+            "the two nodes have no program in common",
+            "install the same one on both",
         ));
     };
 
@@ -171,7 +177,7 @@ fn explain(run: &Run<'_>, errors: &str, has_peer: bool) -> Miss {
 
     let signs = ["not found", "No IB devices", "Unable to find"];
     if signs.iter().any(|words| message.contains(words)) {
-        let remedy = "libibverbs has no provider for this adapter: install or upgrade it, in Debian as ibverbs-providers";
+        let remedy = "libibverbs has no provider for the adapter of the end that says so: install or upgrade it, in Debian as ibverbs-providers";
         return failed(message, remedy);
     }
     if !has_peer {
