@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::resource::v1::{Device, DeviceAttribute};
-use rdma_cni::{BusId, LinkLayer};
+use rdma_cni::{BusId, LinkLayer, Reservation};
 
 use crate::scan::{Scan, Scanned};
 
@@ -118,6 +118,12 @@ pub fn name_of(bus: &BusId) -> String {
         .to_ascii_lowercase()
         .replace([':', '.', '_'], "-");
     format!("{kind}-{id}")
+}
+
+/// Other programs make reservations too, and give their devices names of their own.
+pub fn is_ours(reservation: &Reservation) -> bool {
+    let is_from_a_slice = |(name, bus): (&String, &BusId)| without_share(name) == name_of(bus);
+    reservation.devices.iter().any(is_from_a_slice)
 }
 
 fn share_of(name: &str) -> i64 {

@@ -13,7 +13,7 @@ use tokio::time::timeout_at;
 
 use crate::error::{Error, Result};
 use crate::follow::ClaimFollower;
-use crate::{cdi, claim, messages};
+use crate::{cdi, claim, messages, offer};
 
 /// kubelet gives a call 45 seconds, and shows our reason only if we answer within them.
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(30);
@@ -35,7 +35,9 @@ impl Preparer {
             followers: Mutex::default(),
         };
         for reservation in preparer.claims.node.reservations()? {
-            preparer.follow(reservation);
+            if offer::is_ours(&reservation) {
+                preparer.follow(reservation);
+            }
         }
         Ok(preparer)
     }

@@ -8,6 +8,7 @@ use rdma_cni::{
 };
 
 use crate::error::Result;
+use crate::offer::is_ours;
 
 #[derive(Default)]
 pub struct Scan {
@@ -74,7 +75,7 @@ pub fn read(node: &Node, selection: &[Pattern]) -> Result<Scan> {
 }
 
 fn add_claimed(node: &Node, scan: &mut Scan) -> Result<()> {
-    for reservation in node.reservations()? {
+    for reservation in node.reservations()?.into_iter().filter(is_ours) {
         scan.claimed.extend(reservation.devices);
     }
     Ok(())

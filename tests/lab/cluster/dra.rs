@@ -68,7 +68,7 @@ fn claims_are_served(pods_per_device: usize, our_entries: &[Value]) {
 
     kubectl("delete pods --all");
     assert_clean(&["mlx5_0", "mlx5_1", "mlx5_2"]);
-    assert_eq!(entries("/var/lib/cni/rdma-nri/reservations"), NOTHING);
+    assert_eq!(entries(RESERVATIONS), NOTHING);
     println!(
         "{}",
         kubectl("logs --namespace kube-system daemonset/rdma-dra")

@@ -33,6 +33,19 @@ fn a_killed_drivers_draft_goes_with_the_next_call_for_its_claim() {
 
 #[test]
 #[ignore = "slow on 5.10 6.1 newest"]
+fn another_programs_reservation_is_left_alone() {
+    let (_runtime, mut driver) = node(2);
+    reserve(0, "job");
+
+    driver.kill_and_restart();
+
+    driver.await_offer(&[slot(1)]);
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    assert_eq!(entries(RESERVATIONS), ["c1a1"]);
+}
+
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
 fn one_network_takes_every_claimed_device_and_lets_other_pods_pass() {
     let (mut runtime, driver) = node(3);
     let [pod, plain] = Pod::several();
@@ -221,7 +234,7 @@ fn a_claim_that_cannot_be_served_is_refused_with_its_reason() {
 fn a_kill_at_any_point_of_prepare_or_unprepare_leaves_nothing_taken() {
     let (_runtime, mut driver) = node(1);
     let pod = Pod::new("a");
-    let reservations = || entries("/var/lib/cni/rdma-nri/reservations");
+    let reservations = || entries(RESERVATIONS);
     driver.allocate("a", &[slot(0)], &[&pod]);
 
     // These are the only system calls by which the two change anything.
