@@ -98,9 +98,9 @@ impl Node {
         reservation::read(key)
     }
 
-    /// Every reservation, sorted by key.
+    /// Every reservation that can be read, sorted by key.
     pub fn reservations(&self) -> Result<Vec<Reservation>> {
-        reservation::all()
+        Ok(reservation::all()?.readable)
     }
 }
 

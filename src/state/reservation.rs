@@ -67,11 +67,21 @@ pub(crate) fn read(key: &str) -> Result<Option<Reservation>> {
     read_at(&path_of(key)?)
 }
 
-pub(crate) fn all() -> Result<Vec<Reservation>> {
-    let mut all = Vec::new();
+/// What the directory holds. An entry that cannot be read is only its own claim's trouble.
+#[derive(Default)]
+pub(crate) struct Reservations {
+    pub readable: Vec<Reservation>,
+    pub unreadable: Vec<(PathBuf, Error)>,
+}
+
+pub(crate) fn all() -> Result<Reservations> {
+    let mut all = Reservations::default();
     for path in files::list(Path::new(DIRECTORY))? {
         if path.extension().is_none() {
-            all.extend(read_at(&path)?);
+            match read_at(&path) {
+                Ok(reservation) => all.readable.extend(reservation),
+                Err(error) => all.unreadable.push((path, error)),
+            }
         }
     }
     Ok(all)
@@ -86,7 +96,7 @@ pub(crate) struct Reserved {
 
 pub(crate) fn of_pod(uid: &str) -> Result<Reserved> {
     let mut reserved = Reserved::default();
-    for reservation in all()? {
+    for reservation in all()?.readable {
         if reservation.pods.contains_key(uid) {
             reserved.keys.insert(reservation.key);
             reserved.devices.extend(reservation.devices.into_values());

@@ -23,7 +23,7 @@ pub(crate) struct Claimant {
 pub(crate) fn all() -> Result<Vec<Claimant>> {
     let mut by_uid = BTreeMap::new();
 
-    for reservation in reservation::all()? {
+    for reservation in reservation::all()?.readable {
         for (uid, pod) in reservation.pods {
             let claimant = by_uid.entry(uid.clone()).or_insert(Claimant {
                 name: PodName {

@@ -161,7 +161,9 @@ pub(super) fn run_until(
 
 fn run(question: &Question) -> Result<Option<Found>, LookupError> {
     let reserved = reservation::of_pod(&question.pod.uid)?;
-    if !question.container.claims.is_subset(&reserved.keys) {
+    if let Some(key) = question.container.claims.difference(&reserved.keys).next() {
+        // If that reservation cannot be read, this says so.
+        reservation::read(key)?;
         return Err(LookupError::UnknownClaim);
     }
     let claimed = reserved.devices;

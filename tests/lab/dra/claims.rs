@@ -265,3 +265,25 @@ fn a_kill_at_any_point_of_prepare_or_unprepare_leaves_nothing_taken() {
     driver.kill_and_restart();
     eventually("the reservation has gone", || reservations().is_empty());
 }
+
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
+fn a_reservation_that_cannot_be_read_is_only_its_own_claims_trouble() {
+    let (mut runtime, mut driver) = node(3);
+    let [spoilt, sound, ordinary] = Pod::several();
+    driver.give(&spoilt, &[slot(0)]);
+    let marked = driver.mark(container("main"), "p0");
+    sh(&format!("cd {RESERVATIONS}; rm uid-p0; mkdir uid-p0"));
+
+    driver.kill_and_restart();
+    driver.give(&sound, &[slot(1)]);
+    sound.claims().add().ok();
+    ordinary.claims().add().ok();
+    ordinary.attach(2, json!({}));
+
+    for pod in [&sound, &ordinary] {
+        assert_eq!(runtime.create_in(pod).unwrap().files.len(), 2);
+    }
+    let refusal = runtime.create(&sandbox(&spoilt), &marked).unwrap_err();
+    assert_has(&refusal, &["cannot read", "uid-p0"]);
+}
