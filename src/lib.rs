@@ -73,7 +73,7 @@ pub use node::{
     PortHealth, RecordedDevice, StuckCall,
 };
 pub use qos::{traffic_class, type_of_service};
-pub use state::reservation::{Reservation, ReservedPod};
+pub use state::reservation::{PodUse, Reservation, ReservedPod};
 pub use types::bus::BusId;
 pub use types::device::{DeviceIndex, DeviceName, Guid};
 

@@ -61,7 +61,16 @@ impl PodDevices {
         let namespace = Namespace::current();
 
         let names = match listed {
-            _ if !host.is_shared() => devices_in(&namespace)?,
+            listed if !host.is_shared() => {
+                // A container may have named only one of its pod's claims.
+                let mut names = devices_in(&namespace)?;
+                if let Some(listed) =
+                    listed.filter(|listed| listed.iter().all(|name| names.contains(name)))
+                {
+                    names = listed;
+                }
+                names
+            }
             Some(listed) => listed,
             None => usable_devices(&namespace, |name| can_open(&namespace, name))?,
         };

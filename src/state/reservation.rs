@@ -26,9 +26,29 @@ pub struct Reservation {
     pub pods: BTreeMap<String, ReservedPod>,
     /// The bus device of each RDMA device, under a name of the caller's choice.
     pub devices: BTreeMap<String, BusId>,
+    /// How pods use the devices, by their UIDs. Each container of any other pod gets them all.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub uses: BTreeMap<String, PodUse>,
+}
+
+/// How one pod uses a reservation. Start from the default.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PodUse {
+    /// Whether it is on the host's network. Its devices then stay on the host, and no ADD takes them.
+    pub is_on_host_network: bool,
+    /// The names of each container's [devices](Reservation::devices). Any other container gets none.
+    pub containers: BTreeMap<String, BTreeSet<String>>,
 }
 
 impl Reservation {
+    fn is_for(&self, pod: &str, container: &str, device: &str) -> bool {
+        self.uses.get(pod).is_none_or(|pod| {
+            let devices = pod.containers.get(container);
+            devices.is_some_and(|devices| devices.contains(device))
+        })
+    }
+
     /// A container can have environment variables whose names start with this, and whose values are
     /// keys. The NRI plugin fails it until each of those reservations names its pod. A caller that can
     /// learn of a pod late should have one set.
@@ -88,21 +108,46 @@ pub(crate) fn all() -> Result<Reservations> {
 }
 
 /// What the reservations that name one pod have for it.
-#[derive(Default)]
 pub(crate) struct Reserved {
-    pub keys: BTreeSet<String>,
-    pub devices: BTreeSet<BusId>,
+    uid: String,
+    reservations: Vec<Reservation>,
 }
 
-pub(crate) fn of_pod(uid: &str) -> Result<Reserved> {
-    let mut reserved = Reserved::default();
-    for reservation in all()?.readable {
-        if reservation.pods.contains_key(uid) {
-            reserved.keys.insert(reservation.key);
-            reserved.devices.extend(reservation.devices.into_values());
-        }
+impl Reserved {
+    pub fn for_pod(uid: &str) -> Result<Self> {
+        let mut reservations = all()?.readable;
+        reservations.retain(|reservation| reservation.pods.contains_key(uid));
+        Ok(Self {
+            uid: uid.into(),
+            reservations,
+        })
     }
-    Ok(reserved)
+
+    pub fn has_key(&self, key: &str) -> bool {
+        self.reservations
+            .iter()
+            .any(|reservation| reservation.key == key)
+    }
+
+    pub fn devices(&self) -> BTreeSet<BusId> {
+        let all = self
+            .reservations
+            .iter()
+            .flat_map(|reservation| reservation.devices.values());
+        all.cloned().collect()
+    }
+
+    pub fn devices_of(&self, container: &str) -> BTreeSet<BusId> {
+        let mut devices = BTreeSet::new();
+        for reservation in &self.reservations {
+            for (name, bus) in &reservation.devices {
+                if reservation.is_for(&self.uid, container, name) {
+                    devices.insert(bus.clone());
+                }
+            }
+        }
+        devices
+    }
 }
 
 /// The file that is written before a rename. There are two, since one caller can do both at once.

@@ -4,11 +4,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::resource::v1::{
     DeviceAllocationResult, DeviceRequestAllocationResult, ResourceClaim,
 };
 use kube::ResourceExt;
-use rdma_cni::{BusId, Reservation, ReservedPod};
+use rdma_cni::{BusId, PodUse, Reservation, ReservedPod};
 
 use crate::error::{Error, Result};
 use crate::offer::without_share;
@@ -52,6 +53,80 @@ pub fn devices_of(
         devices.insert(name.clone(), bus);
     }
     Ok(devices)
+}
+
+/// Which of our devices each of a pod's containers has asked for, as kubelet would find it.
+pub fn use_by(pod: &Pod, claim: &ResourceClaim) -> PodUse {
+    let mut pod_use = PodUse::default();
+    pod_use.is_on_host_network = pod.spec.as_ref().and_then(|spec| spec.host_network) == Some(true);
+
+    for (container, request) in requests_of(pod, &claim.name_any()) {
+        // The result of a request with alternatives is named REQUEST/ALTERNATIVE.
+        let is_meant = |result: &&DeviceRequestAllocationResult| {
+            request.is_none() || result.request.split('/').next() == request
+        };
+        let devices = our_results(claim)
+            .filter(is_meant)
+            .map(|result| result.device.clone());
+        pod_use
+            .containers
+            .entry(container.into())
+            .or_default()
+            .extend(devices);
+    }
+    pod_use
+}
+
+/// Each container that names the claim, with the one request that it names, if it does.
+fn requests_of<'a>(pod: &'a Pod, claim: &str) -> Vec<(&'a str, Option<&'a str>)> {
+    let (Some(spec), Some(status)) = (&pod.spec, &pod.status) else {
+        return Vec::new();
+    };
+
+    // A pod knows a claim by a name of its own. The status has the claims that were made from templates.
+    let named = spec
+        .resource_claims
+        .iter()
+        .flatten()
+        .map(|entry| (&entry.name, &entry.resource_claim_name));
+    let made = status
+        .resource_claim_statuses
+        .iter()
+        .flatten()
+        .map(|entry| (&entry.name, &entry.resource_claim_name));
+    let mut own_names = Vec::new();
+    for (own_name, name) in named.chain(made) {
+        own_names.extend((name.as_deref() == Some(claim)).then_some(own_name));
+    }
+
+    let mut requests = Vec::new();
+    for container in spec
+        .init_containers
+        .iter()
+        .flatten()
+        .chain(&spec.containers)
+    {
+        let resources = container.resources.iter();
+        for wanted in resources.flat_map(|resources| resources.claims.iter().flatten()) {
+            if own_names.contains(&&wanted.name) {
+                let request = wanted
+                    .request
+                    .as_deref()
+                    .filter(|request| !request.is_empty());
+                requests.push((container.name.as_str(), request));
+            }
+        }
+    }
+
+    // The scheduler makes a claim for what containers ask for in `resources.limits`.
+    if let Some(extended) = &status.extended_resource_claim_status
+        && extended.resource_claim_name == claim
+    {
+        for mapping in &extended.request_mappings {
+            requests.push((&mapping.container_name, Some(&mapping.request_name)));
+        }
+    }
+    requests
 }
 
 /// Fails if the claim's pods would not get what it asks for.
@@ -180,6 +255,42 @@ mod tests {
             let error = reserve(&claim_with(devices)).unwrap_err().to_string();
             assert!(error.contains(reason), "{error}");
         }
+    }
+
+    #[test]
+    fn a_container_has_the_devices_of_the_requests_that_it_names_in_any_way() {
+        let [mut first, mut second] = [result("pci-a"), result("pci-b")];
+        first["request"] = "rail0/fast".into();
+        second["request"] = "rail1".into();
+        let claim = claim_with(json!({"results": [first, second]}));
+        let container = |name, claims| json!({"name": name, "resources": {"claims": claims}});
+        let pod = json!({
+            "spec": {
+                "resourceClaims": [
+                    {"name": "named", "resourceClaimName": "rails"},
+                    {"name": "other", "resourceClaimName": "gpus"},
+                    {"name": "made", "resourceClaimTemplateName": "template"},
+                ],
+                "initContainers": [container("init", json!([{"name": "made", "request": "rail0"}]))],
+                "containers": [
+                    container("trainer", json!([{"name": "named"}])),
+                    container("sidecar", json!([{"name": "other"}])),
+                ],
+            },
+            "status": {
+                "resourceClaimStatuses": [{"name": "made", "resourceClaimName": "rails"}],
+                "extendedResourceClaimStatus": {
+                    "resourceClaimName": "rails",
+                    "requestMappings": [{"containerName": "limited", "requestName": "rail1", "resourceName": "a/b"}],
+                },
+            },
+        });
+
+        let pod_use = use_by(&serde_json::from_value(pod).unwrap(), &claim);
+        assert_eq!(
+            json!(pod_use.containers),
+            json!({"init": ["pci-a"], "trainer": ["pci-a", "pci-b"], "limited": ["pci-b"]})
+        );
     }
 
     #[test]

@@ -3,14 +3,16 @@
 //! kubelet prepares a claim only for its first pod on the node. A second pod that names the claim
 //! shows only in the API server, where the scheduler adds it before it binds that pod.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt};
+use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::resource::v1::ResourceClaim;
 use kube::api::{WatchEvent, WatchParams};
 use kube::{Api, ResourceExt};
 use log::{info, warn};
-use rdma_cni::{Node, Reservation};
+use rdma_cni::{BusId, Node, Reservation};
 use tokio::sync::watch;
 use tokio::time::{MissedTickBehavior, interval};
 
@@ -35,23 +37,46 @@ impl ClaimFollower {
         Api::namespaced(self.client.clone(), namespace)
     }
 
-    /// A device that is being rebound is missing from the last scan, but not from its reservation.
     pub async fn reservation_of(&self, claim: &ResourceClaim) -> Result<Reservation> {
+        let mut reservation = claim::pods_of(claim);
+        let mut old = self.node.reservation(&reservation.key)?.unwrap_or_default();
+        reservation.devices = self.devices_of(claim, &old).await?;
+
+        // A pod's containers never change.
+        for (uid, pod) in &reservation.pods {
+            let pod_use = if old.pods.contains_key(uid) {
+                old.uses.remove(uid)
+            } else {
+                let pods = Api::<Pod>::namespaced(self.client.clone(), &pod.namespace);
+                let found = pods
+                    .get_opt(&pod.name)
+                    .await?
+                    .filter(|pod| pod.uid().as_ref() == Some(uid));
+                found.map(|pod| claim::use_by(&pod, claim))
+            };
+            reservation
+                .uses
+                .extend(pod_use.map(|pod_use| (uid.clone(), pod_use)));
+        }
+        Ok(reservation)
+    }
+
+    /// A device that is being rebound is missing from the last scan, but not from its reservation.
+    async fn devices_of(
+        &self,
+        claim: &ResourceClaim,
+        old: &Reservation,
+    ) -> Result<BTreeMap<String, BusId>> {
         let mut buses = self.buses.clone();
         let buses = buses
             .wait_for(Option::is_some)
             .await
             .map_err(|_| Error::Late("the first scan"))?;
 
-        let mut reservation = claim::pods_of(claim);
-        let old = self.node.reservation(&reservation.key)?.unwrap_or_default();
-        reservation.devices = claim::devices_of(claim, &self.node_name, |name| {
-            old.devices
-                .get(name)
-                .or_else(|| buses.as_ref()?.get(without_share(name)))
-                .cloned()
-        })?;
-        Ok(reservation)
+        claim::devices_of(claim, &self.node_name, |name| {
+            let scanned = || buses.as_ref()?.get(without_share(name));
+            old.devices.get(name).or_else(scanned).cloned()
+        })
     }
 
     /// Removes the claim's reservation and its CDI spec.

@@ -14,7 +14,7 @@ use crate::kernel::namespace::Namespace;
 use crate::kernel::netns::Netns;
 use crate::kernel::sysfs::{CharDevice, CharDeviceKind};
 use crate::pod::{Holdings, PodNetwork, Rail};
-use crate::state::reservation;
+use crate::state::reservation::{self, Reserved};
 use crate::survey::{Host, PodFinder};
 use crate::types::device::DeviceName;
 use crate::{files, pod};
@@ -160,13 +160,19 @@ pub(super) fn run_until(
 }
 
 fn run(question: &Question) -> Result<Option<Found>, LookupError> {
-    let reserved = reservation::of_pod(&question.pod.uid)?;
-    if let Some(key) = question.container.claims.difference(&reserved.keys).next() {
+    let reserved = Reserved::for_pod(&question.pod.uid)?;
+    if let Some(key) = question
+        .container
+        .claims
+        .iter()
+        .find(|key| !reserved.has_key(key))
+    {
         // If that reservation cannot be read, this says so.
         reservation::read(key)?;
         return Err(LookupError::UnknownClaim);
     }
-    let claimed = reserved.devices;
+    let claimed = reserved.devices_of(&question.container.name);
+    let of_other_containers = &reserved.devices() - &claimed;
     if !claimed.is_empty() {
         question.has_devices.store(true, Ordering::Relaxed);
     }
@@ -193,7 +199,11 @@ fn run(question: &Question) -> Result<Option<Found>, LookupError> {
         }
     };
     let holdings = Holdings::read(&host, store, network, claimed)?;
-    let devices = holdings.into_devices(&host, Some(&question.pod.id))?;
+    let mut devices = holdings.into_devices(&host, Some(&question.pod.id))?;
+    for bus in &of_other_containers {
+        let theirs = devices.namespace.sysfs()?.devices_of_bus(bus)?;
+        devices.names.retain(|name| !theirs.contains(name));
+    }
     if devices.names.is_empty() {
         return Ok(by_own_files(&host, Some(&devices.namespace), question));
     }

@@ -11,14 +11,15 @@ use super::{add, del};
 use crate::attach::{self, AttachRequest, DetachRequest, Selector, check};
 use crate::state::attachment::Attachment;
 use crate::state::journal::Entry;
+use crate::state::presence;
+use crate::state::reservation::Reserved;
 use crate::state::store::Store;
-use crate::state::{presence, reservation};
 use crate::types::bus::BusId;
 
 /// The runtime's own `K8S_POD_UID` comes first, so a pod's author cannot pass for another pod.
 fn claimed_devices(call: &Call<'_>) -> Result<BTreeSet<BusId>, CniError> {
     match call.environment.pod_name().uid {
-        Some(uid) => Ok(reservation::of_pod(&uid)?.devices),
+        Some(uid) => Ok(Reserved::for_pod(&uid)?.devices()),
         None => Ok(BTreeSet::new()),
     }
 }

@@ -14,6 +14,7 @@ use crate::fixture::*;
 pub struct State {
     pub slices: BTreeMap<String, Value>,
     pub claims: BTreeMap<String, Value>,
+    pub pods: BTreeMap<String, Value>,
     /// Every request is cut off while this is set.
     pub is_down: bool,
     pub requests: usize,
@@ -148,6 +149,9 @@ impl State {
             }
             "GET" if parent.ends_with("team/resourceclaims") => {
                 return self.claims.get(name).cloned().ok_or((404, "NotFound"));
+            }
+            "GET" if parent.ends_with("team/pods") => {
+                return self.pods.get(name).cloned().ok_or((404, "NotFound"));
             }
             "GET" if name == "resourceslices" => {
                 return Ok(json!({"metadata": {}, "items": Vec::from_iter(self.slices.values())}));

@@ -287,3 +287,62 @@ fn a_reservation_that_cannot_be_read_is_only_its_own_claims_trouble() {
     let refusal = runtime.create(&sandbox(&spoilt), &marked).unwrap_err();
     assert_has(&refusal, &["cannot read", "uid-p0"]);
 }
+
+/// No container here has a mark, as on a runtime without CDI.
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
+fn a_container_gets_only_the_claims_or_requests_that_it_names() {
+    let (mut runtime, driver) = node(3);
+    let pod = Pod::new("a");
+    let naming = |name, claim| json!({"name": name, "resources": {"claims": [claim]}});
+    let containers = [
+        json!({"name": "sidecar"}),
+        naming("trainer", json!({"name": "a"})),
+        naming("one-rail", json!({"name": "a", "request": slot(1)})),
+        naming("loader", json!({"name": "storage"})),
+    ];
+    driver.describe(&pod, json!({"containers": containers}));
+    driver.give(&pod, &[slot(0), slot(1)]);
+    driver.allocate("storage", &[slot(2)], &[&pod]);
+    driver.prepare("storage").unwrap();
+    pod.claims().add().ok();
+
+    let mut create = |name| runtime.create(&sandbox(&pod), &container(name)).unwrap();
+    assert_eq!(create("sidecar"), Adjustment::default());
+    assert_eq!(
+        create("trainer").file_names(),
+        ["uverbs0", "rdma_cm", "uverbs1"]
+    );
+    assert_eq!(create("one-rail").file_names(), ["uverbs1", "rdma_cm"]);
+    let listed = create("loader").env["RDMA_DEVICES"].clone();
+    assert_eq!(listed, "mlx5_2:1");
+
+    let inside = pod.as_user(&format!("env RDMA_DEVICES={listed} rdmactl env --json"));
+    assert_eq!(inside.ok().json()["NCCL_IB_HCA"], "=mlx5_2:1");
+}
+
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
+fn a_pod_that_the_last_release_has_reserved_for_keeps_its_devices_in_every_container() {
+    let (mut runtime, mut driver) = node(1);
+    let pod = Pod::new("a");
+    driver.describe(&pod, json!({"containers": [{"name": "sidecar"}]}));
+    driver.allocate("a", &[slot(0)], &[&pod]);
+    let written = format!(
+        r#"{{"key":"uid-a","name":"team/a","pods":{{"{}":{{"namespace":"team","name":"a"}}}},"devices":{{"{}":"{}"}}}}"#,
+        pod.uid(),
+        slot(0),
+        pci(0)
+    );
+    std::fs::create_dir_all(RESERVATIONS).unwrap();
+    std::fs::write(format!("{RESERVATIONS}/uid-a"), written).unwrap();
+    pod.claims().add().ok();
+
+    driver.kill_and_restart();
+    driver.prepare("a").unwrap();
+
+    let got = runtime
+        .create(&sandbox(&pod), &container("sidecar"))
+        .unwrap();
+    assert_eq!(got.file_names(), ["uverbs0", "rdma_cm"]);
+}

@@ -93,6 +93,19 @@ impl Driver {
         self.api.state().devices().remove(name).unwrap_or_default()
     }
 
+    /// Gives a pod these fields of its spec. Its first container, `main`, names each of its claims.
+    pub fn describe(&self, pod: &Pod, fields: Value) {
+        let main = json!({"name": "main", "resources": {"claims": []}});
+        let mut spec = json!({"resourceClaims": [], "containers": [main]});
+        spec.as_object_mut()
+            .unwrap()
+            .extend(fields.as_object().unwrap().clone());
+
+        let metadata = json!({"namespace": "team", "name": pod.name, "uid": pod.uid()});
+        let object = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec, "status": {}});
+        self.api.state().pods.insert(pod.name.clone(), object);
+    }
+
     /// Makes a claim as the scheduler leaves it, with a request for each device and one for a GPU.
     pub fn allocate(&self, claim: &str, devices: &[String], pods: &[&Pod]) {
         let result = |driver: &str, device: &String| json!({"request": device, "driver": driver, "pool": "lab", "device": device});
@@ -113,6 +126,26 @@ impl Driver {
             "spec": {},
             "status": {"allocation": {"devices": {"results": results}}, "reservedFor": Vec::from_iter(users)},
         });
+        for pod in pods {
+            if self
+                .api
+                .state()
+                .pods
+                .get(&pod.name)
+                .is_none_or(|known| known["metadata"]["uid"] != pod.uid())
+            {
+                self.describe(pod, json!({}));
+            }
+            let mut state = self.api.state();
+            let spec = &mut state.pods.get_mut(&pod.name).unwrap()["spec"];
+            spec["resourceClaims"]
+                .as_array_mut()
+                .unwrap()
+                .push(json!({"name": claim, "resourceClaimName": claim}));
+            if let Some(Value::Array(claims)) = spec.pointer_mut("/containers/0/resources/claims") {
+                claims.push(json!({"name": claim}));
+            }
+        }
         self.api.state().claims.insert(claim.into(), object);
     }
 

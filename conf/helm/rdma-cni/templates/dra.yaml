@@ -98,6 +98,8 @@ metadata:
 rules:
   # A slice is owned by its node, which takes the node's UID.
   - { apiGroups: [""], resources: [nodes], verbs: [get] }
+  # Only a pod tells which of its containers name a claim.
+  - { apiGroups: [""], resources: [pods], verbs: [get] }
   - { apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, watch] }
   - { apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list, watch, create, update, delete] }
 ---

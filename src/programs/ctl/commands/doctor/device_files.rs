@@ -15,7 +15,7 @@ use crate::programs::ctl::output::describe::holder_name;
 use crate::programs::ctl::system::child::Child;
 use crate::programs::ctl::system::keepers::{Hold, Keepers};
 use crate::programs::ctl::system::process::Process;
-use crate::{CharDevice, Holder, NodeDevice};
+use crate::{BusId, CharDevice, Holder, NodeDevice};
 
 pub(super) const DEVICE_FILES: Check = Check {
     name: "device_files",
@@ -42,7 +42,11 @@ impl VerbsFile {
     }
 }
 
-pub(super) fn check(devices: &[(&NodeDevice, &VerbsFile)], keepers: &Keepers) -> Finding {
+pub(super) fn check(
+    devices: &[(&NodeDevice, &VerbsFile)],
+    keepers: &Keepers,
+    claimed: &[BusId],
+) -> Finding {
     let mut faults = Vec::new();
     let mut unserved = Vec::new();
 
@@ -52,13 +56,26 @@ pub(super) fn check(devices: &[(&NodeDevice, &VerbsFile)], keepers: &Keepers) ->
             faults.push(format!("{fault} on the host, for {name}"));
         }
 
+        // A claimed device is only for the containers that name its claim.
+        let is_claimed = device
+            .bus_id
+            .as_ref()
+            .is_some_and(|bus| claimed.contains(bus));
+        let own_file = verbs
+            .file
+            .path
+            .strip_prefix("/")
+            .ok()
+            .filter(|_| is_claimed);
+        let needed = own_file.unwrap_or(Path::new(DIRECTORY));
+
         for holder in device.holders.iter().filter(|_| !device.stranded) {
             let pod = holder_name(holder);
             let mut containers = containers_of(holder, keepers);
             let has_containers = !containers.is_empty();
 
             // A sidecar may rightly have no device files at all.
-            containers.retain(|process| process.file("root").join(DIRECTORY).is_dir());
+            containers.retain(|process| process.file("root").join(needed).exists());
             if has_containers && containers.is_empty() {
                 let path = verbs.file.path.display();
                 unserved.push(format!("no container of {pod} has {path}, for {name}"));

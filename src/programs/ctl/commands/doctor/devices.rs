@@ -165,7 +165,15 @@ fn check_files(examination: &Examination<'_>, devices: &[(NodeDevice, Hardware)]
         };
         return check.finds(Grade::Fail, "no device has a uverbsN");
     }
-    device_files::check(&with_files, keepers)
+    let reservations = examination
+        .context
+        .node()
+        .reservations()
+        .unwrap_or_default();
+    let claimed = reservations
+        .into_iter()
+        .flat_map(|reservation| reservation.devices.into_values());
+    device_files::check(&with_files, keepers, &Vec::from_iter(claimed))
 }
 
 fn check_movable(examination: &Examination<'_>, devices: &[(NodeDevice, Hardware)]) -> Finding {
