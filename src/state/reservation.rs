@@ -107,6 +107,20 @@ pub(crate) fn all() -> Result<Reservations> {
     Ok(all)
 }
 
+/// A pod on the host's network that has reserved a device. No record says so, since it has had no ADD.
+pub(crate) fn holder_on_host(bus: &BusId) -> Option<ReservedPod> {
+    // Reservations that are out of sight are no evidence.
+    for mut reservation in all().unwrap_or_default().readable {
+        let mut uses = reservation.uses.iter();
+        if reservation.devices.values().any(|reserved| reserved == bus)
+            && let Some((uid, _)) = uses.find(|(_, pod_use)| pod_use.is_on_host_network)
+        {
+            return reservation.pods.remove(uid);
+        }
+    }
+    None
+}
+
 /// What the reservations that name one pod have for it.
 pub(crate) struct Reserved {
     uid: String,

@@ -17,6 +17,7 @@ use crate::kernel::movable::can_move;
 use crate::kernel::moves::ensure_no_sub_device;
 use crate::kernel::netlink::nldev::Device;
 use crate::resolve::Location;
+use crate::state::reservation::{self, ReservedPod};
 use crate::survey::{Host, Pod};
 use crate::types::bus::Parent;
 
@@ -33,7 +34,10 @@ pub(crate) fn ensure_may_leave_host(
     let destination = pod.map_or(&host.namespace, |pod| &pod.namespace);
     ensure_no_sub_device(device, parent, [&host.namespace, destination])?;
     match pod {
-        Some(pod) => ensure_pod_keeps_its_interfaces(host, pod, device)?,
+        Some(pod) => {
+            ensure_no_pod_has_it_on_host(parent, device)?;
+            ensure_pod_keeps_its_interfaces(host, pod, device)?;
+        }
         // An ADD learns this from the move itself.
         None => ensure_driver_can_move(host, device)?,
     }
@@ -44,6 +48,16 @@ pub(crate) fn ensure_may_leave_host(
         .extend(used_interfaces::find(host, parent, device, pod)?);
     ensure_users_allow(selector, device, &users)?;
     Ok(users)
+}
+
+fn ensure_no_pod_has_it_on_host(parent: &Parent, device: &Device) -> Result<(), AttachError> {
+    match parent.bus().and_then(reservation::holder_on_host) {
+        None => Ok(()),
+        Some(ReservedPod { namespace, name }) => Err(AttachError::Held {
+            device: format!("RDMA device {}", device.name),
+            holder: format!("pod {namespace}/{name}, which has claimed it on the host's network"),
+        }),
+    }
 }
 
 fn ensure_driver_can_move(host: &Host, device: &Device) -> Result<(), Error> {

@@ -138,6 +138,7 @@ fn a_container_fails_until_its_claimed_device_is_there_and_active_as_multus_make
 fn a_pod_on_the_hosts_network_gets_only_its_claimed_device() {
     let (mut runtime, driver) = node(2);
     let pod = Pod::new("a");
+    driver.describe(&pod, json!({"hostNetwork": true}));
     driver.give(&pod, &[slot(1)]);
 
     let got = runtime
@@ -150,6 +151,14 @@ fn a_pod_on_the_hosts_network_gets_only_its_claimed_device() {
         &attempt("rdmactl verify mlx5_1").stdout,
         &["held by team/a"],
     );
+
+    let other = Pod::new("b");
+    other
+        .wants(1)
+        .add()
+        .fails(107, &["team/a", "host's network"]);
+    driver.unprepare("a");
+    other.wants(1).add().ok();
 }
 
 #[test]
