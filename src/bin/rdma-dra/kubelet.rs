@@ -136,7 +136,7 @@ impl Server {
         Ok(match request.uri().path() {
             GET_INFO => unary(request, |()| async { server.info() }).await,
             NOTIFY => unary(request, |status| async { server.note_registration(status) }).await,
-            PREPARE => unary(request, |claims| server.prepare(claims)).await,
+            PREPARE => unary(request, |claims| self.prepare(claims)).await,
             UNPREPARE => unary(request, |claims| async { server.unprepare(claims) }).await,
             _ => tonic::Status::unimplemented("").into_http(),
         })
@@ -161,13 +161,18 @@ impl Server {
         }
     }
 
-    async fn prepare(&self, request: Claims) -> PrepareResponse {
+    async fn prepare(self: &Arc<Self>, request: Claims) -> PrepareResponse {
         let deadline = Instant::now() + CALL_TIMEOUT;
 
         let mut response = PrepareResponse::default();
         for claim in request.claims {
             let mut answer = Prepared::default();
-            match self.preparer.prepare(&claim, deadline).await {
+            // A call that kubelet gives up must still leave the claim its follower.
+            let (server, wanted) = (self.clone(), claim.clone());
+            let work =
+                tokio::spawn(async move { server.preparer.prepare(&wanted, deadline).await });
+
+            match work.await.unwrap_or_else(|error| Err(error.into())) {
                 Ok(devices) => answer.devices = devices,
                 Err(error) => {
                     warn!(

@@ -48,6 +48,21 @@ impl Preparer {
         wanted: &messages::Claim,
         deadline: Instant,
     ) -> Result<Vec<messages::Device>> {
+        // What the follower wrote while we waited, we would overwrite with an older list of pods.
+        self.stop_following(&wanted.uid);
+        let prepared = self.prepare_alone(wanted, deadline).await;
+
+        if let Ok(Some(reservation)) = self.claims.node.reservation(&wanted.uid) {
+            self.follow(reservation);
+        }
+        prepared
+    }
+
+    async fn prepare_alone(
+        &self,
+        wanted: &messages::Claim,
+        deadline: Instant,
+    ) -> Result<Vec<messages::Device>> {
         let read = timeout_at(
             deadline.min(Instant::now() + API_TIMEOUT).into(),
             self.read(wanted),
@@ -73,7 +88,6 @@ impl Preparer {
             reservation.name,
             names.join(", ")
         );
-        self.follow(reservation);
 
         let devices = names.into_iter().map(|device_name| messages::Device {
             pool_name: self.claims.node_name.clone(),
@@ -116,11 +130,14 @@ impl Preparer {
     pub fn unprepare(&self, claim: &messages::Claim) -> Result<()> {
         self.claims.release(&claim.uid)?;
         info!("unprepared the claim {}/{}", claim.namespace, claim.name);
+        self.stop_following(&claim.uid);
+        Ok(())
+    }
 
-        if let Some(follower) = self.followers().remove(&claim.uid) {
+    fn stop_following(&self, key: &str) {
+        if let Some(follower) = self.followers().remove(key) {
             follower.abort();
         }
-        Ok(())
     }
 
     fn followers(&self) -> MutexGuard<'_, HashMap<String, JoinHandle<()>>> {
@@ -129,11 +146,15 @@ impl Preparer {
             .unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// A new follower starts by reading the claim.
     fn follow(&self, reservation: Reservation) {
+        self.stop_following(&reservation.key);
+
         let mut followers = self.followers();
         followers.retain(|_, follower| !follower.is_finished());
-        followers
-            .entry(reservation.key.clone())
-            .or_insert_with(|| tokio::spawn(self.claims.clone().follow(reservation)));
+        followers.insert(
+            reservation.key.clone(),
+            tokio::spawn(self.claims.clone().follow(reservation)),
+        );
     }
 }

@@ -227,3 +227,28 @@ fn a_claim_for_two_devices_does_not_get_one_twice() {
 
     assert_has(&driver.prepare("a").unwrap_err(), &["matchAttribute"]);
 }
+
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
+fn a_pod_that_joins_a_claim_during_a_repeated_prepare_is_not_forgotten() {
+    fresh_node(0);
+    add_adapter("infiniband");
+    let (runtime, driver) = (Runtime::start(""), Driver::start("--devices *"));
+    let [first, second] = Pod::several();
+    driver.give(&first, &[share(0, 0)]);
+    let pause = || std::thread::sleep(std::time::Duration::from_millis(1500));
+
+    // This one has read the claim, and then waits for the NRI plugin.
+    drop(runtime);
+    let mut runtime = std::thread::scope(|scope| {
+        scope.spawn(|| driver.prepare("p0").unwrap());
+        pause();
+        driver.allocate("p0", &[share(0, 0)], &[&first, &second]);
+        pause();
+        Runtime::start("")
+    });
+
+    eventually("it gets the files", || {
+        runtime.create_in(&second).unwrap().files.len() == 2
+    });
+}
