@@ -157,9 +157,26 @@ pub fn ensure_can_be_served(claim: &ResourceClaim, reservation: &Reservation) ->
         }
         if !seen.insert(without_share(&result.device)) {
             return refuse(
-                "has got two shares of one device. To get different devices, give it a \
-                 constraint with matchAttribute: rdma-cni.local/share",
+                "has got two shares of one device. To get different devices, give it a request for \
+                 each rail, which selects that rail",
             );
+        }
+    }
+    Ok(())
+}
+
+/// The scheduler gives a pod's claims their shares one claim at a time.
+pub fn ensure_no_pod_has_a_device_twice(new: &Reservation, others: &[Reservation]) -> Result<()> {
+    for other in others {
+        let shares_a_pod = other.pods.keys().any(|uid| new.pods.contains_key(uid));
+        let mut devices = other.devices.values();
+        if shares_a_pod
+            && let Some(bus) = devices.find(|bus| new.devices.values().any(|own| own == *bus))
+        {
+            return Err(Error::Claim(format!(
+                "has got the device on {bus}, which its pod has through {} already. Have each claim select a rail",
+                other.name
+            )));
         }
     }
     Ok(())

@@ -111,6 +111,12 @@ impl Preparer {
 
         let reservation = self.claims.reservation_of(&claim).await?;
         claim::ensure_can_be_served(&claim, &reservation)?;
+
+        // The pods of a claim that was prepared before may be running.
+        let others = self.claims.node.reservations()?;
+        if others.iter().all(|other| other.key != reservation.key) {
+            claim::ensure_no_pod_has_a_device_twice(&reservation, &others)?;
+        }
         Ok(reservation)
     }
 

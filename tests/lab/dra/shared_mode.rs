@@ -219,13 +219,21 @@ fn a_dead_port_keeps_only_its_claimed_shares_and_many_shares_fill_several_slices
 
 #[test]
 #[ignore = "slow on 5.10 6.1 newest"]
-fn a_claim_for_two_devices_does_not_get_one_twice() {
+fn a_pod_does_not_get_one_device_twice_through_one_claim_or_two() {
     fresh_node(0);
     add_adapter("infiniband");
     let (_runtime, driver) = (Runtime::start(""), Driver::start("--devices *"));
-    driver.allocate("a", &[share(0, 0), share(0, 1)], &[&Pod::new("a")]);
+    let pod = Pod::new("a");
 
-    assert_has(&driver.prepare("a").unwrap_err(), &["matchAttribute"]);
+    driver.allocate("both", &[share(0, 0), share(0, 1)], &[&pod]);
+    assert_has(
+        &driver.prepare("both").unwrap_err(),
+        &["two shares", "each rail"],
+    );
+
+    driver.give(&pod, &[share(0, 0)]);
+    driver.allocate("second", &[share(0, 1)], &[&pod]);
+    assert_has(&driver.prepare("second").unwrap_err(), &[&pci(0), "team/a"]);
 }
 
 #[test]
