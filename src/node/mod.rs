@@ -14,7 +14,9 @@ mod observe;
 mod pod;
 mod ports;
 mod reserve;
+mod serving;
 mod stuck_call;
+mod uplinks;
 
 use std::path::PathBuf;
 

@@ -126,6 +126,11 @@ impl Sysfs {
         self.tree.exists("class/infiniband_verbs")
     }
 
+    pub(crate) fn has_vfs(&self, bus: &BusId) -> Result<bool> {
+        let names = self.tree.list(&bus_directory(bus, ""))?;
+        Ok(names.iter().any(|name| name.starts_with("virtfn")))
+    }
+
     pub(crate) fn has_bus_device(&self, bus: &BusId) -> Result<bool> {
         self.tree.exists(&bus_directory(bus, ""))
     }

@@ -34,7 +34,16 @@ pub fn request(claims: &[&str]) -> Proto {
         .fold(Proto::new(), |request, name| request.with(1, claim(name)))
 }
 
+fn start_with_log(line: &str) -> Background {
+    let log = fs::File::create(format!("{SCRATCH}/dra.log")).unwrap();
+    Background(command(line).stderr(log).spawn().unwrap())
+}
+
 impl Driver {
+    pub fn log(&self) -> String {
+        read(&format!("{SCRATCH}/dra.log"))
+    }
+
     pub fn start(flags: &str) -> Self {
         let api = Api::start();
         // The client wants an authority even for plain HTTP, and the lab has none.
@@ -60,7 +69,7 @@ impl Driver {
         );
         let driver = Self {
             api,
-            process: Background::start(&line),
+            process: start_with_log(&line),
             line,
         };
         driver.await_alive();
@@ -70,7 +79,7 @@ impl Driver {
     pub fn kill_and_restart(&mut self) {
         self.process.0.kill().unwrap();
         self.process.0.wait().unwrap();
-        self.process = Background::start(&self.line);
+        self.process = start_with_log(&self.line);
         self.await_alive();
     }
 

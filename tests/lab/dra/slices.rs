@@ -16,9 +16,10 @@ fn it_registers_and_publishes_the_selected_devices_and_then_writes_nothing() {
     add_adapter(&format!("name=pf netdev=pf pci={}", pci(15)));
     ip("link set pf up");
     add_soft_roce();
+    add_device(14);
     let mut driver = Driver::start("--devices 00:10.1,0000:00:11.*");
 
-    driver.await_offer(&[slot(1), slot(15)]);
+    driver.await_offer(&[slot(1), slot(14)]);
 
     let expected = json!({
         "resource.kubernetes.io/pciBusID": pci(1),
@@ -134,4 +135,29 @@ fn a_claimed_device_stays_through_a_rebind_a_wipe_and_a_lost_api_server() {
     driver.api.state().is_down = false;
     driver.await_offer(&both);
     assert_clean(&["mlx5_0", "mlx5_1"]);
+}
+
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
+fn it_offers_no_adapter_that_carries_the_default_route_however_that_is_stacked() {
+    fresh_node(5);
+    ip(
+        "link add bond0 up type bond; link set vf0 master bond0; link set vf1 master bond0; \
+        link add vlan7 link bond0 up type vlan id 7; link add bridge up type bridge; link set vlan7 master bridge; \
+        address add 203.0.113.1/24 dev bridge; route add default via 203.0.113.9; \
+        link set vf2 up; route add default via fe80::1 dev vf2; \
+        link set vf3 up; route add default dev vf3 table 100",
+    );
+
+    let driver = Driver::start("--devices *");
+
+    driver.await_offer(&[slot(3), slot(4)]);
+    sleep(Duration::from_millis(2500));
+    assert_eq!(
+        driver
+            .log()
+            .matches("carries the node's default route")
+            .count(),
+        3
+    );
 }

@@ -4,23 +4,19 @@ use std::io;
 use std::net::Ipv4Addr;
 use std::os::fd::{AsFd, AsRawFd};
 
-use nix::libc::{
-    AF_INET, IFF_UP, RTM_GETROUTE, RTM_NEWADDR, RTM_NEWLINK, RTM_SETLINK, RTPROT_KERNEL,
-};
+use nix::libc::{AF_INET, IFF_UP, RTM_NEWADDR, RTM_NEWLINK, RTM_SETLINK};
 
 use crate::error::Result;
 use crate::kernel::netlink::attr::{Key, body};
 use crate::kernel::netlink::message::Expect;
 use crate::kernel::netlink::route::{
     IFA_LOCAL, IFNAME, INFO_DATA, INFO_KIND, IPVLAN_MODE, LINK, LINKINFO, NET_NS_FD, Route,
-    link_header, split,
+    link_header,
 };
 use crate::kernel::netns::Netns;
 use crate::types::link::Link;
 
 const VETH_INFO_PEER: Key = Key(1, "VETH_INFO_PEER");
-const RTA_OIF: Key = Key(4, "RTA_OIF");
-const RTA_MULTIPATH: Key = Key(9, "RTA_MULTIPATH");
 
 /// An interface to make. A lower interface is given by its index in the socket's namespace.
 pub(super) enum NewLink {
@@ -94,19 +90,6 @@ impl Route {
         )
     }
 
-    /// Whether a route of any table leads through an interface, besides those that the kernel makes.
-    pub(super) fn has_routes(&self, link: &Link) -> Result<bool> {
-        let request = Ok(vec![0; 12]);
-        let routes = self.request(
-            "list the routes",
-            RTM_GETROUTE,
-            Expect::Dump,
-            request,
-            decode_hops,
-        )?;
-        Ok(routes.concat().contains(&link.index))
-    }
-
     fn order(
         &self,
         purpose: &str,
@@ -117,23 +100,4 @@ impl Route {
         self.request(purpose, kind, expect, request, |_| Ok(()))?;
         Ok(())
     }
-}
-
-/// The interface of each of a route's next hops.
-fn decode_hops(payload: &[u8]) -> io::Result<Vec<u32>> {
-    // An `rtmsg` starts with the family, two prefix lengths, the TOS, the table and the protocol.
-    let ([_, _, _, _, _, protocol, ..], attrs) = split::<12>(payload)?;
-    if protocol == RTPROT_KERNEL {
-        return Ok(Vec::new());
-    }
-    let mut interfaces = Vec::from_iter(attrs.optional(RTA_OIF)?);
-
-    // Each `rtnexthop` holds its length, two bytes of flags and the interface.
-    let mut hops: &[u8] = attrs.optional(RTA_MULTIPATH)?.unwrap_or_default();
-    while let Some([a, b, _, _, index @ ..]) = hops.first_chunk::<8>() {
-        interfaces.push(u32::from_ne_bytes(*index));
-        let length = usize::from(u16::from_ne_bytes([*a, *b])).max(8);
-        hops = hops.get(length.next_multiple_of(4)..).unwrap_or_default();
-    }
-    Ok(interfaces)
 }

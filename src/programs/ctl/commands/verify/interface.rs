@@ -113,11 +113,14 @@ pub(super) fn why_needed(host: &Namespace, link: &Link) -> Result<Option<&'stati
     if link.master.is_some() || find_above(host, link, |_| true)?.is_some() {
         return Ok(Some("is below another interface"));
     }
-    if link.is_up && host.route()?.has_routes(link)? {
+    let hops = host.route()?.next_hops()?;
+    if link.is_up && hops.iter().any(|hop| hop.interface == link.index) {
         return Ok(Some("has routes"));
     }
-    let first_vf = format!("class/net/{}/device/virtfn0", link.name);
-    let has_vfs = !link.is_ipoib && host.sysfs()?.tree().exists(&first_vf)?;
+    let has_vfs = match host.with_bus(link.clone())?.bus {
+        Some(bus) if !link.is_ipoib => host.sysfs()?.has_vfs(&bus)?,
+        _ => false,
+    };
     Ok(has_vfs.then_some("gives its VFs their link"))
 }
 
