@@ -14,6 +14,7 @@ mod offer;
 mod prepare;
 mod publish;
 mod scan;
+mod selection;
 mod slices;
 mod status;
 
@@ -27,7 +28,6 @@ use clap::Parser;
 use log::{LevelFilter, error};
 use rdma_cni::Node;
 use rdma_cni::programs::plumbing::logger;
-use rdma_cni::programs::plumbing::pattern::Pattern;
 use rdma_cni::programs::plumbing::probe::{self, Probe};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
@@ -38,6 +38,7 @@ use crate::kubelet::Sockets;
 use crate::offer::Offering;
 use crate::prepare::Preparer;
 use crate::publish::Publisher;
+use crate::selection::Selection;
 use crate::status::DriverStatus;
 
 /// Offer this node's RDMA devices to Kubernetes' scheduler, as a DRA driver
@@ -47,14 +48,14 @@ struct Args {
     /// This node's name in the cluster
     #[arg(long, value_name = "NAME", required_unless_present = "probe", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     node: Option<String>,
-    /// Publish the devices with these bus IDs, in which * and ? are wildcards [default: none]
-    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = Pattern::of_bus_ids)]
-    devices: Vec<Pattern>,
+    /// Publish the devices with these bus IDs, in which * and ? are wildcards. NAME=PATTERN gives those a resourceName of their own [default: none]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    devices: Vec<Selection>,
     /// In shared mode, let this many claims have one device
     #[arg(long, value_name = "N", default_value_t = 16, value_parser = clap::value_parser!(u8).range(1..=128))]
     shares: u8,
     /// The resourceName by which a network asks multus for a claimed device
-    #[arg(long, value_name = "NAME", default_value = "rdma-cni.local/device", value_parser = offer::attribute_text)]
+    #[arg(long, value_name = "NAME", default_value = "rdma-cni.local/device", value_parser = selection::attribute_text)]
     resource_name: String,
     /// Read the devices this often
     #[arg(long, value_name = "SECONDS", default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..=120))]
@@ -90,8 +91,8 @@ async fn serve(args: Args, node_name: String) -> Result<()> {
         client,
         node,
         node_name,
-        selection: args.devices,
         offering: Offering {
+            selections: args.devices,
             shares: args.shares,
             resource_name: args.resource_name,
         },

@@ -9,18 +9,19 @@ use k8s_openapi::api::resource::v1::{Device, DeviceAttribute};
 use rdma_cni::{BusId, LinkLayer, Reservation};
 
 use crate::scan::{Scan, Scanned};
+use crate::selection::{Selection, attribute_text};
 
-/// Kubernetes' limit on an attribute's text.
-const MAX_TEXT_BYTES: usize = 64;
 const SHARE: &str = "-share-";
 
 pub struct Offering {
+    pub selections: Vec<Selection>,
     pub shares: u8,
+    /// For the devices whose selection has none.
     pub resource_name: String,
 }
 
 impl Offering {
-    /// The scheduler takes the first that fits, so every device's first share comes before any second.
+    /// The scheduler takes the first that fits, so every adapter's first share comes before any second.
     pub fn devices(&self, scan: &Scan) -> Vec<Device> {
         // A claimed device has to stay, whatever has become of it.
         let mut listed = scan.claimed.clone();
@@ -39,26 +40,35 @@ impl Offering {
             }
         }
 
+        let ranks = ranks_on_adapters(scan);
         let unknown = Scanned::default();
-        let describe = |(name, bus): (String, BusId)| Device {
-            attributes: Some(self.attributes(
-                &name,
-                &bus,
-                scan.devices.get(&bus).unwrap_or(&unknown),
-            )),
-            name,
-            ..Device::default()
-        };
-        let mut devices = Vec::from_iter(listed.into_iter().map(describe));
-        devices.sort_by_key(|device| share_of(&device.name));
-        devices
+        let mut devices = Vec::new();
+        for (name, bus) in listed {
+            let (rank, functions) = ranks.get(&bus).copied().unwrap_or((0, 1));
+            let share = share_of(&name) * functions + rank;
+            let device = Device {
+                attributes: Some(self.attributes(
+                    &bus,
+                    scan.devices.get(&bus).unwrap_or(&unknown),
+                    share,
+                )),
+                name,
+                ..Device::default()
+            };
+            devices.push((share, device));
+        }
+
+        devices.sort_by_key(|(share, _)| *share);
+        devices.into_iter().map(|(_, device)| device).collect()
     }
 
+    /// A selector that names an attribute which one device lacks is an error for the whole cluster. So
+    /// each has all of our own. A standard one that is unknown must not match another's, and is left out.
     fn attributes(
         &self,
-        name: &str,
         bus: &BusId,
         scanned: &Scanned,
+        share: i64,
     ) -> BTreeMap<String, DeviceAttribute> {
         let (place, facts) = (scanned.place.as_ref(), scanned.facts.as_ref());
         let link_layer = facts
@@ -69,24 +79,14 @@ impl Offering {
             });
         let gigabits =
             facts.and_then(|facts| i64::try_from(facts.bits_per_second? / 1_000_000_000).ok());
+        let selection = self.selections.iter().find(|selection| selection.fits(bus));
+        let resource_name = selection.and_then(|selection| selection.resource_name.as_ref());
 
-        let attributes = [
-            (
-                "resource.kubernetes.io/pciBusID",
-                text(bus.is_pci().then_some(bus)),
-            ),
-            (
-                "resource.kubernetes.io/pcieRoot",
-                text(place.map(|place| &place.root)),
-            ),
-            (
-                "resource.kubernetes.io/numaNode",
-                number(place.and_then(|place| place.numa_node).map(i64::from)),
-            ),
+        let mut attributes = vec![
             ("k8s.cni.cncf.io/deviceID", text(Some(bus))),
             (
                 "k8s.cni.cncf.io/resourceName",
-                text(Some(&self.resource_name)),
+                text(resource_name.or(Some(&self.resource_name))),
             ),
             ("busID", text(Some(bus))),
             (
@@ -99,15 +99,48 @@ impl Offering {
                 text(facts.and_then(|facts| facts.driver.as_ref())),
             ),
             ("linkLayer", text(link_layer)),
-            ("rateGbps", number(gigabits)),
-            ("share", number(Some(share_of(name)))),
+            ("rateGbps", number(gigabits.unwrap_or(0))),
+            ("share", number(share)),
             ("healthy", flag(facts.is_some_and(|facts| facts.is_healthy))),
         ];
+        if bus.is_pci() {
+            attributes.push(("resource.kubernetes.io/pciBusID", text(Some(bus))));
+        }
+        if let Some(place) = place {
+            attributes.push(("resource.kubernetes.io/pcieRoot", text(Some(&place.root))));
+            let numa_node = place.numa_node.map(|node| number(node.into()));
+            attributes.extend(numa_node.map(|node| ("resource.kubernetes.io/numaNode", node)));
+        }
         attributes
             .into_iter()
-            .filter_map(|(key, value)| Some((key.into(), value?)))
+            .map(|(key, value)| (key.into(), value))
             .collect()
     }
+}
+
+/// Each function's place among those of its adapter, and how many those are. In exclusive mode a PF
+/// that has functions is not offered, and takes no place.
+fn ranks_on_adapters(scan: &Scan) -> BTreeMap<&BusId, (i64, i64)> {
+    let mut adapters: BTreeMap<&BusId, Vec<&BusId>> = BTreeMap::new();
+    for (bus, scanned) in &scan.devices {
+        let pf = scanned
+            .place
+            .as_ref()
+            .and_then(|place| place.physical_function.as_ref());
+        adapters.entry(pf.unwrap_or(bus)).or_default().push(bus);
+    }
+
+    let mut ranks = BTreeMap::new();
+    for (adapter, mut functions) in adapters {
+        functions.retain(|bus| scan.is_shared || *bus != adapter);
+        let count = i64::try_from(functions.len()).unwrap_or(i64::MAX);
+        ranks.extend(
+            functions
+                .into_iter()
+                .zip((0..count).map(|rank| (rank, count))),
+        );
+    }
+    ranks
 }
 
 /// A bus device's name in a slice, which must be a DNS label: `pci-0000-3b-00-0`.
@@ -136,35 +169,27 @@ pub fn without_share(name: &str) -> &str {
     name.split_once(SHARE).map_or(name, |(device, _)| device)
 }
 
-/// Checks an attribute's text from the command line.
-pub fn attribute_text(text: &str) -> Result<String, &'static str> {
-    match text.len() {
-        1..=MAX_TEXT_BYTES => Ok(text.into()),
-        _ => Err("it must have 1 to 64 characters"),
+/// It is empty for what is unknown, and for a text so long that the API server would refuse the slice.
+fn text(value: Option<impl ToString>) -> DeviceAttribute {
+    let fitting = value.and_then(|value| attribute_text(&value.to_string()).ok());
+    DeviceAttribute {
+        string: Some(fitting.unwrap_or_default()),
+        ..DeviceAttribute::default()
     }
 }
 
-/// A longer text would have the API server refuse the whole slice.
-fn text(value: Option<impl ToString>) -> Option<DeviceAttribute> {
-    let string = Some(attribute_text(&value?.to_string()).ok()?);
-    Some(DeviceAttribute {
-        string,
+fn number(value: i64) -> DeviceAttribute {
+    DeviceAttribute {
+        int: Some(value),
         ..DeviceAttribute::default()
-    })
+    }
 }
 
-fn number(int: Option<i64>) -> Option<DeviceAttribute> {
-    int.map(|_| DeviceAttribute {
-        int,
-        ..DeviceAttribute::default()
-    })
-}
-
-fn flag(value: bool) -> Option<DeviceAttribute> {
-    Some(DeviceAttribute {
+fn flag(value: bool) -> DeviceAttribute {
+    DeviceAttribute {
         bool: Some(value),
         ..DeviceAttribute::default()
-    })
+    }
 }
 
 #[cfg(test)]
@@ -184,6 +209,10 @@ mod tests {
 
     fn offer(scan: &Scan) -> Vec<Device> {
         let offering = Offering {
+            selections: vec![
+                format!("example.com/rail1={SECOND}").parse().unwrap(),
+                "*".parse().unwrap(),
+            ],
             shares: 2,
             resource_name: "example.com/rdma".into(),
         };
@@ -244,8 +273,36 @@ mod tests {
     }
 
     #[test]
-    fn a_text_that_would_spoil_the_slice_is_left_out() {
-        assert!(text(Some("x".repeat(64))).is_some());
-        assert!(text(Some("x".repeat(65))).is_none());
+    fn a_text_that_would_spoil_the_slice_is_left_empty() {
+        assert_eq!(text(Some("x".repeat(64))).string.unwrap().len(), 64);
+        assert_eq!(text(Some("x".repeat(65))).string.unwrap(), "");
+    }
+
+    #[test]
+    fn a_device_of_which_nothing_is_known_has_all_of_our_attributes() {
+        let attributes = offer(&scan_of(&[FIRST])).remove(0).attributes.unwrap();
+
+        assert_eq!(attributes["rateGbps"].int, Some(0));
+        for name in ["physicalFunction", "name", "driver", "linkLayer"] {
+            assert_eq!(attributes[name].string.as_deref(), Some(""));
+        }
+    }
+
+    #[test]
+    fn the_first_pattern_that_fits_gives_the_resource_name() {
+        let resource_name = |device: Device| {
+            let attributes = device.attributes.unwrap();
+            attributes["k8s.cni.cncf.io/resourceName"]
+                .string
+                .clone()
+                .unwrap()
+        };
+        let names = offer(&scan_of(&[FIRST, SECOND]))
+            .into_iter()
+            .map(resource_name);
+        assert_eq!(
+            Vec::from_iter(names),
+            ["example.com/rdma", "example.com/rail1"]
+        );
     }
 }

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use k8s_openapi::api::resource::v1::Device;
 use log::{info, warn};
-use rdma_cni::programs::plumbing::pattern::Pattern;
 use rdma_cni::{BusId, Node};
 use tokio::sync::{Notify, watch};
 use tokio::task::spawn_blocking;
@@ -16,6 +15,7 @@ use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 use crate::error::{Error, Result};
 use crate::offer::{self, Offering};
 use crate::scan::{self, Scan};
+use crate::selection::Selection;
 use crate::slices::Slices;
 use crate::status::DriverStatus;
 
@@ -28,7 +28,6 @@ pub struct Publisher {
     pub client: kube::Client,
     pub node: Node,
     pub node_name: String,
-    pub selection: Vec<Pattern>,
     pub offering: Offering,
     pub interval: Duration,
     pub buses: watch::Sender<Buses>,
@@ -69,10 +68,8 @@ impl Publisher {
 
             self.status.note_scan();
             log_new_obstacles(&last, &scan);
-            if scan.devices.is_empty() && self.buses.borrow().is_none() {
-                warn!(
-                    "--devices, which is the chart's dra.devices, selects no device of this node"
-                );
+            if self.buses.borrow().is_none() {
+                warn_of_useless_selections(&self.offering.selections, &scan);
             }
             let buses = scan
                 .devices
@@ -90,8 +87,8 @@ impl Publisher {
     }
 
     async fn scan(&self) -> Result<Scan> {
-        let (node, selection) = (self.node.clone(), self.selection.clone());
-        spawn_blocking(move || scan::read(&node, &selection)).await?
+        let (node, selections) = (self.node.clone(), self.offering.selections.clone());
+        spawn_blocking(move || scan::read(&node, &selections)).await?
     }
 
     async fn keep_watching(&self, slices: &Slices, may_differ: &Notify) {
@@ -132,8 +129,27 @@ impl Publisher {
     }
 }
 
+fn warn_of_useless_selections(selections: &[Selection], scan: &Scan) {
+    let flag = "--devices, which is the chart's dra.devices,";
+    if selections.is_empty() {
+        warn!("{flag} is empty, so no device is published");
+    }
+    for selection in selections {
+        if !scan.devices.keys().any(|bus| selection.fits(bus)) {
+            warn!(
+                "{flag} has {}, which fits no device of this node",
+                selection.text
+            );
+        }
+    }
+}
+
 fn log_new_obstacles(last: &Scan, scan: &Scan) {
     for (bus, scanned) in &scan.devices {
+        // In exclusive mode a claim is its device's obstacle, and no news.
+        if !scan.is_shared && scan.claimed.values().any(|claimed| claimed == bus) {
+            continue;
+        }
         let was_known = last
             .devices
             .get(bus)

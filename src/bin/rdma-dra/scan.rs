@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use rdma_cni::programs::plumbing::pattern::Pattern;
 use rdma_cni::{
     BusId, DeviceName, LinkLayer, NamespaceMode, Node, NodeDevice, PciPlace, Port, Sysfs,
 };
 
 use crate::error::Result;
 use crate::offer::is_ours;
+use crate::selection::Selection;
 
 #[derive(Default)]
 pub struct Scan {
@@ -35,7 +35,7 @@ pub struct DeviceFacts {
     pub is_healthy: bool,
 }
 
-pub fn read(node: &Node, selection: &[Pattern]) -> Result<Scan> {
+pub fn read(node: &Node, selections: &[Selection]) -> Result<Scan> {
     // A claim that ends meanwhile still counts, since its pod may be seen to have the device.
     let mut scan = Scan::default();
     add_claimed(node, &mut scan)?;
@@ -47,7 +47,7 @@ pub fn read(node: &Node, selection: &[Pattern]) -> Result<Scan> {
     };
     scan.is_shared = host.mode()? == NamespaceMode::Shared;
 
-    let is_selected = |bus: &BusId| selection.iter().any(|pattern| pattern.fits_bus_id(bus));
+    let is_selected = |bus: &BusId| selections.iter().any(|selection| selection.fits(bus));
     devices.retain(|device| device.bus_id.as_ref().is_some_and(is_selected));
 
     for (device, verdict) in devices.iter().zip(node.ensure_each_can_serve(&devices)?) {

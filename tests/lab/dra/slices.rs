@@ -29,6 +29,7 @@ fn it_registers_and_publishes_the_selected_devices_and_then_writes_nothing() {
         "busID": pci(1),
         "physicalFunction": pci(15),
         "name": "mlx5_1",
+        "driver": "",
         "linkLayer": "Ethernet",
         "rateGbps": 100,
         "share": 0,
@@ -159,5 +160,35 @@ fn it_offers_no_adapter_that_carries_the_default_route_however_that_is_stacked()
             .matches("carries the node's default route")
             .count(),
         3
+    );
+}
+
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
+fn vfs_take_turns_by_adapter_and_the_log_has_only_what_is_news() {
+    fresh_node(0);
+    for (number, pf) in [(1, 14), (2, 14), (3, 15), (4, 15)] {
+        add_adapter(&format!("infiniband pci={} pf={}", pci(number), pci(pf)));
+    }
+    let _runtime = Runtime::start("");
+    let driver = Driver::start("--devices 00:10.*,0000:3b:00.*");
+    driver.await_offer(&[1, 2, 3, 4].map(slot));
+
+    let slice = driver.api.state().slices.values().next().unwrap().clone();
+    assert_eq!(
+        column(&slice["spec"]["devices"], "name"),
+        [1, 3, 2, 4].map(slot)
+    );
+    assert_eq!(driver.attributes(&slot(4))["share"], 1);
+
+    let pod = Pod::new("a");
+    driver.give(&pod, &[slot(1)]);
+    pod.claims().add().ok();
+    sleep(Duration::from_millis(2500));
+    assert_has(&driver.log(), &["0000:3b:00.*, which fits no device"]);
+    assert!(
+        !driver.log().contains("takes no new claim"),
+        "{}",
+        driver.log()
     );
 }
