@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::StreamExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http2;
 use hyper::service::service_fn;
@@ -20,6 +21,7 @@ use tonic::server::Grpc;
 use tonic_prost::ProstCodec;
 
 use crate::error::{Error, Result};
+use crate::health::HealthWatch;
 use crate::messages::{
     Claims, PluginInfo, PrepareResponse, Prepared, RegistrationStatus, UnprepareResponse,
     Unprepared,
@@ -32,6 +34,7 @@ const GET_INFO: &str = "/pluginregistration.Registration/GetInfo";
 const NOTIFY: &str = "/pluginregistration.Registration/NotifyRegistrationStatus";
 const PREPARE: &str = "/k8s.io.kubelet.pkg.apis.dra.v1.DRAPlugin/NodePrepareResources";
 const UNPREPARE: &str = "/k8s.io.kubelet.pkg.apis.dra.v1.DRAPlugin/NodeUnprepareResources";
+const WATCH_HEALTH: &str = "/v1alpha1.DRAResourceHealth/NodeWatchResources";
 
 /// kubelet sends this socket's path, percent-encoded, as HTTP's authority. The `h2` crate refuses
 /// that unless an `@` follows, which makes it a user's name.
@@ -96,11 +99,12 @@ impl Sockets {
         })
     }
 
-    pub async fn serve(&self, preparer: Preparer, status: Arc<DriverStatus>) {
+    pub async fn serve(&self, preparer: Preparer, health: HealthWatch, status: Arc<DriverStatus>) {
         let endpoint = self.service.path.display().to_string();
         let server = Arc::new(Server {
             endpoint,
             preparer,
+            health,
             status,
         });
         let start_grpc = |stream| drop(tokio::spawn(server.clone().serve_connection(stream)));
@@ -116,6 +120,7 @@ impl Sockets {
 struct Server {
     endpoint: String,
     preparer: Preparer,
+    health: HealthWatch,
     status: Arc<DriverStatus>,
 }
 
@@ -138,8 +143,19 @@ impl Server {
             NOTIFY => unary(request, |status| async { server.note_registration(status) }).await,
             PREPARE => unary(request, |claims| self.prepare(claims)).await,
             UNPREPARE => unary(request, |claims| async { server.unprepare(claims) }).await,
+            WATCH_HEALTH => server.watch_health(request).await,
             _ => tonic::Status::unimplemented("").into_http(),
         })
+    }
+
+    async fn watch_health(&self, request: Request<Incoming>) -> Response<Body> {
+        let service = tower::service_fn(|_: tonic::Request<()>| {
+            let reports = self.health.clone().reports().map(Ok);
+            async { Ok(tonic::Response::new(reports)) }
+        });
+        Grpc::new(ProstCodec::default())
+            .server_streaming(service, request)
+            .await
     }
 
     fn info(&self) -> PluginInfo {
@@ -147,7 +163,7 @@ impl Server {
             kind: "DRAPlugin".into(),
             name: DRIVER.into(),
             endpoint: self.endpoint.clone(),
-            supported_versions: vec!["v1.DRAPlugin".into()],
+            supported_versions: vec!["v1.DRAPlugin".into(), "v1alpha1.DRAResourceHealth".into()],
         }
     }
 

@@ -2,12 +2,13 @@
 //! those that the scheduler has chosen. The CNI plugin and the NRI plugin do the rest.
 //!
 //! `scan` reads the node, `offer` makes the slices' devices from that, and `publish` keeps the API
-//! server in step. `kubelet` serves the gRPC calls, which `prepare` carries out.
+//! server in step. `kubelet` serves the gRPC calls, which `prepare` and `health` answer.
 
 mod cdi;
 mod claim;
 mod error;
 mod follow;
+mod health;
 mod kubelet;
 mod messages;
 mod offer;
@@ -34,6 +35,7 @@ use tokio::sync::watch;
 
 use crate::error::{Error, Result};
 use crate::follow::ClaimFollower;
+use crate::health::HealthWatch;
 use crate::kubelet::Sockets;
 use crate::offer::Offering;
 use crate::prepare::Preparer;
@@ -80,6 +82,11 @@ async fn serve(args: Args, node_name: String) -> Result<()> {
     let node = args.data_dir.map_or_else(Node::default, Node::new);
     let status = Arc::new(DriverStatus::default());
     let (buses, known_buses) = watch::channel(None);
+    let (wanted, devices) = watch::channel(None);
+    let health = HealthWatch {
+        pool: node_name.clone(),
+        devices,
+    };
 
     let preparer = Preparer::start(ClaimFollower {
         client: client.clone(),
@@ -98,13 +105,14 @@ async fn serve(args: Args, node_name: String) -> Result<()> {
         },
         interval: Duration::from_secs(args.interval.into()),
         buses,
+        wanted,
         status: status.clone(),
     };
     let sockets = Sockets::bind(&args.kubelet_dir)?;
 
     tokio::select! {
         () = publisher.run() => {}
-        () = sockets.serve(preparer, status) => {}
+        () = sockets.serve(preparer, health, status) => {}
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }

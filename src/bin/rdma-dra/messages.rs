@@ -1,5 +1,5 @@
-//! The protobuf messages of kubelet's plugin registration and of its DRA service, with only the fields
-//! that we use. The numbers are those of the two `api.proto` files in kubernetes/kubelet.
+//! The protobuf messages of kubelet's plugin registration and of its DRA services, with only the fields
+//! that we use. The numbers are those of the three `api.proto` files in kubernetes/kubelet.
 
 use std::collections::HashMap;
 
@@ -77,4 +77,31 @@ pub struct UnprepareResponse {
 pub struct Unprepared {
     #[prost(string, tag = "1")]
     pub error: String,
+}
+
+/// The answer to `NodeWatchResources`, which is sent again and again.
+#[derive(Clone, Message)]
+pub struct HealthReport {
+    #[prost(message, repeated, tag = "1")]
+    pub devices: Vec<DeviceHealth>,
+}
+
+#[derive(Clone, Message)]
+pub struct DeviceHealth {
+    #[prost(message, required, tag = "1")]
+    pub device: DeviceIdentifier,
+    /// 1 for healthy, and 2 for unhealthy.
+    #[prost(int32, tag = "2")]
+    pub health: i32,
+    /// In seconds since 1970.
+    #[prost(uint64, tag = "3")]
+    pub last_updated_time: u64,
+}
+
+#[derive(Clone, Message)]
+pub struct DeviceIdentifier {
+    #[prost(string, tag = "1")]
+    pub pool_name: String,
+    #[prost(string, tag = "2")]
+    pub device_name: String,
 }

@@ -31,27 +31,24 @@ pub struct Publisher {
     pub offering: Offering,
     pub interval: Duration,
     pub buses: watch::Sender<Buses>,
+    /// What the slices are to hold. It is `None` before the first scan.
+    pub wanted: watch::Sender<Option<Vec<Device>>>,
     pub status: Arc<DriverStatus>,
 }
 
 impl Publisher {
     pub async fn run(&self) {
         let slices = Slices::new(&self.client, &self.node_name);
-        let (wanted, _) = watch::channel(None);
         let may_differ = Notify::new();
 
         tokio::join!(
-            self.keep_scanning(&wanted, &may_differ),
+            self.keep_scanning(&may_differ),
             self.keep_watching(&slices, &may_differ),
-            self.keep_writing(&slices, &wanted, &may_differ),
+            self.keep_writing(&slices, &may_differ),
         );
     }
 
-    async fn keep_scanning(
-        &self,
-        wanted: &watch::Sender<Option<Vec<Device>>>,
-        may_differ: &Notify,
-    ) {
+    async fn keep_scanning(&self, may_differ: &Notify) {
         let mut ticks = interval(self.interval);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut last = Scan::default();
@@ -78,8 +75,8 @@ impl Publisher {
             self.buses.send_replace(Some(buses.collect()));
 
             let devices = Some(self.offering.devices(&scan));
-            if *wanted.borrow() != devices {
-                wanted.send_replace(devices);
+            if *self.wanted.borrow() != devices {
+                self.wanted.send_replace(devices);
                 may_differ.notify_one();
             }
             last = scan;
@@ -100,15 +97,10 @@ impl Publisher {
         }
     }
 
-    async fn keep_writing(
-        &self,
-        slices: &Slices,
-        wanted: &watch::Sender<Option<Vec<Device>>>,
-        may_differ: &Notify,
-    ) {
+    async fn keep_writing(&self, slices: &Slices, may_differ: &Notify) {
         loop {
             may_differ.notified().await;
-            let Some(devices) = wanted.borrow().clone() else {
+            let Some(devices) = self.wanted.borrow().clone() else {
                 continue;
             };
 

@@ -56,9 +56,10 @@ fn it_registers_and_publishes_the_selected_devices_and_then_writes_nothing() {
     };
     let info = call("GetInfo", Proto::new());
     assert_eq!(
-        [1, 2, 3, 4].map(|field| info.get_text(field)),
-        ["DRAPlugin", "rdma-cni.local", SOCKET, "v1.DRAPlugin"]
+        [1, 2, 3].map(|field| info.get_text(field)),
+        ["DRAPlugin", "rdma-cni.local", SOCKET]
     );
+    assert_eq!(info.all(4)[0].0, b"v1.DRAPlugin");
     assert_has(&driver.probe("ready").stderr, &["not registered"]);
     call("NotifyRegistrationStatus", Proto::new().number(1, 1));
     driver.probe("ready").ok();
@@ -191,4 +192,40 @@ fn vfs_take_turns_by_adapter_and_the_log_has_only_what_is_news() {
         "{}",
         driver.log()
     );
+}
+
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
+fn kubelet_is_told_when_a_claimed_devices_link_dies() {
+    fresh_node(1);
+    let (_runtime, driver) = (Runtime::start(""), Driver::start("--devices *"));
+    let pod = Pod::new("a");
+    driver.give(&pod, &[slot(0)]);
+    pod.attach(0, json!({}));
+
+    sh(&format!(
+        "head -c 5 /dev/zero >{SCRATCH}/empty; touch {SCRATCH}/stream"
+    ));
+    let _kubelet = Background::start(&format!(
+        "curl -N --http2-prior-knowledge --unix-socket {SOCKET} -H content-type:application/grpc \
+         --data-binary @{SCRATCH}/empty -o {SCRATCH}/stream http://localhost/v1alpha1.DRAResourceHealth/NodeWatchResources"
+    ));
+    let last_health = || {
+        let mut stream = std::fs::read(format!("{SCRATCH}/stream")).unwrap();
+        let mut report = Proto::new();
+        while let Some([_, length @ ..]) = stream.first_chunk::<5>().copied() {
+            report = Proto(
+                stream
+                    .drain(..5 + u32::from_be_bytes(length) as usize)
+                    .skip(5)
+                    .collect(),
+            );
+        }
+        let device = report.get(1);
+        (device.get(1).get_text(2), device.get_number(2))
+    };
+
+    eventually("it is healthy", || last_health() == (slot(0), 1));
+    pod.inside(|| ip("link set net1 down"));
+    eventually("it is unhealthy", || last_health() == (slot(0), 2));
 }
