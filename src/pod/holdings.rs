@@ -166,8 +166,9 @@ fn claimed_device(namespace: &Namespace, bus: &BusId) -> Result<DeviceName> {
             return refuse("which no longer exists");
         }
         return refuse(
-            "but does not have it. In exclusive mode one of its networks must move it, with \
-             \"claimedDevices\": true or with the deviceID that multus gives",
+            "but does not have it, and only a pod's start moves a device. Re-create the pod, which is \
+             enough if it joined a claim before the DRA driver knew. Otherwise first give it a network \
+             with \"claimedDevices\": true, or with the deviceID that multus gives",
         );
     };
 
@@ -179,7 +180,10 @@ fn claimed_device(namespace: &Namespace, bus: &BusId) -> Result<DeviceName> {
             return Ok(name);
         }
     }
-    refuse("whose port is not active. On RoCE its interface must be up")
+    refuse(
+        "whose port is not active. A link takes some seconds to come up, and kubelet tries again. If \
+         this lasts, check the cable, and on RoCE whether the interface is up",
+    )
 }
 
 /// Fails if one of the container's records may be missing or is damaged.

@@ -118,13 +118,16 @@ fn a_container_fails_until_its_claimed_device_is_there_and_active_as_multus_make
     driver.give(&pod, &[slot(0)]);
     assert_has(
         &runtime.create_in(&pod).unwrap_err(),
-        &[&pci(0), "claimedDevices"],
+        &[&pci(0), "Re-create the pod", "claimedDevices"],
     );
 
     let device_id = driver.attributes(&slot(0))["k8s.cni.cncf.io/deviceID"].take();
     pod.take_bare("vf0", "net1");
     pod.call(json!({"deviceID": device_id})).add().ok();
-    assert_has(&runtime.create_in(&pod).unwrap_err(), &["not active"]);
+    assert_has(
+        &runtime.create_in(&pod).unwrap_err(),
+        &["not active", "some seconds"],
+    );
 
     pod.address("net1", "198.51.100.2");
     assert_eq!(

@@ -64,7 +64,14 @@ impl Netconf<'_> {
         attachment: &Attachment,
         pod: &PodName,
     ) -> Result<Option<DeviceName>> {
-        let fill_in = |template: &str| name_template::fill_in(template, attachment, pod);
+        let fill_in = |template: &str| {
+            if template.contains("{ifname}") && self.takes_claimed_devices() == Ok(true) {
+                let rule =
+                    "a name without {ifname}, since claimedDevices takes no interface; use {hash}";
+                return Err(crate::Error::invalid("device name", template, rule));
+            }
+            name_template::fill_in(template, attachment, pod)
+        };
 
         match self.0.parsed("rdmaDeviceName", fill_in)? {
             Some(name) => Ok(Some(name)),

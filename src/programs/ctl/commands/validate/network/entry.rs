@@ -82,6 +82,12 @@ fn fixed_name(netconf: &Netconf<'_>) -> Option<Problem> {
         .ok()?
         .or_else(in_arguments)?;
 
+    if netconf.takes_claimed_devices() == Ok(true) && !name.contains("{hash}") {
+        return Some(Problem::warning(format!(
+            "rdmaDeviceName gives all of a pod's claimed devices one name, so a pod with two fails. {NAME_ADVICE}"
+        )));
+    }
+
     // Any other placeholder differs from pod to pod, or is an error.
     if name
         .replace("{ifname}", "")
