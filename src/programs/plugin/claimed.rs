@@ -46,6 +46,7 @@ pub(super) fn add(call: &Call<'_>, entry: &mut Entry) -> Result<String, CniError
     }
     if requests.is_empty() {
         entry.message = "ADD has nothing to do, because the pod has claimed no device".into();
+        entry.is_idle = true;
         return Ok(result);
     }
 
@@ -55,20 +56,20 @@ pub(super) fn add(call: &Call<'_>, entry: &mut Entry) -> Result<String, CniError
     }
 
     let had_already = store.claimed_by(whole)?;
-    let mut messages = Vec::new();
     for request in &requests {
+        next_device(entry);
         match attach::attach(&host, &pod, store, request, &|_| Ok(())) {
-            Ok(attached) => messages.push(add::note_outcome(entry, &attached, whole)),
+            Ok(attached) => entry.message = add::note_outcome(entry, &attached, whole),
             Err(failure) => {
                 let taken = &store.claimed_by(whole).unwrap_or_default() - &had_already;
-                give_back(call, whole, store, taken, &mut Entry::default());
+                give_back(call, whole, store, taken, entry);
 
+                next_device(entry);
                 entry.set_device(&failure.device);
                 return Err(failure.error.into());
             }
         }
     }
-    entry.message = messages.join("; ");
     Ok(result)
 }
 
@@ -77,7 +78,8 @@ pub(super) fn del(call: &Call<'_>, entry: &mut Entry) -> Result<(), CniError> {
     let (whole, store) = (&call.attachment()?, &call.netconf.store()?);
     match store.claimed_by(whole) {
         Ok(buses) if buses.is_empty() => {
-            entry.message = "DEL has no record, and so nothing to do".into()
+            entry.message = "DEL has no record, and so nothing to do".into();
+            entry.is_idle = true;
         }
         Ok(buses) => give_back(call, whole, store, buses, entry),
         Err(error) => entry.message = del::note_failure(entry, error.into()),
@@ -92,21 +94,28 @@ fn give_back(
     buses: BTreeSet<BusId>,
     entry: &mut Entry,
 ) {
-    let mut messages = Vec::new();
     for bus in buses {
+        next_device(entry);
         let request = DetachRequest {
             attachment: whole.of_claimed(&bus),
             netns_path: call.environment.netns().ok(),
             selector: Some(Selector::of_bus(bus)),
         };
-        messages.push(del::detach_and_describe(store, &request, entry));
+        entry.message = del::detach_and_describe(store, &request, entry);
     }
-    entry.message = messages.join("; ");
+}
+
+fn next_device(entry: &mut Entry) {
+    if !entry.message.is_empty() {
+        log::info!("{}", entry.message);
+        entry.start_next_device();
+    }
 }
 
 pub(super) fn check(call: &Call<'_>, entry: &mut Entry) -> Result<(), CniError> {
     let buses = claimed_devices(call)?;
     entry.message = format!("CHECK found each of the {} claimed devices", buses.len());
+    entry.is_idle = buses.is_empty();
 
     for bus in buses {
         let (host, pod) = call.open_host_and_pod()?;

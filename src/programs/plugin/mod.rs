@@ -32,8 +32,8 @@ use crate::state::journal::Entry;
 pub struct Reply {
     pub stdout: Option<String>,
     pub success: bool,
-    /// The journal's entry, still without its times and its warnings. VERSION has none, since it
-    /// is about no network.
+    /// The journal's entry, still without its times and its warnings. A call that had nothing to
+    /// do has none.
     pub entry: Option<Entry>,
 }
 
@@ -62,6 +62,8 @@ pub fn run(variables: GetEnv<'_>, stdin: impl Read, start_log: impl FnOnce(Loggi
             if !entry.message.is_empty() {
                 log::info!("{}", entry.message);
             }
+            // A runtime asks for the status every few seconds.
+            entry.is_idle |= verb == Some(Verb::Status);
             (stdout, true)
         }
         Err(error) => {
@@ -75,7 +77,7 @@ pub fn run(variables: GetEnv<'_>, stdin: impl Read, start_log: impl FnOnce(Loggi
     Reply {
         stdout,
         success,
-        entry: Some(entry),
+        entry: (!entry.is_idle).then_some(entry),
     }
 }
 

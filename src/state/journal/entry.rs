@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 const MAX_NAME_BYTES: usize = 256;
 const MAX_MESSAGE_BYTES: usize = 1000;
 const MAX_WARNINGS: usize = 10;
+const MAX_DEVICES: usize = 64;
 
 /// What the caller did not send, or the call did not get far enough to learn, is `None`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +35,21 @@ pub struct Entry {
     pub bus_id: Option<String>,
     pub message: String,
     pub warnings: Vec<String>,
+    /// If the call was about several devices, the fields above tell of the last, and these of the others.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_devices: Vec<EarlierDevice>,
+    /// Whether it had nothing to do. Such calls are many, and are not kept.
+    #[serde(skip)]
+    pub is_idle: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EarlierDevice {
+    device: Option<String>,
+    name_in_pod: Option<String>,
+    bus_id: Option<String>,
+    move_microseconds: Option<u64>,
+    message: String,
 }
 
 pub fn microseconds(duration: Duration) -> u64 {
@@ -45,6 +61,35 @@ impl Entry {
     pub fn end(&mut self, started: Instant) {
         self.ended = microseconds(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()) / 1000;
         self.microseconds = microseconds(started.elapsed());
+    }
+
+    /// Puts aside what has been noted of a device.
+    pub fn start_next_device(&mut self) {
+        self.earlier_devices.push(EarlierDevice {
+            device: self.device.take(),
+            name_in_pod: self.name_in_pod.take(),
+            bus_id: self.bus_id.take(),
+            move_microseconds: self.move_microseconds.take(),
+            message: std::mem::take(&mut self.message),
+        });
+    }
+
+    /// The call once for each of its devices. Only the last has the warnings.
+    pub fn for_each_device(mut self) -> Vec<Self> {
+        let mut entries = Vec::new();
+        for earlier in std::mem::take(&mut self.earlier_devices) {
+            entries.push(Self {
+                device: earlier.device,
+                name_in_pod: earlier.name_in_pod,
+                bus_id: earlier.bus_id,
+                move_microseconds: earlier.move_microseconds,
+                message: earlier.message,
+                warnings: Vec::new(),
+                ..self.clone()
+            });
+        }
+        entries.push(self);
+        entries
     }
 
     pub(super) fn cut_to_size(&mut self) {
@@ -61,7 +106,17 @@ impl Entry {
         }
 
         self.warnings.truncate(MAX_WARNINGS);
-        for message in self.warnings.iter_mut().chain([&mut self.message]) {
+        self.earlier_devices.truncate(MAX_DEVICES);
+        let earlier = self
+            .earlier_devices
+            .iter_mut()
+            .map(|device| &mut device.message);
+        for message in self
+            .warnings
+            .iter_mut()
+            .chain(earlier)
+            .chain([&mut self.message])
+        {
             cut(message, MAX_MESSAGE_BYTES);
         }
     }

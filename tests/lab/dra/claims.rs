@@ -358,3 +358,32 @@ fn a_pod_that_the_last_release_has_reserved_for_keeps_its_devices_in_every_conta
         .unwrap();
     assert_eq!(got.file_names(), ["uverbs0", "rdma_cm"]);
 }
+
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
+fn each_device_of_a_call_has_its_history_and_an_idle_call_has_none() {
+    let (_runtime, driver) = node(3);
+    let [pod, plain] = Pod::several();
+    driver.give(&pod, &[slot(0), slot(1), slot(2)]);
+
+    for verb in ["ADD", "CHECK", "STATUS", "DEL"] {
+        plain.claims().run(verb).ok();
+    }
+    assert_eq!(rdmactl("events")["events"], json!([]));
+    pod.claims().add().ok();
+    pod.claims().del().ok();
+
+    for device in ["mlx5_0", "mlx5_1", "mlx5_2"] {
+        let events = rdmactl(&format!("events {device}"))["events"].take();
+        assert_eq!(column(&events, "verb"), ["ADD", "DEL"]);
+        assert_has(
+            &events[0]["message"].to_string(),
+            &[&format!("moved {device}")],
+        );
+    }
+    let metrics = rdmactl("metrics");
+    assert_eq!(
+        column(&json!(samples(&metrics, "rdma_cni_calls_total")), "value"),
+        [1, 1]
+    );
+}

@@ -39,8 +39,7 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
     let mut names_by_bus = HashMap::new();
 
     loop {
-        let mut entries = follower.new_entries()?;
-        fill_in_names(&mut entries, &mut names_by_bus);
+        let mut entries = by_device(follower.new_entries()?, &mut names_by_bus);
         entries.retain(|entry| is_wanted(entry, args));
 
         match (context.json, args.follow) {
@@ -64,8 +63,7 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
 
 pub fn as_json(context: &Context) -> Result<Value> {
     ensure_journal_is_in_sight(context)?;
-    let mut entries = Journal::default().read()?.entries;
-    fill_in_names(&mut entries, &mut HashMap::new());
+    let entries = by_device(Journal::default().read()?.entries, &mut HashMap::new());
     Ok(all_to_json(&entries))
 }
 
@@ -80,15 +78,18 @@ fn ensure_journal_is_in_sight(context: &Context) -> Result<()> {
     }
 }
 
-/// A call that ended early knows only a bus ID. It gets the name that earlier calls found there.
-fn fill_in_names(entries: &mut [Entry], names_by_bus: &mut HashMap<String, String>) {
-    for entry in entries {
+/// An entry for each device of each call. A call that ended early knows only a bus ID, and gets the name
+/// that earlier calls found there.
+fn by_device(calls: Vec<Entry>, names_by_bus: &mut HashMap<String, String>) -> Vec<Entry> {
+    let mut entries = Vec::from_iter(calls.into_iter().flat_map(Entry::for_each_device));
+    for entry in &mut entries {
         match (&entry.bus_id, &entry.device) {
             (Some(bus_id), Some(name)) => drop(names_by_bus.insert(bus_id.clone(), name.clone())),
             (Some(bus_id), None) => entry.device = names_by_bus.get(bus_id).cloned(),
             (None, _) => {}
         }
     }
+    entries
 }
 
 /// The filters go by what each call said, since its pod may be long gone.
