@@ -153,3 +153,15 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, instance: quiet }
             exp_annotations: { summary: "The RDMA exporter on quiet does not answer, so its pods are not watched" }
+  - name: a claimed device that waits for long alerts, and one on its way into a pod does not
+    interval: 1m
+    input_series:
+      - { series: 'rdma_device_awaited{instance="n", device="a", namespace="t", pod="a"}', values: 1x25 }
+      - { series: 'rdma_device_awaited{instance="n", device="b", namespace="t", pod="b"}', values: _x14 1 }
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: RdmaClaimUnserved
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: n, device: a, namespace: t, pod: a }
+            exp_annotations:
+              summary: "No network has moved a on n into the pod that has claimed it (pod t/a): run rdmactl doctor"

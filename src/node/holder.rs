@@ -42,6 +42,9 @@ pub struct Holder {
     pub netns: Option<u64>,
     #[serde(skip)]
     pub(super) netns_path: Option<PathBuf>,
+    /// Whether the pod has claimed the device, which no network has moved into it yet.
+    #[serde(skip)]
+    pub(crate) awaits_move: bool,
 }
 
 /// What one of the plugin's records says: which device it gave to whom.
@@ -83,6 +86,7 @@ impl Holder {
             network: attachment.map(|attachment| attachment.network.clone()),
             interface: attachment.and_then(Attachment::interface).map(Into::into),
             shared: record.role() == Role::Shared,
+            awaits_move: false,
             netns: record.identity().map(|identity| identity.netns.inode),
             netns_path: record
                 .identity()
@@ -104,6 +108,7 @@ impl Holder {
             network: Some(CLAIM.into()),
             interface: None,
             shared,
+            awaits_move: !shared && claimant.has_own_network,
             netns,
             netns_path,
         }

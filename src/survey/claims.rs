@@ -8,7 +8,7 @@ use super::host::Host;
 use super::runtime;
 use crate::error::Result;
 use crate::kernel::netns::Netns;
-use crate::state::reservation;
+use crate::state::reservation::{self, Reservation};
 use crate::types::bus::BusId;
 use crate::types::pod::PodName;
 
@@ -16,6 +16,8 @@ pub(crate) struct Claimant {
     pub name: PodName,
     /// Those of all its claims.
     pub devices: BTreeSet<BusId>,
+    /// Whether it is known to have a network namespace of its own.
+    pub has_own_network: bool,
     /// A path to its network namespace and that one's inode number, if they are known.
     pub netns: Option<(PathBuf, u64)>,
 }
@@ -25,6 +27,7 @@ pub(crate) fn all() -> Result<Vec<Claimant>> {
 
     for reservation in reservation::all()?.readable {
         for (uid, pod) in reservation.pods {
+            let pod_use = reservation.uses.get(&uid);
             let claimant = by_uid.entry(uid.clone()).or_insert(Claimant {
                 name: PodName {
                     namespace: Some(pod.namespace),
@@ -32,8 +35,10 @@ pub(crate) fn all() -> Result<Vec<Claimant>> {
                     uid: Some(uid),
                 },
                 devices: BTreeSet::new(),
+                has_own_network: false,
                 netns: None,
             });
+            claimant.has_own_network |= pod_use.is_some_and(|pod_use| !pod_use.is_on_host_network);
             claimant
                 .devices
                 .extend(reservation.devices.values().cloned());
@@ -49,6 +54,22 @@ pub(crate) fn all_for_holders(host: &Host) -> Result<Vec<Claimant>> {
         locate_by(runtime::cached_pods, &mut claimants)?;
     }
     Ok(claimants)
+}
+
+/// The reservations none of whose pods runs. The caller must see the node's processes.
+pub(crate) fn abandoned() -> Result<Vec<Reservation>> {
+    let mut claimants = all()?;
+    locate(&mut claimants)?;
+    claimants.retain(|claimant| claimant.netns.is_some());
+    let running = BTreeSet::from_iter(
+        claimants
+            .into_iter()
+            .filter_map(|claimant| claimant.name.uid),
+    );
+
+    let mut reservations = reservation::all()?.readable;
+    reservations.retain(|reservation| reservation.pods.keys().all(|uid| !running.contains(uid)));
+    Ok(reservations)
 }
 
 /// Finds the namespaces of those that run. A pod on the host's network has had no ADD, so the

@@ -39,7 +39,7 @@ fn a_sound_node_passes_every_check() {
     Pod::new("a").attach(0, json!({}));
 
     let report = rdmactl("doctor");
-    assert_eq!(column(&report["checks"], "status"), ["ok"; 21], "{report}");
+    assert_eq!(column(&report["checks"], "status"), ["ok"; 23], "{report}");
     assert_has(
         &finding(&report, "plugin").to_string(),
         &[env!("CARGO_PKG_VERSION")],
@@ -261,7 +261,7 @@ fn what_is_down_by_design_is_no_fault_and_what_cannot_move_is_named() {
         pci(2)
     ));
     let report = rdmactl("doctor");
-    assert_eq!(column(&report["checks"], "status"), ["ok"; 21], "{report}");
+    assert_eq!(column(&report["checks"], "status"), ["ok"; 23], "{report}");
 
     assert_has(
         &finding(&report, "ports").to_string(),
@@ -505,6 +505,8 @@ fn in_our_own_pods_it_tells_the_truth_or_says_that_it_cannot() {
             "mode_after_reboot",
             "device_files",
             "movable",
+            "claims",
+            "reservations",
             "nri",
             "unserved",
             "plugin",

@@ -387,3 +387,59 @@ fn each_device_of_a_call_has_its_history_and_an_idle_call_has_none() {
         [1, 1]
     );
 }
+
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
+fn a_claimed_device_that_no_network_moves_is_named_with_its_pod() {
+    let (_runtime, driver) = node(2);
+    let [pod, on_host] = Pod::several();
+    driver.give(&pod, &[slot(0)]);
+    pod.cache_result();
+    driver.describe(&on_host, json!({"hostNetwork": true}));
+    driver.give(&on_host, &[slot(1)]);
+    let _container = on_host.start_container();
+    let awaiting = || {
+        let labels = column(
+            &json!(samples(&rdmactl("metrics"), "rdma_device_awaited")),
+            "labels",
+        );
+        column(&json!(labels), "pod")
+    };
+
+    let doctor = attempt("rdmactl doctor --json").json();
+    assert_has(
+        &finding(&doctor, "claims").to_string(),
+        &["fail", ": mlx5_0 of team/p0\""],
+    );
+    assert_eq!(awaiting(), ["p0"]);
+
+    pod.claims().add().ok();
+    assert_eq!(finding(&rdmactl("doctor"), "claims")["status"], "ok");
+    assert_eq!(awaiting().len(), 0);
+}
+
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
+fn after_dra_is_turned_off_one_command_clears_the_dead_pods_reservations() {
+    let (_runtime, driver) = node(2);
+    let [dead, running] = Pod::several();
+    for (pod, number) in [(&dead, 0), (&running, 1)] {
+        driver.give(pod, &[slot(number)]);
+        pod.claims().add().ok();
+        pod.cache_result();
+    }
+    drop(driver);
+    dead.claims().del().ok();
+    dead.delete();
+    run(&format!("mkdir {RESERVATIONS}/spoilt"));
+
+    let named = finding(&rdmactl("doctor"), "reservations").to_string();
+    assert_has(&named, &["warn", "team/p0", "spoilt", "gc --reservations"]);
+    run("rdmactl gc");
+    run("rdmactl gc --reservations --dry-run");
+    assert_eq!(entries(RESERVATIONS).len(), 3);
+
+    run("rdmactl gc --reservations");
+    assert_eq!(entries(RESERVATIONS), ["uid-p1"]);
+    assert_eq!(rdmactl("list mlx5_0")["devices"][0]["holders"], json!([]));
+}

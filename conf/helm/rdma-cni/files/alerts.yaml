@@ -109,6 +109,14 @@ groups:
           summary: >-
             No running container of pod {{ $labels.namespace }}/{{ $labels.pod }} has its RDMA:
             check the annotation rdma-cni.local/containers
+      - alert: RdmaClaimUnserved
+        expr: rdma_device_awaited
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: >-
+            No network has moved {{ $labels.device }} on {{ $labels.instance }} into the pod that has claimed it
+            (pod {{ $labels.namespace }}/{{ $labels.pod }}): run rdmactl doctor
       - alert: RdmaDeviceMissing
         expr: rdma_device_missing > 0
         for: 2m

@@ -1,22 +1,29 @@
 //! `rdmactl gc`
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
 use super::verify::undo_killed_tests;
 use crate::RecordedDevice;
-use crate::programs::ctl::context::Context;
+use crate::programs::ctl::context::{CNI_BIN_DIR, Context};
 use crate::programs::ctl::error::{Error, Result};
 use crate::programs::ctl::output::describe::holder_name;
 use crate::programs::ctl::output::{self, cell};
+use crate::programs::ctl::system::vantage::is_in_a_container;
+use crate::state::reservation;
+use crate::survey::claims;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Only list the records that would be released
     #[arg(long)]
     dry_run: bool,
+    /// First remove each reservation that has no running pod or cannot be read, as after DRA is turned off
+    #[arg(long)]
+    reservations: bool,
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<()> {
@@ -24,6 +31,9 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
     let node = context.node();
 
     let mut errors = undo_killed_tests(&node, args.dry_run);
+    if args.reservations {
+        errors.extend(remove_reservations(args.dry_run).err());
+    }
 
     // Only a record knows its pod and its device, so they are read before any is removed.
     let by_path = |record: RecordedDevice| (record.record.clone(), record);
@@ -45,6 +55,34 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
     let failures = errors.len();
     errors.into_iter().for_each(output::note);
     Err(Error::NotAllReleased(failures))
+}
+
+/// A pod that is about to start does not run either, so this is done only when it is asked for.
+fn remove_reservations(is_dry_run: bool) -> Result<()> {
+    // To a container, no pod seems to run.
+    if is_in_a_container() && !Path::new(CNI_BIN_DIR).is_dir() {
+        return Err(Error::NeedsNode("--reservations"));
+    }
+    let done = if is_dry_run {
+        "would remove"
+    } else {
+        "removed"
+    };
+
+    for abandoned in claims::abandoned()? {
+        if !is_dry_run {
+            reservation::remove(&abandoned.key)?;
+        }
+        output::note(format_args!("{done} the reservation {}", abandoned.name));
+    }
+    for (path, _) in reservation::all()?.unreadable {
+        if !is_dry_run && let Err(cause) = fs::remove_file(&path).or_else(|_| fs::remove_dir(&path))
+        {
+            return Err(Error::File { path, cause });
+        }
+        output::note(format_args!("{done} {}", path.display()));
+    }
+    Ok(())
 }
 
 /// A damaged record is not among `records`.

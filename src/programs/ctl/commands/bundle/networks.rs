@@ -6,7 +6,7 @@ use std::path::Path;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use crate::programs::ctl::commands::validate::{files_in, only_network_in};
+use crate::programs::ctl::commands::validate::{directories_of_runtime, files_in, only_network_in};
 
 /// Where the runtime and multus keep each pod's calls. A NetworkAttachmentDefinition is nowhere else
 /// on a node.
@@ -21,8 +21,8 @@ const HARMLESS: &str = "cniVersion name type plugins capabilities args cni debug
 
 pub(super) fn that_use_us(conf_dir: &Path) -> Vec<Value> {
     let mut found = Vec::new();
-    for directory in [conf_dir, &conf_dir.join("multus.d")] {
-        let files = files_in(directory).unwrap_or_default();
+    for directory in directories_of_runtime(conf_dir) {
+        let files = files_in(&directory).unwrap_or_default();
         found.extend(files.iter().filter_map(|file| only_network_in(file)));
     }
     for cache in CACHES {

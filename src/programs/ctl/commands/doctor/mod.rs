@@ -1,5 +1,6 @@
 //! `rdmactl doctor`
 
+mod claims;
 mod device_files;
 mod devices;
 mod examination;
@@ -103,6 +104,7 @@ fn examine_node(examination: &Examination<'_>) -> Result<Vec<Finding>> {
 
         stuck_calls.append(&mut inventory.stuck_calls);
         findings.extend(devices::check(examination, &inventory, &hardware));
+        findings.extend(claims::check(examination, &inventory));
         findings.extend(leftovers::check(examination, inventory));
     }
 

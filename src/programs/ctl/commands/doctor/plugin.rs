@@ -104,10 +104,7 @@ pub(super) fn networks(examination: &Examination<'_>) -> Finding {
 fn networks_with_rdma(directory: &Path) -> Result<Vec<Checked>> {
     let mut networks = Vec::new();
 
-    for directory in [directory.to_owned(), directory.join("multus.d")] {
-        if !directory.is_dir() {
-            continue;
-        }
+    for directory in validate::directories_of_runtime(directory) {
         for path in validate::files_in(&directory)? {
             let bytes = fs::read(&path).map_err(|cause| Error::Read {
                 path: path.clone(),

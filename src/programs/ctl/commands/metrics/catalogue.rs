@@ -77,6 +77,11 @@ pub const MISSING: Metric = Metric {
     help: "Always 1; the device was removed or re-created while its pod runs.",
 };
 
+pub const AWAITED: Metric = Metric {
+    name: "rdma_device_awaited",
+    help: "Always 1; the pod has claimed the device, which no network has moved into it.",
+};
+
 pub const FREE_VF: Metric = Metric {
     name: "rdma_device_free_vf",
     help: "Whether the device is a virtual or scalable function that no pod has.",

@@ -113,6 +113,9 @@ fn add_holders(samples: &mut Samples, device: &NodeDevice) {
         if holder.shared {
             samples.add(SHARERS, holder_labels(&device.host_name, holder), Some(1));
         }
+        if holder.awaits_move {
+            samples.add(AWAITED, holder_labels(&device.host_name, holder), Some(1));
+        }
     }
 }
 

@@ -125,3 +125,11 @@ fn print(all: &[Checked]) -> Result<()> {
     }
     output::lines(&lines)
 }
+
+/// The runtime's directory and those in it, which hold multus's networks and the networks' drop-ins.
+pub fn directories_of_runtime(directory: &Path) -> Vec<PathBuf> {
+    let mut directories = crate::files::list(directory).unwrap_or_default();
+    directories.retain(|path| path.is_dir());
+    directories.insert(0, directory.into());
+    directories
+}
