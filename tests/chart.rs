@@ -184,7 +184,18 @@ fn the_dra_driver_gets_its_selection_and_kubelets_own_paths() {
         driver["volumes"][0]["hostPath"]["path"],
         driver["containers"][0]["volumeMounts"][0]["mountPath"]
     );
-    object("dra.enabled=true", "DeviceClass", "rdma-cni.local");
+}
+
+#[test]
+fn the_device_class_serves_an_extended_resource_only_if_that_is_named() {
+    let name = |values| {
+        object(values, "DeviceClass", "rdma-cni.local")["spec"]["extendedResourceName"].take()
+    };
+    assert_eq!(name("dra.enabled=true"), Value::Null);
+    assert_eq!(
+        name("dra.enabled=true,dra.extendedResourceName=a.io/b"),
+        "a.io/b"
+    );
 }
 
 #[test]
@@ -198,6 +209,7 @@ fn a_wrong_value_is_refused_by_name() {
         ("nri.enabled=no", "enabled"),
         ("dra.enabled=true,nri.enabled=false", "nri.enabled"),
         ("dra.shares=0", "shares"),
+        ("dra.extendedResourceName=rdma", "extendedResourceName"),
         ("dra.devices={mlx5_0}", "devices"),
         (
             "podMonitor.enabled=true,exporter.enabled=false",

@@ -74,13 +74,16 @@ exporter:
 # The DRA driver lets the scheduler count and choose the devices. It needs Kubernetes 1.34.
 dra:
   enabled: false
-  # The bus IDs to publish, with * and ? as wildcards, such as ["0000:3b:00.*"]. Leave out those that a
-  # device plugin hands out.
+  # The bus IDs to publish, with * and ? as wildcards, such as ["0000:3b:*"]. Leave out those that a
+  # device plugin hands out. NAME=PATTERN gives some a resourceName of their own, as each rail needs.
   devices: []
   # In shared mode, how many claims may have one device. A RoCE port has GIDs for 63 pods.
   shares: 16
   # The annotation k8s.v1.cni.cncf.io/resourceName of a network that wants a claimed device from multus.
   resourceName: rdma-cni.local/device
+  # The name by which a container's resources.limits asks for a device, such as rdma-cni.local/device.
+  # Before Kubernetes 1.36 it needs the feature gate DRAExtendedResource.
+  extendedResourceName: ""
   # It is /var/snap/microk8s/common/var/lib/kubelet on MicroK8s.
   kubeletDir: /var/lib/kubelet
   priorityClassName: system-node-critical

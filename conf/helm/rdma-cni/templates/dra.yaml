@@ -81,6 +81,9 @@ kind: DeviceClass
 metadata:
   name: rdma-cni.local
 spec:
+  {{- with .Values.dra.extendedResourceName }}
+  extendedResourceName: {{ quote . }}
+  {{- end }}
   selectors:
     - cel:
         expression: device.driver == "rdma-cni.local" && device.attributes["rdma-cni.local"].healthy
