@@ -200,7 +200,7 @@ fn verify_with_less_traffic(options: &str) -> String {
 #[test]
 #[ignore = "slow on 5.10 6.1 newest"]
 fn counters_that_have_a_part_of_the_traffic_fail() {
-    let verify = verify_with_less_traffic("-n 2");
+    let verify = verify_with_less_traffic("-n 4");
 
     assert_fails_only(&verify, "counters", &["2097152 bytes sent"]);
 }
