@@ -10,18 +10,22 @@ const FAR: &str = "0000:81:01.0";
 #[test]
 #[ignore = "slow on 5.10 6.1 newest"]
 fn in_exclusive_mode_each_pod_gets_a_device_of_its_own() {
-    claims_are_served(1, &[json!({"type": "rdma", "claimedDevices": true})]);
+    let _postmortem = install("", &[json!({"type": "rdma", "claimedDevices": true})]);
+    claims_are_served(1);
 }
 
 mod shared_mode {
     #[test]
     #[ignore = "slow on 5.10 6.1 newest"]
     fn pods_share_devices_without_our_cni_plugin() {
-        super::claims_are_served(2, &[]);
+        let _postmortem = super::install("DRAExtendedResource=true ResourceHealthStatus=true", &[]);
+        super::claims_are_served(2);
+        super::a_limit_gets_its_container_a_device();
+        super::a_pods_status_shows_a_lost_device();
     }
 }
 
-fn claims_are_served(pods_per_device: usize, our_entries: &[Value]) {
+fn install(feature_gates: &str, our_entries: &[Value]) -> Postmortem {
     fresh_node(0);
     add_adapter("netdev=dark no_carrier");
     ip("link set dark up");
@@ -30,14 +34,19 @@ fn claims_are_served(pods_per_device: usize, our_entries: &[Value]) {
 
     let ptp = json!({"type": "ptp", "ipam": {"type": "host-local", "subnet": "198.51.100.0/24"}});
     let plugins = [&[ptp], our_entries].concat();
-    let _postmortem = start_cluster(
+    let postmortem = start_cluster_with(
+        feature_gates,
         &json!({"cniVersion": "1.0.0", "name": "pods", "plugins": plugins}).to_string(),
     );
     helm(&format!(
-        "install {} --set installer.enabled=false,exporter.enabled=false,dra.enabled=true,dra.devices={{*}},dra.shares=2",
+        "install {} --set installer.enabled=false,exporter.enabled=false,dra.enabled=true,dra.devices={{*}},dra.shares=2 \
+         --set dra.extendedResourceName=rdma-cni.local/device",
         release()
     ));
+    postmortem
+}
 
+fn claims_are_served(pods_per_device: usize) {
     a_gpu_gets_the_adapter_on_its_root();
     a_pod_whose_claim_cannot_be_served_says_why();
     if pods_per_device > 1 {
@@ -177,6 +186,38 @@ fn a_second_pod_joins_a_claim() {
 
     assert_eq!(await_rail("second"), rail);
     kubectl("delete pod first second");
+}
+
+fn a_limit_gets_its_container_a_device() {
+    let mut pod = pod_with("limited", Value::Null);
+    let spec = &mut pod["spec"];
+    spec["resourceClaims"] = json!([]);
+    spec["containers"][0]["resources"] = json!({"limits": {"rdma-cni.local/device": 1}});
+    let look = ["sh", "-c", "ls /dev; echo listed; exec sleep 3600"];
+    let sidecar = json!({"name": "sidecar", "image": "localhost/busybox:stable", "command": look});
+    spec["containers"].as_array_mut().unwrap().push(sidecar);
+    apply(json!([pod]));
+
+    await_rail("limited");
+    let listing = || kubectl("logs limited --container sidecar");
+    at_last("the sidecar has looked", || listing().contains("listed"));
+    assert!(!listing().contains("infiniband"));
+    kubectl("delete pod limited");
+}
+
+fn a_pods_status_shows_a_lost_device() {
+    let claim = dra_object("ResourceClaim", "rdma", claim_for_one_device(json!([])));
+    let pod = pod_with(
+        "watched",
+        json!({"name": "rdma", "resourceClaimName": "rdma"}),
+    );
+    apply(json!([claim, pod]));
+    assert_eq!(await_rail("watched"), "mlx5_1:1");
+    let health = || kubectl("get pod watched -o jsonpath={..allocatedResourcesStatus..health}");
+
+    at_last("the device is healthy", || health() == "Healthy");
+    remove_device(1);
+    at_last("the device is unhealthy", || health() == "Unhealthy");
 }
 
 fn restart_kubelet_and_the_driver() {

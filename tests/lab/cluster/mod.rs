@@ -59,9 +59,13 @@ impl Drop for Postmortem {
 
 /// `network` is every pod's.
 fn start_cluster(network: &str) -> Postmortem {
+    start_cluster_with("", network)
+}
+
+fn start_cluster_with(feature_gates: &str, network: &str) -> Postmortem {
     std::fs::write("/etc/cni/net.d/10-pods.conflist", network).unwrap();
     let postmortem = Postmortem;
-    run("scripts/lab/start-cluster");
+    run(&format!("scripts/lab/start-cluster {feature_gates}"));
 
     // Helm takes a DaemonSet for ready if there is no node.
     at_last("the node has joined", || {
