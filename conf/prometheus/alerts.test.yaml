@@ -164,4 +164,4 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical, instance: n, device: a, namespace: t, pod: a }
             exp_annotations:
-              summary: "No network has moved a on n into the pod that has claimed it (pod t/a): run rdmactl doctor"
+              summary: "a on n is claimed, but is not in its pod (pod t/a): run rdmactl doctor"

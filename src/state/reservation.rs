@@ -78,13 +78,23 @@ fn path_of(key: &str) -> Result<PathBuf> {
     Ok(Path::new(DIRECTORY).join(key))
 }
 
-/// A file that a crash has cut short counts as missing. kubelet prepares each claim again after a boot.
 fn read_at(path: &Path) -> Result<Option<Reservation>> {
-    Ok(files::read(path)?.and_then(|bytes| serde_json::from_slice(&bytes).ok()))
+    let decoded = files::read(path)?.map(|bytes| serde_json::from_slice(&bytes));
+    decoded
+        .transpose()
+        .map_err(|cause| Error::io("read", path, cause))
 }
 
+/// To its maker, a file that a crash has cut short counts as missing. kubelet prepares each claim again
+/// after a boot.
 pub(crate) fn read(key: &str) -> Result<Option<Reservation>> {
-    read_at(&path_of(key)?)
+    let bytes = files::read(&path_of(key)?)?;
+    Ok(bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()))
+}
+
+/// One that is missing passes.
+pub(crate) fn ensure_is_readable(key: &str) -> Result<()> {
+    read_at(&path_of(key)?).map(drop)
 }
 
 /// What the directory holds. An entry that cannot be read is only its own claim's trouble.

@@ -167,8 +167,7 @@ fn run(question: &Question) -> Result<Option<Found>, LookupError> {
         .iter()
         .find(|key| !reserved.has_key(key))
     {
-        // If that reservation cannot be read, this says so.
-        reservation::read(key)?;
+        reservation::ensure_is_readable(key)?;
         return Err(LookupError::UnknownClaim);
     }
     let claimed = reserved.devices_of(&question.container.name);

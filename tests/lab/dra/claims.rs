@@ -298,6 +298,12 @@ fn a_reservation_that_cannot_be_read_is_only_its_own_claims_trouble() {
     }
     let refusal = runtime.create(&sandbox(&spoilt), &marked).unwrap_err();
     assert_has(&refusal, &["cannot read", "uid-p0"]);
+
+    sh(&format!(
+        "cd {RESERVATIONS}; rmdir uid-p0; echo '{{' >uid-p0"
+    ));
+    let refusal = runtime.create(&sandbox(&spoilt), &marked).unwrap_err();
+    assert_has(&refusal, &["cannot read", "uid-p0"]);
 }
 
 /// No container here has a mark, as on a runtime without CDI.
@@ -398,6 +404,8 @@ fn a_claimed_device_that_no_network_moves_is_named_with_its_pod() {
     driver.describe(&on_host, json!({"hostNetwork": true}));
     driver.give(&on_host, &[slot(1)]);
     let _container = on_host.start_container();
+    // A dead pod's claim on the same device hides nothing.
+    reserve(0, "dead");
     let awaiting = || {
         let labels = column(
             &json!(samples(&rdmactl("metrics"), "rdma_device_awaited")),
@@ -428,16 +436,24 @@ fn after_dra_is_turned_off_one_command_clears_the_dead_pods_reservations() {
         pod.claims().add().ok();
         pod.cache_result();
     }
-    drop(driver);
     dead.claims().del().ok();
     dead.delete();
-    run(&format!("mkdir {RESERVATIONS}/spoilt"));
+    // It might be a pod that is about to start.
+    assert_has(
+        &attempt("rdmactl gc --reservations").ok().stderr,
+        &["driver runs"],
+    );
+    drop(driver);
+    sh(&format!("cd {RESERVATIONS}; mkdir spoilt; touch emptied"));
 
     let named = finding(&rdmactl("doctor"), "reservations").to_string();
-    assert_has(&named, &["warn", "team/p0", "spoilt", "gc --reservations"]);
+    assert_has(
+        &named,
+        &["warn", "team/p0", "spoilt", "emptied", "gc --reservations"],
+    );
     run("rdmactl gc");
     run("rdmactl gc --reservations --dry-run");
-    assert_eq!(entries(RESERVATIONS).len(), 3);
+    assert_eq!(entries(RESERVATIONS).len(), 4);
 
     run("rdmactl gc --reservations");
     assert_eq!(entries(RESERVATIONS), ["uid-p1"]);

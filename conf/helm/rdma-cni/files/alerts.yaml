@@ -115,7 +115,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: >-
-            No network has moved {{ $labels.device }} on {{ $labels.instance }} into the pod that has claimed it
+            {{ $labels.device }} on {{ $labels.instance }} is claimed, but is not in its pod
             (pod {{ $labels.namespace }}/{{ $labels.pod }}): run rdmactl doctor
       - alert: RdmaDeviceMissing
         expr: rdma_device_missing > 0

@@ -69,7 +69,12 @@ fn remove_reservations(is_dry_run: bool) -> Result<()> {
         "removed"
     };
 
-    for abandoned in claims::abandoned()? {
+    let mut abandoned = claims::abandoned()?;
+    if !abandoned.is_empty() && runs_dra_driver() {
+        output::note("the DRA driver runs, so the reservations that it can read are left to it");
+        abandoned.clear();
+    }
+    for abandoned in abandoned {
         if !is_dry_run {
             reservation::remove(&abandoned.key)?;
         }
@@ -83,6 +88,14 @@ fn remove_reservations(is_dry_run: bool) -> Result<()> {
         output::note(format_args!("{done} {}", path.display()));
     }
     Ok(())
+}
+
+fn runs_dra_driver() -> bool {
+    let mut processes = procfs::process::all_processes()
+        .into_iter()
+        .flatten()
+        .flatten();
+    processes.any(|process| process.stat().is_ok_and(|stat| stat.comm == "rdma-dra"))
 }
 
 /// A damaged record is not among `records`.

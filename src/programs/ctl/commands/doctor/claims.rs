@@ -6,7 +6,7 @@ use crate::programs::ctl::error::Error;
 use crate::programs::ctl::output::describe::holder_name;
 use crate::state::reservation;
 use crate::survey::claims;
-use crate::{Inventory, Reservation};
+use crate::{Holder, Inventory, Reservation};
 
 const CLAIMS: Check = Check {
     name: "claims",
@@ -15,8 +15,8 @@ const CLAIMS: Check = Check {
 };
 const RESERVATIONS: Check = Check {
     name: "reservations",
-    remedy: "wait for a pod that is starting. If the DRA driver is off, or cannot read one, run `rdmactl gc \
-             --reservations`",
+    remedy: "wait for a pod that is starting. If the DRA driver is off, or a reservation cannot be read, run \
+             `rdmactl gc --reservations`",
 };
 
 pub(super) fn check(examination: &Examination<'_>, inventory: &Inventory) -> [Finding; 2] {
@@ -43,24 +43,25 @@ pub(super) fn check(examination: &Examination<'_>, inventory: &Inventory) -> [Fi
 
 /// A pod that does not run may be about to have its ADD.
 fn unserved(inventory: &Inventory, abandoned: &[Reservation]) -> Finding {
-    let mut at_fault = Vec::new();
+    let idle_pods = Vec::from_iter(abandoned.iter().flat_map(|one| one.pods.values()));
+    let is_idle = |holder: &Holder| {
+        let name = holder.namespace.as_ref().zip(holder.pod.as_ref());
+        idle_pods
+            .iter()
+            .any(|pod| name == Some((&pod.namespace, &pod.name)))
+    };
 
+    let mut at_fault = Vec::new();
     for device in &inventory.devices {
-        let has_it = |reservation: &Reservation| {
-            reservation
-                .devices
-                .values()
-                .any(|bus| Some(bus) == device.bus_id.as_ref())
-        };
         for holder in &device.holders {
-            if holder.awaits_move && !abandoned.iter().any(has_it) {
+            if holder.awaits_move && !is_idle(holder) {
                 at_fault.push(format!("{} of {}", device.host_name, holder_name(holder)));
             }
         }
     }
     CLAIMS.blames(
         Grade::Fail,
-        "claimed device that stays outside its pod",
+        "claimed device missing from its pod",
         &at_fault,
     )
 }
