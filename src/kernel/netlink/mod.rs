@@ -4,7 +4,7 @@ pub(crate) mod attr;
 pub(crate) mod message;
 pub(crate) mod nldev;
 pub(crate) mod route;
-mod routes;
+pub(crate) mod routes;
 mod socket;
 
 #[cfg(test)]

@@ -32,6 +32,7 @@ const PARENT_DEV_NAME: Key = Key(56, "IFLA_PARENT_DEV_NAME");
 pub(crate) const INFO_KIND: Key = Key(1, "IFLA_INFO_KIND");
 pub(crate) const INFO_DATA: Key = Key(2, "IFLA_INFO_DATA");
 pub(crate) const IPVLAN_MODE: Key = Key(1, "IFLA_IPVLAN_MODE");
+const VXLAN_LINK: Key = Key(3, "IFLA_VXLAN_LINK");
 const IFA_ADDRESS: Key = Key(1, "IFA_ADDRESS");
 pub(crate) const IFA_LOCAL: Key = Key(2, "IFA_LOCAL");
 const NETNSA_NSID: Key = Key(1, "NETNSA_NSID");
@@ -219,12 +220,17 @@ pub(super) fn decode_link(payload: &[u8]) -> io::Result<Link> {
 
     let mut kind: Option<String> = None;
     let mut ipvlan_mode = None;
+    let mut linked_index = attrs.optional(LINK)?;
     if let Some(info) = attrs.optional::<Attrs<'_>>(LINKINFO)? {
         kind = info.optional(INFO_KIND)?;
         if matches!(kind.as_deref(), Some("ipvlan" | "ipvtap")) {
             ipvlan_mode = info
                 .required::<Attrs<'_>>(INFO_DATA)?
                 .optional(IPVLAN_MODE)?;
+        } else if kind.as_deref() == Some("vxlan") {
+            linked_index = info
+                .required::<Attrs<'_>>(INFO_DATA)?
+                .optional(VXLAN_LINK)?;
         }
     }
     let address: Option<&[u8]> = attrs.optional(ADDRESS)?;
@@ -239,7 +245,7 @@ pub(super) fn decode_link(payload: &[u8]) -> io::Result<Link> {
         is_ipoib: hardware_type == ARPHRD_INFINIBAND,
         address: address.unwrap_or_default().to_vec(),
         bus: parent.and_then(|name| name.parse().ok()),
-        linked_index: attrs.optional(LINK)?,
+        linked_index,
         linked_namespace: attrs.optional(LINK_NETNSID)?,
         master: attrs.optional(MASTER)?,
         port_name: attrs.optional(PHYS_PORT_NAME)?,

@@ -10,6 +10,7 @@ use super::route::{Route, split};
 use crate::error::Result;
 
 const RTA_OIF: Key = Key(4, "RTA_OIF");
+const RTA_PRIORITY: Key = Key(6, "RTA_PRIORITY");
 const RTA_MULTIPATH: Key = Key(9, "RTA_MULTIPATH");
 
 /// One way out of a route.
@@ -17,6 +18,8 @@ pub(crate) struct NextHop {
     pub interface: u32,
     /// Whether the route is a default one of the main table. Each rail often has one in a table of its own.
     pub is_default: bool,
+    pub family: u8,
+    pub metric: u32,
 }
 
 impl Route {
@@ -36,7 +39,7 @@ impl Route {
 
 fn decode_route(payload: &[u8]) -> io::Result<Vec<NextHop>> {
     // An `rtmsg` starts with the family, two prefix lengths, the TOS, the table and the protocol.
-    let ([_, prefix_length, _, _, table, protocol, ..], attrs) = split::<12>(payload)?;
+    let ([family, prefix_length, _, _, table, protocol, ..], attrs) = split::<12>(payload)?;
     if protocol == RTPROT_KERNEL {
         return Ok(Vec::new());
     }
@@ -51,9 +54,12 @@ fn decode_route(payload: &[u8]) -> io::Result<Vec<NextHop>> {
     }
 
     let is_default = prefix_length == 0 && table == RT_TABLE_MAIN;
+    let metric = attrs.optional(RTA_PRIORITY)?.unwrap_or(0);
     let hop = |interface| NextHop {
         interface,
         is_default,
+        family,
+        metric,
     };
     Ok(interfaces.into_iter().map(hop).collect())
 }

@@ -147,7 +147,8 @@ fn it_offers_no_adapter_that_carries_the_default_route_however_that_is_stacked()
         "link add bond0 up type bond; link set vf0 master bond0; link set vf1 master bond0; \
         link add vlan7 link bond0 up type vlan id 7; link add bridge up type bridge; link set vlan7 master bridge; \
         address add 203.0.113.1/24 dev bridge; route add default via 203.0.113.9; \
-        link set vf2 up; route add default via fe80::1 dev vf2; \
+        link add tunnel up type vxlan id 7 dstport 4789 dev vf2; link set vf2 up; \
+        route add default via fe80::1 dev tunnel; link set vf4 up; route add default dev vf4 metric 5000; \
         link set vf3 up; route add default dev vf3 table 100",
     );
 
