@@ -2,9 +2,9 @@
 //!
 //! Only the scheduler's part of the claim counts. The rest is written by a pod's author.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Container, Pod};
 use k8s_openapi::api::resource::v1::{
     DeviceAllocationResult, DeviceRequestAllocationResult, ResourceClaim,
 };
@@ -12,7 +12,6 @@ use kube::ResourceExt;
 use rdma_cni::{BusId, PodUse, Reservation, ReservedPod};
 
 use crate::error::{Error, Result};
-use crate::offer::without_share;
 use crate::slices::DRIVER;
 
 /// The claim's pods, with no device yet.
@@ -58,7 +57,7 @@ pub fn devices_of(
 /// Which of our devices each of a pod's containers has asked for, as kubelet would find it.
 pub fn use_by(pod: &Pod, claim: &ResourceClaim) -> PodUse {
     let mut pod_use = PodUse::default();
-    pod_use.is_on_host_network = pod.spec.as_ref().and_then(|spec| spec.host_network) == Some(true);
+    pod_use.is_on_host_network = is_on_host_network(pod);
 
     for (container, request) in requests_of(pod, &claim.name_any()) {
         // The result of a request with alternatives is named REQUEST/ALTERNATIVE.
@@ -75,6 +74,31 @@ pub fn use_by(pod: &Pod, claim: &ResourceClaim) -> PodUse {
             .extend(devices);
     }
     pod_use
+}
+
+/// Every container of a pod gets every device.
+pub fn use_of_all(pod: &Pod, devices: &BTreeMap<String, BusId>) -> PodUse {
+    let mut pod_use = PodUse::default();
+    pod_use.is_on_host_network = is_on_host_network(pod);
+    for container in containers_of(pod) {
+        let names = devices.keys().cloned().collect();
+        pod_use.containers.insert(container.name.clone(), names);
+    }
+    pod_use
+}
+
+fn is_on_host_network(pod: &Pod) -> bool {
+    pod.spec.as_ref().and_then(|spec| spec.host_network) == Some(true)
+}
+
+fn containers_of(pod: &Pod) -> impl Iterator<Item = &Container> {
+    let specs = pod.spec.iter();
+    specs.flat_map(|spec| {
+        spec.init_containers
+            .iter()
+            .flatten()
+            .chain(&spec.containers)
+    })
 }
 
 /// Each container that names the claim, with the one request that it names, if it does.
@@ -100,12 +124,7 @@ fn requests_of<'a>(pod: &'a Pod, claim: &str) -> Vec<(&'a str, Option<&'a str>)>
     }
 
     let mut requests = Vec::new();
-    for container in spec
-        .init_containers
-        .iter()
-        .flatten()
-        .chain(&spec.containers)
-    {
+    for container in containers_of(pod) {
         let resources = container.resources.iter();
         for wanted in resources.flat_map(|resources| resources.claims.iter().flatten()) {
             if own_names.contains(&&wanted.name) {
@@ -150,36 +169,52 @@ pub fn ensure_can_be_served(claim: &ResourceClaim, reservation: &Reservation) ->
         );
     }
 
-    let mut seen = BTreeSet::new();
-    for result in our_results(claim) {
-        if result.admin_access == Some(true) {
-            return refuse("asks for adminAccess, which this driver does not give");
-        }
-        if !seen.insert(without_share(&result.device)) {
-            return refuse(
-                "has got two shares of one device. To get different devices, give it a request for \
-                 each rail, which selects that rail",
-            );
+    if our_results(claim).any(|result| result.admin_access == Some(true)) {
+        return refuse("asks for adminAccess, which this driver does not give");
+    }
+    Ok(())
+}
+
+/// The scheduler takes two shares of a device for two devices. Different containers may have one each.
+pub fn ensure_no_container_has_a_device_twice(
+    new: &Reservation,
+    others: &[Reservation],
+) -> Result<()> {
+    for uid in new.pods.keys() {
+        let mut seen = BTreeMap::new();
+        let of_pod = others.iter().filter(|other| other.pods.contains_key(uid));
+
+        for reservation in of_pod.chain([new]) {
+            for (container, bus) in uses_of(reservation, uid) {
+                if let Some(first) = seen.insert((container, bus), &reservation.name)
+                    && reservation.key == new.key
+                {
+                    return Err(Error::Claim(format!(
+                        "would give container {container} two shares of the device on {bus}, one through \
+                         {first}. To get different devices, have a request for each rail, which selects it"
+                    )));
+                }
+            }
         }
     }
     Ok(())
 }
 
-/// The scheduler gives a pod's claims their shares one claim at a time.
-pub fn ensure_no_pod_has_a_device_twice(new: &Reservation, others: &[Reservation]) -> Result<()> {
-    for other in others {
-        let shares_a_pod = other.pods.keys().any(|uid| new.pods.contains_key(uid));
-        let mut devices = other.devices.values();
-        if shares_a_pod
-            && let Some(bus) = devices.find(|bus| new.devices.values().any(|own| own == *bus))
-        {
-            return Err(Error::Claim(format!(
-                "has got the device on {bus}, which its pod has through {} already. Have each claim select a rail",
-                other.name
-            )));
-        }
+/// Each container of a pod, with each device that it gets.
+fn uses_of<'a>(reservation: &'a Reservation, uid: &str) -> Vec<(&'a String, &'a BusId)> {
+    let mut uses = Vec::new();
+    for (container, names) in reservation
+        .uses
+        .get(uid)
+        .iter()
+        .flat_map(|pod| &pod.containers)
+    {
+        let buses = names
+            .iter()
+            .filter_map(|name| reservation.devices.get(name));
+        uses.extend(buses.map(|bus| (container, bus)));
     }
-    Ok(())
+    uses
 }
 
 fn allocation_of(claim: &ResourceClaim) -> Option<&DeviceAllocationResult> {
@@ -252,7 +287,6 @@ mod tests {
     fn a_claim_that_would_not_get_what_it_asks_for_is_refused() {
         let mut admin = result("pci-a");
         admin["adminAccess"] = true.into();
-        let shares = [result("pci-a-share-0"), result("pci-a-share-1")];
         let config =
             json!([{"source": "FromClaim", "opaque": {"driver": DRIVER, "parameters": {}}}]);
 
@@ -263,7 +297,6 @@ mod tests {
                 "which this node lacks",
             ),
             (json!({"results": [admin]}), "asks for adminAccess"),
-            (json!({"results": shares}), "two shares of one device"),
             (
                 json!({"results": [result("pci-a")], "config": config}),
                 "has parameters",

@@ -12,7 +12,7 @@ use k8s_openapi::api::resource::v1::ResourceClaim;
 use kube::api::{WatchEvent, WatchParams};
 use kube::{Api, ResourceExt};
 use log::{info, warn};
-use rdma_cni::{BusId, Node, Reservation};
+use rdma_cni::{BusId, Node, Reservation, ReservedPod};
 use tokio::sync::watch;
 use tokio::time::{MissedTickBehavior, interval};
 
@@ -42,23 +42,27 @@ impl ClaimFollower {
         let mut old = self.node.reservation(&reservation.key)?.unwrap_or_default();
         reservation.devices = self.devices_of(claim, &old).await?;
 
-        // A pod's containers never change.
-        for (uid, pod) in &reservation.pods {
-            let pod_use = if old.pods.contains_key(uid) {
-                old.uses.remove(uid)
-            } else {
-                let pods = Api::<Pod>::namespaced(self.client.clone(), &pod.namespace);
-                let found = pods
-                    .get_opt(&pod.name)
-                    .await?
-                    .filter(|pod| pod.uid().as_ref() == Some(uid));
-                found.map(|pod| claim::use_by(&pod, claim))
+        // A pod's containers never change, and one that has had every device keeps them.
+        for (uid, name) in &reservation.pods {
+            let pod_use = match old.uses.remove(uid) {
+                Some(known) => known,
+                None => match self.pod(uid, name).await? {
+                    Some(pod) if old.pods.contains_key(uid) => {
+                        claim::use_of_all(&pod, &reservation.devices)
+                    }
+                    Some(pod) => claim::use_by(&pod, claim),
+                    None => continue,
+                },
             };
-            reservation
-                .uses
-                .extend(pod_use.map(|pod_use| (uid.clone(), pod_use)));
+            reservation.uses.insert(uid.clone(), pod_use);
         }
         Ok(reservation)
+    }
+
+    async fn pod(&self, uid: &str, name: &ReservedPod) -> Result<Option<Pod>> {
+        let pods = Api::<Pod>::namespaced(self.client.clone(), &name.namespace);
+        let found = pods.get_opt(&name.name).await?;
+        Ok(found.filter(|pod| pod.uid().as_deref() == Some(uid)))
     }
 
     /// A device that is being rebound is missing from the last scan, but not from its reservation.

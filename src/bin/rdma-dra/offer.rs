@@ -153,10 +153,11 @@ pub fn name_of(bus: &BusId) -> String {
     format!("{kind}-{id}")
 }
 
-/// Other programs make reservations too, and give their devices names of their own.
+/// Other programs make reservations too, and give their devices names of their own. One of ours has
+/// none once its claim is deallocated.
 pub fn is_ours(reservation: &Reservation) -> bool {
     let is_from_a_slice = |(name, bus): (&String, &BusId)| without_share(name) == name_of(bus);
-    reservation.devices.iter().any(is_from_a_slice)
+    reservation.devices.iter().all(is_from_a_slice)
 }
 
 fn share_of(name: &str) -> i64 {

@@ -115,7 +115,7 @@ impl Preparer {
         // The pods of a claim that was prepared before may be running.
         let others = self.claims.node.reservations()?;
         if others.iter().all(|other| other.key != reservation.key) {
-            claim::ensure_no_pod_has_a_device_twice(&reservation, &others)?;
+            claim::ensure_no_container_has_a_device_twice(&reservation, &others)?;
         }
         Ok(reservation)
     }

@@ -363,6 +363,10 @@ fn a_pod_that_the_last_release_has_reserved_for_keeps_its_devices_in_every_conta
         .create(&sandbox(&pod), &container("sidecar"))
         .unwrap();
     assert_eq!(got.file_names(), ["uverbs0", "rdma_cm"]);
+
+    // The driver has learnt what kind of pod it is.
+    pod.claims().del().ok();
+    assert_eq!(samples(&rdmactl("metrics"), "rdma_device_awaited").len(), 1);
 }
 
 #[test]
@@ -419,6 +423,7 @@ fn a_claimed_device_that_no_network_moves_is_named_with_its_pod() {
         &finding(&doctor, "claims").to_string(),
         &["fail", ": mlx5_0 of team/p0\""],
     );
+    run(&format!("rm {RESERVATIONS}/c1a1"));
     assert_eq!(awaiting(), ["p0"]);
 
     pod.claims().add().ok();

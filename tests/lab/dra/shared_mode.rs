@@ -219,7 +219,7 @@ fn a_dead_port_keeps_only_its_claimed_shares_and_many_shares_fill_several_slices
 
 #[test]
 #[ignore = "slow on 5.10 6.1 newest"]
-fn a_pod_does_not_get_one_device_twice_through_one_claim_or_two() {
+fn a_container_does_not_get_one_device_twice_through_one_claim_or_two() {
     fresh_node(0);
     add_adapter("infiniband");
     let (_runtime, driver) = (Runtime::start(""), Driver::start("--devices *"));
@@ -234,6 +234,17 @@ fn a_pod_does_not_get_one_device_twice_through_one_claim_or_two() {
     driver.give(&pod, &[share(0, 0)]);
     driver.allocate("second", &[share(0, 1)], &[&pod]);
     assert_has(&driver.prepare("second").unwrap_err(), &[&pci(0), "team/a"]);
+
+    let pair = Pod::new("pair");
+    let naming = |number| {
+        let claim = json!({"name": "pair", "request": share(0, number)});
+        json!({"name": format!("c{number}"), "resources": {"claims": [claim]}})
+    };
+    driver.describe(
+        &pair,
+        json!({"containers": [{"name": "sidecar"}, naming(2), naming(3)]}),
+    );
+    driver.give(&pair, &[share(0, 2), share(0, 3)]);
 }
 
 #[test]
