@@ -13,7 +13,8 @@ impl Node {
     /// Fails unless a new pod could be given this device of an inventory now. The error is the
     /// reason: [`Error::Held`], [`Error::Immovable`], [`Error::HasSubDevice`], or
     /// [`Error::CannotAttach`] for a device that is not [healthy](NodeDevice::health) or that the host
-    /// uses. In exclusive mode the host uses an adapter that has VFs, or carries its default route. It changes nothing, and takes no lock.
+    /// uses. In exclusive mode the host uses an adapter that has VFs, or carries its default route.
+    /// This changes nothing, and takes no lock.
     ///
     /// To find out whether the driver can move the device, this opens its `uverbsN` for a moment.
     pub fn ensure_can_serve(&self, device: &NodeDevice) -> Result<()> {

@@ -166,9 +166,9 @@ fn claimed_device(namespace: &Namespace, bus: &BusId) -> Result<DeviceName> {
             return refuse("which no longer exists");
         }
         return refuse(
-            "but does not have it, and only a pod's start moves a device. Re-create the pod, which is \
-             enough if it joined a claim before the DRA driver knew. Otherwise first give it a network \
-             with \"claimedDevices\": true, or with the deviceID that multus gives",
+            "but does not have it, and only a pod's start moves a device. Re-create the pod, with a \
+             network that has \"claimedDevices\": true, or the deviceID that multus gives. If it has one \
+             already, it joined the claim before the DRA driver knew",
         );
     };
 
