@@ -5,7 +5,7 @@
 
 use std::fs::{self, DirBuilder, File, Metadata, OpenOptions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -111,11 +111,10 @@ pub(crate) fn replace(path: &Path, draft: &Path, mode: u32, bytes: &[u8]) -> Res
         .map_err(|cause| Error::io("write", path, cause))
 }
 
-/// As [`replace`], for a file that other programs read or run, in a directory that is not ours. It has
+/// As [`replace`], for a file that other programs read or run, in a directory that exists. It has
 /// exactly this mode, and is whole even after a power cut.
 ///
 /// Several writers can be at work at once, so each has a draft of its own, which a kill leaves behind.
-#[cfg(feature = "plugin")]
 pub(crate) fn publish(path: &Path, mode: u32, bytes: &[u8]) -> io::Result<()> {
     // A runtime takes no file of such a name for a plugin or a CDI spec.
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
@@ -124,10 +123,7 @@ pub(crate) fn publish(path: &Path, mode: u32, bytes: &[u8]) -> io::Result<()> {
 }
 
 /// As `publish`, for a file's only writer, who can find its `draft` again. That must not exist yet.
-#[cfg(any(feature = "plugin", feature = "dra"))]
 pub fn publish_through(draft: &Path, path: &Path, mode: u32, bytes: &[u8]) -> io::Result<()> {
-    use std::os::unix::fs::PermissionsExt;
-
     let file = OpenOptions::new()
         .write(true)
         .create_new(true)

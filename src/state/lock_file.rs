@@ -40,12 +40,13 @@ impl LockFile {
         Ok(Self { file, path })
     }
 
-    /// Opens the file, and locks its first byte along with any others who do the same.
+    /// Opens the file, and locks this many bytes from its start, along with any others who do the same.
     #[cfg(feature = "nri")]
-    pub fn open_shared(path: &str) -> Result<Self> {
+    pub fn open_shared(path: &str, bytes: u32) -> Result<Self> {
         let opened = Self::open(path)?;
         let range = flock {
             l_type: nix::libc::F_RDLCK.try_into().unwrap_or_default(),
+            l_len: bytes.into(),
             ..one_byte(0)
         };
         fcntl(&opened.file, FcntlArg::F_OFD_SETLK(&range)).map_err(|errno| opened.error(errno))?;
@@ -62,11 +63,13 @@ impl LockFile {
             file,
             path: path.into(),
         };
+        Ok(opened.is_locked(0)?.then_some(opened))
+    }
 
-        let mut range = one_byte(0);
-        fcntl(&opened.file, FcntlArg::F_OFD_GETLK(&mut range))
-            .map_err(|errno| opened.error(errno))?;
-        Ok((c_int::from(range.l_type) != F_UNLCK).then_some(opened))
+    pub fn is_locked(&self, byte: u32) -> Result<bool> {
+        let mut range = one_byte(byte);
+        fcntl(&self.file, FcntlArg::F_OFD_GETLK(&mut range)).map_err(|errno| self.error(errno))?;
+        Ok(c_int::from(range.l_type) != F_UNLCK)
     }
 
     /// Locks a byte until the file is dropped. While another has it, `patience` is given the file's

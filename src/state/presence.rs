@@ -1,7 +1,10 @@
 //! Whether the node has its NRI plugin.
 //!
-//! No runtime waits for an NRI plugin, so ADD does. The plugin holds a lock while it serves, and
-//! leaves a *mark* that outlives a boot and says that the node expects it.
+//! No runtime waits for an NRI plugin, so ADD does. The plugin leaves a *mark* that outlives a boot
+//! and says that the node expects it.
+//!
+//! While it serves it keeps renewing a lock, with one byte for each second of uptime until a little from
+//! now. That ends at once with its process, runs out if it is frozen, and needs no room on the disk.
 
 use std::path::Path;
 use std::time::Duration;
@@ -10,7 +13,7 @@ use log::warn;
 use serde::{Deserialize, Serialize};
 
 use crate::backoff::Backoff;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::files;
 use crate::kernel::boot;
 use crate::state::lock_file::LockFile;
@@ -60,11 +63,10 @@ pub enum Reason {
     LeftOut,
 }
 
-/// A mark that a crash has emptied reads as that of a plugin which stopped in an earlier boot.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Mark {
-    /// When it was written.
+    /// When the plugin started, or stopped.
     boot_id: String,
     uptime: Duration,
     /// True while the plugin runs, and after a crash.
@@ -77,23 +79,36 @@ struct Mark {
 }
 
 impl Mark {
-    fn read() -> Result<Option<Self>> {
+    /// One that is damaged reads as that of a plugin which has crashed.
+    fn read_file() -> Result<Option<Self>> {
+        let damaged = Self {
+            was_not_stopped: true,
+            ..Self::default()
+        };
         let bytes = files::read(Path::new(MARK))?;
-        let Some(bytes) = bytes else {
+        Ok(bytes.map(|bytes| serde_json::from_slice(&bytes).unwrap_or(damaged)))
+    }
+
+    fn read() -> Result<Option<Self>> {
+        let Some(mark) = Self::read_file()? else {
             return Ok(None);
         };
-        let mark: Self = serde_json::from_slice(&bytes).unwrap_or_default();
 
         // The installer also runs on nodes that the NRI plugin's DaemonSet leaves out.
         let counts = !mark.has_never_run || mark.node_has_its_pod()? == Some(true);
         Ok(counts.then_some(mark))
     }
 
+    /// It is synced, so it is written only if the file says something else.
     fn write(&self) -> Result<()> {
         let path = Path::new(MARK);
-        // Two programs can write at once, and in their containers both have the same process ID.
-        let draft = path.with_extension(boot::uptime().as_nanos().to_string());
-        files::replace(path, &draft, 0o600, &files::to_json(path, self)?)
+        let bytes = files::to_json(path, self)?;
+        if files::read(path)?.as_ref() == Some(&bytes) {
+            return Ok(());
+        }
+
+        files::make_private_directory(Path::new(DIRECTORY))?;
+        files::publish(path, 0o600, &bytes).map_err(|cause| Error::io("write", path, cause))
     }
 
     fn has_lapsed(&self) -> Result<bool> {
@@ -155,12 +170,13 @@ impl Presence {
 /// Makes a node expect the plugin before its first start, if the node has a pod of this DaemonSet.
 /// On a node that has just joined, workloads start at the same time as the plugin.
 pub fn expect_plugin(daemon_set: &str) -> Result<()> {
-    if files::status(Path::new(MARK))?.is_some() {
+    let pod_prefix = Some(pod_prefix(daemon_set));
+    if Mark::read_file()?.is_some_and(|mark| mark.pod_prefix == pod_prefix) {
         return Ok(());
     }
     let mark = Mark {
         has_never_run: true,
-        pod_prefix: Some(pod_prefix(daemon_set)),
+        pod_prefix,
         ..Mark::default()
     };
     mark.write()
@@ -180,7 +196,15 @@ fn pod_prefix(daemon_set: &str) -> String {
 }
 
 pub(crate) fn is_serving() -> Result<bool> {
-    Ok(LockFile::open_if_locked(Path::new(LOCK))?.is_some())
+    let Some(file) = LockFile::open_if_locked(Path::new(LOCK))? else {
+        return Ok(false);
+    };
+    // Release 0.2.0 locks only the first byte, and serves for a part of an upgrade.
+    Ok(file.is_locked(byte_of(boot::uptime()))? || !file.is_locked(1)?)
+}
+
+fn byte_of(uptime: Duration) -> u32 {
+    uptime.as_secs().try_into().unwrap_or(u32::MAX)
 }
 
 /// Waits a little for a plugin that is away. Returns false if it stays away.
@@ -218,12 +242,16 @@ pub(crate) struct Announcer {
     pod_prefix: Option<String>,
     lock: Option<LockFile>,
     has_stopped: bool,
+    /// The uptime at its start, or its stop.
+    since: Duration,
 }
 
 #[cfg(feature = "nri")]
 impl Announcer {
-    /// How often to announce even without news, so that the mark says when the plugin last ran.
-    pub const INTERVAL: Duration = Duration::from_secs(15);
+    /// How often to announce even without news.
+    pub const INTERVAL: Duration = Duration::from_secs(5);
+    /// How long the node goes by an announcement that the plugin serves.
+    const VALIDITY: Duration = Duration::from_secs(20);
 
     /// `daemon_set` is the plugin's own, as `NAMESPACE/NAME`.
     pub fn new(daemon_set: Option<&str>) -> Self {
@@ -231,20 +259,21 @@ impl Announcer {
             pod_prefix: daemon_set.map(pod_prefix),
             lock: None,
             has_stopped: false,
+            since: boot::uptime(),
         }
     }
 
     pub fn announce(&mut self, is_serving: bool, report: Report) -> Result<()> {
-        // The lock is taken anew each time, in case somebody has deleted its file.
         self.lock = if is_serving {
-            Some(LockFile::open_shared(LOCK)?)
+            let until = byte_of(boot::uptime() + Self::VALIDITY);
+            Some(LockFile::open_shared(LOCK, until)?)
         } else {
             None
         };
 
         let mark = Mark {
             boot_id: boot::id()?,
-            uptime: boot::uptime(),
+            uptime: self.since,
             was_not_stopped: !self.has_stopped,
             has_never_run: false,
             pod_prefix: self.pod_prefix.clone(),
@@ -256,6 +285,7 @@ impl Announcer {
     /// Says that the plugin ends on purpose.
     pub fn stop(&mut self, report: Report) -> Result<()> {
         self.has_stopped = true;
+        self.since = boot::uptime();
         self.announce(false, report)
     }
 }

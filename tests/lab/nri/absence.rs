@@ -176,5 +176,71 @@ fn the_end_of_the_old_copy_does_not_hide_the_new_one() {
     old.plugin.stop();
 
     Pod::new("a").wants(0).add().quietly();
-    assert_eq!(connected_in(86_400), Some(1));
+    assert_eq!(connected_in(0), Some(1));
+}
+
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
+fn a_frozen_plugin_is_away_within_half_a_minute() {
+    fresh_node(1);
+    let runtime = serving("");
+    run(&format!("kill -STOP {}", runtime.plugin.0.id()));
+    let later = at_uptime(uptime() + 23);
+
+    let call = Pod::new("a").wants(0);
+    finish(call.start_as("ADD", &format!("{later} {PLUGIN}"))).fails(11, &AWAY);
+    assert_eq!(connected_in(23), Some(0));
+    let doctor = attempt(&format!("{later} rdmactl doctor --json")).json();
+    assert_eq!(finding(&doctor, "nri")["status"], "fail");
+}
+
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
+fn a_plugin_gives_its_signs_of_life_on_a_full_disk() {
+    fresh_node(0);
+    let directory = "/var/lib/cni/rdma-nri";
+    sh(&format!(
+        "mkdir -p {directory}; mount -t tmpfs -o size=4k tmpfs {directory}; echo >{directory}/filler"
+    ));
+    let _unmount = Afterwards("umount -l /var/lib/cni/rdma-nri");
+
+    let _runtime = serving("");
+    let lapsed = uptime() + 22;
+    eventually("it gives another", || connected_at(lapsed) == Some(1));
+    assert!(!entries(directory).contains(&"mark".into()));
+}
+
+/// It locks the first byte, and gives no other sign.
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
+fn the_last_releases_plugin_holds_no_pod_back() {
+    fresh_node(1);
+    drop(serving(""));
+    let _lock = take_lock("/var/lib/cni/rdma-nri/serving");
+
+    Pod::new("a").wants(0).add().quietly();
+}
+
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
+fn pods_wait_after_a_power_cut_and_after_a_reinstall_in_another_namespace() {
+    fresh_node(0);
+    let _logs = Afterwards("rm -rf /var/log/pods");
+    let install = |daemon_set| {
+        run(&format!(
+            "{PLUGIN} --no-sleep --cni-bin-dir={SCRATCH} --nri-daemon-set={daemon_set}"
+        ))
+    };
+    run("mkdir -p /var/log/pods/a_nri-11111_uid");
+    drop(serving("--daemon-set a/nri"));
+
+    fs::write("/var/lib/cni/rdma-nri/mark", "").unwrap();
+    assert_eq!(connected_in(86_400), Some(0));
+    install("a/nri");
+    assert_eq!(connected_in(86_400), Some(0));
+
+    run("mv /var/log/pods/a_nri-11111_uid /var/log/pods/b_nri-22222_uid");
+    assert_eq!(connected_in(86_400), None);
+    install("b/nri");
+    assert_eq!(connected_in(86_400), Some(0));
 }
