@@ -28,8 +28,8 @@ use std::time::Duration;
 use clap::Parser;
 use log::{LevelFilter, error};
 use rdma_cni::Node;
-use rdma_cni::programs::plumbing::logger;
 use rdma_cni::programs::plumbing::probe::{self, Probe};
+use rdma_cni::programs::plumbing::{logger, mounts};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
@@ -80,6 +80,7 @@ async fn serve(args: Args, node_name: String) -> Result<()> {
 
     let client = kube::Client::try_default().await?;
     let node = args.data_dir.map_or_else(Node::default, Node::new);
+    mounts::end_when_deleted(&node).map_err(Error::Start)?;
     let status = Arc::new(DriverStatus::default());
     let (buses, known_buses) = watch::channel(None);
     let (wanted, devices) = watch::channel(None);

@@ -3,6 +3,8 @@
 
 pub mod logger;
 #[cfg(any(feature = "cli", feature = "dra"))]
+pub mod mounts;
+#[cfg(any(feature = "cli", feature = "dra"))]
 pub mod pattern;
 #[cfg(any(feature = "cli", feature = "dra"))]
 pub mod probe;

@@ -244,3 +244,28 @@ fn pods_wait_after_a_power_cut_and_after_a_reinstall_in_another_namespace() {
     install("b/nri");
     assert_eq!(connected_in(86_400), Some(0));
 }
+
+/// A container's mount stays on the deleted directory, where no record will ever be.
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
+fn a_container_whose_directories_are_deleted_ends_so_that_it_is_restarted() {
+    for program in ["nri", "metrics --listen 127.0.0.1:24791"] {
+        fresh_node(0);
+        let script = format!(
+            "mkdir -p {DATA_DIR} {SCRATCH}/kept
+            mount --bind {DATA_DIR} {SCRATCH}/kept
+            mount -t tmpfs tmpfs /var/lib/cni
+            mkdir {DATA_DIR}
+            mount --bind {SCRATCH}/kept {DATA_DIR}
+            touch {SCRATCH}/mounted
+            exec rdmactl {program}"
+        );
+        fs::write(format!("{SCRATCH}/container"), script).unwrap();
+        let mut container = Background::start(&format!("unshare -m sh -e {SCRATCH}/container"));
+        eventually("it runs", || entries(SCRATCH).contains(&"mounted".into()));
+
+        sh("rm -rf /var/lib/cni/*");
+
+        eventually("it has ended", || container.0.try_wait().unwrap().is_some());
+    }
+}

@@ -17,6 +17,7 @@ use crate::programs::ctl::output;
 use crate::programs::ctl::server::{self, Page};
 use crate::programs::nri::{Options, Plugin};
 use crate::programs::plumbing::logger;
+use crate::programs::plumbing::mounts;
 use crate::programs::plumbing::probe::{self, Probe};
 
 #[derive(clap::Args)]
@@ -96,6 +97,7 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
     }
 
     logger::show_in_the_background().map_err(Error::Start)?;
+    mounts::end_when_deleted(&node).map_err(Error::Start)?;
     let plugin = Plugin::start(node, options).map_err(Error::Start)?;
 
     let ended = answer_probes(args.probe_socket, &plugin).and_then(|()| match args.listen {

@@ -13,9 +13,10 @@ use std::path::PathBuf;
 
 use self::selection::Selection;
 use crate::programs::ctl::context::Context;
-use crate::programs::ctl::error::Result;
+use crate::programs::ctl::error::{Error, Result};
 use crate::programs::ctl::output;
 use crate::programs::ctl::server::{self, Page};
+use crate::programs::plumbing::mounts;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,6 +37,7 @@ pub fn run(context: Context, args: &Args) -> Result<()> {
     }
     if let Some(address) = args.listen {
         let selection = args.selection.clone();
+        mounts::end_when_deleted(&context.node()).map_err(Error::Start)?;
         let scrape = move || Ok(scrape::run(&context, &selection).into_text());
 
         // A probe waits for its turn behind any scrape, and so fails if one hangs in a driver.
