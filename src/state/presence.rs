@@ -59,7 +59,7 @@ pub struct Unserved {
 pub enum Reason {
     /// It was created while the plugin was away.
     Missed,
-    /// The pod's annotation leaves out this container, and every other one that runs.
+    /// The pod's annotation seems to misspell this container's name, and names no other one that runs.
     LeftOut,
 }
 

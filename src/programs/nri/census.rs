@@ -105,7 +105,10 @@ fn judge(
 
     if !pod.allows(container) {
         info!("{subject} has no RDMA, because {CONTAINERS} leaves it out");
-        return Judgement::Lacks(Reason::LeftOut);
+        if pod.may_misspell(container) {
+            return Judgement::Lacks(Reason::LeftOut);
+        }
+        return Judgement::NeedsNothing;
     }
     if was_missed {
         warn!("{subject} was created while we were away, and lacks its RDMA until it restarts");

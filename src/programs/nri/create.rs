@@ -40,7 +40,9 @@ impl Plugin {
         if !pod.allows(container) {
             if matches!(found, Ok(Some(_))) || has_devices {
                 info!("{subject} gets nothing, because {CONTAINERS} leaves it out");
-                enrol(Some(Reason::LeftOut));
+                if pod.may_misspell(container) {
+                    enrol(Some(Reason::LeftOut));
+                }
             }
             return Ok(None);
         }

@@ -46,8 +46,7 @@ impl Roster {
         self.0.remove(&container.id);
     }
 
-    /// The runtime never lists a pod's future containers. So an annotation counts as wrong while
-    /// it leaves out all that run.
+    /// An annotation that names a running container may well mean to leave out one of a similar name.
     pub fn unserved(&self) -> Vec<Unserved> {
         let mut with_a_named_container = BTreeSet::new();
         for member in self.0.values() {

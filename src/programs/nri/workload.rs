@@ -58,6 +58,18 @@ impl PodSandbox {
         list.split(',').any(|name| name.trim() == container.name)
     }
 
+    /// Whether the list has a name that is one slip away from this container's. Nothing else shows that a
+    /// list is wrong, since the runtime tells neither of future containers nor which are init containers.
+    pub fn may_misspell(&self, container: &Container) -> bool {
+        let list = self
+            .containers
+            .as_deref()
+            .unwrap_or_default()
+            .to_lowercase();
+        let mut names = list.split(',');
+        names.any(|name| strsim::osa_distance(name.trim(), &container.name) <= 1)
+    }
+
     /// Names one of its containers in a message.
     pub fn describe(&self, container: &Container) -> String {
         let (namespace, pod) = (&self.namespace, &self.name);

@@ -100,30 +100,25 @@ fn a_privileged_container_is_not_missed_merely_because_it_has_every_file() {
 
 #[test]
 #[ignore = "slow on 5.10 6.1 newest"]
-fn an_annotation_that_names_no_running_container_is_reported() {
+fn an_annotation_is_reported_only_if_it_misspells_a_container_and_names_no_other() {
     fresh_node(1);
     let [pod, plain] = Pod::several();
     pod.attach(0, json!({}));
     let annotated = |pod: &Pod| sandbox(pod).pair(6, "rdma-cni.local/containers", "setup,trainr");
     let mut runtime = Runtime::start("");
 
-    runtime
-        .create(&annotated(&plain), &container("other"))
-        .unwrap();
-    runtime
-        .create(&annotated(&pod), &container("sidecar"))
-        .unwrap();
-    await_unserved(&["p0 sidecar left_out"]);
+    // The first is an init container, which may be the only one for hours.
+    for (pod, name) in [(&pod, "download"), (&plain, "trainer"), (&pod, "trainer")] {
+        runtime.create(&annotated(pod), &container(name)).unwrap();
+    }
+    await_unserved(&["p0 trainer left_out"]);
     runtime
         .create(&annotated(&pod), &container("setup"))
         .unwrap();
     await_unserved(&[]);
 
     runtime.stop(&pod, &container("setup"));
-    runtime
-        .create(&annotated(&pod), &container("trainer"))
-        .unwrap();
-    await_unserved(&["p0 sidecar left_out", "p0 trainer left_out"]);
+    await_unserved(&["p0 trainer left_out"]);
     let doctor = attempt("rdmactl doctor --json").json();
     assert_has(
         &finding(&doctor, "unserved").to_string(),
@@ -131,7 +126,9 @@ fn an_annotation_that_names_no_running_container_is_reported() {
     );
 
     let trainer = container("trainer").with(2, &pod.id);
-    runtime.lists = vec![Proto::new().with(1, annotated(&pod)).with(2, trainer)];
+    let download = container("download").with(2, &pod.id);
+    let list = Proto::new().with(1, annotated(&pod));
+    runtime.lists = vec![list.with(2, download).with(2, trainer)];
     runtime.reconnect();
     await_unserved(&["p0 trainer left_out"]);
 }

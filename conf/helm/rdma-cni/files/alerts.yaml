@@ -101,7 +101,6 @@ groups:
             Container {{ $labels.container }} on {{ $labels.instance }} runs without its RDMA
             (pod {{ $labels.namespace }}/{{ $labels.pod }}): re-create the pod
       - alert: RdmaContainersLeftOut
-        # An init container may rightly be the pod's only one for a while.
         expr: rdma_nri_unserved_containers{reason="left_out"}
         for: 5m
         labels: { severity: warning }

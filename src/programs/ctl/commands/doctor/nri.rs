@@ -12,8 +12,8 @@ const NRI: Check = Check {
 };
 const UNSERVED: Check = Check {
     name: "unserved",
-    remedy: "re-create the pod. If its annotation rdma-cni.local/containers leaves the container \
-             out, first see that this names one of the pod's",
+    remedy: "re-create the pod. If the container is left out, first check the spelling in the pod's \
+             annotation rdma-cni.local/containers",
 };
 
 pub(super) fn check(examination: &Examination<'_>) -> [Finding; 2] {
@@ -49,7 +49,7 @@ fn connected(report: &Report) -> Finding {
     check.finds(Grade::Warn, message)
 }
 
-/// An init container may rightly be the only one so far, so one that is left out is only a warning.
+/// A similar name is no proof of a slip, so a container that is left out is only a warning.
 fn unserved(report: &Report) -> Finding {
     let mut status = Grade::Warn;
     let mut containers = Vec::new();
@@ -60,7 +60,7 @@ fn unserved(report: &Report) -> Finding {
                 status = Grade::Fail;
                 "created while the NRI plugin was away"
             }
-            Reason::LeftOut => "left out, with all others of its pod",
+            Reason::LeftOut => "left out by an annotation that has a similar name",
         };
         let (namespace, pod) = (&unserved.namespace, &unserved.pod);
         containers.push(format!(
