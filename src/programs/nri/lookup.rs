@@ -236,9 +236,12 @@ fn run(question: &Question) -> Result<Option<Found>, LookupError> {
 /// Finds the devices of a container that has got its files from somebody else. Every privileged
 /// container has such files, so a device that cannot be read must not fail it.
 fn by_own_files(host: &Host, pod: Option<&Namespace>, question: &Question) -> Option<Found> {
+    if !question.plugin.options.any_uverbs {
+        return None;
+    }
     let mut own_files = Vec::from_iter(&question.container.files);
-    own_files.retain(|file| is_verbs(&file.path));
-    if !question.plugin.options.any_uverbs || own_files.is_empty() {
+    own_files.retain(|file| is_verbs(&file.path) && has_numbers_of_verbs(host, file));
+    if own_files.is_empty() {
         return None;
     }
     let is_listed = |file: &CharDevice| {
@@ -260,6 +263,16 @@ fn by_own_files(host: &Host, pod: Option<&Namespace>, question: &Question) -> Op
     found.devices = Vec::from_iter(found.rails.iter().map(|rail| rail.device.clone()));
     found.devices.dedup();
     Some(found)
+}
+
+/// The host has this link for the devices of every namespace.
+fn has_numbers_of_verbs(host: &Host, file: &ListedFile) -> bool {
+    let link = format!("dev/char/{}:{}", file.major, file.minor);
+    let target = host
+        .namespace
+        .sysfs()
+        .and_then(|sysfs| sysfs.tree().link_target(&link));
+    matches!(target, Ok(Some(target)) if is_verbs(&target))
 }
 
 /// The pod's namespace, unless that is the host's. containerd names none for a pod on the host's

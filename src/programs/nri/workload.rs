@@ -88,7 +88,7 @@ pub(super) struct Container {
     /// The reservations' keys in its [`Reservation::MARK`] variables. A pod's author can forge one,
     /// but that only keeps the container from starting.
     pub claims: BTreeSet<String>,
-    /// Its files in `/dev/infiniband`.
+    /// Its files in `/dev/infiniband`, without any block device that a volume has put there.
     pub files: Vec<ListedFile>,
     /// NRI has no field for this, so it is told by `/dev/kmsg`, which comes with all the host's devices.
     pub is_privileged: bool,
@@ -123,6 +123,7 @@ impl Container {
         let devices = container.get(11).all(2);
         let files = devices
             .filter(|device| device.get(1).0.starts_with(b"/dev/infiniband/"))
+            .filter(|device| device.get(2).0 != b"b")
             .map(|device| ListedFile {
                 path: name_in(device, 1).into(),
                 major: device.number(3),

@@ -257,3 +257,21 @@ fn what_a_container_has_already_is_not_added_again() {
         assert_eq!((got.file_names(), got.memlock), (expected, None));
     }
 }
+
+/// A pod's author can give a block volume any path.
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
+fn a_file_that_is_only_named_like_a_verbs_device_gets_nothing() {
+    fresh_node(1);
+    let pod = sandbox_without_netns(&Pod::new("a"));
+    let mut runtime = Runtime::start("--any-uverbs");
+
+    for (kind, major, minor) in [("c", 1, 3), ("c", 231, 200), ("b", 231, 192)] {
+        let file = Proto::new()
+            .with(1, "/dev/infiniband/uverbs0")
+            .with(2, kind);
+        let files = Proto::new().with(2, file.number(3, major).number(4, minor));
+        let got = runtime.create(&pod, &container("main").with(11, files));
+        assert_eq!(got, Ok(Adjustment::default()), "{kind} {major}:{minor}");
+    }
+}
