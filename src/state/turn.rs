@@ -7,16 +7,19 @@
 use log::info;
 
 use super::lock::ParentLock;
-use super::lock_file::{LockFile, STUCK_SECONDS, Watch};
+use super::lock_file::{LockFile, Watch};
 use crate::error::Result;
 
 const PATH: &str = "/run/rdma-cni.lock";
 const ROUND: usize = 0;
 const COUNT: usize = 4;
+/// How long a call lets the queue stand still in its first round, and in its second. Then it moves
+/// without the turn. With the second that it takes to notice a new round, that is ten in all.
+const PATIENCE_SECONDS: [u32; 2] = [7, 2];
 
 /// Held until it is dropped, or the process ends.
 pub(crate) struct Turn {
-    _file: LockFile,
+    file: Option<LockFile>,
     /// Whether this call had to queue, so that what it saw before may be old.
     pub was_awaited: bool,
 }
@@ -24,38 +27,43 @@ pub(crate) struct Turn {
 impl Turn {
     /// Waits for as long as the turn keeps changing hands.
     pub fn take(lock: &ParentLock) -> Result<Self> {
-        let mut was_awaited = false;
+        let mut turn = Self {
+            file: None,
+            was_awaited: false,
+        };
 
-        loop {
+        for patience in PATIENCE_SECONDS {
             let file = LockFile::open(PATH)?;
             let round = number_in(&file.read()?, ROUND);
             let mut watch = Watch::default();
-            let is_locked = file.lock(round, |text| {
-                was_awaited = true;
+            let keep_waiting = |text: &[u8]| {
+                turn.was_awaited = true;
                 lock.show_progress();
-                number_in(text, ROUND) == round && watch.seconds_unchanged(text) < STUCK_SECONDS
-            })?;
+                number_in(text, ROUND) == round && watch.seconds_unchanged(text) < patience
+            };
+            let is_locked = file.lock(round, keep_waiting)?;
 
             let text = file.read()?;
             if number_in(&text, ROUND) != round {
                 continue;
             }
             if is_locked {
-                // If a full `/run` refuses this, the others only go on sooner.
-                let count = number_in(&text, COUNT).wrapping_add(1);
-                let _ = file.write(COUNT, &count.to_le_bytes());
-                return Ok(Self {
-                    _file: file,
-                    was_awaited,
-                });
+                show_advance(&file, &text);
+                turn.file = Some(file);
+                break;
             }
 
-            info!(
-                "another device's move has taken {STUCK_SECONDS} s, so the others go on beside it"
-            );
+            info!("another device's move has taken {patience} s, so the others go on beside it");
             file.write(ROUND, &round.wrapping_add(1).to_le_bytes())?;
         }
+        Ok(turn)
     }
+}
+
+/// If a full `/run` refuses this, the others only go on sooner.
+fn show_advance(file: &LockFile, text: &[u8]) {
+    let count = number_in(text, COUNT).wrapping_add(1);
+    let _ = file.write(COUNT, &count.to_le_bytes());
 }
 
 fn number_in(text: &[u8], offset: usize) -> u32 {

@@ -228,7 +228,7 @@ fn storage_that_connects_while_add_waits_for_its_turn_is_not_cut_off() {
     let add = pod.call(json!({"rdmaDevice": "rxe0"})).start("ADD");
     eventually("ADD queues", || read("/proc/locks").contains("->"));
 
-    // It is stopped, since it would pass a turn that is held for ten seconds.
+    // It is stopped, since it would pass a turn that is held for long.
     run(&format!("kill -STOP {}", add.id()));
     let _disconnect = connect_nvme();
     drop(turn);

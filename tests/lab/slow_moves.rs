@@ -79,6 +79,32 @@ fn the_calls_that_pass_a_hung_one_still_move_one_at_a_time() {
     assert!(hung.finish());
 }
 
+/// A waiting call looks at the turn once a second, so its reads count the seconds on any machine.
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
+fn a_call_waits_for_ten_seconds_however_many_moves_hang() {
+    fresh_node(5);
+    let pods = Pod::many(5);
+    let hold = Hold::of_each(&[0, 1, 2, 3], Hang::Early);
+    let hung = Vec::from_iter((0..4).map(|number| pods[number].wants(number).start("ADD")));
+    eventually("three calls queue", || {
+        read("/proc/locks").matches("->").count() == 3
+    });
+
+    let strace = format!("strace -qq -P {TURN} -e trace=pread64 -o {SCRATCH}/looks");
+    finish(
+        pods[4]
+            .wants(4)
+            .start_as("ADD", &format!("{strace} {PLUGIN}")),
+    )
+    .ok();
+
+    let looks = read(&format!("{SCRATCH}/looks")).lines().count();
+    assert!(looks < 24, "{looks}");
+    drop(hold);
+    hung.into_iter().for_each(|call| drop(finish(call).ok()));
+}
+
 #[test]
 #[ignore = "slow on 5.10 6.1 newest"]
 fn calls_for_the_hung_device_itself_give_up_and_are_counted() {

@@ -5,7 +5,7 @@
  *
  *   removal_ms   how long the first half of a move takes, once the device's uverbsN is free
  *   addition_ms  how long the second half takes, with the kernel's list of devices locked
- *   hold_early   the bus ID of an adapter whose move waits while it still has its uverbsN
+ *   hold_early   the bus IDs of adapters whose moves wait while they still have their uverbsN
  *   hold_late    the same, once every client has let go of the device
  *   holding      reads Y while a move waits; an empty line in the two files above lets it go on
  *
@@ -20,7 +20,7 @@ static unsigned int removal_ms, addition_ms;
 module_param(removal_ms, uint, 0600);
 module_param(addition_ms, uint, 0600);
 
-static char hold_early[32], hold_late[32];
+static char hold_early[128], hold_late[128];
 module_param_string(hold_early, hold_early, sizeof(hold_early), 0600);
 module_param_string(hold_late, hold_late, sizeof(hold_late), 0600);
 
@@ -29,7 +29,9 @@ module_param(holding, bool, 0400);
 
 static bool names(const char *parameter, struct adapter *adapter)
 {
-	return sysfs_streq(parameter, dev_name(adapter->parent));
+	const char *name = dev_name(adapter->parent), *found = strstr(parameter, name);
+
+	return found && found[strlen(name)] <= ' ';
 }
 
 static void wait_while_named(const char *parameter, struct adapter *adapter)
