@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
-use nix::libc::{F_UNLCK, F_WRLCK, c_int, flock};
+use nix::libc::{F_RDLCK, F_UNLCK, F_WRLCK, c_int, flock};
 
 use crate::error::{Error, Result, Unless};
 use crate::files;
@@ -27,6 +27,12 @@ pub(super) const STUCK_SECONDS: u32 = 10;
 /// How often a waiter looks at the file.
 const TICK: Duration = Duration::from_secs(1);
 const MAX_TEXT_BYTES: usize = 4096;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access {
+    Alone,
+    Shared,
+}
 
 pub(crate) struct LockFile {
     file: File,
@@ -45,9 +51,8 @@ impl LockFile {
     pub fn open_shared(path: &str, bytes: u32) -> Result<Self> {
         let opened = Self::open(path)?;
         let range = flock {
-            l_type: nix::libc::F_RDLCK.try_into().unwrap_or_default(),
             l_len: bytes.into(),
-            ..one_byte(0)
+            ..one_byte(0, F_RDLCK)
         };
         fcntl(&opened.file, FcntlArg::F_OFD_SETLK(&range)).map_err(|errno| opened.error(errno))?;
         Ok(opened)
@@ -67,15 +72,24 @@ impl LockFile {
     }
 
     pub fn is_locked(&self, byte: u32) -> Result<bool> {
-        let mut range = one_byte(byte);
+        let mut range = one_byte(byte, F_WRLCK);
         fcntl(&self.file, FcntlArg::F_OFD_GETLK(&mut range)).map_err(|errno| self.error(errno))?;
         Ok(c_int::from(range.l_type) != F_UNLCK)
     }
 
     /// Locks a byte until the file is dropped. While another has it, `patience` is given the file's
     /// text every second. Returns false, with the file of no further use, once that says false.
-    pub fn lock(&self, byte: u32, mut patience: impl FnMut(&[u8]) -> bool) -> Result<bool> {
-        match fcntl(&self.file, FcntlArg::F_OFD_SETLK(&one_byte(byte))) {
+    pub fn lock(
+        &self,
+        byte: u32,
+        access: Access,
+        mut patience: impl FnMut(&[u8]) -> bool,
+    ) -> Result<bool> {
+        let range = match access {
+            Access::Alone => one_byte(byte, F_WRLCK),
+            Access::Shared => one_byte(byte, F_RDLCK),
+        };
+        match fcntl(&self.file, FcntlArg::F_OFD_SETLK(&range)) {
             Ok(_) => return Ok(true),
             Err(Errno::EAGAIN) => {}
             Err(errno) => return Err(self.error(errno)),
@@ -86,7 +100,7 @@ impl LockFile {
         let file = self.file.try_clone().map_err(|cause| self.error(cause))?;
         let (sender, receiver) = mpsc::channel();
         let wait = move || {
-            let locked = fcntl(&file, FcntlArg::F_OFD_SETLKW(&one_byte(byte)));
+            let locked = fcntl(&file, FcntlArg::F_OFD_SETLKW(&range));
             drop(file);
             let _ = sender.send(locked);
         };
@@ -108,10 +122,17 @@ impl LockFile {
     /// `seconds` before that.
     pub fn lock_unless_stalled(&self, seconds: u32) -> Result<()> {
         let mut watch = Watch::default();
-        if self.lock(0, |text| watch.seconds_unchanged(text) < seconds)? {
+        if self.lock(0, Access::Alone, |text| {
+            watch.seconds_unchanged(text) < seconds
+        })? {
             return Ok(());
         }
         Err(Error::Busy(self.path.clone()))
+    }
+
+    pub fn unlock(&self, byte: u32) -> Result<()> {
+        let unlocked = fcntl(&self.file, FcntlArg::F_OFD_SETLK(&one_byte(byte, F_UNLCK)));
+        unlocked.map(drop).map_err(|errno| self.error(errno))
     }
 
     pub fn read(&self) -> Result<Vec<u8>> {
@@ -136,9 +157,9 @@ impl LockFile {
     }
 }
 
-fn one_byte(byte: u32) -> flock {
+fn one_byte(byte: u32, kind: c_int) -> flock {
     flock {
-        l_type: F_WRLCK.try_into().unwrap_or_default(),
+        l_type: kind.try_into().unwrap_or_default(),
         // The start is counted from the file's start.
         l_whence: 0,
         l_start: byte.into(),

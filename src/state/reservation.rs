@@ -117,6 +117,12 @@ pub(crate) fn all() -> Result<Reservations> {
     Ok(all)
 }
 
+pub(crate) fn is_reserved(bus: &BusId) -> bool {
+    let all = all().unwrap_or_default().readable;
+    let mut reserved = all.iter().flat_map(|one| one.devices.values());
+    reserved.any(|reserved| reserved == bus)
+}
+
 /// A pod on the host's network that has reserved a device. No record says so, since it has had no ADD.
 pub(crate) fn holder_on_host(bus: &BusId) -> Option<ReservedPod> {
     // Reservations that are out of sight are no evidence.

@@ -17,7 +17,9 @@ use crate::kernel::moves::ensure_no_sub_device;
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::{Device, Netlink};
 use crate::kernel::netns::Netns;
+use crate::state::lock_file::Access;
 use crate::state::record::InterfaceNames;
+use crate::state::reservation;
 use crate::state::turn::Turn;
 use crate::survey::Pod;
 
@@ -32,10 +34,11 @@ pub(crate) fn into_pod(
 ) -> Result<Duration, AttachError> {
     let host = &locked.host.namespace;
     let ipoib = IpoibInterfaces::read(locked.host, &locked.parent, device)?;
-    let verbs_before = host.netlink()?.verbs_name(device.index)?;
+    let access = access_to_turn(locked, device);
+    let verbs_before = verbs_to_keep(host, device, access)?;
     debug!("moving {} to {}", device.name, pod.path()?.display());
 
-    let turn = Turn::take(&locked.lock)?;
+    let turn = Turn::take(&locked.lock, access)?;
     if turn.was_awaited {
         check_again()?;
     }
@@ -98,14 +101,15 @@ fn move_home_privately(
 fn move_home(locked: &LockedParent<'_>, pod: &Pod, device: &Device) -> Result<Duration> {
     let host = &locked.host.namespace;
     let ipoib = IpoibInterfaces::read(locked.host, &locked.parent, device)?;
-    let verbs_before = pod.namespace.netlink()?.verbs_name(device.index)?;
+    let access = access_to_turn(locked, device);
+    let verbs_before = verbs_to_keep(&pod.namespace, device, access)?;
     debug!("moving {} to the host", device.name);
 
     // The kernel wants this request sent from inside the pod.
     let (lock, target, has_ipoib) = (&locked.lock, host.netns()?, device.may_have_ipoib());
     let (turn, took) = pod.namespace.netns()?.enter(|| {
         let netlink = Netlink::open()?;
-        let turn = Turn::take(lock)?;
+        let turn = Turn::take(lock, access)?;
         let took = timed_move(&netlink, device, target)?;
         Ok((has_ipoib.then_some(turn), took))
     })?;
@@ -114,6 +118,23 @@ fn move_home(locked: &LockedParent<'_>, pod: &Pod, device: &Device) -> Result<Du
 
     confirm_arrival(host, device, verbs_before)?;
     Ok(took)
+}
+
+/// A device plugin and a CDI spec read a device's `uverbsN` before its move, and the next plugin looks for
+/// an IPoIB interface by name. A claimed device's files come from the NRI plugin, after the move.
+fn access_to_turn(locked: &LockedParent<'_>, device: &Device) -> Access {
+    if !device.may_have_ipoib() && locked.parent.bus().is_some_and(reservation::is_reserved) {
+        Access::Shared
+    } else {
+        Access::Alone
+    }
+}
+
+fn verbs_to_keep(namespace: &Namespace, device: &Device, access: Access) -> Result<Option<String>> {
+    match access {
+        Access::Alone => namespace.netlink()?.verbs_name(device.index),
+        Access::Shared => Ok(None),
+    }
 }
 
 fn timed_move(netlink: &Netlink, device: &Device, to: &Netns) -> Result<Duration> {

@@ -464,3 +464,51 @@ fn after_dra_is_turned_off_one_command_clears_the_dead_pods_reservations() {
     assert_eq!(entries(RESERVATIONS), ["uid-p1"]);
     assert_eq!(rdmactl("list mlx5_0")["devices"][0]["holders"], json!([]));
 }
+
+#[test]
+#[ignore = "slow on 5.10 6.1"]
+fn claimed_devices_move_side_by_side_and_no_other_beside_them() {
+    fresh_node(6);
+    let (mut runtime, driver) = (Runtime::start(""), Driver::start("--devices *"));
+    let pods = Pod::many(6);
+    for (number, pod) in pods.iter().enumerate().take(4) {
+        driver.give(pod, &[slot(number)]);
+    }
+    let owners_before = verbs_owners(6);
+    let start = |number: usize, verb| pods[number].wants(number).start(verb);
+
+    let hold = Hold::of_each(&[0, 1, 2], Hang::Late);
+    let mut calls = Vec::from([0, 1, 2].map(|number| start(number, "ADD")));
+    eventually("three are in mid-move", || devices().len() == 3);
+    assert!(!read("/proc/locks").contains("->"));
+
+    // A claimed device does not overtake one that waits.
+    for (number, waiting) in [(4, 1), (3, 2), (5, 3)] {
+        calls.push(start(number, "ADD"));
+        eventually("it queues", || {
+            read("/proc/locks").matches("->").count() == waiting
+        });
+    }
+    drop(hold);
+    calls
+        .into_iter()
+        .for_each(|call| drop(finish(call).quietly()));
+    assert_eq!(verbs_owners(6)[4..], owners_before[4..]);
+
+    for (number, pod) in pods.iter().enumerate().take(4) {
+        pod.take(&format!("vf{number}"), "net1");
+        eventually("its port is active", || runtime.create_in(pod).is_ok());
+        let got = runtime.create_in(pod).unwrap();
+        let owner = format!(
+            "cat /sys/class/infiniband_verbs/{}/ibdev",
+            got.file_names()[0]
+        );
+        assert_eq!(run(&owner), format!("mlx5_{number}"));
+    }
+
+    set_pace(100);
+    for call in Vec::from_iter((0..6).map(|number| start(number, "DEL"))) {
+        finish(call).quietly();
+    }
+    assert_eq!(verbs_owners(6)[4..], owners_before[4..]);
+}
