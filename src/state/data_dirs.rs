@@ -43,10 +43,10 @@ fn is_same(a: &Path, b: &Path) -> bool {
     a == b || matches!((id(a), id(b)), (Ok(a), Ok(b)) if a == b)
 }
 
-/// Puts a directory on the list, and keeps it there while `write` adds a record to it.
-pub(super) fn list_and(directory: &Path, write: impl Fn() -> Result<()>) -> Result<()> {
+/// Puts a directory on the list. Call this once the record is in it, which keeps it there.
+pub(super) fn enlist(directory: &Path) -> Result<()> {
     if directory == Path::new(DEFAULT_DATA_DIR) {
-        return write();
+        return Ok(());
     }
 
     let _lock = lock_lists()?;
@@ -54,8 +54,7 @@ pub(super) fn list_and(directory: &Path, write: impl Fn() -> Result<()>) -> Resu
     if !directories.iter().any(|listed| listed == directory) {
         directories.push(directory.to_owned());
     }
-    write_lists(&directories)?;
-    write()
+    write_lists(&directories)
 }
 
 pub(super) fn delist_if_empty(directory: &Path) -> Result<()> {
@@ -72,7 +71,7 @@ pub(super) fn delist_if_empty(directory: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Calls for different parents share the lists. Nobody waits for anything while holding this.
+/// Calls for different parents share the lists. No record is written under this lock, since a disk can be slow.
 fn lock_lists() -> Result<LockFile> {
     let file = LockFile::open(Path::new(DIRECTORY).join("data-dirs"))?;
     file.lock_unless_stalled(STUCK_SECONDS)?;

@@ -113,8 +113,8 @@ impl Store {
 
     pub fn save(&self, record: &Record) -> Result<()> {
         let bytes = record_file::encode(record)?;
-        let write = || files::replace(&record.path, &draft_of(&record.path), 0o600, &bytes);
-        data_dirs::list_and(self.directory_of(&record.path), write)
+        files::replace(&record.path, &draft_of(&record.path), 0o600, &bytes)?;
+        data_dirs::enlist(self.directory_of(&record.path))
     }
 
     /// Removes a record, and whatever a killed write of it has left. Either may be missing.

@@ -192,3 +192,22 @@ fn one_list_of_data_directories_is_enough() {
     call.del().quietly();
     assert_clean(&["mlx5_0"]);
 }
+
+/// On a slow disk the queue would last longer than a call waits.
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
+fn calls_with_a_data_directory_of_their_own_write_their_records_side_by_side() {
+    fresh_node(3);
+    let pods: [Pod; 3] = Pod::several();
+    let call = |number: usize| {
+        let directory = json!({"dataDir": "/run/scratch/records"});
+        pods[number].wants(number).with(directory)
+    };
+    call(0).add().quietly();
+
+    let slow = Stopped::start("rename", 1, |strace| {
+        call(1).start_as("ADD", &format!("{strace} {PLUGIN}"))
+    });
+    call(2).add().quietly();
+    slow.resume().quietly();
+}
