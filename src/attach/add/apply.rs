@@ -14,7 +14,6 @@ use crate::attach::error::{AttachError, NotDone, Obstacle};
 use crate::attach::guard;
 use crate::attach::request::AttachRequest;
 use crate::error::{Error, Result};
-use crate::kernel::moves::ensure_no_sub_device;
 use crate::kernel::netlink::nldev::{Device, NameScope};
 use crate::qos::{self, Change};
 use crate::state::record::{DeviceSettings, DeviceState, Record, Role};
@@ -121,9 +120,8 @@ impl Work<'_, '_> {
         if plan.moves {
             let check_again = || {
                 pod.ensure_is_at_its_path()?;
-                let ends = [&host.namespace, &pod.namespace];
-                ensure_no_sub_device(&self.device, &selected.parent, ends)?;
-                guard::ensure_no_new_connection(host, &self.request.selector, &selected.device)
+                let (parent, selector) = (&selected.parent, &self.request.selector);
+                guard::ensure_may_still_leave_host(host, parent, &selected.device, pod, selector)
             };
             // The request goes by the index, and a message should not show a private name.
             let interfaces = &settings.original.interfaces;

@@ -7,7 +7,7 @@ mod used_interfaces;
 
 use std::path::Path;
 
-use self::host_users::{HostUsers, describe};
+use self::host_users::{HostUser, HostUsers, describe};
 pub(crate) use self::nfs::NfsMounts;
 use super::error::AttachError;
 use super::request::Selector;
@@ -16,6 +16,7 @@ use crate::error::Error;
 use crate::kernel::movable::can_move;
 use crate::kernel::moves::ensure_no_sub_device;
 use crate::kernel::netlink::nldev::Device;
+use crate::kernel::sysfs::Managed;
 use crate::resolve::Location;
 use crate::state::reservation::{self, ReservedPod};
 use crate::survey::{Host, Pod};
@@ -71,14 +72,30 @@ fn ensure_driver_can_move(host: &Host, device: &Device) -> Result<(), Error> {
     }
 }
 
-/// The part of [`ensure_may_leave_host`] that is about the host's connections, which can come while
-/// ADD waits for its turn.
-pub(super) fn ensure_no_new_connection(
+/// The part of [`ensure_may_leave_host`] that can change while ADD waits for its turn. `device` is as it
+/// was then, so that a message shows no private name.
+pub(super) fn ensure_may_still_leave_host(
     host: &Host,
-    selector: &Selector,
+    parent: &Parent,
     device: &Device,
+    pod: &Pod,
+    selector: &Selector,
 ) -> Result<(), AttachError> {
-    ensure_users_allow(selector, device, &HostUsers::of_resources(host, device)?)
+    // A rebind makes a new device.
+    let Some(now) = host.namespace.netlink()?.device(device.index)? else {
+        let words = format!("RDMA device {} any more", device.name);
+        return Err(AttachError::UnknownDevice(words));
+    };
+    ensure_no_sub_device(&now, parent, [&host.namespace, &pod.namespace])?;
+
+    let mut users = HostUsers::of_resources(host, &now)?;
+    if now.may_have_ipoib() && host.namespace.sysfs()?.runs_subnet_manager(&now.name)? {
+        users.all.insert(HostUser::Manager(Managed::Subnet));
+    }
+    users
+        .all
+        .extend(used_interfaces::find(host, parent, &now, Some(pod))?);
+    ensure_users_allow(selector, device, &users)
 }
 
 fn ensure_users_allow(

@@ -39,19 +39,29 @@ impl Sysfs {
     /// The fabric that a device manages, if any. Only root can tell an NVSwitch function. On an
     /// InfiniBand PF this reads the card's vital product data, which is slow.
     pub fn manages(&self, device: &DeviceName) -> Result<Option<Managed>> {
-        let mut is_infiniband = false;
-        let mut runs_subnet_manager = false;
-        for port in self.ports(device)? {
-            if self.link_layer(device, port)? == Some(LinkLayer::InfiniBand) {
-                is_infiniband = true;
-                runs_subnet_manager |= self.capabilities(device, port)? & IS_SUBNET_MANAGER != 0;
-            }
-        }
-
-        if is_infiniband && self.is_on_nvswitch_card(device)? {
+        if !self.infiniband_ports(device)?.is_empty() && self.is_on_nvswitch_card(device)? {
             return Ok(Some(Managed::NvSwitches));
         }
-        Ok(runs_subnet_manager.then_some(Managed::Subnet))
+        Ok(self.runs_subnet_manager(device)?.then_some(Managed::Subnet))
+    }
+
+    pub(crate) fn runs_subnet_manager(&self, device: &DeviceName) -> Result<bool> {
+        for port in self.infiniband_ports(device)? {
+            if self.capabilities(device, port)? & IS_SUBNET_MANAGER != 0 {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn infiniband_ports(&self, device: &DeviceName) -> Result<Vec<u32>> {
+        let mut ports = Vec::new();
+        for port in self.ports(device)? {
+            if self.link_layer(device, port)? == Some(LinkLayer::InfiniBand) {
+                ports.push(port);
+            }
+        }
+        Ok(ports)
     }
 
     fn capabilities(&self, device: &DeviceName, port: u32) -> Result<u32> {
