@@ -6,6 +6,7 @@ use crate::kernel::netns::{Netns, search};
 use crate::kernel::sysfs::Sysfs;
 use crate::pod::{Holdings, PodRef};
 use crate::state::lock;
+use crate::survey::locate::count_devices;
 use crate::survey::{Host, Parents, Patience, Reach, Survey, claims};
 use crate::types::bus::Parent;
 
@@ -147,15 +148,33 @@ impl Node {
     }
 
     fn look_up_again(&self, device: &NodeDevice) -> Result<Option<NodeDevice>> {
-        let parents = Parents::Only(vec![device.bus_id.clone().into()]);
-        let inventory = self.observe(&Host::open()?, parents, Reach::All, &device.patience)?;
+        let (host, parent) = (Host::open()?, Parent::from(device.bus_id.clone()));
+        let parents = Parents::Only(vec![parent.clone()]);
+        let devices = self
+            .observe(&host, parents, Reach::All, &device.patience)?
+            .devices;
 
         // A device that is out of reach shows no index.
         let is_same = |other: &NodeDevice| match (other.index, device.index) {
             (Some(other), Some(own)) => other == own,
             _ => other.host_name == device.host_name,
         };
-        Ok(inventory.devices.into_iter().find(is_same))
+        if let Some(found) = devices.iter().find(|other| is_same(other)) {
+            return Ok(Some(found.clone()));
+        }
+
+        // In mid-move a device can show under another name, or not at all. So it has been removed only if
+        // each device that its parent has is known to be another.
+        let are_others = devices
+            .iter()
+            .filter(|other| other.index.and(device.index).is_some());
+        let may_exist = are_others.count() < count_devices(&host, &parent)?;
+        Ok(may_exist.then(|| NodeDevice {
+            place: Place::Unreachable,
+            verbs: Vec::new(),
+            was_at_rest: false,
+            ..device.clone()
+        }))
     }
 
     /// A survey, with the pods that have claimed its devices.

@@ -263,7 +263,7 @@ impl ParentDevices {
 }
 
 /// How many devices a parent has in all namespaces, those in mid-move included.
-pub(super) fn count_devices(host: &Host, parent: &Parent) -> Result<usize> {
+pub(crate) fn count_devices(host: &Host, parent: &Parent) -> Result<usize> {
     let sysfs = host.namespace.sysfs()?;
 
     // In shared mode the kernel counts a device once for each namespace, and the host sees them all.

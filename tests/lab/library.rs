@@ -260,3 +260,21 @@ fn a_read_that_outlasts_the_time_out_is_repeated_after_a_move() {
     let (_, holders) = read.unwrap().unwrap();
     assert_eq!(holders, 1);
 }
+
+#[test]
+#[ignore = "slow on 5.10 6.1"]
+fn a_device_that_is_in_mid_move_at_the_second_read_is_not_taken_for_removed() {
+    fresh_node(1);
+    let (pod, node) = (Pod::new("a"), Node::default());
+    let before = node.inventory().unwrap().devices.remove(0);
+
+    let hold = Hold::new(0, Hang::Late);
+    let line = format!("rdma dev set mlx5_0 netns {}", pod.name);
+    let mover = start_with_input(&mut command(&line), "");
+    hold.await_move();
+
+    let read = node.read_device(&before, |_| ());
+    drop(hold);
+    finish(mover).ok();
+    assert!(read.unwrap().is_some());
+}
