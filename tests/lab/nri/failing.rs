@@ -240,15 +240,12 @@ fn a_thousand_containers_leave_its_memory_and_descriptors_flat() {
             entries(&format!("/proc/{pid}/fd")).len(),
         )
     };
-    let (memory_before, descriptors_before) = footprint_after(100);
-    let (memory_after, descriptors_after) = footprint_after(1000);
+    let footprints = [100, 250, 250, 250, 250].map(&mut footprint_after);
 
-    println!("{memory_before} kB, and then {memory_after} kB");
-    assert!(
-        memory_after <= memory_before + 128,
-        "{memory_before} kB grew to {memory_after}"
-    );
-    assert_eq!(descriptors_after, descriptors_before);
+    // A leak grows in every stretch. malloc adds an arena only when more threads overlap than before.
+    let is_flat = |pair: &[(u32, usize)]| pair[1].0 <= pair[0].0 + 16;
+    assert!(footprints.windows(2).any(is_flat), "{footprints:?}");
+    assert_eq!(footprints[4].1, footprints[0].1);
 }
 
 #[test]
