@@ -171,7 +171,7 @@ fn assert_every_answer_is_right() {
     assert_eq!(type_of_service["value"], if is_in_pod { 96 } else { 106 });
 
     let doctor = rdmactl("doctor");
-    assert_eq!(column(&doctor["checks"], "status"), ["ok"; 19], "{doctor}");
+    assert_eq!(column(&doctor["checks"], "status"), ["ok"; 23], "{doctor}");
 }
 
 #[test]
