@@ -172,19 +172,6 @@ impl ParentDevices {
         Ok(found)
     }
 
-    /// Waits until the devices on the host can be used, since one may have only just returned.
-    /// One that is not registered yet cannot be waited for, and counts as hidden.
-    fn await_arrivals(&mut self, host: &Host) -> Result<()> {
-        for device in std::mem::take(&mut self.on_host) {
-            if host.namespace.netlink()?.await_arrival(&device)? {
-                self.on_host.push(device);
-            } else {
-                self.hidden += 1;
-            }
-        }
-        Ok(())
-    }
-
     fn visible(&self) -> usize {
         self.on_host.len() + self.in_pod.len()
     }
@@ -331,23 +318,14 @@ impl ParentState {
             .cloned()
     }
 
-    pub fn read(
-        host: &Host,
-        pod: Option<&Pod>,
-        parent: &Parent,
-        records: Vec<Record>,
-    ) -> Result<Self> {
-        let mut devices = ParentDevices::read(host, pod, parent, &records)?;
-        devices.await_arrivals(host)?;
-
-        let mut located = Vec::new();
-        for record in records {
-            located.push(devices.locate(&host.boot_id, pod.map(|pod| pod.id), record));
-        }
-        Ok(Self {
+    /// `pod` is the one that the devices were read with.
+    pub fn of(host: &Host, pod: Option<&Pod>, devices: ParentDevices, records: &[Record]) -> Self {
+        let locate =
+            |record: &Record| devices.locate(&host.boot_id, pod.map(|pod| pod.id), record.clone());
+        Self {
+            records: records.iter().map(locate).collect(),
             devices,
-            records: located,
-        })
+        }
     }
 
     fn is_same_device(&self, a: &Located, b: &Located) -> bool {

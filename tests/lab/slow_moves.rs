@@ -212,3 +212,39 @@ fn readers_and_calls_go_on_beside_a_hung_return() {
         assert_eq!(devices(), ["mlx5_2"]);
     }
 }
+
+/// A rename waits for any device that is arriving, and every new namespace then waits for the rename.
+#[test]
+#[ignore = "slow on 5.10 6.1"]
+fn calls_beside_a_slow_arrival_hold_up_no_new_namespace() {
+    tuned_node(4);
+    let [plain, named, dead] = Pod::several();
+    let late_del = dead.attach(3, tuned("dead"));
+    dead.delete();
+    await_home("dead");
+    let (_, mut hung) = hung_call("ADD", Hang::Arriving);
+
+    let mut calls = Vec::new();
+    let queues = || read("/proc/locks").contains("->");
+    for (call, verb) in [
+        (plain.wants(1), "ADD"),
+        (named.wants(2).with(tuned("named")), "ADD"),
+        (late_del, "DEL"),
+    ] {
+        let child = call.start(verb);
+        eventually("the call queues for its turn", queues);
+        // So it cannot lose its patience, however slow this test is.
+        run(&format!("kill -STOP {}", child.id()));
+        eventually("the call has stopped", || !queues());
+        calls.push(child);
+    }
+    assert_eq!(Pod::new("new").devices(), NOTHING);
+
+    assert!(hung.finish());
+    for child in calls {
+        run(&format!("kill -CONT {}", child.id()));
+        finish(child).ok();
+    }
+    named.assert_tuned("named");
+    assert_eq!(devices(), ["mlx5_3"]);
+}

@@ -20,7 +20,7 @@ use crate::state::record::{DeviceSettings, DeviceState, Record, Role};
 use crate::survey::Pod;
 use crate::survey::locate::{DeviceLocation, locate_alone};
 use crate::types::device::DeviceName;
-use crate::types::qos::QosRequest;
+use crate::types::qos::{PortQos, QosRequest};
 
 pub(crate) struct Attached {
     pub record: Record,
@@ -85,30 +85,16 @@ impl Work<'_, '_> {
     fn change_device(&mut self) -> Result<Attached, NotDone> {
         let (host, pod, plan) = (self.locked.host, self.pod, self.plan);
         let selected = &self.facts.selected;
-        let namespace = selected.namespace(host, pod);
         let final_name = plan.rename.as_ref().unwrap_or(&selected.device.name);
 
         // The records come before any change, so that DEL can undo a call that is killed.
         let mut settings = plan.record.settings.clone();
         self.write_records(&settings)?;
 
-        match self.facts.name_scope {
-            // Renaming before the move means that a name which is taken costs its users nothing.
-            NameScope::Node => match names::rename(namespace, &mut self.device, final_name) {
-                Err(Error::NameTaken(_)) => {
-                    return Err(Obstacle::NameTaken(final_name.clone()).into());
-                }
-                result => result?,
-            },
-            NameScope::Namespace if plan.moves || plan.sets_qos => {
-                names::make_private(namespace, &mut self.device)?
-            }
-            NameScope::Namespace => {}
-        }
+        let has_queued = self.rename_for_the_move(final_name)?;
 
         if plan.sets_qos {
-            let (sysfs, ports) = (namespace.sysfs()?, &self.facts.roce_ports);
-            self.before.ports = qos::read(&self.locked.lock, sysfs, &self.device.name, ports)?;
+            self.before.ports = self.read_qos()?;
             settings = plan::with_qos(settings, &self.before.ports, self.request.qos)?;
             self.write_records(&settings)?;
 
@@ -118,7 +104,10 @@ impl Work<'_, '_> {
 
         let mut move_time = None;
         if plan.moves {
-            let check_again = || {
+            let check_again = |has_queued_now: bool| {
+                if !has_queued && !has_queued_now {
+                    return Ok(());
+                }
                 pod.ensure_is_at_its_path()?;
                 let (parent, selector) = (&selected.parent, &self.request.selector);
                 guard::ensure_may_still_leave_host(host, parent, &selected.device, pod, selector)
@@ -152,6 +141,40 @@ impl Work<'_, '_> {
             name: final_name.clone(),
             move_time,
         })
+    }
+
+    /// Returns whether that had to queue for the turn.
+    fn rename_for_the_move(&mut self, final_name: &DeviceName) -> Result<bool, NotDone> {
+        let name = match self.facts.name_scope {
+            // Renaming before the move means that a name which is taken costs its users nothing.
+            NameScope::Node => final_name.clone(),
+            NameScope::Namespace if self.plan.moves || self.plan.sets_qos => {
+                DeviceName::private(self.device.index)
+            }
+            NameScope::Namespace => return Ok(false),
+        };
+
+        let namespace = self.facts.selected.namespace(self.locked.host, self.pod);
+        match names::rename_in_turn(&self.locked.lock, namespace, &mut self.device, &name) {
+            Err(Error::NameTaken(_)) if name == *final_name => {
+                Err(Obstacle::NameTaken(name).into())
+            }
+            result => Ok(result?),
+        }
+    }
+
+    fn read_qos(&self) -> Result<Vec<PortQos>> {
+        let (lock, roce_ports) = (&self.locked.lock, &self.facts.roce_ports);
+        let namespace = self.facts.selected.namespace(self.locked.host, self.pod);
+        let read = || qos::read(lock, namespace.sysfs()?, &self.device.name, roce_ports);
+
+        // The connection manager can learn of a new device a moment later than uverbs.
+        let ports = read()?;
+        if self.request.qos.tos.is_some() && ports.iter().any(|port| port.tos.is_none()) {
+            names::await_arrival(lock, namespace, self.device.index)?;
+            return read();
+        }
+        Ok(ports)
     }
 
     /// Whichever of the pod's attachments is deleted last restores the device, so all their records

@@ -2,14 +2,14 @@
 
 use log::{debug, warn};
 
-use super::udev;
+use super::{names, udev};
 use crate::error::{Error, Result};
 use crate::qos;
 use crate::state::lock::{Caller, ParentLock};
-use crate::state::record::Record;
+use crate::state::record::{Record, Role};
 use crate::state::records::Records;
 use crate::state::store::Store;
-use crate::survey::locate::{Located, ParentState};
+use crate::survey::locate::{Located, ParentDevices, ParentState};
 use crate::survey::{Host, Pod, Standing};
 use crate::types::bus::Parent;
 
@@ -48,11 +48,10 @@ impl<'a> LockedParent<'a> {
 
     /// Locates each of the parent's records. A device that is found on the host can be used.
     pub fn locate(&self, pod: Option<&Pod>) -> Result<ParentState> {
-        let records = self.records.all.clone();
-        if self.host.standing(&records)? == Standing::NotHost {
+        if self.host.standing(&self.records.all)? == Standing::NotHost {
             return Err(Error::NotHost);
         }
-        let state = ParentState::read(self.host, pod, &self.parent, records)?;
+        let state = self.read_state(pod)?;
 
         let concerns_udev = |located: &Located| {
             let has_returned = located.is_stale() && located.location.device().is_some();
@@ -60,9 +59,31 @@ impl<'a> LockedParent<'a> {
         };
         if state.records.iter().any(concerns_udev) {
             udev::await_empty_queue();
-            return ParentState::read(self.host, pod, &self.parent, self.records.all.clone());
+            return self.read_state(pod);
         }
         Ok(state)
+    }
+
+    fn read_state(&self, pod: Option<&Pod>) -> Result<ParentState> {
+        let (host, records) = (&self.host.namespace, &self.records.all);
+        let mut devices = ParentDevices::read(self.host, pod, &self.parent, records)?;
+
+        // A device that is still arriving cannot be restored. One that is not even registered cannot
+        // be waited for, and counts as hidden.
+        for device in std::mem::take(&mut devices.on_host) {
+            let may_have_left_a_pod = records.iter().any(|record| {
+                record.role() != Role::Shared
+                    && record.index().is_none_or(|index| index == device.index)
+            });
+            if !may_have_left_a_pod && host.netlink()?.has_verbs_device(&device)? {
+                devices.on_host.push(device);
+            } else if let Some(device) = names::await_arrival(&self.lock, host, device.index)? {
+                devices.on_host.push(device);
+            } else {
+                devices.hidden += 1;
+            }
+        }
+        Ok(ParentState::of(self.host, pod, devices, records))
     }
 
     /// Writes a record, unless its file says the same already.

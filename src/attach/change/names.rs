@@ -3,14 +3,21 @@
 //! A *neutral* name is for a device whose own is taken. A *private* name lasts only for a part of
 //! one call. Where devices can be twins, configfs takes the first device of a name in any
 //! namespace, so only a name that no other device has is sure to reach the right one. Such a
-//! name also lets a device move where a twin of it is, and udev leaves it alone.
+//! name also lets a device move where a twin of it is, and udev leaves it alone. The device must
+//! have a record, which gives it a proper name again if we are killed.
+//!
+//! A rename waits for any device that is arriving, and every new namespace and every RDMA request on
+//! the node then waits for the rename. So a call that has not just had the turn takes it first.
 
 use log::debug;
 
 use crate::error::{Error, Result};
 use crate::kernel::namespace::Namespace;
 use crate::kernel::netlink::nldev::Device;
-use crate::types::device::DeviceName;
+use crate::state::lock::ParentLock;
+use crate::state::lock_file::Access;
+use crate::state::turn::Turn;
+use crate::types::device::{DeviceIndex, DeviceName};
 
 pub(crate) fn rename(namespace: &Namespace, device: &mut Device, name: &DeviceName) -> Result<()> {
     if device.name != *name {
@@ -21,9 +28,29 @@ pub(crate) fn rename(namespace: &Namespace, device: &mut Device, name: &DeviceNa
     Ok(())
 }
 
-/// The device must have a record, which gives it a proper name again if we are killed.
-pub(crate) fn make_private(namespace: &Namespace, device: &mut Device) -> Result<()> {
-    rename(namespace, device, &DeviceName::private(device.index))
+/// As [`rename`], in the turn. Returns whether it had to queue.
+pub(crate) fn rename_in_turn(
+    lock: &ParentLock,
+    namespace: &Namespace,
+    device: &mut Device,
+    name: &DeviceName,
+) -> Result<bool> {
+    if device.name == *name {
+        return Ok(false);
+    }
+    let turn = Turn::take(lock, Access::Shared)?;
+    rename(namespace, device, name)?;
+    Ok(turn.was_awaited)
+}
+
+/// Waits until a device can be used, which takes a rename to its own name.
+pub(crate) fn await_arrival(
+    lock: &ParentLock,
+    namespace: &Namespace,
+    index: DeviceIndex,
+) -> Result<Option<Device>> {
+    let _turn = Turn::take(lock, Access::Shared)?;
+    namespace.netlink()?.await_arrival(index)
 }
 
 /// Gives a device this name, or a neutral one if it is taken, so that the pod's name does not stay.

@@ -133,7 +133,7 @@ fn restore(
 
     // The QoS is reached by the name, so first the device needs one that leads to it alone.
     if needs_configfs && namespace.netlink()?.name_scope(device)? == NameScope::Namespace {
-        names::make_private(namespace, device)?;
+        names::rename(namespace, device, &DeviceName::private(device.index))?;
     } else {
         names::rename_or_make_neutral(namespace, device, name)?;
     }

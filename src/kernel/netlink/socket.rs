@@ -41,11 +41,8 @@ impl Socket {
         body: &[u8],
     ) -> Result<Vec<Vec<u8>>> {
         for _ in 0..DUMP_ATTEMPTS {
-            let sequence = self.sequence.get().wrapping_add(1);
-            self.sequence.set(sequence);
-            let mut answer = Answer::new(sequence, expect);
-
-            if let Err(cause) = self.exchange(kind, body, &mut answer) {
+            let (answer, outcome) = self.ask_once(kind, expect, body);
+            if let Err(cause) = outcome {
                 let request = match answer.explanation {
                     Some(text) => format!("{purpose} (the kernel says {text:?})"),
                     None => purpose.to_string(),
@@ -59,6 +56,16 @@ impl Socket {
 
         let cause = io::Error::other("the list kept changing while the kernel sent it");
         Err(Error::netlink(purpose, cause))
+    }
+
+    /// Even after a failure, the answer can have the kernel's explanation.
+    pub fn ask_once(&self, kind: u16, expect: Expect, body: &[u8]) -> (Answer, io::Result<()>) {
+        let sequence = self.sequence.get().wrapping_add(1);
+        self.sequence.set(sequence);
+
+        let mut answer = Answer::new(sequence, expect);
+        let outcome = self.exchange(kind, body, &mut answer);
+        (answer, outcome)
     }
 
     fn exchange(&self, kind: u16, body: &[u8], answer: &mut Answer) -> io::Result<()> {

@@ -33,7 +33,7 @@ static int enable(struct ib_device *ib)
 {
 	if (to_adapter(ib)->spec.slow)
 		msleep(700);
-	pace_addition();
+	pace_addition(to_adapter(ib));
 	return 0;
 }
 

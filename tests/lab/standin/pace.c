@@ -7,7 +7,8 @@
  *   addition_ms  how long the second half takes, with the kernel's list of devices locked
  *   hold_early   the bus IDs of adapters whose moves wait while they still have their uverbsN
  *   hold_late    the same, once every client has let go of the device
- *   holding      reads Y while a move waits; an empty line in the two files above lets it go on
+ *   hold_arrival the same, in the second half
+ *   holding      reads Y while a move waits; an empty line in the three files above lets it go on
  *
  * To the kernel, adding and removing an adapter are halves of a move too.
  */
@@ -20,9 +21,10 @@ static unsigned int removal_ms, addition_ms;
 module_param(removal_ms, uint, 0600);
 module_param(addition_ms, uint, 0600);
 
-static char hold_early[128], hold_late[128];
+static char hold_early[128], hold_late[128], hold_arrival[128];
 module_param_string(hold_early, hold_early, sizeof(hold_early), 0600);
 module_param_string(hold_late, hold_late, sizeof(hold_late), 0600);
+module_param_string(hold_arrival, hold_arrival, sizeof(hold_arrival), 0600);
 
 static bool holding;
 module_param(holding, bool, 0400);
@@ -72,7 +74,8 @@ void pace_removal(struct adapter *adapter)
 		WARN_ON(IS_ERR(kthread_run(keep_reference, adapter, "standin-pace")));
 }
 
-void pace_addition(void)
+void pace_addition(struct adapter *adapter)
 {
 	sleep_exactly(addition_ms);
+	wait_while_named(hold_arrival, adapter);
 }

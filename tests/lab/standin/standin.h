@@ -109,7 +109,7 @@ int netdevs_create(struct adapter *adapter);
 void netdevs_destroy(struct adapter *adapter);
 
 void pace_removal(struct adapter *adapter);
-void pace_addition(void);
+void pace_addition(struct adapter *adapter);
 
 int stall_create(struct adapter *adapter);
 void stall_destroy(struct adapter *adapter);

@@ -107,45 +107,46 @@ impl Netlink {
 
     /// Finds out how this kernel treats names, since vendors backport that. It changes nothing.
     ///
-    /// The request has the device's own name and a descriptor that cannot exist. A kernel whose
-    /// names are unique on the node stops at the name, and the others look at the descriptor first.
+    /// This asks for a move to a descriptor that cannot exist. A kernel that has names for each
+    /// namespace explains its refusal, and the others do not. A request with a name would tell them
+    /// apart too, but as a rename, which locks the kernel's list of devices.
     pub(crate) fn name_scope(&self, device: &Device) -> Result<NameScope> {
         let purpose = format_args!("find out where the name {} must be unique", device.name);
-        let [index, name] = rename_request(device.index, &device.name);
+        let request = move_request(device.index, -1);
 
-        match self.set(purpose, &[index, name, NET_NS_FD.number(u32::MAX)]) {
-            Ok(()) => Ok(NameScope::Node),
-            Err(error) if error.is(Errno::EBADF) => Ok(NameScope::Namespace),
-            Err(error) => Err(error),
+        if self.explains_refusal(purpose, &request, Errno::EBADF)? {
+            Ok(NameScope::Namespace)
+        } else {
+            Ok(NameScope::Node)
         }
     }
 
-    /// Waits until a device that is arriving can be used. Returns false if it has left again, or is
-    /// not registered yet, so that the caller has to try later.
+    /// Waits until a device that is arriving can be used, and returns it. It is `None` if the device
+    /// has left again, or is not registered yet, so that the caller has to try later.
     ///
     /// The kernel first lets such a device be looked up by its index. Then it registers the device,
     /// and tells uverbs, the connection manager and IPoIB of it. A rename waits for them, but
-    /// only once the device is registered. This one asks for the name that the device has, so it
-    /// changes nothing unless someone has renamed the device since it was looked up.
-    pub(crate) fn await_arrival(&self, device: &Device) -> Result<bool> {
-        if !self.is_registered(device)? {
-            return Ok(false);
+    /// only once the device is registered. This one asks for the name that the device has.
+    pub(crate) fn await_arrival(&self, index: DeviceIndex) -> Result<Option<Device>> {
+        let Some(device) = self.device(index)? else {
+            return Ok(None);
+        };
+        // A device is in no dump until it is registered. The verbs device is cheaper to ask for.
+        if !self.has_verbs_device(&device)? && self.device_named(&device.name)?.is_none() {
+            return Ok(None);
         }
-        let renamed = self.rename(device.index, &device.name);
-        Ok(renamed.unless(Errno::EINVAL)?.is_some())
+
+        let renamed = self.rename(index, &device.name).unless(Errno::EINVAL)?;
+        Ok(renamed.map(|()| device))
     }
 
-    /// An arriving device has no verbs device and is in no dump until it is registered. The verbs
-    /// device is the cheaper one to ask for.
-    fn is_registered(&self, device: &Device) -> Result<bool> {
+    pub(crate) fn has_verbs_device(&self, device: &Device) -> Result<bool> {
         // The kernel runs modprobe when it finds no verbs device, and a management device has none.
-        if !device.is_management {
-            let verbs_name = self.verbs_name(device.index).unless(Errno::EINVAL)?;
-            if verbs_name.flatten().is_some() {
-                return Ok(true);
-            }
+        if device.is_management {
+            return Ok(false);
         }
-        Ok(self.device_named(&device.name)?.is_some())
+        let verbs_name = self.verbs_name(device.index).unless(Errno::EINVAL)?;
+        Ok(verbs_name.flatten().is_some())
     }
 
     /// Moves a device. The calling thread must be in this socket's namespace, or the kernel says

@@ -10,7 +10,7 @@ use nix::errno::Errno;
 use nix::unistd::{SysconfVar, sysconf};
 
 use super::keys;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Unless};
 use crate::files;
 use crate::kernel::netlink::attr::{Attrs, body, malformed};
 use crate::kernel::netlink::message::Expect;
@@ -86,6 +86,21 @@ impl Netlink {
     pub(super) fn set(&self, purpose: fmt::Arguments<'_>, attributes: &[DefaultNla]) -> Result<()> {
         self.request(purpose, keys::CMD_SET, Expect::Ack, attributes, |_| Ok(()))?;
         Ok(())
+    }
+
+    /// Sends a change that the kernel refuses with `errno`, and returns whether it says why.
+    pub(super) fn explains_refusal(
+        &self,
+        purpose: fmt::Arguments<'_>,
+        attributes: &[DefaultNla],
+        errno: Errno,
+    ) -> Result<bool> {
+        let failed = |cause| Error::netlink(purpose, cause);
+        let body = body(&[], attributes).map_err(failed)?;
+
+        let (answer, outcome) = self.0.ask_once(keys::CMD_SET, Expect::Ack, &body);
+        outcome.map_err(failed).unless(errno)?;
+        Ok(answer.explanation.is_some())
     }
 
     /// Sends a request that is answered with one message.
