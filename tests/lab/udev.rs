@@ -112,7 +112,7 @@ fn the_operators_name_outlasts_a_udev_that_is_far_behind() {
 
 /// Red Hat ships the rule so. A function that is bound takes the kernel's lowest free name.
 #[test]
-#[ignore = "slow on 5.10 6.1 newest"]
+#[ignore = "not on newest: a device in a pod leaves its name free anyway; slow on 5.10 6.1"]
 fn where_udev_keeps_the_kernels_names_del_never_leaves_one_free() {
     let _udev = start_udev("NAME_KERNEL");
     add_adapter("");
