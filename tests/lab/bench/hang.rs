@@ -1,18 +1,10 @@
 //! What one device's hung move costs the calls and the readers of the others.
 
-use std::time::Instant;
-
 use crate::Programs;
 use crate::fixture::*;
 use crate::node::{self, add_and_del};
 use crate::runtime::Runtime;
-use crate::timing::{heading, row};
-
-fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
-    let start = Instant::now();
-    work();
-    start.elapsed().as_secs_f64()
-}
+use crate::timing::{heading, row, seconds};
 
 /// The seconds of `list`, a scrape, an NRI request, and an ADD plus DEL. `hang` is run before each,
 /// since a hang costs most while it is new.

@@ -1,4 +1,4 @@
-//! The benchmark, inside the guest: `bench PARTS FLOOR [PEER...]`. It prints Markdown
+//! The benchmark, inside the guest: `bench PARTS FLOOR EXT4_IMAGE [PEER...]`. It prints Markdown
 //! tables of ratios. `PARTS` is `all`, or has the names of some parts.
 
 #[allow(dead_code, unused_imports)]
@@ -24,8 +24,10 @@ mod burst;
 mod cycle;
 mod dra;
 mod footprint;
+mod growth;
 mod hang;
 mod node;
+mod nri;
 mod timing;
 mod turn;
 
@@ -37,19 +39,22 @@ use protobuf::Proto;
 /// The programs that are compared.
 struct Programs {
     floor: String,
+    ext4_image: String,
     /// The name and the path of each plugin, with ours first.
     plugins: Vec<(String, String)>,
 }
 
 type Part = (&'static str, fn(&Programs));
 
-const PARTS: [Part; 6] = [
+const PARTS: [Part; 8] = [
     ("calls", cycle::report),
     ("footprint", footprint::report),
     ("turn", turn::report),
     ("burst", burst::report),
     ("hang", hang::report),
+    ("nri", nri::report),
     ("dra", dra::report),
+    ("growth", growth::report),
 ];
 
 /// Copied, so that no program starts from the slow share of the host's root.
@@ -61,12 +66,13 @@ fn local_copy(path: &str, name: &str) -> String {
 
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let [wanted, floor, peers @ ..] = &arguments[..] else {
+    let [wanted, floor, ext4_image, peers @ ..] = &arguments[..] else {
         panic!("run this with scripts/bench")
     };
 
     let mut programs = Programs {
         floor: local_copy(floor, "floor"),
+        ext4_image: ext4_image.clone(),
         plugins: vec![("rdma-cni".into(), PLUGIN.into())],
     };
     for (number, path) in peers.iter().enumerate() {

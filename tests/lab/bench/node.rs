@@ -1,5 +1,8 @@
 //! The node that is measured on, and the calls that are measured.
 
+use std::fs;
+use std::process::Command;
+
 use crate::fixture::*;
 use crate::timing::{prepared, timed};
 
@@ -22,6 +25,21 @@ pub fn grow(from: usize, to: usize) {
             Pod::new(&format!("resident{number}")).attach_alone(number, json!({}));
         }
     }
+}
+
+/// Reserves a device for a pod, as the DRA driver does.
+pub fn claim(pod: &Pod, device: usize) {
+    let key = format!("claim-{device}");
+    let pods = json!({pod.uid(): {"namespace": "team", "name": pod.name}});
+    let reservation =
+        json!({"key": key, "name": key, "pods": pods, "devices": {"rdma": bus(device)}});
+
+    fs::create_dir_all(RESERVATIONS).unwrap();
+    fs::write(format!("{RESERVATIONS}/{key}"), reservation.to_string()).unwrap();
+}
+
+pub fn release_claims() {
+    let _ = fs::remove_dir_all(RESERVATIONS);
 }
 
 /// The keys that NVIDIA's operator writes: a name and a type of service.
@@ -57,14 +75,18 @@ impl Floor {
         Self { call, ..self }
     }
 
-    /// The seconds that it takes to do the move of this verb.
-    pub fn time(&self, verb: &str) -> f64 {
+    /// The command that does the move of this verb.
+    pub fn command(&self, verb: &str) -> Command {
         let line = if verb == "ADD" {
             &self.there
         } else {
             &self.back
         };
-        timed(&mut prepared(&self.call, verb, line))
+        prepared(&self.call, verb, line)
+    }
+
+    pub fn time(&self, verb: &str) -> f64 {
+        timed(&mut self.command(verb))
     }
 
     pub fn there_and_back(&self) -> f64 {

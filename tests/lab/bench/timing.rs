@@ -73,6 +73,12 @@ pub fn timed(command: &mut Command) -> f64 {
     start.elapsed().as_secs_f64()
 }
 
+pub fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
+    let start = Instant::now();
+    work();
+    start.elapsed().as_secs_f64()
+}
+
 /// A plugin call in a version that every peer speaks, with its configuration in a file.
 pub fn prepared(call: &Call, verb: &str, program: &str) -> Command {
     let mut config = call.config.clone();
