@@ -89,7 +89,7 @@ impl Work<'_, '_> {
 
         // The records come before any change, so that DEL can undo a call that is killed.
         let mut settings = plan.record.settings.clone();
-        self.write_records(&settings)?;
+        self.write_records(&self.expecting_default_qos(settings.clone()))?;
 
         let has_queued = self.rename_for_the_move(final_name)?;
 
@@ -141,6 +141,22 @@ impl Work<'_, '_> {
             name: final_name.clone(),
             move_time,
         })
+    }
+
+    /// Nearly every device has the default QoS, so a record that says so from the start is seldom
+    /// written again. If it is wrong and we are killed, it restores nothing, and we have changed
+    /// nothing. That holds only for a device on the host of which no QoS is asked.
+    fn expecting_default_qos(&self, mut settings: DeviceSettings) -> DeviceSettings {
+        if self.plan.moves && self.request.qos == QosRequest::default() {
+            let default = |port: &u32| PortQos {
+                port: *port,
+                tos: Some(0),
+                roce_v1: false,
+                tc: None,
+            };
+            settings.original.ports = self.facts.roce_ports.iter().map(default).collect();
+        }
+        settings
     }
 
     /// Returns whether that had to queue for the turn.
