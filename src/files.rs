@@ -9,13 +9,17 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use nix::fcntl::{OFlag, openat};
 use nix::libc::{ENAMETOOLONG, ENOENT, ENOTDIR, O_NONBLOCK};
+use nix::sys::stat::Mode;
+use nix::unistd;
 use serde::Serialize;
 
 use crate::error::{Error, Result};
 
 /// Far above any file of ours. Whatever is longer is cut, and then fails to parse.
 const MAX_BYTES: u64 = 1 << 20;
+const GLANCE_BYTES: usize = 4096;
 
 /// Whether the error says that there is no such file, or that by its path there can be none.
 fn is_missing(cause: &io::Error) -> bool {
@@ -78,6 +82,29 @@ pub(crate) fn list(directory: &Path) -> Result<Vec<PathBuf>> {
         paths.push(entry.map_err(failed)?.path());
     }
     paths.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+    Ok(paths)
+}
+
+/// As [`list`], without the small files whose bytes show that they are not wanted. Such a glance takes
+/// a fraction of the time that reading and decoding a file does.
+pub(crate) fn list_if(
+    directory: &Path,
+    may_be_wanted: impl Fn(&[u8]) -> bool,
+) -> Result<Vec<PathBuf>> {
+    let mut paths = list(directory)?;
+    let Ok(Some(opened)) = open(directory) else {
+        return Ok(paths);
+    };
+
+    let mut buffer = [0; GLANCE_BYTES];
+    paths.retain(|path| {
+        let flags = OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
+        let file = openat(&opened, name_of(path), flags, Mode::empty());
+        match file.and_then(|file| unistd::read(file, &mut buffer)) {
+            Ok(length @ ..GLANCE_BYTES) => buffer.get(..length).is_none_or(&may_be_wanted),
+            _ => true,
+        }
+    });
     Ok(paths)
 }
 

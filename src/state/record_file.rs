@@ -2,7 +2,6 @@
 //!
 //! These field names are released. docs/lifecycle.md describes them.
 
-use std::io::Read;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -83,12 +82,10 @@ pub(super) struct Summary {
 }
 
 impl Summary {
-    /// This is much faster than decoding the record. It returns `None` for a file that is long,
-    /// damaged, unreadable or a software device's, which the caller must then read in full.
-    pub fn read(path: &Path) -> Option<Self> {
-        let mut bytes = [0; 2048];
-        let length = files::open(path).ok()??.read(&mut bytes).ok()?;
-        serde_json::from_slice(bytes.get(..length)?).ok()
+    /// This is much faster than decoding the record. It returns `None` for a file that is damaged or a
+    /// software device's, which the caller must then read in full.
+    pub fn of(bytes: &[u8]) -> Option<Self> {
+        serde_json::from_slice(bytes).ok()
     }
 }
 

@@ -105,8 +105,19 @@ pub(crate) struct Reservations {
 }
 
 pub(crate) fn all() -> Result<Reservations> {
+    Ok(read_each(files::list(Path::new(DIRECTORY))?))
+}
+
+/// The readable reservations that have this text anywhere, and perhaps some others.
+fn mentioning(text: &str) -> Result<Vec<Reservation>> {
+    let encoded = serde_json::Value::from(text).to_string();
+    let has_it = |bytes: &[u8]| str::from_utf8(bytes).is_ok_and(|json| json.contains(&encoded));
+    Ok(read_each(files::list_if(Path::new(DIRECTORY), has_it)?).readable)
+}
+
+fn read_each(paths: Vec<PathBuf>) -> Reservations {
     let mut all = Reservations::default();
-    for path in files::list(Path::new(DIRECTORY))? {
+    for path in paths {
         if path.extension().is_none() {
             match read_at(&path) {
                 Ok(reservation) => all.readable.extend(reservation),
@@ -114,27 +125,33 @@ pub(crate) fn all() -> Result<Reservations> {
             }
         }
     }
-    Ok(all)
+    all
 }
 
-pub(crate) fn is_reserved(bus: &BusId) -> bool {
-    let all = all().unwrap_or_default().readable;
-    let mut reserved = all.iter().flat_map(|one| one.devices.values());
-    reserved.any(|reserved| reserved == bus)
+/// What the reservations say of one bus device. Those that are out of sight are no evidence.
+#[derive(Default)]
+pub(crate) struct DeviceClaims {
+    pub is_claimed: bool,
+    /// A pod on the host's network that has it. No record says so, since it has had no ADD.
+    pub holder_on_host: Option<ReservedPod>,
 }
 
-/// A pod on the host's network that has reserved a device. No record says so, since it has had no ADD.
-pub(crate) fn holder_on_host(bus: &BusId) -> Option<ReservedPod> {
-    // Reservations that are out of sight are no evidence.
-    for mut reservation in all().unwrap_or_default().readable {
-        let mut uses = reservation.uses.iter();
-        if reservation.devices.values().any(|reserved| reserved == bus)
-            && let Some((uid, _)) = uses.find(|(_, pod_use)| pod_use.is_on_host_network)
-        {
-            return reservation.pods.remove(uid);
+impl DeviceClaims {
+    pub fn read(bus: &BusId) -> Self {
+        let mut claims = Self::default();
+
+        for mut reservation in mentioning(bus.as_str()).unwrap_or_default() {
+            if reservation.devices.values().all(|reserved| reserved != bus) {
+                continue;
+            }
+            claims.is_claimed = true;
+            let mut uses = reservation.uses.iter();
+            if let Some((uid, _)) = uses.find(|(_, pod_use)| pod_use.is_on_host_network) {
+                claims.holder_on_host = reservation.pods.remove(uid);
+            }
         }
+        claims
     }
-    None
 }
 
 /// What the reservations that name one pod have for it.
@@ -145,7 +162,7 @@ pub(crate) struct Reserved {
 
 impl Reserved {
     pub fn for_pod(uid: &str) -> Result<Self> {
-        let mut reservations = all()?.readable;
+        let mut reservations = mentioning(uid)?;
         reservations.retain(|reservation| reservation.pods.contains_key(uid));
         Ok(Self {
             uid: uid.into(),

@@ -63,14 +63,15 @@ impl Store {
 
     /// Every record on the node.
     pub fn load(&self) -> Records {
-        self.load_files(|_| true)
+        self.load_files(files::list)
     }
 
     /// One parent's records, and every file that cannot be told from those.
     pub fn load_on(&self, parent: &Parent) -> Records {
-        let mut records = self.load_files(|path| {
-            Summary::read(path).is_none_or(|summary| parent.bus() == Some(&summary.bus))
-        });
+        let may_be_on_it = |bytes: &[u8]| {
+            Summary::of(bytes).is_none_or(|summary| parent.bus() == Some(&summary.bus))
+        };
+        let mut records = self.load_files(|directory| files::list_if(directory, may_be_on_it));
         records.all.retain(|record| record.parent == *parent);
         records
     }
@@ -78,20 +79,22 @@ impl Store {
     /// The records of the devices that have this name on the host.
     pub fn load_with_host_name(&self, name: &DeviceName) -> Vec<Record> {
         let may_have_it =
-            |path: &Path| Summary::read(path).is_none_or(|summary| summary.host_name == *name);
-        let mut records = self.load_files(may_have_it).all;
+            |bytes: &[u8]| Summary::of(bytes).is_none_or(|summary| summary.host_name == *name);
+        let mut records = self
+            .load_files(|directory| files::list_if(directory, may_have_it))
+            .all;
         records.retain(|record| record.host_name() == name);
         records
     }
 
-    fn load_files(&self, is_wanted: impl Fn(&Path) -> bool) -> Records {
+    fn load_files(&self, list: impl Fn(&Path) -> Result<Vec<PathBuf>>) -> Records {
         let mut records = Records {
             own_directory: self.directory.clone(),
             ..Records::default()
         };
 
         for directory in data_dirs::all(&self.directory, &mut records.unreadable) {
-            let paths = match files::list(&directory) {
+            let paths = match list(&directory) {
                 Ok(paths) => paths,
                 // A file has taken the place of a directory that another network used.
                 Err(error) if error.is(Errno::ENOTDIR) && directory != self.directory => continue,
@@ -103,7 +106,7 @@ impl Store {
 
             for path in paths {
                 // A network's name cannot start with a dot, so neither can a record's.
-                if !files::name_of(&path).starts_with('.') && is_wanted(&path) {
+                if !files::name_of(&path).starts_with('.') {
                     add_file(&mut records, &path);
                 }
             }

@@ -173,7 +173,9 @@ fn a_part_of_sysfs_that_cannot_be_seen_costs_no_live_pod_its_record() {
 
 /// Runs a call that cannot open the file at `path`.
 fn run_without_reading(call: &Call, verb: &str, path: &str) -> Ran {
-    let strace = format!("strace -o /dev/null -P {path} -e inject=openat:error=EIO");
+    // A file is also opened by its name alone, from its directory.
+    let (_, name) = path.rsplit_once('/').unwrap();
+    let strace = format!("strace -o /dev/null -P {path} -P {name} -e inject=openat:error=EIO");
     finish(call.start_as(verb, &format!("{strace} {PLUGIN}")))
 }
 

@@ -163,6 +163,7 @@ impl Add<'_> {
         let mut losses = Vec::new();
         if plan.moves {
             let Selected { parent, device, .. } = &facts.selected;
+            guard::ensure_no_pod_has_it_on_host(locked.claims(), device)?;
             let (mounts, selector) = (guard::NfsMounts::read(host)?, &request.selector);
             let users =
                 guard::ensure_may_leave_host(host, &mounts, parent, device, Some(pod), selector)?;

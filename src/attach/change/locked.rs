@@ -1,5 +1,7 @@
 //! The right to change one parent's devices and records.
 
+use std::cell::OnceCell;
+
 use log::{debug, warn};
 
 use super::{names, udev};
@@ -8,6 +10,7 @@ use crate::qos;
 use crate::state::lock::{Caller, ParentLock};
 use crate::state::record::{Record, Role};
 use crate::state::records::Records;
+use crate::state::reservation::DeviceClaims;
 use crate::state::store::Store;
 use crate::survey::locate::{Located, ParentDevices, ParentState};
 use crate::survey::{Host, Pod, Standing};
@@ -28,6 +31,7 @@ pub(crate) struct LockedParent<'a> {
     pub lock: ParentLock,
     /// The parent's records.
     pub records: Records,
+    claims: OnceCell<DeviceClaims>,
 }
 
 impl<'a> LockedParent<'a> {
@@ -43,7 +47,18 @@ impl<'a> LockedParent<'a> {
             parent: parent.clone(),
             lock,
             records: call.store.load_on(parent),
+            claims: OnceCell::new(),
         })
+    }
+
+    pub fn claims(&self) -> &DeviceClaims {
+        let read = || {
+            self.parent
+                .bus()
+                .map(DeviceClaims::read)
+                .unwrap_or_default()
+        };
+        self.claims.get_or_init(read)
     }
 
     /// Locates each of the parent's records. A device that is found on the host can be used.

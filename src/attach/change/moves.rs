@@ -19,7 +19,6 @@ use crate::kernel::netlink::nldev::{Device, Netlink};
 use crate::kernel::netns::Netns;
 use crate::state::lock_file::Access;
 use crate::state::record::InterfaceNames;
-use crate::state::reservation;
 use crate::state::turn::Turn;
 use crate::survey::Pod;
 use crate::types::device::DeviceName;
@@ -123,7 +122,7 @@ fn move_home(locked: &LockedParent<'_>, pod: &Pod, device: &Device) -> Result<Du
 /// A device plugin and a CDI spec read a device's `uverbsN` before its move, and the next plugin looks for
 /// an IPoIB interface by name. A claimed device's files come from the NRI plugin, after the move.
 fn access_to_turn(locked: &LockedParent<'_>, device: &Device) -> Access {
-    if !device.may_have_ipoib() && locked.parent.bus().is_some_and(reservation::is_reserved) {
+    if !device.may_have_ipoib() && locked.claims().is_claimed {
         Access::Shared
     } else {
         Access::Alone

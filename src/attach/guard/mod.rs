@@ -18,7 +18,7 @@ use crate::kernel::moves::ensure_no_sub_device;
 use crate::kernel::netlink::nldev::Device;
 use crate::kernel::sysfs::Managed;
 use crate::resolve::Location;
-use crate::state::reservation::{self, ReservedPod};
+use crate::state::reservation::{DeviceClaims, ReservedPod};
 use crate::survey::{Host, Pod};
 use crate::types::bus::Parent;
 
@@ -35,10 +35,7 @@ pub(crate) fn ensure_may_leave_host(
     let destination = pod.map_or(&host.namespace, |pod| &pod.namespace);
     ensure_no_sub_device(device, parent, [&host.namespace, destination])?;
     match pod {
-        Some(pod) => {
-            ensure_no_pod_has_it_on_host(parent, device)?;
-            ensure_pod_keeps_its_interfaces(host, pod, device)?;
-        }
+        Some(pod) => ensure_pod_keeps_its_interfaces(host, pod, device)?,
         // An ADD learns this from the move itself.
         None => ensure_driver_can_move(host, device)?,
     }
@@ -51,8 +48,11 @@ pub(crate) fn ensure_may_leave_host(
     Ok(users)
 }
 
-fn ensure_no_pod_has_it_on_host(parent: &Parent, device: &Device) -> Result<(), AttachError> {
-    match parent.bus().and_then(reservation::holder_on_host) {
+pub(super) fn ensure_no_pod_has_it_on_host(
+    claims: &DeviceClaims,
+    device: &Device,
+) -> Result<(), AttachError> {
+    match &claims.holder_on_host {
         None => Ok(()),
         Some(ReservedPod { namespace, name }) => Err(AttachError::Held {
             device: format!("RDMA device {}", device.name),
