@@ -108,6 +108,13 @@ pub(crate) fn list_if(
     Ok(paths)
 }
 
+/// The files that hold this text, and perhaps some others.
+pub(crate) fn list_with(directory: &Path, text: &str) -> Result<Vec<PathBuf>> {
+    list_if(directory, |bytes| {
+        String::from_utf8_lossy(bytes).contains(text)
+    })
+}
+
 pub(crate) fn make_private_directory(path: &Path) -> Result<()> {
     let made = DirBuilder::new().recursive(true).mode(0o700).create(path);
     made.map_err(|cause| Error::io("create", path, cause))

@@ -111,8 +111,7 @@ pub(crate) fn all() -> Result<Reservations> {
 /// The readable reservations that have this text anywhere, and perhaps some others.
 fn mentioning(text: &str) -> Result<Vec<Reservation>> {
     let encoded = serde_json::Value::from(text).to_string();
-    let has_it = |bytes: &[u8]| str::from_utf8(bytes).is_ok_and(|json| json.contains(&encoded));
-    Ok(read_each(files::list_if(Path::new(DIRECTORY), has_it)?).readable)
+    Ok(read_each(files::list_with(Path::new(DIRECTORY), &encoded)?).readable)
 }
 
 fn read_each(paths: Vec<PathBuf>) -> Reservations {

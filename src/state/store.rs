@@ -61,6 +61,16 @@ impl Store {
         paths.any(|path| super::attachment::is_named_for(&path, container_id))
     }
 
+    /// Whether any file may hold this text. This decodes none.
+    #[cfg(feature = "nri")]
+    pub fn has_file_with(&self, text: &str) -> bool {
+        let directories = data_dirs::all(&self.directory, &mut Vec::new());
+        let has_one = |directory: &PathBuf| {
+            files::list_with(directory, text).is_ok_and(|paths| !paths.is_empty())
+        };
+        directories.iter().any(has_one)
+    }
+
     /// Every record on the node.
     pub fn load(&self) -> Records {
         self.load_files(files::list)

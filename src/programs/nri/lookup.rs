@@ -193,6 +193,9 @@ fn run(question: &Question) -> Result<Option<Found>, LookupError> {
             // Netlink can answer where sysfs cannot, as under a security policy that forbids mounting it.
             if !host.is_shared() && !namespace.netlink()?.devices()?.is_empty() {
                 question.has_devices.store(true, Ordering::Relaxed);
+            } else if claimed.is_empty() && !may_have_record(&host, question, &namespace)? {
+                // Nearly every container on the node is such a one, and waits for this answer.
+                return Ok(by_own_files(&host, Some(&namespace), question));
             }
             PodNetwork::Own(namespace)
         }
@@ -231,6 +234,14 @@ fn run(question: &Question) -> Result<Option<Found>, LookupError> {
 
     found.devices = devices.names;
     Ok(Some(found))
+}
+
+/// In shared mode only a record shows a pod's device, and cnitool or `rdmactl attach` may have written
+/// it under another ID.
+fn may_have_record(host: &Host, question: &Question, namespace: &Namespace) -> Result<bool, Error> {
+    let (store, inode) = (question.plugin.node.store(), namespace.netns()?.inode());
+    Ok(store.has_file_of(&question.pod.id)
+        || (host.is_shared() && store.has_file_with(&inode.to_string())))
 }
 
 /// Finds the devices of a container that has got its files from somebody else. Every privileged
