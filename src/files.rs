@@ -85,6 +85,15 @@ pub(crate) fn list(directory: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
+/// Whether [`list`] would find nothing.
+pub(crate) fn is_empty(directory: &Path) -> Result<bool> {
+    match fs::read_dir(directory) {
+        Ok(mut entries) => Ok(entries.next().is_none()),
+        Err(cause) if is_missing(&cause) => Ok(true),
+        Err(cause) => Err(Error::io("list", directory, cause)),
+    }
+}
+
 /// As [`list`], without the small files whose bytes show that they are not wanted. Such a glance takes
 /// a fraction of the time that reading and decoding a file does.
 pub(crate) fn list_if(

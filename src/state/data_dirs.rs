@@ -63,7 +63,7 @@ pub(super) fn delist_if_empty(directory: &Path) -> Result<()> {
     }
 
     let _lock = lock_lists()?;
-    if files::list(directory)?.is_empty() {
+    if files::is_empty(directory)? {
         let mut directories = listed()?;
         directories.retain(|listed| !is_same(listed, directory));
         write_lists(&directories)?;

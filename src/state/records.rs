@@ -12,6 +12,7 @@ use crate::types::device::DeviceName;
 
 #[derive(Default)]
 pub(crate) struct Records {
+    /// Sorted by their paths.
     pub all: Vec<Record>,
     pub damaged: Vec<DamagedFile>,
     /// Why a file, a directory or the list of directories could not be read.
@@ -22,7 +23,25 @@ pub(crate) struct Records {
 
 impl Records {
     pub fn at(&self, path: &Path) -> Option<&Record> {
-        self.all.iter().find(|record| record.path == path)
+        self.all.get(self.position_of(path).ok()?)
+    }
+
+    /// Adds a record, in place of any that has its path.
+    pub fn insert(&mut self, record: Record) {
+        self.remove(&record.path);
+        let (Ok(position) | Err(position)) = self.position_of(&record.path);
+        self.all.insert(position, record);
+    }
+
+    pub fn remove(&mut self, path: &Path) {
+        if let Ok(position) = self.position_of(path) {
+            self.all.remove(position);
+        }
+    }
+
+    fn position_of(&self, path: &Path) -> Result<usize, usize> {
+        self.all
+            .binary_search_by(|record| record.path.as_path().cmp(path))
     }
 
     pub fn with_host_name(&self, name: &DeviceName) -> impl Iterator<Item = &Record> {

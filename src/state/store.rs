@@ -121,6 +121,7 @@ impl Store {
                 }
             }
         }
+        records.all.sort_by(|a, b| a.path.cmp(&b.path));
         records
     }
 

@@ -16,6 +16,7 @@ mod snapshot;
 mod tests;
 mod verdict;
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 pub(crate) use self::host::{Host, Standing};
@@ -131,12 +132,9 @@ impl Survey {
         }
 
         // Each snapshot meets the same files, and one mention of each is enough.
+        let mut known: HashSet<String> = self.gaps.iter().map(Error::to_string).collect();
         for gap in snapshot.gaps {
-            if self
-                .gaps
-                .iter()
-                .all(|known| known.to_string() != gap.to_string())
-            {
+            if known.insert(gap.to_string()) {
                 self.gaps.push(gap);
             }
         }

@@ -111,14 +111,13 @@ impl<'a> LockedParent<'a> {
 
         debug!("writing {}", record.path.display());
         self.store.save(record)?;
-        self.records.all.retain(|old| old.path != record.path);
-        self.records.all.push(record.clone());
+        self.records.insert(record.clone());
         Ok(())
     }
 
     pub fn remove(&mut self, record: &Record) -> Result<()> {
         self.store.remove(&record.path)?;
-        self.records.all.retain(|old| old.path != record.path);
+        self.records.remove(&record.path);
         Ok(())
     }
 }

@@ -4,7 +4,7 @@
 
 pub(super) mod stale;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use self::stale::{GcReport, GcScope};
@@ -140,10 +140,9 @@ fn collect_on(
         }
     }
 
+    let paths = BTreeSet::from_iter(stale.iter().map(|record| &record.path));
     let scope = GcScope {
-        includes: &|record| {
-            record.role() != Role::Shared && stale.iter().any(|listed| listed.path == record.path)
-        },
+        includes: &|record| record.role() != Role::Shared && paths.contains(&record.path),
         ..GcScope::ALL
     };
     let mut state = locked.locate(None)?;
