@@ -19,5 +19,5 @@ pub(crate) use self::add::{Attached, attach};
 pub(crate) use self::del::{NothingToRestore, Outcome, detach, find_record};
 pub(crate) use self::error::{AttachError, WantedDevice};
 pub use self::gc::stale::GcReport;
-pub(crate) use self::guard::{NfsMounts, ensure_may_leave_host};
+pub(crate) use self::guard::{Hardware, NfsMounts, ensure_may_leave_host};
 pub(crate) use self::request::{AttachRequest, DetachRequest, DeviceId, Selector};

@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::{Availability, NodeDevice};
 use crate::error::Result;
-use crate::kernel::sysfs::{DeviceInfo, LinkLayer, PortState, Sysfs};
+use crate::kernel::sysfs::{LinkLayer, PortState, Sysfs};
 use crate::types::bus::BusId;
 use crate::types::device::{DeviceName, Guid};
 
@@ -48,7 +48,7 @@ impl Health {
         self.ports.is_empty() || self.has(PortHealth::Active) || self.has(PortHealth::NotBroughtUp)
     }
 
-    fn has(&self, wanted: PortHealth) -> bool {
+    pub(super) fn has(&self, wanted: PortHealth) -> bool {
         self.ports.values().any(|port| *port == wanted)
     }
 }
@@ -100,10 +100,10 @@ impl NodeDevice {
                 }
                 Some(state) if state.is_active() => PortHealth::Active,
                 Some(state) => {
-                    let info = own.device(&self.name)?;
-                    health.dark_physical_function = dark_physical_function(host, &info)?;
+                    let pf = own.physical_function(&self.name)?;
+                    health.dark_physical_function = dark_physical_function(host, pf.as_ref())?;
                     let may_come_up = is_unused && health.dark_physical_function.is_none();
-                    if may_come_up && is_down_by_design(host, &self.name, &info, port)? {
+                    if may_come_up && is_down_by_design(host, &self.name, pf.as_ref(), port)? {
                         PortHealth::NotBroughtUp
                     } else {
                         PortHealth::Down(state)
@@ -122,15 +122,15 @@ impl NodeDevice {
 fn is_down_by_design(
     host: &Sysfs,
     device: &DeviceName,
-    info: &DeviceInfo,
+    pf: Option<&BusId>,
     port: u32,
 ) -> Result<bool> {
     // A switch has a port for every VF.
-    if info.switchdev {
+    if host.is_switchdev(device)? {
         return Ok(true);
     }
     // ib-sriov gives an InfiniBand VF its link, as sriov brings an Ethernet VF's interface up.
-    let is_a_vf = info.physical_function.is_some();
+    let is_a_vf = pf.is_some();
     Ok(is_brought_up(host, device, port)?.map_or(is_a_vf, |is_up| !is_up))
 }
 
@@ -140,7 +140,7 @@ fn is_brought_up(host: &Sysfs, device: &DeviceName, port: u32) -> Result<Option<
         return Ok(None);
     }
 
-    let mut names = Vec::from_iter(host.port(device, port)?.interface);
+    let mut names = Vec::from_iter(host.first_gid(device, port)?.and_then(|gid| gid.interface));
     if let Some(bus) = host.bus_of(device)? {
         // Some drivers have no GID while the interface is down, and so name none.
         let on_bus = host.interfaces_on(&bus)?;
@@ -157,8 +157,8 @@ fn is_brought_up(host: &Sysfs, device: &DeviceName, port: u32) -> Result<Option<
 
 /// A VF's link follows its PF's, and no pod's network brings a PF up. The ports of a PF's switch say
 /// nothing of its uplink.
-fn dark_physical_function(host: &Sysfs, info: &DeviceInfo) -> Result<Option<BusId>> {
-    let Some(pf) = &info.physical_function else {
+fn dark_physical_function(host: &Sysfs, pf: Option<&BusId>) -> Result<Option<BusId>> {
+    let Some(pf) = pf else {
         return Ok(None);
     };
 

@@ -49,6 +49,7 @@ pub use crate::survey::Place;
 #[derive(Clone, Debug)]
 pub struct Node {
     store: Store,
+    hardware: serving::KnownHardware,
 }
 
 impl Default for Node {
@@ -66,6 +67,7 @@ impl Node {
             store: Store {
                 directory: data_dir.into(),
             },
+            hardware: serving::KnownHardware::default(),
         }
     }
 

@@ -16,15 +16,16 @@ impl Node {
     /// uses. In exclusive mode the host uses an adapter that has VFs, or carries its default route.
     /// This changes nothing, and takes no lock.
     ///
-    /// To find out whether the driver can move the device, this opens its `uverbsN` for a moment.
+    /// To find out whether the driver can move the device, this opens its `uverbsN` for a moment. A
+    /// `Node` and its clones do that once for each device.
     pub fn ensure_can_serve(&self, device: &NodeDevice) -> Result<()> {
-        HostNeeds::read()?.ensure_can_serve(device)
+        HostNeeds::read(&self.hardware)?.ensure_can_serve(device)
     }
 
     /// As [`Self::ensure_can_serve`] for each of these devices, in their order. What is not about one
     /// device is read only once.
     pub fn ensure_each_can_serve(&self, devices: &[NodeDevice]) -> Result<Vec<Result<()>>> {
-        let needs = HostNeeds::read()?;
+        let needs = HostNeeds::read(&self.hardware)?;
         Ok(devices
             .iter()
             .map(|device| needs.ensure_can_serve(device))
@@ -40,7 +41,7 @@ impl Node {
     /// replaces a reservation that has this key.
     pub fn reserve(&self, reservation: &Reservation, deadline: Instant) -> Result<()> {
         await_nri_plugin(deadline)?;
-        let needs = HostNeeds::read()?;
+        let needs = HostNeeds::read(&self.hardware)?;
         for bus in reservation.devices.values() {
             needs.ensure_will_serve(bus)?;
         }

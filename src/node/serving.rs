@@ -1,29 +1,60 @@
 //! Whether a scheduler may give a device to a new pod.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::attach::public_error;
 use super::{Availability, DeviceRef, Holder, NodeDevice, Place, PortHealth, uplinks};
-use crate::attach::{NfsMounts, Selector, ensure_may_leave_host};
+use crate::attach::{Hardware, NfsMounts, Selector, ensure_may_leave_host};
 use crate::error::{Error, Refusal, Result};
+use crate::kernel::netlink::nldev::Device;
 use crate::survey::Host;
 use crate::types::bus::{BusId, Parent};
+use crate::types::device::DeviceIndex;
 
 /// What the host relies on, which is the same whichever device is asked about.
 pub(super) struct HostNeeds {
     host: Host,
     mounts: NfsMounts,
     uplinks: BTreeSet<BusId>,
+    hardware: KnownHardware,
+}
+
+/// The hardware of each device that has been asked about. No later device gets the same index, so this
+/// is never out of date.
+#[derive(Clone, Debug, Default)]
+pub(super) struct KnownHardware(Arc<Mutex<BTreeMap<DeviceIndex, Hardware>>>);
+
+impl KnownHardware {
+    fn of(&self, host: &Host, device: &Device) -> Result<Hardware> {
+        let known = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(hardware) = known().get(&device.index) {
+            return Ok(*hardware);
+        }
+
+        let hardware = Hardware::read(host, device)?;
+        if hardware.can_move.is_some() {
+            known().insert(device.index, hardware);
+        }
+        Ok(hardware)
+    }
 }
 
 impl HostNeeds {
-    pub fn read() -> Result<Self> {
-        let host = Host::open()?;
-        Ok(Self {
-            mounts: NfsMounts::read(&host)?,
-            uplinks: uplinks::find(&host.namespace)?,
-            host,
-        })
+    pub fn read(hardware: &KnownHardware) -> Result<Self> {
+        let mut needs = Self {
+            host: Host::open()?,
+            mounts: NfsMounts::default(),
+            uplinks: BTreeSet::new(),
+            hardware: hardware.clone(),
+        };
+
+        // In shared mode the host gives up nothing.
+        if !needs.host.is_shared() {
+            needs.mounts = NfsMounts::read(&needs.host)?;
+            needs.uplinks = uplinks::find(&needs.host.namespace)?;
+        }
+        Ok(needs)
     }
 
     pub fn ensure_can_serve(&self, device: &NodeDevice) -> Result<()> {
@@ -51,12 +82,8 @@ impl HostNeeds {
             return refuse(Refusal::Unhealthy, &health.to_string());
         }
         // A VF's network brings its interface up. In shared mode none does that for a PF's.
-        let is_active = health
-            .ports
-            .values()
-            .any(|port| *port == PortHealth::Active);
-        if host.is_shared() && !is_active && sysfs.device(&device.name)?.physical_function.is_none()
-        {
+        let is_active = health.has(PortHealth::Active);
+        if host.is_shared() && !is_active && sysfs.physical_function(&device.name)?.is_none() {
             return refuse(Refusal::Unhealthy, "has an interface that is down");
         }
         if host.namespace.netlink()?.verbs_name(index)?.is_none() {
@@ -90,6 +117,7 @@ impl HostNeeds {
             &self.mounts,
             &parent,
             &details,
+            self.hardware.of(host, &details)?,
             None,
             &Selector::default(),
         ) {
@@ -98,7 +126,7 @@ impl HostNeeds {
         }
     }
 
-    /// This reads no record and no other device, so it does not grow with the node.
+    /// This reads no record, and enters no pod.
     pub fn ensure_will_serve(&self, bus: &BusId) -> Result<()> {
         let host = &self.host;
         let Some(name) = host.namespace.devices_for_pods_on(bus)?.pop() else {

@@ -165,8 +165,16 @@ impl Add<'_> {
             let Selected { parent, device, .. } = &facts.selected;
             guard::ensure_no_pod_has_it_on_host(locked.claims(), device)?;
             let (mounts, selector) = (guard::NfsMounts::read(host)?, &request.selector);
-            let users =
-                guard::ensure_may_leave_host(host, &mounts, parent, device, Some(pod), selector)?;
+            let hardware = guard::Hardware::before_a_move(host, device)?;
+            let users = guard::ensure_may_leave_host(
+                host,
+                &mounts,
+                parent,
+                device,
+                hardware,
+                Some(pod),
+                selector,
+            )?;
             losses = guard::losses::warnings(host, device, &users)?;
         }
 

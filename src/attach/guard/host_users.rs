@@ -4,14 +4,17 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::net::IpAddr;
 
+use super::hardware::Hardware;
 use super::nfs::NfsMounts;
+use super::used_interfaces;
 use crate::error::{Error, Result};
 use crate::kernel::netlink::nldev::{
     CmId, CmState, Device, Netlink, Owner, QpState, QpType, QueuePair,
 };
 use crate::kernel::sysfs::Managed;
-use crate::survey::Host;
+use crate::survey::{Host, Pod};
 use crate::text::printable;
+use crate::types::bus::Parent;
 use crate::types::device::DeviceIndex;
 
 /// The modules of Lustre and BeeGFS, which ignore the kernel's request to let go of a device. A move
@@ -42,19 +45,37 @@ pub(crate) struct HostUsers {
 }
 
 impl HostUsers {
-    pub fn read(host: &Host, mounts: &NfsMounts, device: &Device) -> Result<Self> {
+    /// All that can come and go. `pod` is where the device is to go, if that is known.
+    pub fn read(
+        host: &Host,
+        mounts: &NfsMounts,
+        parent: &Parent,
+        device: &Device,
+        pod: Option<&Pod>,
+    ) -> Result<Self> {
         let mut users = Self::of_resources(host, device)?;
-        if device.may_have_ipoib() {
-            let managed = host.namespace.sysfs()?.manages(&device.name)?;
-            users.all.extend(managed.map(HostUser::Manager));
+        if device.may_have_ipoib() && host.namespace.sysfs()?.runs_subnet_manager(&device.name)? {
+            users.all.insert(HostUser::Manager(Managed::Subnet));
         }
+
         let servers = mounts.servers_behind(&device.name);
         users.all.extend(servers.map(HostUser::Nfs));
+        users
+            .all
+            .extend(used_interfaces::find(host, parent, device, pod)?);
         Ok(users)
     }
 
-    /// Only the modules and the processes, which are quick to find.
-    pub fn of_resources(host: &Host, device: &Device) -> Result<Self> {
+    pub fn add_nvswitch_manager(&mut self, hardware: Hardware) {
+        if hardware.manages_nvswitches {
+            // It is a subnet manager too.
+            self.all.remove(&HostUser::Manager(Managed::Subnet));
+            self.all.insert(HostUser::Manager(Managed::NvSwitches));
+        }
+    }
+
+    /// Only the modules and the processes.
+    fn of_resources(host: &Host, device: &Device) -> Result<Self> {
         let netlink = host.namespace.netlink()?;
         let mut users = Self::default();
 

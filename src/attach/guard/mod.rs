@@ -1,22 +1,20 @@
 //! Refuses a move that would do harm. This runs before anything is changed.
 
+mod hardware;
 pub(crate) mod host_users;
 pub(super) mod losses;
 mod nfs;
 mod used_interfaces;
 
-use std::path::Path;
-
-use self::host_users::{HostUser, HostUsers, describe};
+pub(crate) use self::hardware::Hardware;
+use self::host_users::{HostUsers, describe};
 pub(crate) use self::nfs::NfsMounts;
 use super::error::AttachError;
 use super::request::Selector;
 use super::select::devices_behind;
 use crate::error::Error;
-use crate::kernel::movable::can_move;
 use crate::kernel::moves::ensure_no_sub_device;
 use crate::kernel::netlink::nldev::Device;
-use crate::kernel::sysfs::Managed;
 use crate::resolve::Location;
 use crate::state::reservation::{DeviceClaims, ReservedPod};
 use crate::survey::{Host, Pod};
@@ -29,21 +27,21 @@ pub(crate) fn ensure_may_leave_host(
     mounts: &NfsMounts,
     parent: &Parent,
     device: &Device,
+    hardware: Hardware,
     pod: Option<&Pod>,
     selector: &Selector,
 ) -> Result<HostUsers, AttachError> {
     let destination = pod.map_or(&host.namespace, |pod| &pod.namespace);
     ensure_no_sub_device(device, parent, [&host.namespace, destination])?;
-    match pod {
-        Some(pod) => ensure_pod_keeps_its_interfaces(host, pod, device)?,
-        // An ADD learns this from the move itself.
-        None => ensure_driver_can_move(host, device)?,
+    if let Some(pod) = pod {
+        ensure_pod_keeps_its_interfaces(host, pod, device)?;
+    }
+    if hardware.can_move == Some(false) {
+        return Err(Error::Immovable(device.name.to_string()).into());
     }
 
-    let mut users = HostUsers::read(host, mounts, device)?;
-    users
-        .all
-        .extend(used_interfaces::find(host, parent, device, pod)?);
+    let mut users = HostUsers::read(host, mounts, parent, device, pod)?;
+    users.add_nvswitch_manager(hardware);
     ensure_users_allow(selector, device, &users)?;
     Ok(users)
 }
@@ -61,17 +59,6 @@ pub(super) fn ensure_no_pod_has_it_on_host(
     }
 }
 
-fn ensure_driver_can_move(host: &Host, device: &Device) -> Result<(), Error> {
-    let driver = host.namespace.sysfs()?.device(&device.name)?.driver;
-    let verbs_name = host.namespace.netlink()?.verbs_name(device.index)?;
-    let verbs_file = verbs_name.map(|name| Path::new("/dev/infiniband").join(name));
-
-    match can_move(driver.as_deref(), verbs_file.as_deref()) {
-        Some(false) => Err(Error::Immovable(device.name.to_string())),
-        _ => Ok(()),
-    }
-}
-
 /// The part of [`ensure_may_leave_host`] that can change while ADD waits for its turn. `device` is as it
 /// was then, so that a message shows no private name.
 pub(super) fn ensure_may_still_leave_host(
@@ -83,18 +70,15 @@ pub(super) fn ensure_may_still_leave_host(
 ) -> Result<(), AttachError> {
     // A rebind makes a new device.
     let Some(now) = host.namespace.netlink()?.device(device.index)? else {
-        let words = format!("RDMA device {} any more", device.name);
+        let words = format!(
+            "RDMA device {} since it was removed or rebound during this call",
+            device.name
+        );
         return Err(AttachError::UnknownDevice(words));
     };
     ensure_no_sub_device(&now, parent, [&host.namespace, &pod.namespace])?;
 
-    let mut users = HostUsers::of_resources(host, &now)?;
-    if now.may_have_ipoib() && host.namespace.sysfs()?.runs_subnet_manager(&now.name)? {
-        users.all.insert(HostUser::Manager(Managed::Subnet));
-    }
-    users
-        .all
-        .extend(used_interfaces::find(host, parent, &now, Some(pod))?);
+    let users = HostUsers::read(host, &NfsMounts::default(), parent, &now, Some(pod))?;
     ensure_users_allow(selector, device, &users)
 }
 
@@ -147,11 +131,9 @@ fn ensure_pod_keeps_its_interfaces(
 /// Everybody who would lose the device in a move, in words, if anybody would.
 pub(crate) fn users_in_words(host: &Host, device: &Device) -> Result<Option<String>, Error> {
     let parent = host.namespace.sysfs()?.parent_of(&device.name)?;
-    let mut users = HostUsers::read(host, &NfsMounts::read(host)?, device)?;
+    let mut users = HostUsers::read(host, &NfsMounts::read(host)?, &parent, device, None)?;
 
-    users
-        .all
-        .extend(used_interfaces::find(host, &parent, device, None)?);
+    users.add_nvswitch_manager(Hardware::before_a_move(host, device)?);
     users.all.extend(host_users::openers_of(
         host.namespace.netlink()?,
         device.index,

@@ -11,6 +11,7 @@ use crate::types::device::DeviceName;
 const PORT: u16 = 20049;
 
 /// Each server, after the name of a device through which the host reaches it.
+#[derive(Default)]
 pub(crate) struct NfsMounts(Vec<(DeviceName, IpAddr)>);
 
 impl NfsMounts {

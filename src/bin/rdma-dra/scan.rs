@@ -54,14 +54,16 @@ pub fn read(node: &Node, selections: &[Selection]) -> Result<Scan> {
         let Some(bus) = device.bus_id.clone() else {
             continue;
         };
-        let mut scanned = read_device(node, &host, device);
+        let mut scanned = match host.pci_place(&bus) {
+            Ok(place) => read_device(node, &host, device, place),
+            Err(error) => Scanned {
+                obstacle: Some(error.to_string()),
+                ..Scanned::default()
+            },
+        };
         scanned.obstacle = scanned
             .obstacle
             .or(verdict.err().map(|error| error.to_string()));
-        match host.pci_place(&bus) {
-            Ok(place) => scanned.place = place,
-            Err(error) => scanned.obstacle = Some(error.to_string()),
-        }
 
         // A function can also have a sub-device, which never serves.
         let first = scan.devices.get(&bus);
@@ -81,30 +83,36 @@ fn add_claimed(node: &Node, scan: &mut Scan) -> Result<()> {
     Ok(())
 }
 
-fn read_device(node: &Node, host: &Sysfs, device: &NodeDevice) -> Scanned {
-    let (facts, obstacle) = match node.read_device(device, |device| read_facts(host, device)) {
+fn read_device(node: &Node, host: &Sysfs, device: &NodeDevice, place: Option<PciPlace>) -> Scanned {
+    let pf = place
+        .as_ref()
+        .and_then(|place| place.physical_function.as_ref());
+    let (facts, obstacle) = match node.read_device(device, |device| read_facts(host, device, pf)) {
         Ok(Some((_, Ok(facts)))) => (facts, None),
         Ok(Some((_, Err(error)))) | Err(error) => (None, Some(error.to_string())),
         Ok(None) => (None, Some("it has been removed".into())),
     };
     Scanned {
-        place: None,
+        place,
         facts,
         obstacle,
     }
 }
 
-fn read_facts(host: &Sysfs, device: &NodeDevice) -> rdma_cni::Result<Option<DeviceFacts>> {
+fn read_facts(
+    host: &Sysfs,
+    device: &NodeDevice,
+    pf: Option<&BusId>,
+) -> rdma_cni::Result<Option<DeviceFacts>> {
     let Some(namespace) = device.place.open()? else {
         return Ok(None);
     };
     let sysfs = namespace.sysfs()?;
-    let info = sysfs.device(&device.name)?;
     let mut ports = sysfs.each_port(&device.name)?;
     let link_layer = ports.first().and_then(|port| port.link_layer);
 
     // A port that is down shows a made-up rate, and a VF will have its PF's.
-    if let Some(pf) = &info.physical_function
+    if let Some(pf) = pf
         && !ports.iter().any(Port::is_active)
         && let Some(name) = host.devices_of_bus(pf)?.first()
     {
@@ -112,7 +120,7 @@ fn read_facts(host: &Sysfs, device: &NodeDevice) -> rdma_cni::Result<Option<Devi
     }
     Ok(Some(DeviceFacts {
         host_name: device.host_name.clone(),
-        driver: info.driver,
+        driver: sysfs.driver(&device.name)?,
         link_layer,
         bits_per_second: ports
             .into_iter()

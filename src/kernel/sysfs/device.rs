@@ -53,10 +53,10 @@ impl Sysfs {
         let place = bus_id.as_ref().map(|bus| self.pci_place(bus)).transpose()?;
 
         Ok(DeviceInfo {
-            physical_function: self.physical_function(&directory, bus_id.as_ref())?,
+            physical_function: self.physical_function(device)?,
             bus_id,
             switchdev: self.is_switchdev(device)?,
-            driver: self.tree.link_name(&format!("{directory}/device/driver"))?,
+            driver: self.driver(device)?,
             pcie_root: place.flatten().map(|place| place.root),
             numa_node: numa_node.and_then(|node| node.parse().ok()),
             node_type: self.node_type(device)?,
@@ -68,9 +68,16 @@ impl Sysfs {
         })
     }
 
+    /// The [driver](DeviceInfo::driver) alone, for a caller that asks often.
+    pub fn driver(&self, device: &DeviceName) -> Result<Option<String>> {
+        self.tree
+            .link_name(&format!("{}/device/driver", device_directory(device)))
+    }
+
     /// A VF has a link to its PF, and a scalable function's directory is inside its PF's.
-    fn physical_function(&self, directory: &str, bus: Option<&BusId>) -> Result<Option<BusId>> {
-        let name = match bus {
+    pub(crate) fn physical_function(&self, device: &DeviceName) -> Result<Option<BusId>> {
+        let directory = device_directory(device);
+        let name = match self.bus_of(device)? {
             Some(bus) if bus.is_pci() => {
                 self.tree.link_name(&format!("{directory}/device/physfn"))?
             }

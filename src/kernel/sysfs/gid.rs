@@ -64,7 +64,7 @@ impl Sysfs {
     }
 
     /// Slot 0, which holds the port's own GID. It is seen where [`Self::gids`] would see it.
-    pub(super) fn first_gid(&self, device: &DeviceName, port: u32) -> Result<Option<Gid>> {
+    pub(crate) fn first_gid(&self, device: &DeviceName, port: u32) -> Result<Option<Gid>> {
         match (self.gid(device, port, 0)?, &self.netns) {
             (None, Some(netns)) => netns.enter(|| self.gid(device, port, 0)),
             (gid, _) => Ok(gid),

@@ -39,10 +39,14 @@ impl Sysfs {
     /// The fabric that a device manages, if any. Only root can tell an NVSwitch function. On an
     /// InfiniBand PF this reads the card's vital product data, which is slow.
     pub fn manages(&self, device: &DeviceName) -> Result<Option<Managed>> {
-        if !self.infiniband_ports(device)?.is_empty() && self.is_on_nvswitch_card(device)? {
+        if self.manages_nvswitches(device)? {
             return Ok(Some(Managed::NvSwitches));
         }
         Ok(self.runs_subnet_manager(device)?.then_some(Managed::Subnet))
+    }
+
+    pub(crate) fn manages_nvswitches(&self, device: &DeviceName) -> Result<bool> {
+        Ok(!self.infiniband_ports(device)?.is_empty() && self.is_on_nvswitch_card(device)?)
     }
 
     pub(crate) fn runs_subnet_manager(&self, device: &DeviceName) -> Result<bool> {
