@@ -167,7 +167,7 @@ impl Node {
         // each device that its parent has is known to be another.
         let are_others = devices
             .iter()
-            .filter(|other| other.index.and(device.index).is_some());
+            .filter(|other| other.index.is_some() && device.index.is_some());
         let may_exist = are_others.count() < count_devices(&host, &parent)?;
         Ok(may_exist.then(|| NodeDevice {
             place: Place::Unreachable,

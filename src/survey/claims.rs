@@ -8,7 +8,7 @@ use super::host::Host;
 use super::runtime;
 use crate::error::Result;
 use crate::kernel::netns::Netns;
-use crate::state::reservation::{self, Reservation};
+use crate::state::reservation::{self, Reservation, Reservations};
 use crate::types::bus::BusId;
 use crate::types::pod::PodName;
 
@@ -23,10 +23,14 @@ pub(crate) struct Claimant {
 }
 
 pub(crate) fn all() -> Result<Vec<Claimant>> {
+    Ok(claimants_of(&reservation::all()?.readable))
+}
+
+fn claimants_of(reservations: &[Reservation]) -> Vec<Claimant> {
     let mut by_uid = BTreeMap::new();
 
-    for reservation in reservation::all()?.readable {
-        for (uid, pod) in reservation.pods {
+    for reservation in reservations {
+        for (uid, pod) in reservation.pods.clone() {
             let pod_use = reservation.uses.get(&uid);
             let claimant = by_uid.entry(uid.clone()).or_insert(Claimant {
                 name: PodName {
@@ -44,7 +48,7 @@ pub(crate) fn all() -> Result<Vec<Claimant>> {
                 .extend(reservation.devices.values().cloned());
         }
     }
-    Ok(by_uid.into_values().collect())
+    by_uid.into_values().collect()
 }
 
 /// As [`all`], with the namespaces that a holder needs and that are quick to find.
@@ -56,9 +60,11 @@ pub(crate) fn all_for_holders(host: &Host) -> Result<Vec<Claimant>> {
     Ok(claimants)
 }
 
-/// The reservations none of whose pods runs. The caller must see the node's processes.
-pub(crate) fn abandoned() -> Result<Vec<Reservation>> {
-    let mut claimants = all()?;
+/// The reservations none of whose pods runs, and those that cannot be read. The caller must see the
+/// node's processes.
+pub(crate) fn abandoned() -> Result<Reservations> {
+    let mut reservations = reservation::all()?;
+    let mut claimants = claimants_of(&reservations.readable);
     locate(&mut claimants)?;
     claimants.retain(|claimant| claimant.netns.is_some());
     let running = BTreeSet::from_iter(
@@ -67,8 +73,9 @@ pub(crate) fn abandoned() -> Result<Vec<Reservation>> {
             .filter_map(|claimant| claimant.name.uid),
     );
 
-    let mut reservations = reservation::all()?.readable;
-    reservations.retain(|reservation| reservation.pods.keys().all(|uid| !running.contains(uid)));
+    reservations
+        .readable
+        .retain(|reservation| reservation.pods.keys().all(|uid| !running.contains(uid)));
     Ok(reservations)
 }
 

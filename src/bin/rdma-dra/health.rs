@@ -13,6 +13,10 @@ use crate::messages::{DeviceHealth, DeviceIdentifier, HealthReport};
 /// kubelet takes a device's health for unknown once it has heard nothing of it for 30 seconds.
 const REPEAT_AFTER: Duration = Duration::from_secs(10);
 
+// The values of kubelet's `HealthStatus`.
+const HEALTHY: i32 = 1;
+const UNHEALTHY: i32 = 2;
+
 #[derive(Clone)]
 pub struct HealthWatch {
     pub pool: String,
@@ -50,7 +54,11 @@ impl HealthWatch {
                     pool_name: self.pool.clone(),
                     device_name: device.name.clone(),
                 },
-                health: if is_healthy == Some(true) { 1 } else { 2 },
+                health: if is_healthy == Some(true) {
+                    HEALTHY
+                } else {
+                    UNHEALTHY
+                },
                 last_updated_time: now,
             });
         }

@@ -13,7 +13,7 @@ use crate::programs::ctl::error::{Error, Result};
 use crate::programs::ctl::output::describe::holder_name;
 use crate::programs::ctl::output::{self, cell};
 use crate::programs::ctl::system::vantage::is_in_a_container;
-use crate::state::reservation;
+use crate::state::reservation::{self, Reservations};
 use crate::survey::claims;
 
 #[derive(clap::Args)]
@@ -69,7 +69,10 @@ fn remove_reservations(is_dry_run: bool) -> Result<()> {
         "removed"
     };
 
-    let mut abandoned = claims::abandoned()?;
+    let Reservations {
+        readable: mut abandoned,
+        unreadable,
+    } = claims::abandoned()?;
     if !abandoned.is_empty() && runs_dra_driver() {
         output::note("the DRA driver runs, so the reservations that it can read are left to it");
         abandoned.clear();
@@ -80,7 +83,7 @@ fn remove_reservations(is_dry_run: bool) -> Result<()> {
         }
         output::note(format_args!("{done} the reservation {}", abandoned.name));
     }
-    for (path, _) in reservation::all()?.unreadable {
+    for (path, _) in unreadable {
         if !is_dry_run && let Err(cause) = fs::remove_file(&path).or_else(|_| fs::remove_dir(&path))
         {
             return Err(Error::File { path, cause });

@@ -4,7 +4,7 @@ use super::examination::Examination;
 use super::finding::{Check, Finding, Grade};
 use crate::programs::ctl::error::Error;
 use crate::programs::ctl::output::describe::holder_name;
-use crate::state::reservation;
+use crate::state::reservation::Reservations;
 use crate::survey::claims;
 use crate::{Holder, Inventory, Reservation};
 
@@ -26,10 +26,12 @@ pub(super) fn check(examination: &Examination<'_>, inventory: &Inventory) -> [Fi
         return unknown(reason);
     }
 
-    match claims::abandoned().and_then(|abandoned| Ok((abandoned, reservation::all()?.unreadable)))
-    {
+    match claims::abandoned() {
         Err(error) => unknown(&Error::from(error).to_string()),
-        Ok((abandoned, unreadable)) => {
+        Ok(Reservations {
+            readable: abandoned,
+            unreadable,
+        }) => {
             let mut at_fault =
                 Vec::from_iter(abandoned.iter().map(|reservation| reservation.name.clone()));
             at_fault.extend(unreadable.iter().map(|(_, error)| error.to_string()));
