@@ -17,7 +17,7 @@ impl Node {
     /// This changes nothing, and takes no lock.
     ///
     /// To find out whether the driver can move the device, this opens its `uverbsN` for a moment. A
-    /// `Node` and its clones do that once for each device.
+    /// `Node` and its clones do that once for a device that can move.
     pub fn ensure_can_serve(&self, device: &NodeDevice) -> Result<()> {
         HostNeeds::read(&self.hardware)?.ensure_can_serve(device)
     }

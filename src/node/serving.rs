@@ -33,7 +33,8 @@ impl KnownHardware {
         }
 
         let hardware = Hardware::read(host, device)?;
-        if hardware.can_move.is_some() {
+        // A refusal rests on counts that other programs change too, so that is checked again.
+        if hardware.can_move == Some(true) {
             known().insert(device.index, hardware);
         }
         Ok(hardware)
