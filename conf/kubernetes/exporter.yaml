@@ -88,6 +88,8 @@ spec:
             - { name: presence, mountPath: /var/lib/cni/rdma-nri, readOnly: true }
             # Which pod holds which device.
             - { name: records, mountPath: /var/lib/cni/rdma, readOnly: true }
+            # The names of the pods whose devices somebody else has moved.
+            - { name: cni-results, mountPath: /var/lib/cni/results, readOnly: true }
       volumes:
         - name: netns
           hostPath: { path: "/var/run/netns", type: DirectoryOrCreate }
@@ -101,3 +103,5 @@ spec:
           hostPath: { path: /var/lib/cni/rdma-nri, type: DirectoryOrCreate }
         - name: records
           hostPath: { path: /var/lib/cni/rdma, type: DirectoryOrCreate }
+        - name: cni-results
+          hostPath: { path: /var/lib/cni/results, type: DirectoryOrCreate }

@@ -1,6 +1,6 @@
-//! Who has a device, by the plugin's records.
+//! Who has a device.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
@@ -111,6 +111,21 @@ impl Holder {
             awaits_move: !shared && claimant.has_own_network,
             netns,
             netns_path,
+        }
+    }
+
+    /// A pod whose device somebody has moved without a record.
+    pub(super) fn unrecorded(container_id: &str, path: &Path, inode: u64) -> Self {
+        Self {
+            namespace: None,
+            pod: None,
+            container_id: Some(container_id.into()),
+            network: None,
+            interface: None,
+            shared: false,
+            awaits_move: false,
+            netns: Some(inode),
+            netns_path: Some(path.into()),
         }
     }
 

@@ -1,5 +1,6 @@
 //! What a look at the node finds.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -9,7 +10,7 @@ use crate::kernel::namespace::Namespace;
 use crate::kernel::sysfs::{Sysfs, VerbsDevice};
 use crate::qos;
 use crate::survey::claims::Claimant;
-use crate::survey::{Host, Patience, Survey, SurveyedDevice};
+use crate::survey::{Host, Patience, Survey, SurveyedDevice, runtime};
 use crate::types::bus::BusId;
 use crate::types::device::{DeviceIndex, DeviceName};
 use crate::types::qos::PortQos;
@@ -44,7 +45,8 @@ pub struct NodeDevice {
     pub bus_id: Option<BusId>,
     /// Where it is.
     pub place: Place,
-    /// The attachments that hold or share it. There are none if something else moved it.
+    /// The attachments that hold or share it. If something else moved it, there is one only if
+    /// the runtime's cache of CNI results knows its pod.
     pub holders: Vec<Holder>,
     /// Whether it is in a namespace whose pod is gone, or that nothing leads to.
     pub stranded: bool,
@@ -191,6 +193,7 @@ impl Inventory {
             .stale_records
             .extend(survey.left_by_a_crash.into_iter().map(|file| file.path));
 
+        name_pods_by_the_runtimes_cache(&mut inventory.devices);
         inventory
             .devices
             .sort_by(|a, b| (&a.name, a.index).cmp(&(&b.name, b.index)));
@@ -242,5 +245,27 @@ impl Inventory {
             devices,
             ..Self::default()
         })
+    }
+}
+
+/// A Go plugin's record does not name its pod, and dranet writes none.
+fn name_pods_by_the_runtimes_cache(devices: &mut [NodeDevice]) {
+    let pods = LazyCell::new(|| runtime::cached_pods_by_namespace().unwrap_or_default());
+
+    for device in devices {
+        if let Place::Namespace { path, inode } = &device.place
+            && device.holders.iter().all(|holder| holder.pod.is_none())
+            && let Some((pod, container_id)) = pods.get(inode)
+        {
+            if device.holders.is_empty() {
+                device
+                    .holders
+                    .push(Holder::unrecorded(container_id, path, *inode));
+            }
+            for holder in &mut device.holders {
+                holder.namespace.clone_from(&pod.namespace);
+                holder.pod.clone_from(&pod.name);
+            }
+        }
     }
 }

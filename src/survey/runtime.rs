@@ -23,6 +23,17 @@ pub(crate) struct CachedCall {
     cni_args: Vec<(String, String)>,
     /// An older libcni does not keep it.
     netns: Option<PathBuf>,
+    result: Option<CachedResult>,
+}
+
+#[derive(Deserialize)]
+struct CachedResult {
+    interfaces: Option<Vec<CachedInterface>>,
+}
+
+#[derive(Deserialize)]
+struct CachedInterface {
+    sandbox: Option<PathBuf>,
 }
 
 pub(crate) fn cached_calls() -> Result<Vec<(PodName, CachedCall)>> {
@@ -45,9 +56,14 @@ pub(crate) fn cached_calls() -> Result<Vec<(PodName, CachedCall)>> {
 impl CachedCall {
     /// The cache can outlive a pod, and a path in `/proc` may then lead to another process.
     fn mounted_namespace(&self) -> Option<&PathBuf> {
-        self.netns
-            .as_ref()
-            .filter(|path| !path.starts_with("/proc"))
+        let interfaces = self
+            .result
+            .iter()
+            .flat_map(|result| result.interfaces.iter().flatten());
+        let sandboxes = interfaces.filter_map(|interface| interface.sandbox.as_ref());
+
+        let mut paths = self.netns.iter().chain(sandboxes);
+        paths.find(|path| path.is_absolute() && !path.starts_with("/proc"))
     }
 }
 
@@ -59,6 +75,20 @@ pub(crate) fn namespace_of(call: &CachedCall) -> Result<Option<Netns>> {
 
     let path = by_control_group(&call.container_id)?.remove(&call.container_id);
     Ok(path.and_then(|path| Netns::open(path).ok()))
+}
+
+/// The name and the sandbox's ID of each running pod in the cache, by its namespace's inode number.
+pub(crate) fn cached_pods_by_namespace() -> Result<BTreeMap<u64, (PodName, String)>> {
+    let mut pods = BTreeMap::new();
+    for (pod, call) in cached_calls()? {
+        if let Some(path) = call.mounted_namespace()
+            && pod.name.is_some()
+            && let Some(inode) = search::inode_at(path)?
+        {
+            pods.insert(inode, (pod, call.container_id));
+        }
+    }
+    Ok(pods)
 }
 
 /// The UID of each pod in the cache, and a path to its namespace.

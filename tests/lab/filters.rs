@@ -142,3 +142,33 @@ fn a_scalable_functions_pf_is_its_parent() {
     add_device(16);
     assert_eq!(rdmactl("show standin.sf.16")["physical_function"], pci(15));
 }
+
+#[test]
+fn a_pod_whose_device_somebody_else_has_moved_is_named_by_the_runtimes_cache() {
+    fresh_node(3);
+    let [of_dranet, of_go_plugin, unknown] = Pod::several();
+    for (number, pod) in [&of_dranet, &of_go_plugin, &unknown]
+        .into_iter()
+        .enumerate()
+    {
+        pod.grab(&format!("mlx5_{number}"));
+    }
+    let record = json!({
+        "version": "1.0", "deviceID": pci(1),
+        "sandboxRdmaDevName": "mlx5_1", "containerRdmaDevName": "mlx5_1",
+    });
+    of_go_plugin.write_record(&record.to_string());
+    of_dranet.cache_result();
+    of_go_plugin.cache_result();
+
+    let devices = rdmactl("list")["devices"].take();
+    assert_eq!(devices[0]["holders"][0]["pod"], "p0");
+    assert_eq!(column(&devices[1]["holders"], "pod"), ["p1"]);
+    assert_eq!(column(&devices[1]["holders"], "network"), ["rail"]);
+    assert_eq!(devices[2]["holders"], json!([]));
+    assert_has(&run("rdmactl stats --pod team/p0"), &["team/p0"]);
+    assert_has(
+        &run("rdmactl metrics"),
+        &[r#"rdma_port_receive_bytes_total{device="mlx5_0",namespace="team",pod="p0",port="1"}"#],
+    );
+}

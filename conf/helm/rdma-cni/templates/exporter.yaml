@@ -62,6 +62,8 @@
             {{- end }}
             # Which pod holds which device.
             - { name: records, mountPath: /var/lib/cni/rdma, readOnly: true }
+            # The names of the pods whose devices somebody else has moved.
+            - { name: cni-results, mountPath: /var/lib/cni/results, readOnly: true }
             {{- include "rdma-cni.dataDirMount" . }}
       volumes:
         - name: netns
@@ -76,5 +78,7 @@
           hostPath: { path: /var/lib/cni/rdma-nri, type: DirectoryOrCreate }
         - name: records
           hostPath: { path: /var/lib/cni/rdma, type: DirectoryOrCreate }
+        - name: cni-results
+          hostPath: { path: /var/lib/cni/results, type: DirectoryOrCreate }
         {{- include "rdma-cni.dataDirVolume" . }}
 {{- end }}
