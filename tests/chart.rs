@@ -8,6 +8,10 @@ use serde_json::{Value, json};
 
 /// The objects that these values give, or else Helm's complaint.
 fn render(values: &str) -> Result<Vec<Value>, String> {
+    render_with(["--set", values])
+}
+
+fn render_with(arguments: [&str; 2]) -> Result<Vec<Value>, String> {
     let output = Command::new("helm")
         .args([
             "template",
@@ -16,12 +20,8 @@ fn render(values: &str) -> Result<Vec<Value>, String> {
             "--namespace",
             "kube-system",
         ])
-        .args([
-            "--set",
-            "image.repository=localhost/rdma-cni",
-            "--set",
-            values,
-        ])
+        .args(["--set", "image.repository=localhost/rdma-cni"])
+        .args(arguments)
         .output()
         .expect("helm must be on PATH");
     if !output.status.success() {
@@ -68,6 +68,20 @@ fn each_part_can_be_turned_off() {
                 .iter()
                 .all(|object| object["metadata"]["name"] != name)
         );
+    }
+}
+
+#[test]
+fn the_route_without_moves_installs_nothing_and_is_optional() {
+    let objects = render_with(["--values", "conf/helm/rdma-cni/no-moves.yaml"]).unwrap();
+    let [exporter, nri] = &objects[..] else {
+        panic!("{objects:?}")
+    };
+
+    assert_eq!(exporter["metadata"]["name"], "rdma-exporter");
+    let arguments = &nri["spec"]["template"]["spec"]["containers"][0]["args"];
+    for flag in ["--optional", "--any-uverbs"] {
+        assert!(arguments.as_array().unwrap().contains(&json!(flag)));
     }
 }
 
@@ -208,6 +222,7 @@ fn a_wrong_value_is_refused_by_name() {
         ("exporter.port=99999", "port"),
         ("nri.enabled=no", "enabled"),
         ("dra.enabled=true,nri.enabled=false", "nri.enabled"),
+        ("dra.enabled=true,nri.optional=true", "nri.optional"),
         ("dra.shares=0", "shares"),
         ("dra.extendedResourceName=rdma", "extendedResourceName"),
         ("dra.devices={mlx5_0}", "devices"),

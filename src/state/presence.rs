@@ -75,6 +75,8 @@ struct Mark {
     has_never_run: bool,
     /// What the directories of its DaemonSet's pods start with, in [`POD_LOGS`].
     pod_prefix: Option<String>,
+    /// True if no pod is to wait for the plugin.
+    is_optional: bool,
     report: Report,
 }
 
@@ -212,7 +214,7 @@ pub(crate) fn await_plugin() -> Result<bool> {
     let mut backoff = Backoff::new(ADD_TIMEOUT);
 
     while !is_serving()? {
-        let Some(mark) = Mark::read()? else {
+        let Some(mark) = Mark::read()?.filter(|mark| !mark.is_optional) else {
             break;
         };
         if mark.has_lapsed()? {
@@ -240,6 +242,7 @@ fn forget_plugin() {
 #[cfg(feature = "nri")]
 pub(crate) struct Announcer {
     pod_prefix: Option<String>,
+    is_optional: bool,
     lock: Option<LockFile>,
     has_stopped: bool,
     /// The uptime at its start, or its stop.
@@ -254,9 +257,10 @@ impl Announcer {
     const VALIDITY: Duration = Duration::from_secs(20);
 
     /// `daemon_set` is the plugin's own, as `NAMESPACE/NAME`.
-    pub fn new(daemon_set: Option<&str>) -> Self {
+    pub fn new(daemon_set: Option<&str>, is_optional: bool) -> Self {
         Self {
             pod_prefix: daemon_set.map(pod_prefix),
+            is_optional,
             lock: None,
             has_stopped: false,
             since: boot::uptime(),
@@ -277,6 +281,7 @@ impl Announcer {
             was_not_stopped: !self.has_stopped,
             has_never_run: false,
             pod_prefix: self.pod_prefix.clone(),
+            is_optional: self.is_optional,
             report,
         };
         mark.write()

@@ -50,6 +50,8 @@ installer:
 nri:
   enabled: true
   socketDir: /var/run/nri
+  # Fail no container, and have no pod wait, for pods that work without this plugin.
+  optional: false
   # Further flags of `rdmactl nri`, such as --env=nccl.
   extraArgs: []
   priorityClassName: system-node-critical

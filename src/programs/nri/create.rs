@@ -2,7 +2,7 @@
 //!
 //! A runtime whose call times out starts the container without its devices, and drops us. So all
 //! that can hang runs on other threads. If it fails or is late, the container fails too, but only
-//! if its pod is known to have a device.
+//! if its pod is known to have a device, and we are not optional.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -58,6 +58,10 @@ impl Plugin {
             Err(problem) => problem,
         };
 
+        if self.options.is_optional {
+            warn!("{subject} starts as it is: {problem}");
+            return Ok(None);
+        }
         if has_devices || self.has_record(pod, start + patience * 8 / 10) {
             let message = format!("cannot give {subject} its RDMA devices: {problem}");
             warn!("{message}");

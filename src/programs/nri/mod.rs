@@ -42,7 +42,10 @@ impl Plugin {
     /// From now on the node expects the plugin, and Kubernetes pods wait for it.
     pub fn start(node: Node, options: Options) -> io::Result<Arc<Self>> {
         let plugin = Arc::new(Self {
-            status: Status::new(Announcer::new(options.daemon_set.as_deref())),
+            status: Status::new(Announcer::new(
+                options.daemon_set.as_deref(),
+                options.is_optional,
+            )),
             node,
             options,
             lookups: Workers::default(),

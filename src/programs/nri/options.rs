@@ -16,6 +16,8 @@ pub struct Options {
     pub management_devices: bool,
     /// Whether any container that has a `uverbsN` gets locked memory and the variables.
     pub any_uverbs: bool,
+    /// Whether pods start without us, rather than wait or fail.
+    pub is_optional: bool,
     /// The libraries whose variables a pod gets, unless its annotation says otherwise.
     pub libraries: Vec<Library>,
     /// The DaemonSet that runs us, as `NAMESPACE/NAME`.

@@ -208,3 +208,67 @@ fn no_pod_starts_without_the_plugin_after_a_crash_a_restart_or_a_boot() {
     drop(pod);
     assert_clean(&["rxe0"]);
 }
+
+/// The plugin has the flags of the chart's no-moves.yaml, and the pods' network lacks our entry.
+fn start_without_moves() -> (Background, Containerd) {
+    fresh_node(2);
+    add_soft_roce();
+    let plugin = Background::start("rdmactl nri --optional --any-uverbs");
+    let containerd = Containerd::start();
+    let [_, plain] = networks();
+    containerd.use_network(&plain);
+    at_last("the plugin serves", || {
+        run("rdmactl metrics").contains("rdma_nri_connected 1")
+    });
+    (plugin, containerd)
+}
+
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
+fn an_optional_plugin_serves_others_devices_and_holds_no_pod_back() {
+    let (plugin, containerd) = start_without_moves();
+
+    // As the Go plugin and dranet do, somebody moves a device into the pod before its first container.
+    let pod = containerd.run_pod("moved", Proto::new());
+    run(&format!(
+        "rdma dev set mlx5_1 netns {}",
+        entries("/run/netns").concat()
+    ));
+    let container = pod.start("main", Proto::new()).unwrap();
+    assert_eq!(
+        exec(&container, HOLDINGS),
+        "rdma_cm uverbs1 unlimited mlx5_1:1"
+    );
+    assert_has(&run("rdmactl list mlx5_1"), &["team/moved"]);
+    assert_has(
+        &run("rdmactl metrics"),
+        &[
+            r#"rdma_port_receive_bytes_total{device="mlx5_1",namespace="team",pod="moved",port="1"}"#,
+        ],
+    );
+
+    // Otherwise a wrong annotation fails a container, and our CNI plugin waits for a plugin that is away.
+    let [with_rdma, _] = networks();
+    containerd.use_network(&with_rdma);
+    let mistaken = containerd.run_pod("typo", Proto::new().pair(7, "rdma-cni.local/env", "ncll"));
+    assert_has_nothing(&mistaken.start("main", Proto::new()).unwrap());
+    drop((mistaken, plugin));
+    containerd.run_pod("without-us", Proto::new());
+}
+
+mod shared_mode {
+    use super::*;
+
+    #[test]
+    #[ignore = "slow on 5.10 6.1 newest"]
+    fn an_optional_plugin_serves_a_container_that_a_device_plugin_gave_a_file() {
+        let (_plugin, containerd) = start_without_moves();
+        let pod = containerd.run_pod("sharer", Proto::new());
+        assert_has_nothing(&pod.start("sidecar", Proto::new()).unwrap());
+
+        let verbs = "/dev/infiniband/uverbs2";
+        let file = Proto::new().with(1, verbs).with(2, verbs).with(3, "rw");
+        let container = pod.start("main", Proto::new().with(8, file)).unwrap();
+        assert_eq!(exec(&container, HOLDINGS), "uverbs2 unlimited rxe0:1");
+    }
+}

@@ -13,7 +13,7 @@
       containers:
         - name: install
           {{- include "rdma-cni.container" $this | nindent 10 }}
-          {{- if .Values.nri.enabled }}
+          {{- if and .Values.nri.enabled (not .Values.nri.optional) }}
           args: {{ append $flags (printf "--nri-daemon-set=$(NAMESPACE)/%s" (include "rdma-cni.nriName" .)) | toJson }}
           env:
             - name: NAMESPACE

@@ -1,6 +1,6 @@
 {{- if .Values.dra.enabled }}
-{{- if not .Values.nri.enabled }}
-{{- fail "dra.enabled needs nri.enabled, because the NRI plugin gives a claim's pods their device files." }}
+{{- if or (not .Values.nri.enabled) .Values.nri.optional }}
+{{- fail "dra.enabled needs nri.enabled without nri.optional, because the NRI plugin gives a claim's pods their device files." }}
 {{- end }}
 {{- $name := print (include "rdma-cni.prefix" .) "-dra" }}
 {{- $this := dict "root" . "name" $name "values" .Values.dra "hasAccount" true }}

@@ -12,6 +12,9 @@
           args:
             - {{ $socket }}
             - --daemon-set=$(NAMESPACE)/{{ $name }}
+            {{- if .Values.nri.optional }}
+            - --optional
+            {{- end }}
             {{- include "rdma-cni.dataDirFlag" . }}
             {{- range .Values.nri.extraArgs }}
             - {{ quote . }}

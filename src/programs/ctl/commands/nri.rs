@@ -35,6 +35,9 @@ pub struct Args {
     /// Also give locked memory and the variables to any container that has a uverbs file already
     #[arg(long)]
     any_uverbs: bool,
+    /// Fail no container, and have no pod wait for this plugin
+    #[arg(long)]
+    optional: bool,
     /// Connect to this NRI socket of the runtime's
     #[arg(long, value_name = "PATH", default_value = "/var/run/nri/nri.sock")]
     socket: PathBuf,
@@ -84,6 +87,7 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
         memlock: args.memlock,
         management_devices: args.management_devices,
         any_uverbs: args.any_uverbs,
+        is_optional: args.optional,
         libraries: args.env,
         daemon_set: args.daemon_set,
     };

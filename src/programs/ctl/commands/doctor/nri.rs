@@ -28,7 +28,7 @@ pub(super) fn check(examination: &Examination<'_>) -> [Finding; 2] {
         Ok(Presence::Away) => [
             NRI.finds(
                 Grade::Fail,
-                "the NRI plugin is not connected, so no Kubernetes pod gets a device",
+                "the NRI plugin is not connected, so no new container gets RDMA from it",
             ),
             UNSERVED.finds(Grade::Unknown, "only the NRI plugin can tell"),
         ],
