@@ -11,9 +11,9 @@ spec:
   selector:
     matchLabels:
       app: rdma-cni
-  # One node that is down must not hold up an upgrade of the whole fleet.
   updateStrategy:
-    rollingUpdate: { maxUnavailable: 10% }
+    # Each node that is down counts against this.
+    rollingUpdate: { maxUnavailable: 60% }
   template:
     metadata:
       labels:

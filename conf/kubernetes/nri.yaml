@@ -11,10 +11,9 @@ spec:
   selector:
     matchLabels:
       app: rdma-nri
-  # One node that is down must not hold up an upgrade of the whole fleet.
   updateStrategy:
     # The old pod serves until the new one is ready, even if the new image cannot be pulled.
-    rollingUpdate: { maxSurge: 10%, maxUnavailable: 0 }
+    rollingUpdate: { maxSurge: 100%, maxUnavailable: 0 }
   template:
     metadata:
       labels:

@@ -1,8 +1,7 @@
 //! Nodes with 8 GPUs and 8 adapters, and the scheduler's verdict on a pod for one.
 
 use std::collections::BTreeMap;
-use std::io::Write;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
@@ -10,6 +9,7 @@ use std::{fs, thread};
 use rdma_cni::{LinkLayer, Sysfs};
 use serde_json::{Value, json};
 
+use crate::kubectl::{apply, get, kubectl};
 use crate::offer::Offering;
 use crate::scan::{DeviceFacts, Scan, Scanned};
 use crate::slices::Slices;
@@ -226,30 +226,4 @@ fn dra_object(kind: &str, name: &str, spec: Value) -> Value {
 fn fresh_name() -> String {
     static COUNT: AtomicUsize = AtomicUsize::new(0);
     format!("n{}", COUNT.fetch_add(1, Ordering::Relaxed))
-}
-
-fn apply(object: &Value) {
-    kubectl("apply --validate=false -f -", &object.to_string());
-}
-
-fn get(object: &str) -> Value {
-    serde_json::from_slice(&kubectl(&format!("get {object} -o json"), "")).unwrap()
-}
-
-fn kubectl(arguments: &str, input: &str) -> Vec<u8> {
-    let mut child = Command::new("kubectl")
-        .args(arguments.split(' '))
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .spawn()
-        .unwrap();
-    child
-        .stdin
-        .take()
-        .unwrap()
-        .write_all(input.as_bytes())
-        .unwrap();
-    let output = child.wait_with_output().unwrap();
-    assert!(output.status.success(), "kubectl {arguments}");
-    output.stdout
 }

@@ -11,6 +11,8 @@
 mod cluster;
 #[path = "../../src/bin/rdma-dra/error.rs"]
 mod error;
+mod fleet;
+mod kubectl;
 #[path = "../../src/bin/rdma-dra/offer.rs"]
 mod offer;
 #[path = "../../src/bin/rdma-dra/scan.rs"]

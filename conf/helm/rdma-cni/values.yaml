@@ -28,6 +28,9 @@ affinity:
             - { key: kubernetes.io/arch, operator: In, values: [amd64, arm64] }
 tolerations:
   - operator: Exists
+# On how many nodes an upgrade replaces the installer, the exporter and the DRA driver at once. A node
+# that is down counts for as long as it is down, so with less a few of those can stop the upgrade.
+maxUnavailable: 60%
 podLabels: {}
 podAnnotations: {}
 # The AppArmor profile of the NRI plugin and the exporter, such as {type: Unconfined}. They mount each

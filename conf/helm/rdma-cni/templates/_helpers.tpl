@@ -39,13 +39,13 @@ spec:
   selector:
     matchLabels:
       app: {{ .name }}
-  # One node that is down must not hold up an upgrade of the whole fleet.
   updateStrategy:
     {{- if .surges }}
     # The old pod serves until the new one is ready, even if the new image cannot be pulled.
-    rollingUpdate: { maxSurge: 10%, maxUnavailable: 0 }
+    rollingUpdate: { maxSurge: 100%, maxUnavailable: 0 }
     {{- else }}
-    rollingUpdate: { maxUnavailable: 10% }
+    # Each node that is down counts against this.
+    rollingUpdate: { maxUnavailable: {{ .root.Values.maxUnavailable }} }
     {{- end }}
   template:
     metadata:
