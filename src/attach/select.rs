@@ -344,6 +344,39 @@ fn device_of_interface(host: &Host, pod: &Pod, selector: &Selector) -> Result<Op
     }
 }
 
+/// A warning, if the network names one function and the pod's interface is on another that has an RDMA
+/// device of its own. A job can mean that, so it is no error.
+pub(super) fn differs_from_interface(
+    host: &Host,
+    pod: &Pod,
+    selector: &Selector,
+) -> Result<Option<String>> {
+    let Some(DeviceId::Trusted(named)) = &selector.device_id else {
+        return Ok(None);
+    };
+    // Usually the named function's interface has gone into the pod, which spares a look there.
+    let sysfs = host.namespace.sysfs()?;
+    if sysfs.interfaces_on(named)?.is_empty() {
+        return Ok(None);
+    }
+
+    let Some(Link {
+        name,
+        bus: Some(bus),
+        ..
+    }) = selector.link(pod)?
+    else {
+        return Ok(None);
+    };
+    if bus == *named || sysfs.count_on(&Parent::Bus(bus.clone()))? == 0 {
+        return Ok(None);
+    }
+    Ok(Some(format!(
+        "the network names the device on {named}, but the pod's interface {name} is on {bus}, so the \
+         pod's RDMA device is not that of its interface. Give both plugins the same address"
+    )))
+}
+
 /// Completes "this node has no".
 fn describe_missing(host: &Host, parent: &Parent, selector: &Selector) -> Result<String> {
     let device = match &selector.host_name {

@@ -227,3 +227,15 @@ fn a_dead_pod_is_not_blamed_for_an_interface_that_may_have_no_device() {
     assert!(!refusal.stdout.contains(&dead.id), "{refusal:?}");
     refusal.fails(11, &["rxe0", "net1"]);
 }
+
+#[test]
+fn add_warns_if_the_pods_interface_is_of_another_adapter() {
+    fresh_node(2);
+    let pod = Pod::new("a");
+    pod.take("vf0", "net1");
+
+    let call = pod.wants(1);
+    call.add().warns(&["net1", &pci(0), &pci(1)]);
+    call.del().quietly();
+    pod.wants(0).add().quietly();
+}

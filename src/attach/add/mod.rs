@@ -160,6 +160,7 @@ impl Add<'_> {
         let facts = gather_facts(&locked, pod, request, selected, name_scope, records)?;
         let plan = plan::decide(request, &facts)?;
         debug!("decided on {plan:?}");
+        let mismatch = select::differs_from_interface(host, pod, &request.selector)?;
         let mut losses = Vec::new();
         if plan.moves {
             let Selected { parent, device, .. } = &facts.selected;
@@ -179,7 +180,7 @@ impl Add<'_> {
         }
 
         let attached = apply::carry_out(&mut locked, pod, request, &facts, &plan, self.publish)?;
-        for warning in plan.warnings.iter().chain(&losses) {
+        for warning in plan.warnings.iter().chain(&losses).chain(&mismatch) {
             warn!("{warning}");
         }
         if host.is_shared() {

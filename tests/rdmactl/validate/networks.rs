@@ -72,6 +72,10 @@ fn a_chain_that_will_hurt_gets_a_warning() {
             json!([named, {"type": "host-device", "pciBusID": "3B:00.3"}]),
             "different functions",
         ),
+        (
+            json!([{"type": "host-device", "pciBusID": "3b:00.3"}, {"type": "rdma", "deviceID": "3b:00.2"}]),
+            "different functions",
+        ),
         (json!([{"type": "ib-sriov"}, rdma]), "code 106"),
         (
             json!([{"type": "host-device", "device": "ibp59s0"}, rdma]),

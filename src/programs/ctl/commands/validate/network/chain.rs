@@ -180,12 +180,16 @@ impl Chain<'_> {
     fn names_two_functions(&self) -> Option<String> {
         let mut others = self.before.iter().chain(self.after);
         let host_device = others.find(|plugin| plugin.kind == "host-device")?;
-        let (ours, theirs) = (self.ours.pci_bus_id()?, host_device.pci_bus_id()?);
+        let ours = self
+            .ours
+            .bus_id("deviceID")
+            .or(self.ours.bus_id("pciBusID"))?;
+        let theirs = host_device.bus_id("pciBusID")?;
 
         (ours != theirs).then(|| {
             format!(
                 "rdma and host-device name different functions, {ours} and {theirs}, so the pod's \
-                 RDMA device would not be that of its interface. Give both the same pciBusID"
+                 RDMA device would not be that of its interface. Give both the same address"
             )
         })
     }

@@ -32,8 +32,8 @@ impl ChainEntry<'_> {
         self.has("deviceID") || self.has("pciBusID")
     }
 
-    pub(super) fn pci_bus_id(&self) -> Option<BusId> {
-        self.netconf.0.text("pciBusID").ok()??.parse().ok()
+    pub(super) fn bus_id(&self, key: &str) -> Option<BusId> {
+        self.netconf.0.text(key).ok()??.parse().ok()
     }
 
     pub(super) fn is_ours(&self) -> bool {
