@@ -126,9 +126,12 @@ impl Sysfs {
         self.tree.exists("class/infiniband_verbs")
     }
 
+    /// Scalable functions count too.
     pub(crate) fn has_vfs(&self, bus: &BusId) -> Result<bool> {
         let names = self.tree.list(&bus_directory(bus, ""))?;
-        Ok(names.iter().any(|name| name.starts_with("virtfn")))
+        Ok(names
+            .iter()
+            .any(|name| name.starts_with("virtfn") || name.contains(".sf.")))
     }
 
     pub(crate) fn has_bus_device(&self, bus: &BusId) -> Result<bool> {

@@ -166,6 +166,17 @@ fn it_offers_no_adapter_that_carries_the_default_route_however_that_is_stacked()
 }
 
 #[test]
+#[ignore = "not on 5.10: the kernel has no auxiliary bus; slow on 6.1 newest"]
+fn it_offers_no_pf_that_has_scalable_functions() {
+    fresh_node(0);
+    add_device(15);
+    add_device(16);
+    ip("link set vf15 up");
+
+    Driver::start("--devices *").await_offer(&["aux-standin-sf-16".to_owned()]);
+}
+
+#[test]
 #[ignore = "slow on 5.10 6.1 newest"]
 fn vfs_take_turns_by_adapter_and_the_log_has_only_what_is_news() {
     fresh_node(0);
