@@ -37,7 +37,9 @@ pub(super) fn check(examination: &Examination<'_>, inventory: &Inventory) -> [Fi
             at_fault.extend(unreadable.iter().map(|(_, error)| error.to_string()));
             [
                 unserved(inventory, &abandoned),
-                RESERVATIONS.blames(Grade::Warn, "reservation without a running pod", &at_fault),
+                RESERVATIONS
+                    .blames(Grade::Warn, "reservation without a running pod", &at_fault)
+                    .when_ok("every reservation has a running pod"),
             ]
         }
     }
@@ -61,9 +63,11 @@ fn unserved(inventory: &Inventory, abandoned: &[Reservation]) -> Finding {
             }
         }
     }
-    CLAIMS.blames(
-        Grade::Fail,
-        "claimed device missing from its pod",
-        &at_fault,
-    )
+    CLAIMS
+        .blames(
+            Grade::Fail,
+            "claimed device missing from its pod",
+            &at_fault,
+        )
+        .when_ok("every running pod has its claimed devices")
 }

@@ -89,7 +89,9 @@ fn check_guids(devices: &[(NodeDevice, Hardware)]) -> Finding {
         name: "node_guid",
         remedy: &Vec::from_iter(remedies).join(". "),
     };
-    check.blames(Grade::Fail, guid::FAULT, &at_fault)
+    check
+        .blames(Grade::Fail, guid::FAULT, &at_fault)
+        .when_ok("every device has a node GUID")
 }
 
 /// A port that is down shows a made-up rate, and a VF shows no link.
@@ -113,6 +115,7 @@ fn check_pcie_links(devices: &[(NodeDevice, Hardware)]) -> Finding {
         "PCIe link that carries less than its port",
         &at_fault,
     )
+    .when_ok("no PCIe link is slower than its port")
 }
 
 /// A daemon such as ibacm opens every device, so this lists the devices by process.
@@ -142,11 +145,13 @@ fn check_host_users(context: &Context, devices: &[(NodeDevice, Hardware)]) -> Fi
 
     let words = |(users, names): (String, Vec<String>)| format!("{} by {users}", some_of(&names));
     let at_fault = Vec::from_iter(by_users.into_iter().map(words));
-    HOST_USERS.blames(
-        Grade::Warn,
-        "free device that is kept open on the host",
-        &at_fault,
-    )
+    HOST_USERS
+        .blames(
+            Grade::Warn,
+            "free device that is kept open on the host",
+            &at_fault,
+        )
+        .when_ok("no process keeps a free device open")
 }
 
 fn check_files(examination: &Examination<'_>, devices: &[(NodeDevice, Hardware)]) -> Finding {
@@ -210,7 +215,9 @@ fn check_movable(examination: &Examination<'_>, devices: &[(NodeDevice, Hardware
         let message = format!("cannot open the uverbsN of {}", some_of(&unprobed));
         return MOVABLE.finds(Grade::Unknown, message);
     }
-    MOVABLE.blames(Grade::Warn, "device that cannot move into a pod", &at_fault)
+    MOVABLE
+        .blames(Grade::Warn, "device that cannot move into a pod", &at_fault)
+        .when_ok("every device can move into a pod")
 }
 
 /// The name of each sub-device on the host, after that of its device. A sysfs tree shows none.

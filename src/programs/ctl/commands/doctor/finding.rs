@@ -50,6 +50,16 @@ impl Check<'_> {
     }
 }
 
+impl Finding {
+    /// Gives a check that is ok these words, where "no" before its fault would be a double negative.
+    pub fn when_ok(mut self, message: &str) -> Self {
+        if self.status == Grade::Ok {
+            self.message = message.into();
+        }
+        self
+    }
+}
+
 /// The first few of a list, and how many more there are.
 pub(super) fn some_of(items: &[String]) -> String {
     let has_commas = items.iter().any(|item| item.contains(','));

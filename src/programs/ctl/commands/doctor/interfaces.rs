@@ -54,9 +54,11 @@ pub(super) fn check<'a>(
                 .map(|pod| format!("{} of {pod}", device.host_name)),
         );
     }
-    INTERFACES.blames(
-        Grade::Fail,
-        "RoCE device whose GIDs are all hidden from its pod",
-        &at_fault,
-    )
+    INTERFACES
+        .blames(
+            Grade::Fail,
+            "RoCE device whose GIDs are all hidden from its pod",
+            &at_fault,
+        )
+        .when_ok("every pod sees a GID of its RoCE devices")
 }

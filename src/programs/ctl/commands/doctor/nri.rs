@@ -68,5 +68,7 @@ fn unserved(report: &Report) -> Finding {
             unserved.container
         ));
     }
-    UNSERVED.blames(status, "container without its RDMA", &containers)
+    UNSERVED
+        .blames(status, "container without its RDMA", &containers)
+        .when_ok("every container has its RDMA")
 }

@@ -58,11 +58,13 @@ pub(super) fn check(sysfs: &Sysfs, rails: &[Rail]) -> crate::Result<Finding> {
         }
     }
     at_fault.dedup();
-    Ok(PROVIDER.blames(
-        Grade::Warn,
-        "device that lacks its provider library",
-        &at_fault,
-    ))
+    Ok(PROVIDER
+        .blames(
+            Grade::Warn,
+            "device that lacks its provider library",
+            &at_fault,
+        )
+        .when_ok("this image has a provider library for every device"))
 }
 
 /// libibverbs loads only the providers that a variable names, or a line such as `driver mlx5` in its

@@ -50,7 +50,7 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
             }
             (false, false) if entries.is_empty() => {
                 output::note(
-                    "the journal has no such call; it holds the latest calls of this boot",
+                    "no call matches. The journal has only the latest calls since the node's boot",
                 );
                 return Ok(());
             }
