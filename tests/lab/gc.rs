@@ -190,3 +190,24 @@ fn a_dry_run_goes_on_after_a_failure_as_gc_does() {
         assert_eq!(ran.exit, Some(1));
     }
 }
+
+#[test]
+fn gc_fits_a_terminal() {
+    fresh_node(1);
+    let pod = Pod::new("llama-70b-pretrain-worker-127");
+    pod.attach(0, json!({}));
+    pod.delete();
+    await_home("mlx5_0");
+
+    let terminal = nix::pty::openpty(None, None).unwrap();
+    command("rdmactl gc")
+        .stdout(terminal.slave)
+        .status()
+        .unwrap();
+    // The end of a terminal is an error, and one without a size counts as 80 columns wide.
+    let mut table = String::new();
+    let _ = std::io::Read::read_to_string(&mut std::fs::File::from(terminal.master), &mut table);
+
+    assert_has(&table, &["mlx5_0", "worker-127"]);
+    assert!(table.lines().all(|line| line.len() <= 80), "{table}");
+}

@@ -73,8 +73,15 @@ fn nothing_is_wider_than_the_terminal_and_a_pipe_gets_it_whole() {
     let name = "mlx5_llama-70b-pretrain-worker-127_net1_0123456789ab";
     bundle.write(&format!("class/infiniband/{name}/ports/1/state"), "1: DOWN");
 
+    bundle.write(
+        &format!("bus/pci/devices/0000:3b:00.2/infiniband/{name}/uevent"),
+        "x",
+    );
+
     for arguments in [
         "list",
+        "resolve",
+        "resolve 0000:3b:00.2",
         "doctor",
         "stats",
         "stats --watch 0.01 --count 1",

@@ -11,6 +11,7 @@ use crate::RecordedDevice;
 use crate::programs::ctl::context::{CNI_BIN_DIR, Context};
 use crate::programs::ctl::error::{Error, Result};
 use crate::programs::ctl::output::describe::holder_name;
+use crate::programs::ctl::output::fit::{self, Fit};
 use crate::programs::ctl::output::{self, cell};
 use crate::programs::ctl::system::vantage::is_in_a_container;
 use crate::state::reservation::{self, Reservations};
@@ -123,7 +124,7 @@ fn print(
     let mut rows = Vec::new();
     for path in paths {
         let record = records.get(path);
-        rows.push([
+        rows.push(vec![
             path.display().to_string(),
             cell(record.map(|record| &record.host_name)),
             cell(record.map(|record| holder_name(&record.holder))),
@@ -134,5 +135,8 @@ fn print(
     } else {
         "RELEASED"
     };
-    output::table([title, "DEVICE", "HOLDER"], rows)
+    fit::print(
+        &[title, "DEVICE", "HOLDER"].map(|title| (title, Fit::Name)),
+        rows,
+    )
 }

@@ -8,19 +8,22 @@ use serde_json::json;
 use crate::pod::{PodNetwork, PodRef};
 use crate::programs::ctl::context::{Context, PodFilter};
 use crate::programs::ctl::error::{Error, Result};
+use crate::programs::ctl::output::fit::{self, Column, Fit};
 use crate::programs::ctl::output::{self, cell};
 use crate::resolve::{self, Evidence, Location, Mapping};
 use crate::{BusId, DeviceRef, Namespace, NamespaceMode};
 
 const MAX_REPEATS: usize = 10;
-const HEADER: [&str; 6] = [
-    "INTERFACE",
-    "DEVICE",
-    "PORT",
-    "GID-INDEX",
-    "GID",
-    "FOUND-BY",
+const COLUMNS: [Column; 6] = [
+    ("INTERFACE", Fit::Name),
+    ("DEVICE", Fit::Name),
+    ("PORT", Fit::Fixed),
+    ("GID-INDEX", Fit::Fixed),
+    ("GID", Fit::Fixed),
+    ("FOUND-BY", Fit::Text),
 ];
+/// Beside a longer GID, 80 columns have no room for how the device was found.
+const SHORT_GID: usize = 26;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -62,12 +65,21 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
         return output::json(&json!({"matches": answers}));
     }
 
+    let mut columns = COLUMNS;
+    if answers
+        .iter()
+        .any(|answer| cell(answer.gid).len() > SHORT_GID)
+    {
+        let [.., (_, found_by)] = &mut columns;
+        *found_by = Fit::Optional;
+    }
+
     // One subject's answers need no column to tell them from another's.
     let skipped = usize::from(subject.is_some());
     let rows = answers
         .iter()
-        .map(|answer| cells(answer).into_iter().skip(skipped));
-    output::table(HEADER.iter().skip(skipped), rows)
+        .map(|answer| cells(answer).into_iter().skip(skipped).collect());
+    fit::print(columns.get(skipped..).unwrap_or_default(), rows.collect())
 }
 
 fn answers_for_host(context: &Context, subject: Option<&str>) -> crate::Result<Vec<Resolution>> {
@@ -129,7 +141,7 @@ fn find_at_rest(namespace: &Namespace, subject: Option<&str>) -> crate::Result<V
     answers
 }
 
-fn cells(answer: &Resolution) -> [String; HEADER.len()] {
+fn cells(answer: &Resolution) -> [String; COLUMNS.len()] {
     [
         cell(answer.mapping.interface.as_ref()),
         answer.mapping.device.to_string(),
