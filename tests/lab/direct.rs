@@ -291,3 +291,14 @@ fn a_repeated_attach_and_add_give_the_name_that_the_device_has() {
     call.add().quietly();
     assert_has(&read(&info), &["mine1"]);
 }
+
+#[test]
+fn list_does_not_show_an_interface_on_the_host_as_the_holders() {
+    fresh_node(1);
+    ip("link set vf0 up");
+    attach_tuned("mlx5_0", &Pod::new("a")).ok();
+
+    let table = run("rdmactl list");
+    let row = Vec::from_iter(table.lines().last().unwrap().split_whitespace());
+    assert_eq!([row[4], row[5], row[8]], ["-", "job7", "vf0"], "{table}");
+}

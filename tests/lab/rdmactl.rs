@@ -34,7 +34,7 @@ fn list_shows_every_device_whoever_moved_it() {
     );
     assert_eq!(
         row(&table, "mlx5_2"),
-        "mlx5_2 0000:00:10.2 DOWN vf2 /run/netns/p1 - - vf2"
+        "mlx5_2 0000:00:10.2 DOWN - /run/netns/p1 - - vf2"
     );
     assert_has(
         &row(&table, "mlx5_3"),

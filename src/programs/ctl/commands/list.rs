@@ -7,13 +7,13 @@ use crate::programs::ctl::context::{Context, Filter};
 use crate::programs::ctl::device::host_interface::{NamedPort, read_named_ports};
 use crate::programs::ctl::error::Result;
 use crate::programs::ctl::output::describe::{
-    device_json, owner, pod_name, short_id, why_stranded,
+    HOST, device_json, owner, pod_name, short_id, why_stranded,
 };
 use crate::programs::ctl::output::fit::{self, Column, Fit};
 use crate::programs::ctl::output::terminal::Terminal;
 use crate::programs::ctl::output::{self, cell};
 use crate::programs::ctl::system::keepers::Keepers;
-use crate::{Holder, Managed, NodeDevice};
+use crate::{Holder, Managed, NodeDevice, Place};
 
 const COLUMNS: [Column; 7] = [
     ("DEVICE", Fit::Name),
@@ -106,7 +106,7 @@ pub fn run(context: &Context, filter: &Filter) -> Result<()> {
 fn for_a_terminal(mut row: [String; 8]) -> Vec<String> {
     let [.., interface, holder, container, _network, on_host] = &mut row;
 
-    if interface == "-" {
+    if interface == "-" && holder.starts_with(HOST) {
         interface.clone_from(on_host);
     } else if interface != on_host && on_host != "-" {
         *interface += &format!(" ({on_host})");
@@ -137,8 +137,10 @@ fn row(device: &NodeDevice, details: &ListedDetails, holder: Option<&Holder>) ->
         name += &format!(" ({})", device.host_name);
     }
 
+    let is_held = holder.is_some() || device.place != Place::Host;
     let interface = match holder.and_then(|holder| holder.interface.clone()) {
         Some(interface) => interface,
+        None if is_held && ports.iter().all(|port| port.is_on_host) => cell(None::<&str>),
         None => cell_of_each(ports, |port| cell(port.port.interface.as_ref())),
     };
 

@@ -116,6 +116,7 @@ fn read_details(
     for NamedPort {
         port,
         host_interface,
+        ..
     } in read_named_ports(&context.host()?, namespace, device)?
     {
         let partition = |(index, pkey): (u32, u16)| Partition {

@@ -13,6 +13,9 @@ pub struct NamedPort {
     pub port: Port,
     /// `None` if the plugin that moved the interface has not noted that name.
     pub host_interface: Option<String>,
+    /// Whether that interface is on the host now.
+    #[serde(skip)]
+    pub is_on_host: bool,
 }
 
 /// `namespace` is the device's.
@@ -23,28 +26,30 @@ pub fn read_named_ports(
 ) -> crate::Result<Vec<NamedPort>> {
     let mut ports = Vec::new();
     for port in device.ports(namespace.sysfs()?)? {
-        let host_interface = match &device.bus_id {
-            Some(bus) => host_name(host, namespace, device, bus, &port)?,
+        let on_host = match &device.bus_id {
+            Some(bus) => interface_in(host, device, bus, &port)?,
             None => port.interface.clone(),
+        };
+        let is_on_host = on_host.is_some();
+        let host_interface = match (on_host, &device.bus_id) {
+            (None, Some(bus)) => name_before_the_pod(namespace, device, bus, &port)?,
+            (on_host, _) => on_host,
         };
         ports.push(NamedPort {
             port,
             host_interface,
+            is_on_host,
         });
     }
     Ok(ports)
 }
 
-fn host_name(
-    host: &Namespace,
+fn name_before_the_pod(
     namespace: &Namespace,
     device: &NodeDevice,
     bus: &BusId,
     port: &Port,
 ) -> crate::Result<Option<String>> {
-    if let Some(name) = interface_in(host, device, bus, port)? {
-        return Ok(Some(name));
-    }
     if let Some(name) = interface_in(namespace, device, bus, port)? {
         return namespace.sysfs()?.interface_alias(&name);
     }

@@ -8,6 +8,8 @@ use crate::{Holder, NodeDevice, Place};
 
 /// Stands for the owner of a device that pods share.
 pub const SHARED: &str = "(shared)";
+/// Stands for the owner of a free device.
+pub const HOST: &str = "(host)";
 
 /// The JSON fields that every command gives for a device, followed by the command's own.
 pub fn device_json(device: &NodeDevice, own_fields: Value) -> Value {
@@ -84,7 +86,7 @@ pub fn owner(device: &NodeDevice) -> String {
     match (device.holders.first(), &device.place) {
         (Some(holder), _) if holder.shared => SHARED.into(),
         (Some(holder), _) => holder_name(holder),
-        (None, Place::Host) => "(host)".into(),
+        (None, Place::Host) => HOST.into(),
         (None, Place::Namespace { path, .. }) => path.display().to_string(),
         (None, _) => "(unknown)".into(),
     }
