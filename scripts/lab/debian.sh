@@ -5,6 +5,17 @@
 # shellcheck source=scripts/lab/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
+# A script that needs a release whose support has ended sets this. No other then depends on that.
+ended_suite=
+
+# Prints a file of debootstrap's. Every distribution with apt has that, and it knows Debian's addresses.
+debootstrap_file() {
+    as_superuser apt-get -qq update >&2
+    (cd "$cache" && apt-get -qq download debootstrap >&2)
+    dpkg-deb --fsys-tarfile "$cache"/debootstrap_*.deb | tar -xO "$1"
+    rm "$cache"/debootstrap_*.deb
+}
+
 # Prints the address of a Debian mirror: LAB_MIRROR, or this machine's own, or Debian's default.
 debian_mirror() {
     local mirror=${LAB_MIRROR:-}
@@ -13,36 +24,50 @@ debian_mirror() {
         # shellcheck disable=SC2016 # the field is apt's
         mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sed -n 1p)
     fi
-
-    # Every distribution with apt has debootstrap, and that knows the default.
     if [[ -z $mirror ]]; then
-        as_superuser apt-get -qq update >&2
-        (cd "$cache" && apt-get -qq download debootstrap >&2)
-        mirror=$(dpkg-deb --fsys-tarfile "$cache"/debootstrap_*.deb |
-            tar -xO ./usr/sbin/debootstrap | sed -n 's/^DEF_MIRROR="\(.*\)"$/\1/p')
-        rm "$cache"/debootstrap_*.deb
+        mirror=$(debootstrap_file ./usr/sbin/debootstrap | sed -n 's/^DEF_MIRROR="\(.*\)"$/\1/p')
     fi
 
     [[ -n $mirror ]] || die "no Debian mirror was found; set LAB_MIRROR to one"
     echo "$mirror"
 }
 
+# Usage: source_of_ended_suite MIRROR
+# Prints the mirror while that still has $ended_suite, and then LAB_ARCHIVE or Debian's own archive.
+source_of_ended_suite() {
+    local work
+    work=$(mktemp -d)
+    if /usr/lib/apt/apt-helper download-file "${1%/}/dists/$ended_suite/Release" "$work/Release" &>/dev/null; then
+        echo "$1"
+    elif [[ -n ${LAB_ARCHIVE:-} ]]; then
+        echo "$LAB_ARCHIVE"
+    else
+        debootstrap_file ./usr/share/debootstrap/scripts/etch | sed -n 's/^\s*default_mirror //p' | sed -n 1p
+    fi
+    rm -r "$work"
+}
+
 write_sources() {
-    local mirror suite options='[signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]'
+    local mirror suite keys=/usr/share/keyrings/debian-archive-keyring.gpg
     install_packages debian-archive-keyring
     mirror=$(debian_mirror)
 
-    for suite in trixie trixie-backports bookworm bullseye; do
-        echo "deb $options $mirror $suite main"
+    for suite in trixie trixie-backports bookworm; do
+        echo "deb [signed-by=$keys] $mirror $suite main"
     done
-    echo "deb-src $options $mirror trixie main"
+    echo "deb-src [signed-by=$keys] $mirror trixie main"
+
+    if [[ -n $ended_suite ]]; then
+        keys+=,/usr/share/keyrings/debian-archive-removed-keys.gpg
+        echo "deb [signed-by=$keys] $(source_of_ended_suite "$mirror") $ended_suite main"
+    fi
 }
 
 # Usage: private_apt ARCHITECTURE get|cache ARGUMENT...
 # Runs apt with sources and lists of its own, as if no package were installed. It keeps this
 # machine's other settings, such as a proxy. A package is trixie's unless it is named NAME/SUITE.
 private_apt() {
-    local dir=$cache/apt/$1
+    local dir=$cache/apt/$1${ended_suite:+-$ended_suite}
     local options=(-o "Dir::State::Lists=$dir/lists" -o "Dir::Cache=$dir" -o Dir::State::Status=/dev/null
         -o "Dir::Etc::SourceList=$dir/sources.list" -o Dir::Etc::SourceParts=-
         -o Dir::Etc::Preferences=/dev/null -o Dir::Etc::PreferencesParts=/dev/null -o APT::Default-Release=trixie
