@@ -100,17 +100,23 @@ lab_cargo() {
             '--remap-path-prefix=$cargo_home=cargo', '--remap-path-prefix=$target=target']"
     fi
 
+    local cargo=(cargo) tool_directory=()
+    if [[ $1 == build && -n ${LAB_AUDITABLE:-} ]]; then
+        cargo=("$auditable" auditable) tool_directory=("${auditable%/*}")
+    fi
+
     if [[ $arch == amd64 ]]; then
-        (cd "$repo" && cargo "$@")
+        (cd "$repo" && "${cargo[@]}" "$@")
         return
     fi
 
     local gcc=aarch64-linux-gnu-gcc-14
     (cd "$repo" && cargo fetch --quiet --locked)
-    in_tools "$repo" "$target" "$cargo_home" -- env -C "$repo" CARGO_HOME="$cargo_home" CARGO_TARGET_DIR="$target/cross" \
+    in_tools "$repo" "$target" "$cargo_home" "${tool_directory[@]}" -- \
+        env -C "$repo" CARGO_HOME="$cargo_home" CARGO_TARGET_DIR="$target/cross" \
         RDMA_CNI_COMMIT="${RDMA_CNI_COMMIT:-$(git -C "$repo" rev-parse HEAD 2>/dev/null)}" \
         CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=$gcc CC_aarch64_unknown_linux_gnu=$gcc \
-        cargo "$@" --offline --target aarch64-unknown-linux-gnu
+        "${cargo[@]}" "$@" --offline --target aarch64-unknown-linux-gnu
 }
 
 install_compilers() {
@@ -121,8 +127,21 @@ install_compilers() {
     fi
 }
 
+# cargo hashes this program's path into the binaries, so that is the same on every machine.
+auditable_version=0.7.7
+auditable=/usr/local/libexec/rdma-cni/cargo-auditable-$auditable_version
+
+install_cargo_auditable() {
+    [[ ! -x $auditable ]] || return 0
+    mkdir -p "$cache"
+    env -C "$cache" cargo install --quiet --locked --root "$cache/cargo-auditable" "cargo-auditable@$auditable_version"
+    as_superuser install -D "$cache/cargo-auditable/bin/cargo-auditable" "$auditable"
+}
+
+# With LAB_AUDITABLE=1 each binary gets the list of its crates, which vulnerability scanners read.
 build_release() {
     install_compilers
+    [[ -z ${LAB_AUDITABLE:-} ]] || install_cargo_auditable
     say "Building the release binaries for $machine"
     lab_cargo build --release --locked
     # The driver is built apart, so that its dependencies change nothing in the other two.
