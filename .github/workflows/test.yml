@@ -5,6 +5,9 @@ on:
     branches: [main]
   pull_request:
   workflow_call:
+  # An advisory or a new kernel can come at any time.
+  schedule:
+    - cron: "17 3 * * 1"
 
 permissions:
   contents: read
@@ -14,7 +17,10 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        part: [--all, --cluster, --release, --arm64]
+        part: [--all, --advisories, --cluster, --release, --arm64, --slow]
+        # The slowest tests run each week, and for a release.
+        exclude:
+          - part: ${{ github.event_name != 'schedule' && github.ref_type != 'tag' && '--slow' || 'none' }}
     runs-on: ubuntu-24.04
     timeout-minutes: 120
     steps:
