@@ -18,11 +18,22 @@ jobs:
     permissions:
       contents: write
       packages: write
+      # These two sign and store the attestations.
+      id-token: write
+      attestations: write
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - run: scripts/release/prepare-runner
-      - run: scripts/release/publish ghcr.io
+      - id: publish
+        run: scripts/release/publish ghcr.io
         env:
           GH_TOKEN: ${{ github.token }}
+      - uses: actions/attest@v4
+        with:
+          subject-path: dist/*
+      - uses: actions/attest@v4
+        with:
+          subject-name: ${{ steps.publish.outputs.image }}
+          subject-digest: ${{ steps.publish.outputs.digest }}
