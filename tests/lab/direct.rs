@@ -302,3 +302,42 @@ fn list_does_not_show_an_interface_on_the_host_as_the_holders() {
     let row = Vec::from_iter(table.lines().last().unwrap().split_whitespace());
     assert_eq!([row[4], row[5], row[8]], ["-", "job7", "vf0"], "{table}");
 }
+
+/// Runs the manual's prolog or epilog as Slurm does, with nothing else in its environment.
+fn slurm_script(name: &str, job: u32) -> Ran {
+    let guide = read("docs/guides/containers.md");
+    let mut scripts = guide
+        .split("```")
+        .filter_map(|block| block.strip_prefix("sh\n#!/bin/sh -e\n"));
+    let script = scripts.find(|script| script.starts_with(&format!("# The {name}")));
+    fs::write(format!("{SCRATCH}/{name}"), for_the_lab(script.unwrap())).unwrap();
+    attempt(&format!(
+        "env -i SLURM_JOB_ID={job} /bin/sh -e {SCRATCH}/{name}"
+    ))
+}
+
+#[test]
+fn the_slurm_recipe_serves_the_next_job_whatever_became_of_the_last() {
+    fresh_node(0);
+    add_adapter("netdev=ens1f0v2");
+    slurm_script("epilog", 1).ok();
+
+    slurm_script("prolog", 2).ok();
+    let _left_behind = Background::start("ip netns exec job2 sleep 600");
+    eventually("the process is in the job", || {
+        !run("ip netns pids job2").is_empty()
+    });
+    // A second job cannot have the device, and its epilog takes nothing from the first.
+    assert_eq!(slurm_script("prolog", 3).exit, Some(1));
+    slurm_script("epilog", 3).ok();
+    assert_eq!(devices(), NOTHING);
+    slurm_script("epilog", 2).ok();
+
+    slurm_script("prolog", 4).ok();
+    assert_has(
+        &run("ip netns exec job4 rdma link"),
+        &["ACTIVE", "netdev ens1f0v2"],
+    );
+    slurm_script("epilog", 4).ok();
+    assert_clean(&["mlx5_0"]);
+}
