@@ -39,7 +39,7 @@ spec:
       hostNetwork: true # it must start before any pod network works
       containers:
         - name: install
-          image: "localhost/rdma-cni:0.2.0"
+          image: "localhost/rdma-cni:0.3.0"
           imagePullPolicy: IfNotPresent
           resources:
             limits:

@@ -38,7 +38,7 @@ spec:
       hostNetwork: true # free devices are seen only from the host's network namespace
       containers:
         - name: exporter
-          image: "localhost/rdma-cni:0.2.0"
+          image: "localhost/rdma-cni:0.3.0"
           imagePullPolicy: IfNotPresent
           resources:
             limits:

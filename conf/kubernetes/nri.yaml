@@ -39,7 +39,7 @@ spec:
       hostNetwork: true # it must know the host's network namespace from a pod's
       containers:
         - name: nri
-          image: "localhost/rdma-cni:0.2.0"
+          image: "localhost/rdma-cni:0.3.0"
           imagePullPolicy: IfNotPresent
           resources:
             limits:

@@ -1,4 +1,4 @@
-//! The chart with its default values, from its installation to its removal.
+//! The chart, from its installation without moves, through its default values, to its removal.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -14,10 +14,14 @@ fn the_chart_serves_a_pod_through_an_upgrade_and_its_own_removal() {
     add_adapter("netdev=ens1f0v0");
     add_vf(1);
     fs::remove_file(PLUGIN).unwrap();
-    let _postmortem = start_cluster(&for_the_lab(&read("conf/host-device.conflist")));
+    let _postmortem = start_cluster(&super::dra::pod_network(&[]));
+    the_route_without_moves_serves_a_device_that_somebody_else_has_moved();
+    use_network(&for_the_lab(&read("conf/host-device.conflist")));
 
     kubectl("apply --kustomize conf/kubernetes --dry-run=server");
-    helm(&format!("install {}", release()));
+    helm(&format!("upgrade {} --reset-values", release()));
+    kubectl("rollout status daemonsets --namespace kube-system --timeout 10m");
+    at_last("only the new daemons run", || daemons().len() == 3);
     assert!(Path::new(PLUGIN).exists());
 
     start_the_test_pod();
@@ -52,6 +56,42 @@ fn the_chart_serves_a_pod_through_an_upgrade_and_its_own_removal() {
     at_last("the node no longer waits for the NRI plugin", || {
         call.add().exit == Some(0)
     });
+}
+
+fn the_route_without_moves_serves_a_device_that_somebody_else_has_moved() {
+    helm(&format!(
+        "install {} --values conf/helm/rdma-cni/no-moves.yaml",
+        release()
+    ));
+    assert!(!Path::new(PLUGIN).exists());
+
+    // The container fails and starts again, until the device is there.
+    let script = "test $RDMA_DEVICES && echo $RDMA_DEVICES $(ulimit -l) && exec sleep 3600";
+    let container = json!({"name": "main", "image": "localhost/busybox:stable", "command": ["sh", "-c", script]});
+    let spec = json!({"containers": [container], "terminationGracePeriodSeconds": 1});
+    let pod =
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "other"}, "spec": spec});
+    fs::write(format!("{SCRATCH}/other.json"), pod.to_string()).unwrap();
+    kubectl(&format!("apply --validate=false -f {SCRATCH}/other.json"));
+    at_last("the pod has its network", || {
+        !entries("/var/lib/cni/results").is_empty()
+    });
+    run(&format!(
+        "rdma dev set mlx5_1 netns {}",
+        entries("/run/netns").concat()
+    ));
+
+    at_last("the container has the device", || {
+        attempt("grep -r mlx5_1:1.unlimited /var/log/pods").exit == Some(0)
+    });
+    assert_has(
+        &http_get(EXPORTER, "/metrics").unwrap(),
+        &[
+            r#"rdma_port_receive_bytes_total{device="mlx5_1",namespace="default",pod="other",port="1"}"#,
+        ],
+    );
+    kubectl("delete pod other");
+    await_home("mlx5_1");
 }
 
 fn assert_the_node_can_be_examined_without_ssh() {

@@ -25,6 +25,12 @@ mod shared_mode {
     }
 }
 
+pub fn pod_network(our_entries: &[Value]) -> String {
+    let ptp = json!({"type": "ptp", "ipam": {"type": "host-local", "subnet": "198.51.100.0/24"}});
+    let plugins = [&[ptp], our_entries].concat();
+    json!({"cniVersion": "1.0.0", "name": "pods", "plugins": plugins}).to_string()
+}
+
 fn install(feature_gates: &str, our_entries: &[Value]) -> Postmortem {
     fresh_node(0);
     add_adapter("netdev=dark no_carrier");
@@ -32,12 +38,7 @@ fn install(feature_gates: &str, our_entries: &[Value]) -> Postmortem {
     add_adapter(&format!("infiniband pci={}", pci(1)));
     add_adapter(&format!("infiniband pci={FAR}"));
 
-    let ptp = json!({"type": "ptp", "ipam": {"type": "host-local", "subnet": "198.51.100.0/24"}});
-    let plugins = [&[ptp], our_entries].concat();
-    let postmortem = start_cluster_with(
-        feature_gates,
-        &json!({"cniVersion": "1.0.0", "name": "pods", "plugins": plugins}).to_string(),
-    );
+    let postmortem = start_cluster_with(feature_gates, &pod_network(our_entries));
     helm(&format!(
         "install {} --set installer.enabled=false,exporter.enabled=false,dra.enabled=true,dra.devices={{*}},dra.shares=2 \
          --set dra.extendedResourceName=rdma-cni.local/device",
@@ -110,7 +111,7 @@ fn pod_with(name: &str, claim: Value) -> Value {
 }
 
 /// Creates a pod with a claim of its own.
-fn create_pod(name: &str, configuration: Value) {
+pub fn create_pod(name: &str, configuration: Value) {
     let template = json!({"spec": claim_for_one_device(configuration)});
     let claim = json!({"name": "rdma", "resourceClaimTemplateName": name});
     apply(json!([
@@ -120,7 +121,7 @@ fn create_pod(name: &str, configuration: Value) {
 }
 
 /// Waits until a pod has opened its device, and returns which that is.
-fn await_rail(pod: &str) -> String {
+pub fn await_rail(pod: &str) -> String {
     at_last("the pod has opened its device", || {
         kubectl(&format!("get pod {pod}")).contains("Running")
             && kubectl(&format!("logs {pod}")).contains("opened")

@@ -57,13 +57,18 @@ impl Drop for Postmortem {
     }
 }
 
+/// The pods that start or end from now on have this network.
+fn use_network(network: &str) {
+    std::fs::write("/etc/cni/net.d/10-pods.conflist", network).unwrap();
+}
+
 /// `network` is every pod's.
 fn start_cluster(network: &str) -> Postmortem {
     start_cluster_with("", network)
 }
 
 fn start_cluster_with(feature_gates: &str, network: &str) -> Postmortem {
-    std::fs::write("/etc/cni/net.d/10-pods.conflist", network).unwrap();
+    use_network(network);
     let postmortem = Postmortem;
     run(&format!("scripts/lab/start-cluster {feature_gates}"));
 
