@@ -5,7 +5,7 @@
 //! leave alone one that somebody else made.
 //!
 //! A call notes the directory in its parent's lock, for the next call to remove after a kill. A
-//! reader has no lock, and writes no file.
+//! reader has no lock and writes no file, so one that is killed can leave the directory behind, empty.
 
 use std::path::Path;
 use std::time::Duration;

@@ -84,7 +84,8 @@ impl HostUsers {
         let has = |kind: &str| counts.get(kind).is_some_and(|count| *count > 0);
         users.has_open_files = has("ctx");
         if has("qp") {
-            // One queue pair that its driver cannot query ends the whole list, and mana has no list.
+            // One queue pair that its driver cannot query ends the whole list: with ENOSYS for mlx5's
+            // RSS, and EOPNOTSUPP on mlx4. mana has no list.
             match netlink.queue_pairs(device.index) {
                 Ok(queue_pairs) => users.add_queue_pairs(&queue_pairs),
                 Err(error) => users.unlisted = Some(error),

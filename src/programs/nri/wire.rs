@@ -1,8 +1,8 @@
 //! The framing on the runtime's NRI socket.
 //!
 //! The socket carries two connections, cut into frames. Each connection carries ttrpc messages. A
-//! message can span frames, and frames of the other connection can come between those. All numbers
-//! are big-endian.
+//! message can span frames, and frames of the other connection can come between those. The `ttrpc`
+//! crate cannot do that. All numbers are big-endian.
 //!
 //! | Unit | Header |
 //! |---|---|
