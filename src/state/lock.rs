@@ -2,6 +2,7 @@
 //! holds two, so one that hangs stops no other parent's.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -61,6 +62,8 @@ impl Progress {
 pub(crate) struct ParentLock {
     file: LockFile,
     caller: Caller,
+    /// How many rounds of the turn the call has waited for in vain.
+    lost_rounds: AtomicUsize,
 }
 
 impl ParentLock {
@@ -71,6 +74,7 @@ impl ParentLock {
         let lock = Self {
             file,
             caller: caller.clone(),
+            lost_rounds: AtomicUsize::new(0),
         };
         lock.show_progress();
         Ok(lock)
@@ -84,6 +88,14 @@ impl ParentLock {
         };
         let text = serde_json::to_vec(&progress).unwrap_or_default();
         let _ = self.file.write(NOTE_BYTES, &text);
+    }
+
+    pub(super) fn lost_rounds(&self) -> usize {
+        self.lost_rounds.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn lose_round(&self) {
+        self.lost_rounds.fetch_add(1, Ordering::Relaxed);
     }
 
     /// The name that a holder has noted and not erased.

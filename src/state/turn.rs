@@ -17,11 +17,11 @@ const COUNT: usize = 4;
 /// A call locks the byte this far behind the round's first. One that is to be alone keeps that, so no
 /// new sharer overtakes it.
 const GATE: u32 = 1 << 31;
-/// How long a call lets the queue stand still in its first round, and in its second. Then it moves
-/// without the turn. With the second that it takes to notice a new round, that is ten in all.
-const PATIENCE_SECONDS: [u32; 2] = [7, 2];
+/// How long a call lets the queue stand still in its first round, and in its second, however often it
+/// takes the turn. With the second that it takes to notice a new round, that is ten in all.
+const PATIENCE_SECONDS: [u32; 2] = [5, 4];
 
-/// Held until it is dropped, or the process ends.
+/// Held until it is dropped, or the process ends. A call whose patience has run out holds nothing.
 pub(crate) struct Turn {
     file: Option<LockFile>,
     access: Access,
@@ -38,7 +38,7 @@ impl Turn {
             was_awaited: false,
         };
 
-        for patience in PATIENCE_SECONDS {
+        while let Some(&patience) = PATIENCE_SECONDS.get(lock.lost_rounds()) {
             let file = LockFile::open(PATH)?;
             let round = number_in(&file.read()?, ROUND);
             let mut watch = Watch::default();
@@ -52,10 +52,8 @@ impl Turn {
                 && file.lock(round, access, &mut keep_waiting)?;
 
             let text = file.read()?;
-            if number_in(&text, ROUND) != round {
-                continue;
-            }
-            if is_locked {
+            let is_same_round = number_in(&text, ROUND) == round;
+            if is_locked && is_same_round {
                 show_advance(&file, &text);
                 if access == Access::Shared {
                     file.unlock(gate)?;
@@ -64,8 +62,13 @@ impl Turn {
                 break;
             }
 
-            info!("another device's move has taken {patience} s, so the others go on beside it");
-            file.write(ROUND, &round.wrapping_add(1).to_le_bytes())?;
+            lock.lose_round();
+            if is_same_round {
+                info!(
+                    "another device's move has taken {patience} s, so the others go on beside it"
+                );
+                file.write(ROUND, &round.wrapping_add(1).to_le_bytes())?;
+            }
         }
         Ok(turn)
     }

@@ -80,6 +80,26 @@ fn the_calls_that_pass_a_hung_one_still_move_one_at_a_time() {
 }
 
 /// A waiting call looks at the turn once a second, so its reads count the seconds on any machine.
+fn assert_waits_ten_seconds_at_most(call: &Call) {
+    let strace = format!("strace -qq -P {TURN} -e trace=pread64 -o {SCRATCH}/looks");
+    finish(call.start_as("ADD", &format!("{strace} {PLUGIN}"))).ok();
+
+    let looks = read(&format!("{SCRATCH}/looks")).lines().count();
+    assert!(looks < 24, "{looks}");
+}
+
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
+fn a_call_that_renames_and_moves_waits_for_ten_seconds_in_all() {
+    fresh_node(1);
+    let _a_hung_move_in_every_round = lock_bytes(TURN, 100);
+
+    let named = Pod::new("a")
+        .wants(0)
+        .with(json!({"rdmaDeviceName": "rail"}));
+    assert_waits_ten_seconds_at_most(&named);
+}
+
 #[test]
 #[ignore = "slow on 5.10 6.1 newest"]
 fn a_call_waits_for_ten_seconds_however_many_moves_hang() {
@@ -91,16 +111,7 @@ fn a_call_waits_for_ten_seconds_however_many_moves_hang() {
         read("/proc/locks").matches("->").count() == 3
     });
 
-    let strace = format!("strace -qq -P {TURN} -e trace=pread64 -o {SCRATCH}/looks");
-    finish(
-        pods[4]
-            .wants(4)
-            .start_as("ADD", &format!("{strace} {PLUGIN}")),
-    )
-    .ok();
-
-    let looks = read(&format!("{SCRATCH}/looks")).lines().count();
-    assert!(looks < 24, "{looks}");
+    assert_waits_ten_seconds_at_most(&pods[4].wants(4));
     drop(hold);
     hung.into_iter().for_each(|call| drop(finish(call).ok()));
 }
@@ -247,4 +258,23 @@ fn calls_beside_a_slow_arrival_hold_up_no_new_namespace() {
     }
     named.assert_tuned("named");
     assert_eq!(devices(), ["mlx5_3"]);
+}
+
+#[test]
+#[ignore = "slow on 5.10 6.1"]
+fn a_device_that_is_removed_while_its_rename_queues_is_missing() {
+    fresh_node(2);
+    let (_, mut hung) = hung_call("ADD", Hang::Early);
+    let named = Pod::new("a")
+        .wants(1)
+        .with(json!({"rdmaDeviceName": "rail"}));
+
+    let add = named.start("ADD");
+    eventually("the call queues", || read("/proc/locks").contains("->"));
+    run(&format!("kill -STOP {}", add.id()));
+    remove_device(1);
+    assert!(hung.finish());
+    run(&format!("kill -CONT {}", add.id()));
+
+    finish(add).fails(103, &["mlx5_1"]);
 }

@@ -13,10 +13,13 @@ use crate::attach::change::{moves, names, release};
 use crate::attach::error::{AttachError, NotDone, Obstacle};
 use crate::attach::guard;
 use crate::attach::request::AttachRequest;
+use crate::attach::select::Selected;
 use crate::error::{Error, Result};
 use crate::kernel::netlink::nldev::{Device, NameScope};
 use crate::qos::{self, Change};
+use crate::state::lock_file::Access;
 use crate::state::record::{DeviceSettings, DeviceState, Record, Role};
+use crate::state::turn::Turn;
 use crate::survey::Pod;
 use crate::survey::locate::{DeviceLocation, locate_alone};
 use crate::types::device::DeviceName;
@@ -91,7 +94,7 @@ impl Work<'_, '_> {
         let mut settings = plan.record.settings.clone();
         self.write_records(&self.expecting_default_qos(settings.clone()))?;
 
-        let has_queued = self.rename_for_the_move(final_name)?;
+        self.rename_for_the_move(final_name)?;
 
         if plan.sets_qos {
             self.before.ports = self.read_qos()?;
@@ -104,18 +107,11 @@ impl Work<'_, '_> {
 
         let mut move_time = None;
         if plan.moves {
-            let check_again = |has_queued_now: bool| {
-                if !has_queued && !has_queued_now {
-                    return Ok(());
-                }
-                pod.ensure_is_at_its_path()?;
-                let (parent, selector) = (&selected.parent, &self.request.selector);
-                guard::ensure_may_still_leave_host(host, parent, &selected.device, pod, selector)
-            };
             // The request goes by the index, and a message should not show a private name.
             let interfaces = &settings.original.interfaces;
-            let took =
-                moves::into_pod(self.locked, pod, &selected.device, interfaces, check_again)?;
+            let took = moves::into_pod(self.locked, pod, &selected.device, interfaces, || {
+                self.check_again()
+            })?;
             move_time = Some(took);
         } else if plan.record.role() == Role::Moved {
             // The first ADD may have been killed straight after its move.
@@ -159,19 +155,38 @@ impl Work<'_, '_> {
         settings
     }
 
-    /// Returns whether that had to queue for the turn.
-    fn rename_for_the_move(&mut self, final_name: &DeviceName) -> Result<bool, NotDone> {
+    /// The node can change while a call queues for the turn.
+    fn check_again(&self) -> Result<(), AttachError> {
+        let Selected { parent, device, .. } = &self.facts.selected;
+        self.pod.ensure_is_at_its_path()?;
+        guard::ensure_may_still_leave_host(
+            self.locked.host,
+            parent,
+            device,
+            self.pod,
+            &self.request.selector,
+        )
+    }
+
+    fn rename_for_the_move(&mut self, final_name: &DeviceName) -> Result<(), NotDone> {
         let name = match self.facts.name_scope {
             // Renaming before the move means that a name which is taken costs its users nothing.
             NameScope::Node => final_name.clone(),
             NameScope::Namespace if self.plan.moves || self.plan.sets_qos => {
                 DeviceName::private(self.device.index)
             }
-            NameScope::Namespace => return Ok(false),
+            NameScope::Namespace => return Ok(()),
         };
+        if name == self.device.name {
+            return Ok(());
+        }
 
+        let turn = Turn::take(&self.locked.lock, Access::Shared)?;
+        if turn.was_awaited && self.plan.moves {
+            self.check_again()?;
+        }
         let namespace = self.facts.selected.namespace(self.locked.host, self.pod);
-        match names::rename_in_turn(&self.locked.lock, namespace, &mut self.device, &name) {
+        match names::rename(namespace, &mut self.device, &name) {
             Err(Error::NameTaken(_)) if name == *final_name => {
                 Err(Obstacle::NameTaken(name).into())
             }

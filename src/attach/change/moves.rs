@@ -23,14 +23,14 @@ use crate::state::turn::Turn;
 use crate::survey::Pod;
 use crate::types::device::DeviceName;
 
-/// Moves a device from the host into the pod, and returns how long the kernel took. Once it has the
-/// turn, `check_again` is told whether it had to queue, and can still refuse the move.
+/// Moves a device from the host into the pod, and returns how long the kernel took. If the move had
+/// to wait for its turn, `check_again` can still refuse it.
 pub(crate) fn into_pod(
     locked: &LockedParent<'_>,
     pod: &Pod,
     device: &Device,
     interfaces: &InterfaceNames,
-    check_again: impl Fn(bool) -> Result<(), AttachError>,
+    check_again: impl Fn() -> Result<(), AttachError>,
 ) -> Result<Duration, AttachError> {
     let host = &locked.host.namespace;
     let ipoib = IpoibInterfaces::read(locked.host, &locked.parent, device)?;
@@ -39,7 +39,9 @@ pub(crate) fn into_pod(
     debug!("moving {} to {}", device.name, pod.path()?.display());
 
     let turn = Turn::take(&locked.lock, access)?;
-    check_again(turn.was_awaited)?;
+    if turn.was_awaited {
+        check_again()?;
+    }
     let took = timed_move(host.netlink()?, device, pod.namespace.netns()?)?;
     ipoib.fetch_from(pod, locked.host)?;
     ipoib.restore_names(locked.host, interfaces);
@@ -85,8 +87,9 @@ fn move_home_privately(
 ) -> Result<Duration> {
     // The request goes by the index, and a message should not show a private name.
     let as_located = device.clone();
-    let private = DeviceName::private(device.index);
-    names::rename_in_turn(&locked.lock, &pod.namespace, device, &private)?;
+    let turn = Turn::take(&locked.lock, Access::Shared)?;
+    names::rename(&pod.namespace, device, &DeviceName::private(device.index))?;
+    drop(turn);
 
     let moved = move_home(locked, pod, &as_located);
     if moved.is_err()

@@ -8,6 +8,7 @@
 //!
 //! A rename waits for any device that is arriving, and every new namespace and every RDMA request on
 //! the node then waits for the rename. So a call that has not just had the turn takes it first.
+//! It shares that for a new name, or claimed devices could not move side by side.
 
 use log::debug;
 
@@ -28,28 +29,13 @@ pub(crate) fn rename(namespace: &Namespace, device: &mut Device, name: &DeviceNa
     Ok(())
 }
 
-/// As [`rename`], in the turn. Returns whether it had to queue.
-pub(crate) fn rename_in_turn(
-    lock: &ParentLock,
-    namespace: &Namespace,
-    device: &mut Device,
-    name: &DeviceName,
-) -> Result<bool> {
-    if device.name == *name {
-        return Ok(false);
-    }
-    let turn = Turn::take(lock, Access::Shared)?;
-    rename(namespace, device, name)?;
-    Ok(turn.was_awaited)
-}
-
 /// Waits until a device can be used, which takes a rename to its own name.
 pub(crate) fn await_arrival(
     lock: &ParentLock,
     namespace: &Namespace,
     index: DeviceIndex,
 ) -> Result<Option<Device>> {
-    let _turn = Turn::take(lock, Access::Shared)?;
+    let _turn = Turn::take(lock, Access::Alone)?;
     namespace.netlink()?.await_arrival(index)
 }
 

@@ -78,6 +78,7 @@ pub(super) fn ensure_may_still_leave_host(
     };
     ensure_no_sub_device(&now, parent, [&host.namespace, &pod.namespace])?;
 
+    // A mount that is so new is not idle yet, and shows as a connection.
     let users = HostUsers::read(host, &NfsMounts::default(), parent, &now, Some(pod))?;
     ensure_users_allow(selector, device, &users)
 }
