@@ -128,6 +128,11 @@ impl Store {
     pub fn save(&self, record: &Record) -> Result<()> {
         let bytes = record_file::encode(record)?;
         files::replace(&record.path, &draft_of(&record.path), 0o600, &bytes)?;
+        self.enlist(record)
+    }
+
+    /// Has the node's other networks read the record's directory.
+    pub fn enlist(&self, record: &Record) -> Result<()> {
         data_dirs::enlist(self.directory_of(&record.path))
     }
 

@@ -211,3 +211,15 @@ fn calls_with_a_data_directory_of_their_own_write_their_records_side_by_side() {
     call(2).add().quietly();
     slow.resume().quietly();
 }
+
+#[test]
+fn a_repeated_add_lists_the_data_directory_that_a_killed_one_has_not() {
+    fresh_node(1);
+    let call = Pod::new("a").attach(0, json!({"dataDir": format!("{SCRATCH}/records")}));
+    sh(&format!(
+        "rm /var/lib/cni/rdma-data-dirs {RUN_DIR}/data-dirs"
+    ));
+
+    call.add().ok();
+    assert_eq!(rdmactl("list")["devices"][0]["holders"][0]["pod"], "a");
+}

@@ -106,7 +106,8 @@ impl<'a> LockedParent<'a> {
         let says_the_same =
             |old: &Record| old.settings == record.settings && old.origin == record.origin;
         if self.records.at(&record.path).is_some_and(says_the_same) {
-            return Ok(());
+            // The call that wrote it may have been killed before this step.
+            return self.store.enlist(record);
         }
 
         debug!("writing {}", record.path.display());
