@@ -107,7 +107,7 @@ tests:
         alertname: RdmaNriPluginAway
         exp_alerts:
           - exp_labels: { severity: critical, instance: away }
-            exp_annotations: { summary: "The NRI plugin on away is not connected, so no pod there gets an RDMA device" }
+            exp_annotations: { summary: "The NRI plugin on away is not connected, so new containers get nothing from it" }
       - eval_time: 2m
         alertname: RdmaContainerMissed
         exp_alerts:

@@ -61,6 +61,8 @@ pub enum Reason {
     Missed,
     /// The pod's annotation seems to misspell this container's name, and names no other one that runs.
     LeftOut,
+    /// An optional plugin has missed it, or could not serve it. It may work all the same.
+    Unadjusted,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -201,7 +203,7 @@ pub(crate) fn is_serving() -> Result<bool> {
     let Some(file) = LockFile::open_if_locked(Path::new(LOCK))? else {
         return Ok(false);
     };
-    // Release 0.2.0 locks only the first byte, and serves for a part of an upgrade.
+    // Release 0.2.0 locks only the first byte. That matters for as long as nodes upgrade from it.
     Ok(file.is_locked(byte_of(boot::uptime()))? || !file.is_locked(1)?)
 }
 

@@ -4,5 +4,3 @@ installer:
   enabled: false
 nri:
   optional: true
-  # Keep this flag if you add others, such as --env=nccl.
-  extraArgs: [--any-uverbs]

@@ -53,7 +53,8 @@ installer:
 nri:
   enabled: true
   socketDir: /var/run/nri
-  # Fail no container, and have no pod wait, for pods that work without this plugin.
+  # Fail no container, and have no pod wait, for pods that get their devices from somebody else.
+  # This also turns on --any-uverbs.
   optional: false
   # Further flags of `rdmactl nri`, such as --env=nccl.
   extraArgs: []

@@ -92,7 +92,7 @@ fn judge(
     let answer = lookup::run_until(deadline, workers, plugin, pod, container);
     let was_missed = match answer.found {
         Ok(None) => return Judgement::NeedsNothing,
-        Ok(Some(found)) => was_missed(container, &found),
+        Ok(Some(found)) => was_missed(container, &found, plugin.options.is_optional),
         // Early in a boot, for example, a device can still lack its files.
         Err(problem) => {
             warn!("cannot read the devices of {subject}: {problem}");
@@ -110,6 +110,10 @@ fn judge(
         }
         return Judgement::NeedsNothing;
     }
+    if was_missed && plugin.options.is_optional {
+        warn!("{subject} was created without us, and lacks what we add until it restarts");
+        return Judgement::Lacks(Reason::Unadjusted);
+    }
     if was_missed {
         warn!("{subject} was created while we were away, and lacks its RDMA until it restarts");
         return Judgement::Lacks(Reason::Missed);
@@ -118,7 +122,7 @@ fn judge(
 }
 
 /// A device plugin can have given a container its files, so our first variable is the other sign.
-fn was_missed(container: &Container, found: &Found) -> bool {
+fn was_missed(container: &Container, found: &Found, is_optional: bool) -> bool {
     let lacking = found.files_lacking_in(container);
     let lacks_a_device = lacking.iter().any(|file| lookup::is_verbs(&file.path));
 
@@ -126,8 +130,8 @@ fn was_missed(container: &Container, found: &Found) -> bool {
     let lacks_variables = would_get_variables && !container.variables.contains(DEVICES);
     let relies_on_us = match found.source {
         Evidence::OurRecord => true,
-        // Such a pod can be from before our time, as one of the Go plugin's is.
-        Evidence::Namespace => false,
+        // Such a pod can be from before our time. An optional plugin has no others.
+        Evidence::Namespace => is_optional,
         // A privileged container has the files whether or not it uses RDMA.
         Evidence::OwnFiles => !container.is_privileged,
     };

@@ -60,6 +60,9 @@ impl Plugin {
 
         if self.options.is_optional {
             warn!("{subject} starts as it is: {problem}");
+            if has_devices {
+                enrol(Some(Reason::Unadjusted));
+            }
             return Ok(None);
         }
         if has_devices || self.has_record(pod, start + patience * 8 / 10) {

@@ -75,7 +75,9 @@ impl Plugin {
 
             // One mention is enough of a failure that repeats at every try.
             if was_serving || failure != last_failure {
-                warn!("{failure}; containers get no RDMA devices until we have connected again");
+                warn!(
+                    "{failure}; new containers get nothing from us until we have connected again"
+                );
             }
             last_failure = failure;
             sleep(RECONNECT_PAUSE);

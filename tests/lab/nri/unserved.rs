@@ -148,3 +148,24 @@ fn doctor_warns_of_a_runtime_that_drops_our_limit() {
         });
     }
 }
+
+/// Its pods may well work without it, so they get no critical alert.
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
+fn an_optional_plugin_warns_of_each_container_that_it_has_not_adjusted() {
+    fresh_node(2);
+    let [earlier, mistaken] = Pod::several();
+    earlier.grab("mlx5_0");
+    mistaken.grab("mlx5_1");
+
+    let mut runtime = Runtime::start("--optional");
+    let running = with_verbs_file(container("running").with(2, &earlier.id), 0);
+    runtime.lists = vec![Proto::new().with(1, sandbox(&earlier)).with(2, running)];
+    runtime.reconnect();
+    let misspelt = sandbox(&mistaken).pair(6, "rdma-cni.local/env", "ncll");
+    runtime.create(&misspelt, &container("new")).unwrap();
+
+    await_unserved(&["p0 running unadjusted", "p1 new unadjusted"]);
+    let doctor = attempt("rdmactl doctor --json").json();
+    assert_eq!(finding(&doctor, "unserved")["status"], "warn");
+}

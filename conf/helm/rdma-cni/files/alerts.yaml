@@ -92,7 +92,7 @@ groups:
         for: 2m
         labels: { severity: critical }
         annotations:
-          summary: The NRI plugin on {{ $labels.instance }} is not connected, so no pod there gets an RDMA device
+          summary: The NRI plugin on {{ $labels.instance }} is not connected, so new containers get nothing from it
       - alert: RdmaContainerMissed
         expr: rdma_nri_unserved_containers{reason="missed"}
         labels: { severity: critical }

@@ -14,6 +14,9 @@
             - --daemon-set=$(NAMESPACE)/{{ $name }}
             {{- if .Values.nri.optional }}
             - --optional
+            {{- if not (has "--any-uverbs" .Values.nri.extraArgs) }}
+            - --any-uverbs
+            {{- end }}
             {{- end }}
             {{- include "rdma-cni.dataDirFlag" . }}
             {{- range .Values.nri.extraArgs }}

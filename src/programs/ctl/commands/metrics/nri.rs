@@ -16,6 +16,7 @@ pub(super) fn add(samples: &mut Samples, presence: &Presence) {
         let reason = match unserved.reason {
             Reason::Missed => "missed",
             Reason::LeftOut => "left_out",
+            Reason::Unadjusted => "unadjusted",
         };
         let labels = Labels::default()
             .and("namespace", Some(&unserved.namespace))
