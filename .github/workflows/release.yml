@@ -37,3 +37,9 @@ jobs:
         with:
           subject-name: ${{ steps.publish.outputs.image }}
           subject-digest: ${{ steps.publish.outputs.digest }}
+      # This comes last, so that nobody is told of a release that lacks its image or its attestations.
+      - run: >-
+          gh release create "$GITHUB_REF_NAME" --verify-tag --title "rdma-cni ${GITHUB_REF_NAME#v}"
+          --notes-file "$RUNNER_TEMP/notes.md" dist/*
+        env:
+          GH_TOKEN: ${{ github.token }}
