@@ -50,7 +50,7 @@ pub fn run(context: &Context, args: &Args) -> Result<()> {
             }
             (false, false) if entries.is_empty() => {
                 output::note(
-                    "no call matches. The journal has only the latest calls since the node's boot",
+                    "there is no call to show. The journal has only the latest ones since the node's boot",
                 );
                 return Ok(());
             }
