@@ -47,6 +47,19 @@ fn one_that_is_made_while_add_waits_for_its_turn_counts_too() {
 
 #[test]
 #[ignore = "not on 5.10 6.1: sub-devices came with Linux 6.11"]
+fn the_refusal_does_not_wait_for_another_devices_move() {
+    adapter_with_sub_device();
+    let _turn = take_lock(TURN);
+
+    let with_log = json!({"args": {"cni": {"debug": true}}});
+    let refusal = Pod::new("a").wants(0).with(with_log).add();
+
+    assert!(!refusal.stderr.contains("another device's move"));
+    refusal.fails(112, &["smi0"]);
+}
+
+#[test]
+#[ignore = "not on 5.10 6.1: sub-devices came with Linux 6.11"]
 fn a_sub_device_in_another_namespace_counts_too() {
     adapter_with_sub_device();
     let [pod, other] = Pod::several();

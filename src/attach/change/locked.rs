@@ -90,7 +90,10 @@ impl<'a> LockedParent<'a> {
                 record.role() != Role::Shared
                     && record.index().is_none_or(|index| index == device.index)
             });
-            if !may_have_left_a_pod && host.netlink()?.has_verbs_device(&device)? {
+            // A management device never gets the verbs device that shows another's arrival.
+            let is_ready = !may_have_left_a_pod
+                && (device.is_management || host.netlink()?.has_verbs_device(&device)?);
+            if is_ready {
                 devices.on_host.push(device);
             } else if let Some(device) = names::await_arrival(&self.lock, host, device.index)? {
                 devices.on_host.push(device);
