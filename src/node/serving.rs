@@ -104,10 +104,10 @@ impl HostNeeds {
             if self.uplinks.contains(bus) {
                 return refuse(Refusal::UsedByHost, "carries the node's default route");
             }
-            if sysfs.has_vfs(bus)? {
+            if sysfs.has_functions(bus)? {
                 return refuse(
                     Refusal::UsedByHost,
-                    "is a PF, whose VFs need it on the host",
+                    "is a PF, whose functions need it on the host",
                 );
             }
         }

@@ -126,8 +126,8 @@ impl Sysfs {
         self.tree.exists("class/infiniband_verbs")
     }
 
-    /// Scalable functions count too.
-    pub(crate) fn has_vfs(&self, bus: &BusId) -> Result<bool> {
+    /// Whether it is a PF with virtual or scalable functions.
+    pub(crate) fn has_functions(&self, bus: &BusId) -> Result<bool> {
         let names = self.tree.list(&bus_directory(bus, ""))?;
         Ok(names
             .iter()

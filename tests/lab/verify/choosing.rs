@@ -111,10 +111,28 @@ fn a_node_whose_vfs_lack_a_link_is_not_proven_by_their_pf() {
     let ran = attempt(&format!("{NO_TRAFFIC} --all"));
 
     assert_eq!(ran.exit, Some(1));
-    assert_has(&left_out(&ran.json()).concat(), &["its PF", "its VFs"]);
+    assert_has(
+        &left_out(&ran.json()).concat(),
+        &["its PF", "its functions"],
+    );
     assert_fails_only(&format!("{NO_TRAFFIC} vf0"), "port", &["bring its PF up"]);
     let table = attempt("rdmactl verify --no-traffic vf0").stdout;
     assert!(!table.contains("not tested"), "{table}");
+}
+
+#[test]
+#[ignore = "not on 5.10: the kernel has no auxiliary bus; slow on 6.1 newest"]
+fn a_pf_that_has_scalable_functions_is_left_out() {
+    fresh_node(0);
+    add_device(15);
+    add_device(16);
+
+    let report = attempt(&format!("{NO_TRAFFIC} --all")).json();
+
+    assert_has(
+        &left_out(&report)[0],
+        &["mlx5_15", "gives its functions their link"],
+    );
 }
 
 #[test]

@@ -117,11 +117,11 @@ pub(super) fn why_needed(host: &Namespace, link: &Link) -> Result<Option<&'stati
     if link.is_up && hops.iter().any(|hop| hop.interface == link.index) {
         return Ok(Some("has routes"));
     }
-    let has_vfs = match host.with_bus(link.clone())?.bus {
-        Some(bus) if !link.is_ipoib => host.sysfs()?.has_vfs(&bus)?,
+    let has_functions = match host.with_bus(link.clone())?.bus {
+        Some(bus) if !link.is_ipoib => host.sysfs()?.has_functions(&bus)?,
         _ => false,
     };
-    Ok(has_vfs.then_some("gives its VFs their link"))
+    Ok(has_functions.then_some("gives its functions their link"))
 }
 
 /// Whether some other namespace has an interface of this bus device.
