@@ -167,5 +167,7 @@ fn an_optional_plugin_warns_of_each_container_that_it_has_not_adjusted() {
 
     await_unserved(&["p0 running unadjusted", "p1 new unadjusted"]);
     let doctor = attempt("rdmactl doctor --json").json();
-    assert_eq!(finding(&doctor, "unserved")["status"], "warn");
+    let unserved = finding(&doctor, "unserved");
+    assert_eq!(unserved["status"], "warn");
+    assert_has(&unserved.to_string(), &["has only what others gave it"]);
 }

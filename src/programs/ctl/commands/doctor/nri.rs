@@ -61,7 +61,7 @@ fn unserved(report: &Report) -> Finding {
                 "created while the NRI plugin was away"
             }
             Reason::LeftOut => "left out by an annotation that has a similar name",
-            Reason::Unadjusted => "lacks only our locked memory and variables",
+            Reason::Unadjusted => "not adjusted, so it has only what others gave it",
         };
         let (namespace, pod) = (&unserved.namespace, &unserved.pod);
         containers.push(format!(
