@@ -43,6 +43,16 @@ pub(crate) struct PortQos {
 }
 
 impl PortQos {
+    /// A port on which nobody has set anything.
+    pub fn untouched(port: u32) -> Self {
+        Self {
+            port,
+            tos: Some(0),
+            roce_v1: false,
+            tc: None,
+        }
+    }
+
     /// Whether the type of service and the RoCE mode are those that a move resets them to.
     pub fn has_default_connection_settings(&self) -> bool {
         self.tos.unwrap_or(0) == 0 && !self.roce_v1

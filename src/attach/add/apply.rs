@@ -92,14 +92,17 @@ impl Work<'_, '_> {
 
         // The records come before any change, so that DEL can undo a call that is killed.
         let mut settings = plan.record.settings.clone();
-        self.write_records(&self.expecting_default_qos(settings.clone()))?;
+        let expected = self.expecting_default_qos(settings.clone());
+        self.write_records(&expected)?;
 
         self.rename_for_the_move(final_name)?;
 
         if plan.sets_qos {
             self.before.ports = self.read_qos()?;
             settings = plan::with_qos(settings, &self.before.ports, self.request.qos)?;
-            self.write_records(&settings)?;
+            if settings != expected {
+                self.write_records(&settings)?;
+            }
 
             // NVIDIA's driver takes a traffic class only on the host.
             self.set_traffic_class(&settings)?;
@@ -144,13 +147,8 @@ impl Work<'_, '_> {
     /// nothing. That holds only for a device on the host of which no QoS is asked.
     fn expecting_default_qos(&self, mut settings: DeviceSettings) -> DeviceSettings {
         if self.plan.moves && self.request.qos == QosRequest::default() {
-            let default = |port: &u32| PortQos {
-                port: *port,
-                tos: Some(0),
-                roce_v1: false,
-                tc: None,
-            };
-            settings.original.ports = self.facts.roce_ports.iter().map(default).collect();
+            let ports = self.facts.roce_ports.iter().copied();
+            settings.original.ports = ports.map(PortQos::untouched).collect();
         }
         settings
     }
