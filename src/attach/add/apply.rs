@@ -17,9 +17,7 @@ use crate::attach::select::Selected;
 use crate::error::{Error, Result};
 use crate::kernel::netlink::nldev::{Device, NameScope};
 use crate::qos::{self, Change};
-use crate::state::lock_file::Access;
 use crate::state::record::{DeviceSettings, DeviceState, Record, Role};
-use crate::state::turn::Turn;
 use crate::survey::Pod;
 use crate::survey::locate::{DeviceLocation, locate_alone};
 use crate::types::device::DeviceName;
@@ -179,7 +177,7 @@ impl Work<'_, '_> {
             return Ok(());
         }
 
-        let turn = Turn::take(&self.locked.lock, Access::Shared)?;
+        let turn = names::turn_to_rename(&self.locked.lock)?;
         if turn.was_awaited && self.plan.moves {
             self.check_again()?;
         }

@@ -87,7 +87,7 @@ fn move_home_privately(
 ) -> Result<Duration> {
     // The request goes by the index, and a message should not show a private name.
     let as_located = device.clone();
-    let turn = Turn::take(&locked.lock, Access::Shared)?;
+    let turn = names::turn_to_rename(&locked.lock)?;
     names::rename(&pod.namespace, device, &DeviceName::private(device.index))?;
     drop(turn);
 

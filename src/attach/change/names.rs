@@ -8,7 +8,6 @@
 //!
 //! A rename waits for any device that is arriving, and every new namespace and every RDMA request on
 //! the node then waits for the rename. So a call that has not just had the turn takes it first.
-//! It shares that for a new name, or claimed devices could not move side by side.
 
 use log::debug;
 
@@ -27,6 +26,11 @@ pub(crate) fn rename(namespace: &Namespace, device: &mut Device, name: &DeviceNa
         device.name = name.clone();
     }
     Ok(())
+}
+
+/// Renames share the turn. If each took it alone, claimed devices could not move side by side.
+pub(crate) fn turn_to_rename(lock: &ParentLock) -> Result<Turn> {
+    Turn::take(lock, Access::Shared)
 }
 
 /// Waits until a device can be used, which takes a rename to its own name.
