@@ -7,7 +7,7 @@ use crate::programs::ctl::context::{Context, Filter};
 use crate::programs::ctl::device::host_interface::{NamedPort, read_named_ports};
 use crate::programs::ctl::error::Result;
 use crate::programs::ctl::output::describe::{
-    HOST, device_json, owner, pod_name, short_id, why_stranded,
+    device_json, owner, pod_name, short_id, why_stranded,
 };
 use crate::programs::ctl::output::fit::{self, Column, Fit};
 use crate::programs::ctl::output::terminal::Terminal;
@@ -97,16 +97,23 @@ pub fn run(context: &Context, filter: &Filter) -> Result<()> {
     }
     if Terminal::on_stdout().is_none() {
         let titles = COLUMNS.map(|(title, _)| title);
+        let rows = rows.into_iter().map(|row| row.cells);
         return output::table(titles.iter().chain(&["HOST-INTERFACE"]), rows);
     }
     fit::print(&COLUMNS, rows.into_iter().map(for_a_terminal).collect())
 }
 
-/// Puts an interface's two names into one cell, and names a holder even if no container's ID is shown.
-fn for_a_terminal(mut row: [String; 8]) -> Vec<String> {
-    let [.., interface, holder, container, _network, on_host] = &mut row;
+struct Row {
+    /// One for each of the columns, and then the interface's name on the host.
+    cells: [String; 8],
+    is_held: bool,
+}
 
-    if interface == "-" && holder.starts_with(HOST) {
+/// Puts an interface's two names into one cell, and names a holder even if no container's ID is shown.
+fn for_a_terminal(mut row: Row) -> Vec<String> {
+    let [.., interface, holder, container, _network, on_host] = &mut row.cells;
+
+    if interface == "-" && !row.is_held {
         interface.clone_from(on_host);
     } else if interface != on_host && on_host != "-" {
         *interface += &format!(" ({on_host})");
@@ -114,7 +121,7 @@ fn for_a_terminal(mut row: [String; 8]) -> Vec<String> {
     if holder == "-" {
         holder.clone_from(container);
     }
-    row.into_iter().take(COLUMNS.len()).collect()
+    row.cells.into_iter().take(COLUMNS.len()).collect()
 }
 
 fn explain_stranded<'a>(devices: impl Iterator<Item = &'a NodeDevice>) -> Result<()> {
@@ -130,7 +137,7 @@ fn explain_stranded<'a>(devices: impl Iterator<Item = &'a NodeDevice>) -> Result
     Ok(())
 }
 
-fn row(device: &NodeDevice, details: &ListedDetails, holder: Option<&Holder>) -> [String; 8] {
+fn row(device: &NodeDevice, details: &ListedDetails, holder: Option<&Holder>) -> Row {
     let ports = &details.ports;
     let mut name = device.name.to_string();
     if device.name != device.host_name {
@@ -156,7 +163,7 @@ fn row(device: &NodeDevice, details: &ListedDetails, holder: Option<&Holder>) ->
         who += &format!(" ({managed})");
     }
 
-    [
+    let cells = [
         name,
         cell(device.bus_id.as_ref()),
         cell_of_each(ports, |port| cell(port.port.state)),
@@ -165,7 +172,8 @@ fn row(device: &NodeDevice, details: &ListedDetails, holder: Option<&Holder>) ->
         cell(holder.and_then(short_id)),
         cell(holder.and_then(|holder| holder.network.as_ref())),
         cell_of_each(ports, |port| cell(port.host_interface.as_ref())),
-    ]
+    ];
+    Row { cells, is_held }
 }
 
 /// One cell with a value of each port.

@@ -9,7 +9,7 @@ use crate::{Holder, NodeDevice, Place};
 /// Stands for the owner of a device that pods share.
 pub const SHARED: &str = "(shared)";
 /// Stands for the owner of a free device.
-pub const HOST: &str = "(host)";
+const HOST: &str = "(host)";
 
 /// The JSON fields that every command gives for a device, followed by the command's own.
 pub fn device_json(device: &NodeDevice, own_fields: Value) -> Value {
