@@ -18,7 +18,7 @@ jobs:
       fail-fast: false
       matrix:
         part: [--all, --advisories, --cluster, --release, --arm64, --slow]
-        # The slowest tests run each week, and for a release.
+        # The slowest tests run only each week and for a release. Those runs exclude "none", which is no part.
         exclude:
           - part: ${{ github.event_name != 'schedule' && github.ref_type != 'tag' && '--slow' || 'none' }}
     runs-on: ubuntu-24.04
