@@ -14,6 +14,8 @@ tests:
       - { series: 'rdma_device_free_vf{instance="n", device="vf"}', values: 0x4 1x20 }
       - { series: 'rdma_port_state{instance="n", device="pf", port="2"}', values: 4x4 1x20 }
       - { series: 'rdma_device_info{instance="n", device="pf", switchdev="true"}', values: 1x25 }
+      # Somebody else has moved this one, so it has no network.
+      - { series: 'rdma_port_state{instance="n", device="theirs", port="1", namespace="t", pod="c"}', values: 2x25 }
       # In a virtual machine a VF does not show its PF.
       - { series: 'rdma_port_state{instance="n", device="returned", port="1", network="rail"}', values: 4x4 stale }
       - { series: 'rdma_port_state{instance="n", device="returned", port="1"}', values: _x5 1x20 }
@@ -27,10 +29,13 @@ tests:
             exp_annotations: { summary: held/1 on n is not active (pod t/a) }
           - exp_labels: { severity: critical, instance: n, device: shared, port: "1" }
             exp_annotations: { summary: shared/1 on n is not active }
+          - exp_labels: { severity: critical, instance: n, device: theirs, port: "1", namespace: t, pod: c }
+            exp_annotations: { summary: theirs/1 on n is not active (pod t/c) }
   - name: a link flaps by its state or by its counter, and a VF between pods does not
     interval: 1m
     input_series:
       - { series: 'rdma_port_state{instance="n", device="slow", port="1", namespace="t", pod="a"}', values: 4 1 4 1 4x10 }
+      - { series: 'rdma_device_info{instance="n", device="slow", physical_function="0000:3b:00.0", namespace="t", pod="a"}', values: 1x14 }
       - { series: 'rdma_port_events_total{instance="n", device="fast", port="1", counter="link_downed"}', values: 0+1x14 }
       - { series: 'rdma_port_state{instance="n", device="once", port="1"}', values: 4 1 4x12 }
       - { series: 'rdma_port_state{instance="n", device="vf", port="1"}', values: 4 1 4 1 4x10 }

@@ -8,6 +8,7 @@ groups:
           rdma_port_state < 4
           and (
             rdma_port_state{network!=""}
+            or rdma_port_state{pod!=""}
             or (rdma_port_state and on (instance, device) rdma_device_sharers)
             or on (instance, device, port) max_over_time(rdma_port_state{network=""}[1d]) >= 4
           )
@@ -26,7 +27,7 @@ groups:
             or sum without (counter) (increase(rdma_port_events_total{counter="link_downed"}[15m])) >= 2
           )
           unless on (instance, device) (
-            rdma_device_info{physical_function!="", network=""} or rdma_device_info{switchdev="true"}
+            rdma_device_info{physical_function!="", network="", pod=""} or rdma_device_info{switchdev="true"}
           )
         labels: { severity: warning }
         annotations:
