@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use nix::errno::Errno;
 use serde::Deserialize;
 
-use crate::error::Result;
+use crate::error::{Result, Unless};
 use crate::files;
 use crate::kernel::netns::{Netns, search};
 use crate::types::pod::PodName;
@@ -40,8 +41,8 @@ pub(crate) fn cached_calls() -> Result<Vec<(PodName, CachedCall)>> {
     let mut calls = Vec::new();
 
     for path in files::list(Path::new(RUNTIMES_CACHE))? {
-        let bytes = files::read(&path)?.unwrap_or_default();
-        let Ok(call) = serde_json::from_slice::<CachedCall>(&bytes) else {
+        let bytes = files::read(&path).unless(Errno::EISDIR)?.flatten();
+        let Ok(call) = serde_json::from_slice::<CachedCall>(&bytes.unwrap_or_default()) else {
             continue;
         };
         let value_of = |key: &str| {
@@ -83,7 +84,7 @@ pub(crate) fn cached_pods_by_namespace() -> Result<BTreeMap<u64, (PodName, Strin
     for (pod, call) in cached_calls()? {
         if let Some(path) = call.mounted_namespace()
             && pod.name.is_some()
-            && let Some(inode) = search::inode_at(path)?
+            && let Ok(Some(inode)) = search::inode_at(path)
         {
             pods.insert(inode, (pod, call.container_id));
         }

@@ -1,5 +1,7 @@
 //! Choosing a pod by its name and a device by its bus ID, and what `show` says of that device.
 
+use std::fs;
+
 use crate::fixture::*;
 
 fn names(arguments: &str) -> Vec<Value> {
@@ -160,6 +162,12 @@ fn a_pod_whose_device_somebody_else_has_moved_is_named_by_the_runtimes_cache() {
     of_go_plugin.write_record(&record.to_string());
     of_dranet.cache_result();
     of_go_plugin.cache_result();
+
+    // Neither what is no result nor a path that leads nowhere hides the others.
+    fs::create_dir("/var/lib/cni/results/backup").unwrap();
+    let astray =
+        json!({"containerId": "x", "netns": "/dev/null/x", "cniArgs": [["K8S_POD_NAME", "x"]]});
+    fs::write("/var/lib/cni/results/astray", astray.to_string()).unwrap();
 
     let devices = rdmactl("list")["devices"].take();
     assert_eq!(devices[0]["holders"][0]["pod"], "p0");
