@@ -61,7 +61,7 @@ pub enum Reason {
     Missed,
     /// The pod's annotation seems to misspell this container's name, and names no other one that runs.
     LeftOut,
-    /// An optional plugin has missed it, or could not serve it. It may work all the same.
+    /// An optional plugin has missed it, or a plugin has let it start unserved. It may work all the same.
     Unadjusted,
 }
 

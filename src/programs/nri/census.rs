@@ -96,7 +96,10 @@ fn judge(
         // Early in a boot, for example, a device can still lack its files.
         Err(problem) => {
             warn!("cannot read the devices of {subject}: {problem}");
-            if !answer.has_devices && !plugin.node.store().has_file_of(&pod.id) {
+            let needs_us = answer.has_devices
+                || plugin.serves_by_its_file(container)
+                || plugin.node.store().has_file_of(&pod.id);
+            if !needs_us {
                 return Judgement::NeedsNothing;
             }
             !container.variables.contains(DEVICES)

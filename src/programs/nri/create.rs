@@ -38,7 +38,7 @@ impl Plugin {
             lookup::run_until(deadline, &self.lookups, self, pod, container);
 
         if !pod.allows(container) {
-            if matches!(found, Ok(Some(_))) || has_devices {
+            if has_devices {
                 info!("{subject} gets nothing, because {CONTAINERS} leaves it out");
                 if pod.may_misspell(container) {
                     enrol(Some(Reason::LeftOut));
@@ -58,20 +58,28 @@ impl Plugin {
             Err(problem) => problem,
         };
 
-        if self.options.is_optional {
-            warn!("{subject} starts as it is: {problem}");
-            if has_devices {
-                enrol(Some(Reason::Unadjusted));
-            }
-            return Ok(None);
-        }
-        if has_devices || self.has_record(pod, start + patience * 8 / 10) {
+        let has_devices = has_devices || self.has_record(pod, start + patience * 8 / 10);
+        if has_devices && !self.options.is_optional {
             let message = format!("cannot give {subject} its RDMA devices: {problem}");
             warn!("{message}");
             return Err(message);
         }
-        warn!("{subject} starts as it is, since nothing shows that it has a device: {problem}");
+
+        if has_devices || self.serves_by_its_file(container) {
+            warn!("{subject} starts as it is: {problem}");
+            enrol(Some(Reason::Unadjusted));
+        } else {
+            warn!("{subject} starts as it is, since nothing shows that it has a device: {problem}");
+        }
         Ok(None)
+    }
+
+    /// Whether a container's own files show that it is one of ours, where no lookup can.
+    pub(super) fn serves_by_its_file(&self, container: &Container) -> bool {
+        let mut files = container.files.iter();
+        self.options.any_uverbs
+            && !container.is_privileged
+            && files.any(|file| lookup::is_verbs(&file.path))
     }
 
     fn has_record(&self, pod: &PodSandbox, deadline: Instant) -> bool {

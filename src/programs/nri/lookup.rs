@@ -155,7 +155,7 @@ pub(super) fn run_until(
         Ok(result) => result.map_err(|error| error.to_string()),
         Err(unfinished) => Err(unfinished.to_string()),
     };
-    let has_devices = question.has_devices.load(Ordering::Relaxed);
+    let has_devices = matches!(found, Ok(Some(_))) || question.has_devices.load(Ordering::Relaxed);
     Answer { found, has_devices }
 }
 

@@ -171,3 +171,39 @@ fn an_optional_plugin_warns_of_each_container_that_it_has_not_adjusted() {
     assert_eq!(unserved["status"], "warn");
     assert_has(&unserved.to_string(), &["has only what others gave it"]);
 }
+
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
+fn a_container_that_a_device_plugin_gave_a_file_is_named_if_it_gets_nothing() {
+    fresh_node(1);
+    let [mistaken, hidden] = Pod::several();
+    let misspelt = sandbox(&mistaken).pair(6, "rdma-cni.local/env", "ncll");
+    let out_of_sight = Proto::new().pair(5, "network", "/run/netns/elsewhere");
+    let out_of_sight = sandbox_without_netns(&hidden).with(8, out_of_sight);
+    let job = with_verbs_file(container("job"), 0);
+    let reader = with_verbs_file(container("reader"), 0);
+
+    let mut runtime = Runtime::start("--optional --any-uverbs");
+    runtime.create(&misspelt, &job).unwrap();
+    runtime.create(&out_of_sight, &reader).unwrap();
+    runtime.create(&out_of_sight, &container("plain")).unwrap();
+    await_unserved(&["p0 job unadjusted", "p1 reader unadjusted"]);
+
+    let list = Proto::new().with(1, out_of_sight);
+    runtime.lists = vec![list.with(2, reader.with(2, &hidden.id))];
+    runtime.reconnect();
+    await_unserved(&["p1 reader unadjusted"]);
+}
+
+#[test]
+#[ignore = "slow on 5.10 6.1 newest"]
+fn a_wrong_annotation_fails_a_container_that_a_device_plugin_gave_a_file() {
+    fresh_node(1);
+    let pod = Pod::new("a");
+    let misspelt = sandbox(&pod).pair(6, "rdma-cni.local/env", "ncll");
+
+    let mut runtime = Runtime::start("--any-uverbs");
+    let answer = runtime.create(&misspelt, &with_verbs_file(container("job"), 0));
+
+    assert_has(&answer.unwrap_err(), &["rdma-cni.local/env", "ncll"]);
+}
