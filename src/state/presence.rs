@@ -171,6 +171,14 @@ impl Presence {
     }
 }
 
+/// Whether the node runs the plugin as an optional one, or did until a moment ago.
+pub fn is_optional() -> Result<bool> {
+    match Mark::read()? {
+        Some(mark) if mark.is_optional => Ok(is_serving()? || !mark.has_lapsed()?),
+        _ => Ok(false),
+    }
+}
+
 /// Makes a node expect the plugin before its first start, if the node has a pod of this DaemonSet.
 /// On a node that has just joined, workloads start at the same time as the plugin.
 pub fn expect_plugin(daemon_set: &str) -> Result<()> {

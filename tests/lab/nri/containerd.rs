@@ -271,4 +271,18 @@ mod shared_mode {
         let container = pod.start("main", Proto::new().with(8, file)).unwrap();
         assert_eq!(exec(&container, HOLDINGS), "uverbs2 unlimited rxe0:1");
     }
+
+    #[test]
+    #[ignore = "slow on 5.10 6.1 newest"]
+    fn doctor_asks_for_no_cni_plugin_and_no_reboot_beside_an_optional_plugin() {
+        let _running = start_without_moves();
+        let statuses = |command: &str| {
+            let report = attempt(command).json();
+            ["plugin", "mode"].map(|check| finding(&report, check)["status"].clone())
+        };
+
+        let without_plugin = format!("rdmactl doctor --json --cni-bin-dir {SCRATCH}");
+        assert_eq!(statuses(&without_plugin), ["ok", "ok"]);
+        assert_eq!(statuses("rdmactl doctor --json"), ["ok", "fail"]);
+    }
 }

@@ -6,6 +6,7 @@ use crate::programs::ctl::context::{CNI_BIN_DIR, Context};
 use crate::programs::ctl::system::keepers::Keepers;
 use crate::programs::ctl::system::node_root;
 use crate::programs::ctl::system::vantage::Vantage;
+use crate::state::presence;
 
 #[derive(clap::Args)]
 #[group(id = "doctor")]
@@ -62,6 +63,17 @@ impl Examination<'_> {
     pub(super) fn blindness_to(&self, directory: &str) -> Option<&'static str> {
         let is_given = self.vantage.is_some() && Path::new(directory).is_dir();
         self.blindness().filter(|_| !is_given)
+    }
+
+    pub(super) fn plugin_path(&self) -> PathBuf {
+        self.args.cni_bin_dir.join("rdma")
+    }
+
+    /// Whether the node has only an optional NRI plugin, beside dranet or a device plugin.
+    pub(super) fn is_without_moves(&self) -> bool {
+        self.vantage.is_some()
+            && !self.plugin_path().exists()
+            && presence::is_optional().unwrap_or(false)
     }
 
     /// Whether the node is itself a namespace of some machine.
