@@ -276,13 +276,18 @@ mod shared_mode {
     #[ignore = "slow on 5.10 6.1 newest"]
     fn doctor_asks_for_no_cni_plugin_and_no_reboot_beside_an_optional_plugin() {
         let _running = start_without_moves();
-        let statuses = |command: &str| {
-            let report = attempt(command).json();
-            ["plugin", "mode"].map(|check| finding(&report, check)["status"].clone())
-        };
 
-        let without_plugin = format!("rdmactl doctor --json --cni-bin-dir {SCRATCH}");
-        assert_eq!(statuses(&without_plugin), ["ok", "ok"]);
-        assert_eq!(statuses("rdmactl doctor --json"), ["ok", "fail"]);
+        // The second directory has a plugin that no network uses, as an operator leaves one.
+        for directory in [SCRATCH, "/opt/cni/bin"] {
+            let report =
+                attempt(&format!("rdmactl doctor --json --cni-bin-dir {directory}")).json();
+            let checks = column(&report["checks"], "check");
+            for check in ["plugin", "mode"] {
+                assert_eq!(finding(&report, check)["status"], "ok", "{report}");
+            }
+            for only_for_moves in ["movable", "host_users"] {
+                assert!(!checks.contains(&json!(only_for_moves)), "{report}");
+            }
+        }
     }
 }

@@ -54,7 +54,8 @@ pub(super) fn check(
 
     // If no device can move, the check of the mode says so.
     let mode = context.host().and_then(|host| host.sysfs()?.mode());
-    let stays_shared = examination.args.allow_shared && matches!(mode, Ok(NamespaceMode::Shared));
+    let stays_shared =
+        matches!(mode, Ok(NamespaceMode::Shared)) && examination.accepts_shared_mode();
     if !stays_shared && !hardware.is_immovable() {
         findings.push(check_movable(examination, readable));
         findings.push(check_host_users(context, readable));

@@ -19,7 +19,7 @@ pub struct Args {
     pub cni_conf_dir: PathBuf,
     /// Accept shared mode, as "onSharedMode": "pass" does
     #[arg(long)]
-    pub(super) allow_shared: bool,
+    allow_shared: bool,
     /// Run a node's checks or a pod's [default: whichever fit the place where it runs]
     #[arg(long, value_enum, conflicts_with = "sysfs")]
     pub(super) checks: Option<Checks>,
@@ -65,15 +65,14 @@ impl Examination<'_> {
         self.blindness().filter(|_| !is_given)
     }
 
-    pub(super) fn plugin_path(&self) -> PathBuf {
-        self.args.cni_bin_dir.join("rdma")
+    /// Whether the node's NRI plugin is optional, as it is where pods get their devices from somebody
+    /// else. A CNI plugin on the node says nothing, since operators install the Go plugin unasked.
+    pub(super) fn is_without_moves(&self) -> bool {
+        self.vantage.is_some() && presence::is_optional().unwrap_or(false)
     }
 
-    /// Whether the node has only an optional NRI plugin, beside dranet or a device plugin.
-    pub(super) fn is_without_moves(&self) -> bool {
-        self.vantage.is_some()
-            && !self.plugin_path().exists()
-            && presence::is_optional().unwrap_or(false)
+    pub(super) fn accepts_shared_mode(&self) -> bool {
+        self.args.allow_shared || self.is_without_moves()
     }
 
     /// Whether the node is itself a namespace of some machine.

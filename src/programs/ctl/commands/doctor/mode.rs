@@ -57,9 +57,7 @@ pub(super) fn check(
         .map_or(EXCLUSIVE_MODULE.into(), ConfiguredMode::remedy);
     let (status, message) = match sysfs.mode() {
         Ok(NamespaceMode::Exclusive) => (Grade::Ok, "exclusive".into()),
-        Ok(_) if examination.args.allow_shared || examination.is_without_moves() => {
-            (Grade::Ok, "shared".into())
-        }
+        Ok(_) if examination.accepts_shared_mode() => (Grade::Ok, "shared".into()),
         Ok(_) => {
             let mut message = "shared, so no device can move into a pod".to_owned();
             if let Some(configuration) = &configuration {

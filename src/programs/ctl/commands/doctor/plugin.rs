@@ -30,12 +30,12 @@ pub(super) fn program(examination: &Examination<'_>) -> Finding {
     if let Some(reason) = examination.blindness() {
         return PLUGIN.finds(Grade::Unknown, reason);
     }
-    if examination.is_without_moves() {
-        return PLUGIN.finds(Grade::Ok, "the route without moves needs no CNI plugin");
-    }
-    let path = examination.plugin_path();
+    let path = examination.args.cni_bin_dir.join("rdma");
     let shown = path.display();
     if !path.exists() {
+        if examination.is_without_moves() {
+            return PLUGIN.finds(Grade::Ok, "the route without moves needs no CNI plugin");
+        }
         return PLUGIN.finds(Grade::Fail, format!("{shown} is missing"));
     }
 
