@@ -37,6 +37,11 @@ impl Sysfs {
         Ok(count.unwrap_or(0))
     }
 
+    /// Whether some other namespace has an interface of this bus device.
+    pub(crate) fn has_interface_elsewhere(&self, bus: &BusId) -> Result<bool> {
+        Ok(self.count_interfaces_on(bus)? > self.interfaces_on(bus)?.len())
+    }
+
     /// How many devices the parent has in all namespaces, those in mid-move included: sysfs hides
     /// other namespaces' directories from a listing, but not from the link count. In shared mode
     /// the count has each device once for each namespace, so it says only whether there is one.

@@ -124,11 +124,6 @@ pub(super) fn why_needed(host: &Namespace, link: &Link) -> Result<Option<&'stati
     Ok(has_functions.then_some("gives its functions their link"))
 }
 
-/// Whether some other namespace has an interface of this bus device.
-pub(super) fn is_any_away(host: &Namespace, bus: &BusId) -> Result<bool> {
-    Ok(host.sysfs()?.count_interfaces_on(bus)? > host.sysfs()?.interfaces_on(bus)?.len())
-}
-
 /// The interfaces that the host has on a bus device, sorted, without a switch's representors.
 pub(super) fn all_on(host: &Namespace, bus: &BusId) -> Result<Vec<Link>> {
     let mut names = host.sysfs()?.interfaces_on(bus)?;

@@ -171,7 +171,7 @@ pub(super) fn ensure_interfaces_can_leave(device: &NodeDevice) -> Outcome<()> {
 
 fn ensure_has_its_interfaces(device: &NodeDevice) -> Outcome<()> {
     match &device.bus_id {
-        Some(bus) if interface::is_any_away(&Namespace::current(), bus)? => {
+        Some(bus) if Namespace::current().sysfs()?.has_interface_elsewhere(bus)? => {
             Err(in_use("a pod has its interface"))
         }
         _ => Ok(()),
