@@ -76,11 +76,6 @@ impl NodeDevice {
     /// Reads the device's health, also while it is in a pod. `own` is the sysfs of its
     /// [`place`](Self::place), and `host` the host's.
     pub fn health(&self, own: &Sysfs, host: &Sysfs) -> Result<Health> {
-        let is_unused = matches!(
-            self.availability(),
-            Availability::Free | Availability::Promised
-        );
-
         let mut health = Health {
             ports: BTreeMap::new(),
             lacks_guid: false,
@@ -102,7 +97,9 @@ impl NodeDevice {
                 Some(state) => {
                     let pf = own.physical_function(&self.name)?;
                     health.dark_physical_function = dark_physical_function(host, pf.as_ref())?;
-                    let may_come_up = is_unused && health.dark_physical_function.is_none();
+                    let awaits_a_pod =
+                        self.availability() == Availability::Promised || self.is_unused(host)?;
+                    let may_come_up = awaits_a_pod && health.dark_physical_function.is_none();
                     if may_come_up && is_down_by_design(host, &self.name, pf.as_ref(), port)? {
                         PortHealth::NotBroughtUp
                     } else {

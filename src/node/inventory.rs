@@ -86,6 +86,16 @@ impl NodeDevice {
         }
     }
 
+    /// Whether no pod has the device or an interface of it. In shared mode sriov moves only the
+    /// interface, and nothing records that.
+    pub(crate) fn is_unused(&self, host: &Sysfs) -> Result<bool> {
+        match (self.availability(), &self.bus_id) {
+            (Availability::Free, Some(bus)) => Ok(!host.has_interface_elsewhere(bus)?),
+            (Availability::Free, None) => Ok(true),
+            _ => Ok(false),
+        }
+    }
+
     pub(super) fn unheld(name: DeviceName, bus_id: Option<BusId>, place: Place) -> Self {
         Self {
             host_name: name.clone(),

@@ -565,3 +565,19 @@ fn each_resource_belongs_to_the_pod_of_its_process() {
         ],
     );
 }
+
+#[test]
+#[ignore = "slow on 5.10 6.1"]
+fn a_vf_whose_interface_a_pod_has_is_neither_free_nor_down_by_design() {
+    fresh_node(0);
+    add_vf(1);
+    add_vf(2);
+    let pod = Pod::new("a");
+    pod.take_bare("vf2", "net1");
+
+    let metrics = rdmactl("metrics");
+    let values = |name| column(&json!(samples(&metrics, name)), "value");
+    assert_eq!(values("rdma_port_state"), [1, 1]);
+    assert_eq!(values("rdma_device_free_vf"), [1, 0]);
+    assert_eq!(values("rdma_device_healthy"), [1, 0]);
+}

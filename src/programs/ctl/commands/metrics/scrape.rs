@@ -8,7 +8,6 @@ use super::labels::{holder_labels, labels, with_own_series};
 use super::samples::{Labels, Samples};
 use super::selection::Selection;
 use super::{calls, nri};
-use crate::node::Availability;
 use crate::programs::ctl::context::Context;
 use crate::programs::ctl::device::mtu::Mtus;
 use crate::programs::ctl::device::nvswitches::counters_unless_nvswitch;
@@ -142,9 +141,14 @@ fn scrape_device(context: &Context, device: &NodeDevice, pods: &Pods) -> Result<
 
     let info = samples.count_failure(sysfs.device(&device.name));
     if let Some(info) = info.clone() {
-        let is_free = device.availability() == Availability::Free;
-        let is_free_vf = is_free && info.physical_function.is_some();
-        samples.add(FREE_VF, device_labels.clone(), Some(is_free_vf.into()));
+        let is_free_vf = match info.physical_function {
+            Some(_) => context
+                .host()
+                .and_then(|host| device.is_unused(host.sysfs()?)),
+            None => Ok(false),
+        };
+        let is_free_vf = samples.count_failure(is_free_vf);
+        samples.add(FREE_VF, device_labels.clone(), is_free_vf.map(u64::from));
 
         let labels = device_labels
             .and("bus_id", info.bus_id)
