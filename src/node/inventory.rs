@@ -1,6 +1,5 @@
 //! What a look at the node finds.
 
-use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -203,7 +202,8 @@ impl Inventory {
             .stale_records
             .extend(survey.left_by_a_crash.into_iter().map(|file| file.path));
 
-        name_pods_by_the_runtimes_cache(&mut inventory.devices);
+        let named = name_pods_by_the_runtimes_cache(&mut inventory.devices);
+        inventory.gaps.extend(named.err());
         inventory
             .devices
             .sort_by(|a, b| (&a.name, a.index).cmp(&(&b.name, b.index)));
@@ -259,12 +259,18 @@ impl Inventory {
 }
 
 /// A Go plugin's record does not name its pod, and dranet writes none.
-fn name_pods_by_the_runtimes_cache(devices: &mut [NodeDevice]) {
-    let pods = LazyCell::new(|| runtime::cached_pods_by_namespace().unwrap_or_default());
-
-    for device in devices {
-        if let Place::Namespace { path, inode } = &device.place
+fn name_pods_by_the_runtimes_cache(devices: &mut [NodeDevice]) -> Result<()> {
+    let lacks_a_name = |device: &NodeDevice| {
+        matches!(device.place, Place::Namespace { .. })
             && device.holders.iter().all(|holder| holder.pod.is_none())
+    };
+    if !devices.iter().any(lacks_a_name) {
+        return Ok(());
+    }
+    let pods = runtime::cached_pods_by_namespace()?;
+
+    for device in devices.iter_mut().filter(|device| lacks_a_name(device)) {
+        if let Place::Namespace { path, inode } = &device.place
             && let Some((pod, container_id)) = pods.get(inode)
         {
             if device.holders.is_empty() {
@@ -278,4 +284,5 @@ fn name_pods_by_the_runtimes_cache(devices: &mut [NodeDevice]) {
             }
         }
     }
+    Ok(())
 }

@@ -179,4 +179,9 @@ fn a_pod_whose_device_somebody_else_has_moved_is_named_by_the_runtimes_cache() {
         &run("rdmactl metrics"),
         &[r#"rdma_port_receive_bytes_total{device="mlx5_0",namespace="team",pod="p0",port="1"}"#],
     );
+
+    // A cache that cannot be read does not pass for one that knows no pod.
+    std::os::unix::fs::symlink("loop", "/var/lib/cni/results/loop").unwrap();
+    assert_has(&attempt("rdmactl list").stderr, &["unseen", "results/loop"]);
+    assert_has(&run("rdmactl metrics"), &["rdma_read_errors 1\n"]);
 }
