@@ -13,7 +13,8 @@ const NRI: Check = Check {
 const UNSERVED: Check = Check {
     name: "unserved",
     remedy: "re-create the pod. If the container is left out, first check the spelling in the pod's \
-             annotation rdma-cni.local/containers",
+             annotation rdma-cni.local/containers. If it is not adjusted, first look for the cause in \
+             the log of this node's rdma-nri pod",
 };
 
 pub(super) fn check(examination: &Examination<'_>) -> [Finding; 2] {
