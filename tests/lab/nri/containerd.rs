@@ -276,11 +276,10 @@ mod shared_mode {
     #[ignore = "slow on 5.10 6.1 newest"]
     fn doctor_asks_for_no_cni_plugin_and_no_reboot_beside_an_optional_plugin() {
         let _running = start_without_moves();
-
-        // The second directory has a plugin that no network uses, as an operator leaves one.
-        for directory in [SCRATCH, "/opt/cni/bin"] {
-            let report =
-                attempt(&format!("rdmactl doctor --json --cni-bin-dir {directory}")).json();
+        let examine = |plugins: &str| {
+            attempt(&format!("rdmactl doctor --json --cni-bin-dir {plugins}")).json()
+        };
+        let assert_accepts = |report: Value| {
             let checks = column(&report["checks"], "check");
             for check in ["plugin", "mode"] {
                 assert_eq!(finding(&report, check)["status"], "ok", "{report}");
@@ -288,6 +287,18 @@ mod shared_mode {
             for only_for_moves in ["movable", "host_users"] {
                 assert!(!checks.contains(&json!(only_for_moves)), "{report}");
             }
-        }
+        };
+        assert_accepts(examine(SCRATCH));
+
+        // An operator has installed the Go plugin, which no network uses.
+        let go_plugin = r#"#!/bin/sh
+            [ "$1" != --version ] || exec echo rdma-cni cni version:v1.5.0
+            echo '{"supportedVersions": ["1.0.0"]}'"#;
+        std::fs::write(format!("{SCRATCH}/rdma"), go_plugin).unwrap();
+        run(&format!("chmod +x {SCRATCH}/rdma"));
+        assert_accepts(examine(SCRATCH));
+
+        // Ours is there to move devices.
+        assert_eq!(finding(&examine("/opt/cni/bin"), "mode")["status"], "fail");
     }
 }

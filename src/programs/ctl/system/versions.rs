@@ -98,6 +98,13 @@ pub fn version_of(plugin: &Path) -> String {
     )
 }
 
+/// The Go plugins have the same name, but words come between that and their version.
+pub fn is_our_plugin(plugin: &Path) -> bool {
+    let version = version_of(plugin);
+    let after_name = version.strip_prefix("rdma-cni ").unwrap_or_default();
+    after_name.starts_with(|first: char| first.is_ascii_digit())
+}
+
 /// A small file's text, unless it is missing or empty.
 pub fn read_line(path: &Path) -> Option<String> {
     let text = fs::read_to_string(path).ok()?;

@@ -6,6 +6,7 @@ use crate::programs::ctl::context::{CNI_BIN_DIR, Context};
 use crate::programs::ctl::system::keepers::Keepers;
 use crate::programs::ctl::system::node_root;
 use crate::programs::ctl::system::vantage::Vantage;
+use crate::programs::ctl::system::versions::is_our_plugin;
 use crate::state::presence;
 
 #[derive(clap::Args)]
@@ -65,10 +66,16 @@ impl Examination<'_> {
         self.blindness().filter(|_| !is_given)
     }
 
-    /// Whether the node's NRI plugin is optional, as it is where pods get their devices from somebody
-    /// else. A CNI plugin on the node says nothing, since operators install the Go plugin unasked.
+    pub(super) fn plugin_path(&self) -> PathBuf {
+        self.args.cni_bin_dir.join("rdma")
+    }
+
+    /// Whether the node has an optional NRI plugin, and not our CNI plugin. The Go plugin is no sign
+    /// of moves, since operators install it unasked.
     pub(super) fn is_without_moves(&self) -> bool {
-        self.vantage.is_some() && presence::is_optional().unwrap_or(false)
+        self.vantage.is_some()
+            && presence::is_optional().unwrap_or(false)
+            && !is_our_plugin(&self.plugin_path())
     }
 
     pub(super) fn accepts_shared_mode(&self) -> bool {

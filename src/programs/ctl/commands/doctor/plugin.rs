@@ -30,7 +30,7 @@ pub(super) fn program(examination: &Examination<'_>) -> Finding {
     if let Some(reason) = examination.blindness() {
         return PLUGIN.finds(Grade::Unknown, reason);
     }
-    let path = examination.args.cni_bin_dir.join("rdma");
+    let path = examination.plugin_path();
     let shown = path.display();
     if !path.exists() {
         if examination.is_without_moves() {
