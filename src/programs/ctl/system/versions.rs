@@ -98,7 +98,7 @@ pub fn version_of(plugin: &Path) -> String {
     )
 }
 
-/// The Go plugins have the same name, but words come between that and their version.
+/// Ours prints `rdma-cni 0.3.0`, and the Go plugins `rdma-cni cni version`.
 pub fn is_our_plugin(plugin: &Path) -> bool {
     let version = version_of(plugin);
     let after_name = version.strip_prefix("rdma-cni ").unwrap_or_default();
